@@ -1,0 +1,77 @@
+"""Dense solvers over a sparse matrix: leading singular vectors, and EASE's constrained ridge weights."""
+
+import numpy as np
+
+from contextrec.errors import SettingError
+from contextrec.kernels.jit import Floats
+from contextrec.kernels.products import times_dense
+from contextrec.kernels.similarity import mirrored, triangle
+from contextrec.kernels.sparse import Sparse
+from contextrec.kernels.threads import blas_threads, thread_count
+
+BLOCK = 16
+
+
+def krylov_size(rank: int) -> int:
+    """The most basis vectors that `singular_vectors` keeps."""
+    return BLOCK * (8 * rank // BLOCK + 12)
+
+
+def singular_vectors(matrix: Sparse, rank: int, seed: int) -> Floats:
+    """The leading right singular vectors as columns, without those whose singular value is zero."""
+    with blas_threads(1):
+        if matrix.width <= 2 * krylov_size(rank):
+            squares, vectors = np.linalg.eigh(triangle(matrix).astype(np.float64))
+        else:
+            squares, vectors = _block_lanczos(matrix, rank, np.random.default_rng(seed))
+    kept = np.flatnonzero(squares > 1e-6 * squares[-1])[::-1][:rank]
+    return np.ascontiguousarray(vectors[:, kept], np.float32)
+
+
+def _block_lanczos(matrix: Sparse, rank: int, random: np.random.Generator) -> tuple[Floats, Floats]:
+    """Sixteen vectors cost little more than one in a sparse product, so the basis grows by blocks."""
+    from scipy.linalg import eigh
+
+    most, transposed = krylov_size(rank), matrix.transposed()
+    basis = np.empty((most, matrix.width), np.float32)
+    projected = np.zeros((most, most), np.float32)
+    noise = random.standard_normal((BLOCK, matrix.width), np.float32)
+    block, check = noise, 5 * rank
+    for size in range(BLOCK, most + 1, BLOCK):
+        old, new = basis[: size - BLOCK], slice(size - BLOCK, size)
+        for _ in range(2):
+            block = _orthonormal(block - (block @ old.T) @ old)
+        basis[new] = block
+        block = times_dense(transposed, times_dense(matrix, np.ascontiguousarray(block.T))).T
+        projected[new, :size] = block @ basis[:size].T
+        scale = np.abs(block).max()
+        block = block - projected[new, :size] @ basis[:size]
+        if size >= check or size == most:
+            squares, mix = (part[..., -rank:] for part in eigh(projected[:size, :size], driver="evd"))
+            residuals = np.einsum("br,bc,cr->r", mix[new], block @ block.T, mix[new])
+            if (residuals <= (1e-3 * squares + 1e-7 * squares[-1]) ** 2).all():
+                break
+            check = size + rank
+        # A trace of noise keeps the block at full rank once the matrix has no new direction left.
+        block += (1e-7 * scale + 1e-12) * random.random(block.shape, np.float32)
+    return squares, basis[:size].T @ mix
+
+
+def _orthonormal(rows: Floats) -> Floats:
+    exact = rows.astype(np.float64)
+    squares, axes = np.linalg.eigh(exact @ exact.T)
+    return ((axes / np.sqrt(np.maximum(squares, 1e-14 * squares[-1]))).T @ exact).astype(np.float32)
+
+
+def ridge_weights(matrix: Sparse, penalties: Floats) -> Floats:
+    """The B with a zero diagonal that minimises `|X - XB|^2 + sum_j penalties_j |B_j.|^2`."""
+    from scipy.linalg import lapack
+
+    inverse = triangle(matrix)
+    inverse[np.diag_indices(matrix.width)] += penalties
+    with blas_threads(thread_count()):
+        # The transposed view is in Fortran order, so LAPACK works in place.
+        _, failed = lapack.spotrf(inverse.T, lower=False, clean=False, overwrite_a=True)
+        if failed or lapack.spotri(inverse.T, lower=False, overwrite_c=True)[1]:
+            raise SettingError("The regularization is too small to solve for this data. Raise it.")
+    return mirrored(inverse, -1 / inverse.diagonal())

@@ -1,0 +1,98 @@
+"""Products of a sparse matrix with a dense or a sparse one. All results are dense."""
+
+import numpy as np
+
+from contextrec.kernels.jit import Floats, Ints, at, kernel
+from contextrec.kernels.simd import weighted_rows_1, weighted_rows_16, weighted_rows_64
+from contextrec.kernels.sparse import Sparse, first_at_least
+from contextrec.kernels.threads import blas_threads, over_rows
+
+
+def times_dense(left: Sparse, right: Floats) -> Floats:
+    """`left @ right`, for a C-ordered float32 `right`."""
+    out = np.empty((len(left.indptr) - 1, right.shape[1]), np.float32)
+    over_rows(_times_dense, left.indptr, left, right, out, cost=right.shape[1] // 4 + 1)
+    return out
+
+
+@kernel
+def _times_dense(start: int, stop: int, left: Sparse, right: Floats, out: Floats) -> None:
+    indptr, indices, values, _ = left
+    width = right.shape[1]
+    size = 64 if width >= 64 else 16 if width >= 16 else 1
+    # A strip of columns stays in cache for all rows. The last strip overlaps the one before it.
+    for strip in range(0, width, size):
+        column = min(strip, width - size)
+        for row in range(start, stop):
+            target, span = row * width + column, (indptr[row], indptr[row + 1])
+            if size == 64:
+                weighted_rows_64(out, target, right, column, indices, values, span)
+            elif size == 16:
+                weighted_rows_16(out, target, right, column, indices, values, span)
+            else:
+                weighted_rows_1(out, target, right, column, indices, values, span)
+
+
+def dense_product(left: Floats, right: Floats) -> Floats:
+    """`left @ right` on the calling thread. For one row, waking BLAS costs more than the product."""
+    if len(left) == 1:
+        return _row_product(left, right)
+    with blas_threads(1):
+        return left @ right
+
+
+@kernel
+def _row_product(left: Floats, right: Floats) -> Floats:
+    size, out = left.shape[1], np.empty((1, right.shape[1]), np.float32)
+    indptr, indices = np.zeros(2, np.int64), np.empty(size, np.uint32)
+    indptr[1] = size
+    for index in range(size):
+        indices[index] = index
+    _times_dense(indptr[0], indptr[0] + 1, Sparse(indptr, indices, left[0], size), right, out)
+    return out
+
+
+def times_sparse(left: Sparse, right: Sparse, empty: float = 0.0) -> Floats:
+    """`left @ right`, with `empty` in place of each zero."""
+    out = np.empty((left.height, right.width), np.float32)
+    over_rows(_times_sparse, left.indptr, left, right, np.float32(empty), out, cost=64)
+    return out
+
+
+@kernel
+def _times_sparse(start: int, stop: int, left: Sparse, right: Sparse, empty: float, out: Floats) -> None:
+    indptr, indices, values, width = right
+    for row in range(start, stop):
+        sums = out[row]
+        for column in range(width):
+            sums[column] = 0
+        for entry in range(at(left.indptr[row]), at(left.indptr[row + 1])):
+            middle, weight = left.indices[entry], left.values[entry]
+            for other in range(at(indptr[middle]), at(indptr[middle + 1])):
+                sums[indices[other]] += weight * values[other]
+        if empty != 0:
+            for column in range(width):
+                sums[column] = empty if sums[column] == 0 else sums[column]
+
+
+@kernel
+def pick(matrix: Sparse, rows: Ints, columns: Ints) -> Floats:
+    """The dense block `matrix[rows][:, columns]`. Rows must be sorted."""
+    out = np.zeros((len(rows), len(columns)), np.float32)
+    for i in range(len(rows)):
+        for j in range(len(columns)):
+            entry = first_at_least(matrix, rows[i], columns[j])
+            if entry < matrix.indptr[rows[i] + 1] and matrix.indices[entry] == columns[j]:
+                out[i, j] = matrix.values[entry]
+    return out
+
+
+@kernel
+def pick_dense(matrix: Floats, slots: Ints, rows: Ints, columns: Ints) -> Floats:
+    """The block `matrix[slots[rows]][:, slots[columns]]`, transposed, with 0 where a slot is -1."""
+    out = np.zeros((len(columns), len(rows)), np.float32)
+    for i in range(len(rows)):
+        for j in range(len(columns)):
+            if slots[rows[i]] >= 0 and slots[columns[j]] >= 0:
+                out[j, i] = matrix[slots[rows[i]], slots[columns[j]]]
+    return out

@@ -1,0 +1,115 @@
+"""In-place passes over a block of scores, one query a row. NaN marks an item that cannot be listed."""
+
+import numpy as np
+
+from contextrec.kernels.jit import Flags, Floats, Ints, at, kernel
+from contextrec.kernels.sparse import Sparse
+
+
+@kernel
+def add_scaled(total: Floats, weight: float, scores: Floats) -> None:
+    """`total += weight * scores`, where NaN on one side counts as nothing."""
+    weight = np.float32(weight)
+    for row in range(len(total)):
+        for item in range(total.shape[1]):
+            old, new = total[row, item], weight * scores[row, item]
+            total[row, item] = new if old != old else old if new != new else old + new
+
+
+@kernel
+def adjust(scores: Floats, factors: Floats, factor_rows: Ints) -> None:
+    """Multiply positive scores by a factor and divide negative ones, so that a factor above 1 always raises."""
+    for row in range(len(scores)):
+        factor = factors[factor_rows[row]]
+        for item in range(scores.shape[1]):
+            score = scores[row, item]
+            scores[row, item] = score * factor[item] if score >= 0 else score / factor[item]
+
+
+@kernel
+def strike(scores: Floats, histories: Sparse, seen: bool, empty: bool, n: int) -> int:
+    """Remove the `seen` items, and all of a row with an `empty` history.
+
+    Returns the number of rows left with fewer than n items.
+    """
+    short = 0
+    for row in range(len(scores)):
+        values, first, last = scores[row], histories.indptr[row], histories.indptr[row + 1]
+        if empty and first == last:
+            for item in range(len(values)):
+                values[item] = np.nan
+        for entry in range(at(first), at(last if seen else first)):
+            values[histories.indices[entry]] = np.nan
+        live = np.int32(0)
+        for start in range(0, len(values), 256):
+            chunk = values[start : start + 256]
+            for item in range(len(chunk)):
+                live = np.int32(live + (chunk[item] == chunk[item]))
+            if live >= n:
+                break
+        short += live < n
+    return short
+
+
+@kernel
+def fill(scores: Floats, spare: Floats, spare_rows: Ints) -> Floats:
+    """Put `spare` scores (0 or more) in each row's gaps; where the row has scores of its own, below them.
+
+    Returns each row's line between the two. It is infinite where the row had no score of its own.
+    """
+    lines = np.empty(len(scores), np.float32)
+    for row in range(len(scores)):
+        values, fallback = scores[row], spare[spare_rows[row]]
+        lowest, own = np.float32(0), False
+        for item in range(len(values)):
+            lowest = values[item] if values[item] < lowest else lowest
+            own |= values[item] == values[item]
+        line = np.float32(1.001 * lowest - 0.5)
+        lines[row] = line if own else np.inf
+        for item in range(len(values)):
+            below = line * (1 + np.float32(1) / (1 + fallback[item])) * np.float32(1.001)
+            values[item] = values[item] if values[item] == values[item] else below if own else fallback[item]
+    return lines
+
+
+@kernel
+def borrow(scores: Floats, items: Ints, lenders: Sparse, weight: float) -> None:
+    """Score each of `items` by the weighted sum of its lenders' scores."""
+    for row in range(len(scores)):
+        for place in range(len(items)):
+            total, answered = np.float32(0), False
+            for entry in range(at(lenders.indptr[place]), at(lenders.indptr[place + 1])):
+                score = scores[row, lenders.indices[entry]]
+                total += lenders.values[entry] * score if score == score else np.float32(0)
+                answered |= score == score
+            scores[row, items[place]] = (
+                (total * weight if total >= 0 else total / weight) if answered else np.nan
+            )
+
+
+@kernel
+def lose_ties(scores: Floats, cases: Sparse) -> None:
+    """Lower each case by the least step, so that it ranks behind every item that it ties with."""
+    for row in range(len(scores)):
+        for entry in range(cases.indptr[row], cases.indptr[row + 1]):
+            score = scores[row, cases.indices[entry]]
+            scores[row, cases.indices[entry]] = score - max(
+                abs(score) * np.float32(1.2e-7), np.float32(1e-37)
+            )
+
+
+@kernel
+def count_ahead(scores: Floats, cases: Sparse, rated: Sparse, rivals: Flags) -> Ints:
+    """For each case, how many `rivals` outside the row's `rated` items score at least as high; -1 if unscored."""
+    ahead, open_scores = np.empty(len(cases.indices), np.int64), np.empty(len(rivals), np.float32)
+    for row in range(len(scores)):
+        for item in range(len(rivals)):
+            open_scores[item] = scores[row, item] if rivals[item] else np.float32(np.nan)
+        for entry in range(rated.indptr[row], rated.indptr[row + 1]):
+            open_scores[rated.indices[entry]] = np.nan
+        for entry in range(cases.indptr[row], cases.indptr[row + 1]):
+            score, count = scores[row, cases.indices[entry]], np.int32(0)
+            for item in range(len(rivals)):
+                count = np.int32(count + (open_scores[item] >= score))
+            ahead[entry] = count if score == score else -1
+    return ahead

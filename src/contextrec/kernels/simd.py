@@ -1,0 +1,75 @@
+"""Short-vector operations that Numba's loop vectoriser does not find by itself."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
+
+LANES = 16
+_FLOAT, _INT = ir.FloatType(), ir.IntType(32)
+_FUSED = ("contract",)
+
+
+def _vector_at(context: Any, builder: Any, array_type: Any, array: Any, offset: Any, size: int) -> Any:
+    data = context.make_array(array_type)(context, builder, array).data
+    return builder.bitcast(builder.gep(data, [offset]), ir.VectorType(_FLOAT, size).as_pointer())
+
+
+def _packed(builder: Any, scalars: list[Any]) -> Any:
+    vector = ir.Constant(ir.VectorType(_FLOAT, len(scalars)), ir.Undefined)
+    for lane, scalar in enumerate(scalars):
+        vector = builder.insert_element(vector, scalar, _INT(lane))
+    return vector
+
+
+@intrinsic
+def add_lanes(typing: Any, sums: Any, offset: Any, terms: Any) -> Any:
+    """`sums.flat[offset : offset + len(terms)] += terms` for a tuple of float32, as one instruction."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        place = _vector_at(context, builder, sums, arguments[0], arguments[1], len(terms))
+        added = _packed(builder, [builder.extract_value(arguments[2], lane) for lane in range(len(terms))])
+        builder.store(builder.fadd(builder.load(place, align=4), added), place, align=4)
+
+    return types.void(sums, types.int64, terms), generate
+
+
+def _weighted_rows(size: int) -> Any:
+    @intrinsic
+    def weighted_rows(
+        typing: Any, out: Any, target: Any, dense: Any, column: Any, indices: Any, values: Any, span: Any
+    ) -> Any:
+        """`out.flat[target:][:size] = values[span] @ dense[indices[span], column:][:, :size]`.
+
+        The sum stays in registers, where a plain loop would load and store it for every row.
+        """
+
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+            from numba.core import cgutils
+
+            def array(position: int) -> Any:
+                return context.make_array(signature.args[position])(context, builder, arguments[position])
+
+            width = builder.extract_value(array(2).shape, 1)
+            start, stop = cgutils.unpack_tuple(builder, arguments[6])
+            total = cgutils.alloca_once_value(builder, ir.Constant(ir.VectorType(_FLOAT, size), None))
+            with cgutils.for_range(builder, stop, start) as loop:
+                row = builder.zext(builder.load(builder.gep(array(4).data, [loop.index])), width.type)
+                weight = _packed(builder, [builder.load(builder.gep(array(5).data, [loop.index]))] * size)
+                offset = builder.add(builder.mul(row, width), arguments[3])
+                source = builder.load(
+                    _vector_at(context, builder, dense, arguments[2], offset, size), align=4
+                )
+                term = builder.fmul(weight, source, flags=_FUSED)
+                builder.store(builder.fadd(builder.load(total), term, flags=_FUSED), total)
+            place = _vector_at(context, builder, out, arguments[0], arguments[1], size)
+            builder.store(builder.load(total), place, align=4)
+
+        bounds = types.UniTuple(types.int64, 2)
+        return types.void(out, types.int64, dense, types.int64, indices, values, bounds), generate
+
+    return weighted_rows
+
+
+weighted_rows_64, weighted_rows_16, weighted_rows_1 = (_weighted_rows(size) for size in (64, 16, 1))

@@ -1,0 +1,118 @@
+"""The one thread pool. Kernels release the GIL, and BLAS stays single-threaded while the pool runs."""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from itertools import pairwise
+from typing import Any, TypeVar
+
+import numpy as np
+
+from contextrec.errors import SettingError
+from contextrec.kernels.jit import Ints
+
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+
+_worker = threading.local()
+_lock = threading.Lock()
+_chosen: int | None = None
+_busy = 0
+
+
+def set_threads(count: int | None) -> None:
+    """Use `count` threads in every kernel and in BLAS. `None` means `CONTEXTREC_THREADS`, or all cores."""
+    global _chosen
+    _chosen = None if count is None else _checked(count)
+
+
+def thread_count() -> int:
+    if _chosen:
+        return _chosen
+    if text := os.environ.get("CONTEXTREC_THREADS"):
+        return _checked(text)
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _checked(count: int | str) -> int:
+    if not str(count).isdecimal() or not 1 <= int(count) <= 1024:
+        raise SettingError(f"The thread count is {count!r}. Give a whole number from 1 to 1024.")
+    return int(count)
+
+
+@cache
+def _pool(count: int, process: int) -> ThreadPoolExecutor:
+    """Keyed by process, because a forked child inherits the pool without its threads."""
+    return ThreadPoolExecutor(count, "contextrec", initializer=lambda: setattr(_worker, "inside", True))
+
+
+@cache
+def _blas() -> Any:
+    import scipy.linalg  # noqa: F401 (loads SciPy's own BLAS, so that the controller finds it)
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+_restore: list[Any] = []
+
+
+@contextmanager
+def blas_threads(count: int) -> Iterator[None]:
+    """Limit BLAS. The limit is process-wide, so the first caller sets it and the last one lifts it."""
+    global _busy
+    with _lock:
+        _busy += 1
+        if _busy == 1:
+            _restore.append(_blas().limit(limits=count))
+    try:
+        yield
+    finally:
+        with _lock:
+            _busy -= 1
+            if _busy == 0:
+                _restore.pop().restore_original_limits()
+
+
+def stream(work: Callable[[Job], Result], jobs: Sequence[Job]) -> Iterator[Result]:
+    """Results in the order of `jobs`, with only a few of them in memory at once."""
+    if len(jobs) <= 1 or getattr(_worker, "inside", False):
+        yield from map(work, jobs)
+        return
+    count = thread_count()
+    pool = _pool(count, os.getpid())
+    running: deque[Future[Result]] = deque()
+    with blas_threads(1):
+        try:
+            for job in jobs:
+                running.append(pool.submit(work, job))
+                if len(running) > 4 * count:
+                    yield running.popleft().result()
+            while running:
+                yield running.popleft().result()
+        finally:
+            for future in running:
+                future.cancel()
+
+
+def over_rows(work: Callable[..., object], indptr: Ints, *arguments: object, cost: int = 1) -> None:
+    """Call `work(start, stop, *arguments)` on row ranges of about equal size; `cost` is per entry."""
+    height, entries = len(indptr) - 1, int(indptr[-1])
+    if height < 2 or (entries + height) * cost < 2_000_000 or getattr(_worker, "inside", False):
+        work(0, height, *arguments)
+        return
+    load = indptr + np.arange(height + 1)
+    cuts = np.searchsorted(load, np.linspace(0, load[-1], 4 * thread_count() + 1))
+    run(lambda span: work(*span, *arguments), pairwise(np.unique(cuts).tolist()))
+
+
+def run(work: Callable[[Job], Result], jobs: Iterable[Job]) -> list[Result]:
+    return list(stream(work, list(jobs)))
+
+
+def spans(total: int, size: int) -> list[tuple[int, int]]:
+    return [(start, min(start + size, total)) for start in range(0, total, size)]

@@ -1,0 +1,21 @@
+"""The classes that a model file may name. Loading builds these and nothing else."""
+
+from typing import TypeVar
+
+Class = TypeVar("Class", bound=type)
+
+CLASSES: dict[str, type] = {}
+
+
+def stored(cls: Class) -> Class:
+    """Let a dataclass or named tuple of arrays, numbers, text and other stored classes be saved.
+
+    The name of the class and of its fields are part of the file format.
+    """
+    CLASSES[stored_name(cls)] = cls
+    return cls
+
+
+def stored_name(cls: type) -> str:
+    ours = cls.__module__.startswith("contextrec.")
+    return cls.__name__ if ours else f"custom.{cls.__name__}"
