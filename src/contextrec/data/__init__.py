@@ -1,0 +1,1 @@
+"""From tables to an immutable `Dataset`, and from that to splits."""

@@ -1,0 +1,201 @@
+"""The immutable `Dataset`: one row an event, with everything else derived on first use."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from contextrec.data.catalogue import Catalogue
+from contextrec.data.context import Context, ContextKey, Measurement
+from contextrec.data.feedback import Feedback
+from contextrec.data.histories import Batch, Histories
+from contextrec.data.vocabulary import Vocabulary
+from contextrec.errors import DataError, counted
+from contextrec.kernels.jit import Flags, Floats, Ints
+from contextrec.kernels.sparse import Sparse, distinct_rows, tally
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from contextrec.data.options import ReadOptions
+
+DAY = 86_400_000
+OLDEST_WEIGHT = 0.15
+
+
+@dataclass(frozen=True)
+class Circumstances:
+    """The context as it was read. `table` holds its distinct rows of codes, and `traits` one row a user."""
+
+    columns: list[ContextKey | Measurement]
+    table: Ints
+    traits: Ints
+    timezone: str = "UTC"
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Dataset:
+    users: Vocabulary
+    catalogue: Catalogue
+    feedback: Feedback
+    circumstances: Circumstances
+    user: Ints
+    item: Ints
+    value: Floats
+    situation: Ints
+    """Each event's row of `situations`."""
+    time: Ints | None = None
+    """Milliseconds since 1970."""
+    time_problem: str | None = None
+    """Why the time column could not be read. It matters only to a job that uses time."""
+    texts: list[str | None] | None = None
+    half_life: float | None = None
+    """In days. With it, older events are weaker in `histories`."""
+    logs: dict[str, int] = field(default_factory=dict)
+    """The last event taken from each events database."""
+    options: "ReadOptions | None" = None
+    notes: list[str] = field(default_factory=list)
+    """How the tables were read."""
+
+    def __len__(self) -> int:
+        return len(self.user)
+
+    def __repr__(self) -> str:
+        users, items = (int(np.count_nonzero(np.bincount(part))) for part in (self.user, self.item))
+        text = f"{counted(len(self), 'event')}, {counted(users, 'user')}, {counted(items, 'item')}"
+        keys = ", ".join(column.name for column in self.circumstances.columns)
+        features = ", ".join(dict.fromkeys(feature for feature, _ in self.catalogue.labels))
+        return text + f"; context: {keys}" * bool(keys) + f"; features: {features}" * bool(features)
+
+    @property
+    def items(self) -> Vocabulary:
+        return self.catalogue.items
+
+    def take(self, events: Flags | Ints) -> "Dataset":
+        """Some events, over the same users and items."""
+        columns = {name: getattr(self, name) for name in ("user", "item", "value", "situation", "time")}
+        return replace(
+            self, **{name: part if part is None else part[events] for name, part in columns.items()}
+        )
+
+    def to_polars(self) -> "pl.DataFrame":
+        """The events: user, item, and whichever of rating or count, timestamp and context they have."""
+        import polars as pl
+
+        columns = {"user": self.users.series.gather(self.user), "item": self.items.series.gather(self.item)}
+        if self.feedback.low < self.feedback.high:
+            columns["rating" if self.feedback.rated else "count"] = pl.Series(self.value).fill_nan(None)
+        if self.time is not None:
+            columns["timestamp"] = pl.Series(self.time).cast(pl.Datetime("ms", "UTC"))
+        for column, codes in zip(self.circumstances.columns, self.circumstances.table.T, strict=True):
+            values = pl.Series(column.numbers if isinstance(column, Measurement) else column.values)
+            columns[column.name] = values.gather(pl.Series(codes[self.situation]).replace(-1, None))
+        return pl.DataFrame(columns)
+
+    def without_time(self) -> "Dataset":
+        return (
+            self
+            if self.time is None and not self.time_problem
+            else replace(self, time=None, time_problem=None)
+        )
+
+    def clock(self) -> Ints | None:
+        """The events' times, for a job that uses them."""
+        if self.time_problem:
+            raise DataError(self.time_problem)
+        return self.time
+
+    def recency(self, half_life: float) -> Floats:
+        """1 for the newest event, and half as much for every `half_life` days before it."""
+        time = self.clock()
+        if time is None:
+            raise DataError("A half-life needs timestamps. Name their column with --column timestamp=NAME.")
+        return np.exp2((time - time.max()) / (half_life * DAY))
+
+    @cached_property
+    def pairs(self) -> tuple[Sparse, Ints]:
+        """The number of events of each user and item, and each event's entry in that matrix."""
+        return tally(self.user, self.item, len(self.users), len(self.items))
+
+    @cached_property
+    def histories(self) -> Histories:
+        pairs, pair = self.pairs
+        histories = Histories.pooled(pairs, pair, self.value, self.feedback)
+        if self.half_life is None:
+            return histories
+        newest = np.zeros(len(pairs.indices))
+        np.maximum.at(newest, pair, self.recency(self.half_life))
+        faded = histories.strengths.values * (OLDEST_WEIGHT + (1 - OLDEST_WEIGHT) * newest)
+        return histories._replace(strengths=pairs.with_values(faded))
+
+    def everyone(self) -> Batch:
+        return Batch(self.histories, self.users.ids)
+
+    @cached_property
+    def positive(self) -> Flags:
+        return self.feedback.is_positive(self.value)
+
+    @cached_property
+    def item_events(self) -> Ints:
+        return np.bincount(self.item, minlength=len(self.items))
+
+    @cached_property
+    def item_likes(self) -> Ints:
+        return np.bincount(self.item, self.positive, len(self.items)).astype(np.int64)
+
+    @cached_property
+    def head(self) -> Flags:
+        """The most popular items that together hold a third of the events."""
+        order = np.argsort(-self.item_events, kind="stable")
+        head = np.zeros(len(order), np.bool_)
+        head[order] = np.cumsum(self.item_events[order]) - self.item_events[order] < len(self) / 3
+        return head
+
+    @property
+    def repeat_share(self) -> float:
+        """The share of events that repeat an earlier user and item."""
+        return 1 - len(self.pairs[0].indices) / max(len(self), 1)
+
+    @property
+    def context(self) -> Context:
+        return self._binned[0]
+
+    @property
+    def situations(self) -> Ints:
+        """Rows of context codes, with measurements in this data set's own bins."""
+        return self._binned[1]
+
+    @cached_property
+    def _binned(self) -> tuple[Context, Ints]:
+        read = self.circumstances
+        keys, table, traits = [], read.table.copy(), read.traits.copy()
+        for place, column in enumerate(read.columns):
+            if isinstance(column, Measurement):
+                column, bins = column.binned(
+                    table[:, place], np.bincount(self.situation, minlength=len(table))
+                )
+                table[:, place], traits[:, place] = bins[table[:, place]], bins[traits[:, place]]
+            keys.append(column)
+        return Context(keys, traits, read.timezone), table
+
+    def canonical_order(self) -> Ints:
+        """An order of the events that does not depend on the order of the rows."""
+        pairs, pair = self.pairs
+        if len(pairs.indices) == len(self):
+            order = np.empty(len(self), np.int64)
+            order[pair] = np.arange(len(self))
+            return order
+        return np.lexsort((self.value, self.situation, *([] if self.time is None else [self.time]), pair))
+
+    def with_shuffled_context(self, seed: int) -> "Dataset":
+        """A control: traits change places among users, and all other context among events."""
+        random, read = np.random.default_rng(seed), self.circumstances
+        order, active = self.canonical_order(), np.flatnonzero(self.pairs[0].lengths())
+        codes, traits = np.empty((len(self), len(read.columns)), np.int32), read.traits.copy()
+        codes[order] = read.table[self.situation[random.permutation(order)]]
+        traits[active] = traits[random.permutation(active)]
+        personal = (traits >= 0).any(axis=0)
+        codes[:, personal] = traits[:, personal][self.user]
+        table, situation = distinct_rows(codes)
+        return replace(self, circumstances=replace(read, table=table, traits=traits), situation=situation)

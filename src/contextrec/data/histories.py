@@ -1,0 +1,74 @@
+"""What users have done, one row a user: the input of every model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from contextrec.data.feedback import Feedback
+from contextrec.kernels.jit import Floats, Ints
+from contextrec.kernels.sparse import Sparse
+from contextrec.stored import stored
+
+
+@stored
+class Histories(NamedTuple):
+    """`strengths` is users x items. `values` holds the mean rating or summed count of each of its entries."""
+
+    strengths: Sparse
+    values: Floats
+
+    @classmethod
+    def pooled(cls, pairs: Sparse, pair: Ints, values: Floats, feedback: Feedback) -> "Histories":
+        """From events, where `pair` is each event's entry in `pairs`."""
+        size, rated = len(pairs.indices), ~np.isnan(values)
+        pooled = np.bincount(pair, np.where(rated, values, 0), size).astype(np.float64)
+        if feedback.rated:
+            counts = pairs.values if rated.all() else np.bincount(pair, rated, size)
+            pooled = np.divide(pooled, counts, out=np.full(size, np.nan), where=counts > 0)
+        values = pooled.astype(np.float32)
+        return cls(pairs.with_values(feedback.strengths(values)), values)
+
+    def ratings(self) -> Sparse:
+        """Users x items, without the pairs that were only seen."""
+        return self.strengths.with_values(self.values).where(~np.isnan(self.values))
+
+    def between(self, start: int, stop: int) -> "Histories":
+        indptr = self.strengths.indptr
+        return Histories(self.strengths.between(start, stop), self.values[indptr[start] : indptr[stop]])
+
+    def take(self, rows: Ints) -> "Histories":
+        """These rows; -1 gives an empty one."""
+        indptr, entries = self.strengths.locate(rows)
+        _, items, strengths, width = self.strengths
+        return Histories(Sparse(indptr, items[entries], strengths[entries], width), self.values[entries])
+
+
+@dataclass
+class Trace:
+    """What happened while a request was scored, for scorers that ask other domains."""
+
+    notes: list[str] = field(default_factory=list)
+    helped: set[str | None] = field(default_factory=set)
+    """The users for whom another domain gave something."""
+    replies: dict[object, object] = field(default_factory=dict)
+
+
+class Batch(NamedTuple):
+    """The queries that a model scores at once."""
+
+    histories: Histories
+    users: Sequence[str | None]
+    """Each query's user id, if it has one."""
+    stored: Ints | None = None
+    """The users' rows at fitting time, if the histories are still those. A model may then use a cache."""
+    trace: Trace | None = None
+
+    @property
+    def size(self) -> int:
+        return len(self.users)
+
+    def between(self, start: int, stop: int) -> "Batch":
+        stored = None if self.stored is None else self.stored[start:stop]
+        return Batch(self.histories.between(start, stop), self.users[start:stop], stored, self.trace)

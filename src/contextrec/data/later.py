@@ -1,0 +1,94 @@
+"""Tables that are read in the terms of a data set or a model that already exists."""
+
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from contextrec.data import cells
+from contextrec.data.context import Context, folded
+from contextrec.data.dataset import Circumstances, Dataset
+from contextrec.data.events import event_table
+from contextrec.data.options import ReadOptions
+from contextrec.data.read_feedback import values_on
+from contextrec.data.splits import Split
+from contextrec.data.tables import Source, Table, load
+from contextrec.data.times import calendar
+from contextrec.data.vocabulary import Vocabulary
+from contextrec.kernels.jit import Ints
+from contextrec.kernels.sparse import distinct_rows
+
+
+def lay_context(
+    context: Context, table: Table, times: pl.Series | None, situations: Ints, notes: list[str]
+) -> Ints:
+    """In place: write the table's context values over `situations`. Returns how many unseen ones each row has."""
+    unseen_counts = np.zeros(len(situations), np.int32)
+    for place, key in enumerate(context.keys):
+        sources = [calendar(times, key.name, context.timezone)] if key.from_time and times is not None else []
+        for column in sources + [table.frame[name] for name in filter(None, [table.find(key.name)])]:
+            found = cells.coded(column)
+            codes = [key.code(text) for text in found.texts]
+            if unseen := sorted(
+                text for text, code in zip(found.texts, codes, strict=True) if code < 0 and folded(text)
+            ):
+                notes.append(context.unseen(place, unseen))
+            given = found.lookup([bool(folded(text)) for text in found.texts]) > 0
+            situations[given, place] = found.lookup(codes)[given]
+            unseen_counts += given & (situations[:, place] < 0)
+    return unseen_counts
+
+
+def with_test(train: Dataset, source: Source | Dataset, notes: list[str]) -> Split:
+    """A split whose test side is a table of the user's own. Its new users and items join the vocabularies."""
+    options = train.options or ReadOptions()
+    if isinstance(source, Dataset):
+        source, options = source.to_polars(), replace(options, columns={})
+    part = event_table(load(source, "test events", options.expected, options.encoding), options)
+    notes += [part.describe(), *part.table.notes]
+    user_ids, item_ids = (cells.ids(part.table, part.roles[role], notes) for role in ("user", "item"))
+    train = _widened(
+        train, Vocabulary.of(train.users.ids, user_ids.texts), Vocabulary.of(train.items.ids, item_ids.texts)
+    )
+    user, item = (
+        user_ids.lookup(train.users.indices(user_ids.texts)),
+        item_ids.lookup(train.items.indices(item_ids.texts)),
+    )
+    context = train.context
+    codes = context.traits[user]
+    unseen = lay_context(context, part.table, part.times, codes, notes)
+    # A value that training never saw gets a code past the known ones, which marks the case as cold.
+    codes[unseen > 0] = np.where(
+        codes[unseen > 0] < 0, [len(key.values) for key in context.keys], codes[unseen > 0]
+    )
+    table, situation = distinct_rows(np.concatenate([train.situations, codes]))
+    circumstances = Circumstances(list(context.keys), table, context.traits, context.timezone)
+    train = replace(train, circumstances=circumstances, situation=situation[train.situation])
+    value = values_on(train.feedback, part, options)
+    return Split(
+        train, replace(train, user=user, item=item, value=value, situation=situation[-len(user) :], time=None)
+    )
+
+
+def _widened(data: Dataset, users: Vocabulary, items: Vocabulary) -> Dataset:
+    old_user, old_item = data.users.indices(users.ids), data.items.indices(items.ids)
+
+    def spread(texts: list[str | None] | None) -> list[str | None] | None:
+        return texts and [texts[item] if item >= 0 else None for item in old_item.tolist()]
+
+    catalogue = replace(
+        data.catalogue,
+        items=items,
+        titles=spread(data.catalogue.titles),
+        features=data.catalogue.features.take(old_item),
+    )
+    traits = np.where(old_user[:, None] >= 0, data.circumstances.traits[old_user], -1)
+    return replace(
+        data,
+        users=users,
+        catalogue=catalogue,
+        circumstances=replace(data.circumstances, traits=traits),
+        user=users.indices(data.users.ids)[data.user],
+        item=items.indices(data.items.ids)[data.item],
+        texts=spread(data.texts),
+    )

@@ -1,0 +1,152 @@
+"""`read`: tables in, a `Dataset` out."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+import numpy as np
+
+from contextrec.data import movielens
+from contextrec.data.context import AGE_BANDS
+from contextrec.data.dataset import Dataset
+from contextrec.data.events import EventTable, event_table
+from contextrec.data.feedback import plain_name
+from contextrec.data.joined import Joined, join
+from contextrec.data.options import ReadOptions, name_list
+from contextrec.data.read_catalogue import prose, read_catalogue
+from contextrec.data.read_context import read_context
+from contextrec.data.read_feedback import read_feedback
+from contextrec.data.tables import Source, Table, expand, load
+from contextrec.errors import DataError, counted
+
+
+def read(
+    events: Source | Sequence[Source],
+    *,
+    users: Source | None = None,
+    items: Source | None = None,
+    context: str | Sequence[str] | None = None,
+    features: str | Sequence[str] | None = None,
+    columns: Mapping[str, str] | None = None,
+    feedback: Literal["ratings", "counts"] | None = None,
+    positive: float | None = None,
+    unrated: float | Literal["auto", "none"] | None = "auto",
+    weights: Mapping[str, float] | None = None,
+    bins: Mapping[str, int | Sequence[float]] | None = None,
+    timezone: str = "UTC",
+    dates: str | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+    sheet: str | None = None,
+) -> Dataset:
+    """Read ratings or events from files, frames or a MovieLens folder.
+
+    `context` names columns of the events or of `users`, and `features` names columns of `items` or of the
+    events. `columns` maps a role to its column where the name does not show it. The other options settle
+    what a table leaves open; `docs/input.md` gives each. The result's `notes` say how the tables were taken.
+    """
+    settled = {
+        "feedback": feedback,
+        "positive": positive,
+        "unrated": unrated,
+        "timezone": timezone,
+        "dates": dates,
+        "decimal": decimal,
+    }
+    return assemble(
+        *gather(
+            events,
+            users,
+            items,
+            context,
+            features,
+            columns,
+            weights,
+            bins,
+            encoding=encoding,
+            sheet=sheet,
+            **settled,
+        )
+    )
+
+
+def gather(
+    events: Source | Sequence[Source],
+    users: Source | None = None,
+    items: Source | None = None,
+    context: str | Sequence[str] | None = None,
+    features: str | Sequence[str] | None = None,
+    columns: Mapping[str, str] | None = None,
+    weights: Mapping[str, float] | None = None,
+    bins: Mapping[str, int | Sequence[float]] | None = None,
+    **settled: Any,
+) -> tuple[Joined, ReadOptions, list[str]]:
+    """Load and join the tables. A MovieLens folder brings its own users, items, context and features."""
+    sources = list(events) if isinstance(events, list | tuple) else [events]
+    if sources and (folder := movielens.open_folder(sources[0])):
+        events = [folder.events, *sources[1:]]
+        users, items = folder.users if users is None else users, folder.items if items is None else items
+        context = ["age", "gender"] if context is None and folder.users else context
+        features = ["genre"] if features is None and items is folder.items else features
+        if users is folder.users and "age" in map(plain_name, name_list(context)):
+            bins = {"age": AGE_BANDS, **(bins or {})}
+    options = ReadOptions(
+        name_list(context),
+        name_list(features),
+        dict(columns or {}),
+        weights=weights or {},
+        bins=bins or {},
+        **settled,
+    )
+
+    def table(source: Source, what: str, sheet: str | None = None) -> Table:
+        return load(source, what, options.expected, options.encoding, sheet)
+
+    parts = [event_table(table(source, "events", options.sheet), options) for source in expand(events)]
+    if not parts:
+        raise DataError("No events were given. Name a file, a folder or a frame.")
+    sides = {
+        role: table(source, role + "s")
+        for role, source in {"user": users, "item": items}.items()
+        if source is not None
+    }
+    notes = [note for table in (*(part.table for part in parts), *sides.values()) for note in table.notes]
+    return join(parts, sides, notes), options, [*_described(parts), *notes]
+
+
+def _described(parts: list[EventTable]) -> list[str]:
+    for part in parts[1:]:
+        if not part.log and ("rating" in part.roles) != ("rating" in parts[0].roles):
+            names = f"{parts[0].table.name} and {part.table.name}"
+            raise DataError(
+                f"Of {names}, only one has a rating column. Give both one, or pass --column rating="
+            )
+    unlike = {tuple(part.roles.items()): part for part in reversed(parts)}
+    return [part.describe() for part in reversed(unlike.values())] + [f"Read {len(parts)} tables as one."] * (
+        len(parts) > 1
+    )
+
+
+def assemble(joined: Joined, options: ReadOptions, notes: list[str]) -> Dataset:
+    feedback, value = read_feedback(joined.events, options, notes)
+    notes.append(f"Feedback: {feedback}.")
+    circumstances, situation = read_context(joined, options, notes)
+    time = None
+    if (times := joined.times) is not None and not joined.time_problem:
+        if times.null_count():
+            notes.append(f"{counted(times.null_count(), 'event')} with no time: taken as the oldest.")
+        time = np.asarray(times.fill_null(times.min()) if times.null_count() else times)
+    return Dataset(
+        joined.users,
+        read_catalogue(joined, options),
+        feedback,
+        circumstances,
+        joined.user,
+        joined.item,
+        value,
+        situation,
+        time,
+        joined.time_problem,
+        prose(joined, "text", options),
+        options=options,
+        notes=notes,
+    )

@@ -1,0 +1,64 @@
+"""Ids are the user's text and indices are our positions. This is the one rule between them."""
+
+import re
+from bisect import bisect_left
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from contextrec.kernels.jit import Ints
+from contextrec.stored import stored
+
+if TYPE_CHECKING:
+    import polars as pl
+
+_WHOLE_AS_FLOAT = re.compile(r"(-?\d+)\.0+")
+
+
+def as_id(value: object) -> str:
+    """`7`, `7.0` and `" 7 "` are one id. Leading zeros, letter case and `NA` are kept."""
+    text = str(value).strip()
+    if text[-1:] == "0" and (whole := _WHOLE_AS_FLOAT.fullmatch(text)):
+        return whole[1]
+    # The apostrophe that keeps a formula as text in a spreadsheet is not part of the id.
+    return text[1:] if text.startswith(("'=", "'+", "'-", "'@")) else text
+
+
+def _order(text: str) -> tuple[int, str]:
+    return len(text), text
+
+
+@stored
+@dataclass(frozen=True)
+class Vocabulary:
+    """Distinct ids, shortest first and then by text, so that row order never decides an index."""
+
+    ids: list[str]
+
+    @classmethod
+    def of(cls, *groups: Iterable[str]) -> "Vocabulary":
+        distinct = dict.fromkeys(text for group in groups for text in group if text)
+        return cls(sorted(sorted(distinct), key=len))
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def index(self, text: str) -> int:
+        """The index of an id, or -1."""
+        place = bisect_left(self.ids, _order(text), key=_order)
+        return place if place < len(self.ids) and self.ids[place] == text else -1
+
+    def indices(self, texts: list[str]) -> Ints:
+        if len(texts) * 10 < len(self.ids):
+            return np.array([self.index(text) for text in texts], np.int32)
+        known = {text: index for index, text in enumerate(self.ids)}
+        return np.array([known.get(text, -1) for text in texts], np.int32)
+
+    @cached_property
+    def series(self) -> "pl.Series":
+        import polars as pl
+
+        return pl.Series(self.ids, dtype=pl.String)
