@@ -1,0 +1,1 @@
+"""From context to items: rule mining, the published filter, and the boost."""

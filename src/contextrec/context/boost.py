@@ -1,0 +1,136 @@
+"""The soft re-ranker: each score is scaled by shrunk lifts, and nothing is removed."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from contextrec.context.base import Citation
+from contextrec.context.filter import cite
+from contextrec.context.parts import Parts, grouped, item_counts
+from contextrec.context.rules import Mining, Rules
+from contextrec.data.context import Situation
+from contextrec.data.dataset import Dataset
+from contextrec.kernels.jit import Floats, Ints
+from contextrec.kernels.products import times_sparse
+from contextrec.kernels.sparse import Sparse, find, offsets, stacked, tally
+from contextrec.stored import stored
+
+LEAST_EXPECTED = 0.25  # an item that a context lacks says nothing unless this much of it was expected
+LEAST_CITED_COUNT, LEAST_CITED_LIFT = 3, 1.05
+
+
+@dataclass(frozen=True)
+class ContextBoost(Mining):
+    """Multiplies each score by `exp(a * item term + b * rule term)`, with a and b chosen on held-out data.
+
+    Both terms are logarithms of `(observed + m) / (expected + m)`, which is near 1 for a rare context.
+    The item term sums it over each context value and the whole context. The rule term takes the strongest
+    rule for each of the item's feature values, and averages over those values.
+    """
+
+
+@stored
+class Weights(NamedTuple):
+    items: float = 0.0
+    rules: float = 0.0
+    shrinkage: float = 20.0
+    """The m in `(observed + m) / (expected + m)`."""
+
+
+@stored
+@dataclass(frozen=True)
+class ItemLifts:
+    parts: Parts
+    observed: Sparse
+    """Parts x items: positive events."""
+    expected: Floats
+
+    @classmethod
+    def of(cls, data: Dataset) -> "ItemLifts":
+        situations, keys = data.situations, data.situations.shape[1]
+        by_item = item_counts(data.situation, data.item, data.positive, len(situations), len(data.items))
+        sizes = by_item.row_sums(by_item.values).astype(np.int64)
+        subsets = [[key] for key in range(keys)] + [list(range(keys))] * (keys > 1)
+        conditions, totals, members = zip(
+            *(grouped(situations, sizes, subset, 2) for subset in subsets), strict=True
+        )
+        seen, total = stacked(members) @ by_item, np.concatenate(totals)
+        shares = data.item_likes / max(sizes.sum(), 1)
+        # Beside the items that a part has, keep the popular ones that it lacks.
+        popular = np.argsort(-shares, kind="stable")
+        wanted = np.searchsorted(-shares[popular], -LEAST_EXPECTED / total)
+        part = np.repeat(np.arange(len(total)), wanted)
+        item = popular[np.arange(len(part)) - offsets(wanted)[part]]
+        cells, cell = tally(
+            np.append(seen.rows(), part), np.append(seen.indices, item), len(total), len(shares)
+        )
+        observed = cells.with_values(np.bincount(cell[: len(seen.values)], seen.values, len(cells.values)))
+        expected = (total[cells.rows()] * shares[cells.indices]).astype(np.float32)
+        return cls(Parts(np.concatenate(conditions)), observed, expected)
+
+
+def _shrunk_log(observed: Floats, expected: Floats, shrinkage: float) -> Floats:
+    return np.log((observed + shrinkage) / (expected + shrinkage), dtype=np.float32)
+
+
+@stored
+@dataclass(frozen=True)
+class Boost:
+    rules: Rules
+    lifts: ItemLifts
+    features: Sparse
+    known: Weights
+    new: Weights
+
+    def factors(self, situations: Ints, new: bool) -> Floats:
+        weights, (item_terms, rule_terms) = self.new if new else self.known, self._terms[new]
+        parts = self.lifts.parts.matrix(situations if weights.items else situations * 0 - 1)
+        exponents = times_sparse(parts, item_terms)
+        if weights.rules:
+            holding = self.rules.parts.matrix(situations)
+            indptr, rules = self.rules.counts.locate(holding.indices)
+            rows = np.repeat(holding.rows(), np.diff(indptr))
+            labels, cell = tally(rows, self.rules.counts.indices[rules], len(situations), self.features.width)
+            strongest = np.zeros(len(labels.values), np.float32)
+            np.maximum.at(strongest, cell, rule_terms[rules])
+            exponents += times_sparse(labels.with_values(strongest), self._shares)
+        return np.exp(exponents.clip(-20, 20, out=exponents), out=exponents)
+
+    def citation(self, situation: Situation, new: bool, item: int) -> Citation | None:
+        item_terms, rule_terms = self._terms[new]
+        labels, rules = self.features.indices[self.features.row(item)], self.rules.holding(situation)
+        best: list[tuple[float, Citation]] = []
+        if len(rules := rules[np.isin(self.rules.counts.indices[rules], labels)]):
+            rule = rules[rule_terms[rules].argmax()]
+            best.append((rule_terms[rule] / len(labels), cite(self.rules, rule)))
+        parts = np.array(self.lifts.parts.holding(situation), np.int32)
+        cells = find(item_terms, parts, np.full(len(parts), item, np.int32))
+        if item_terms.values[cells[cells >= 0]].sum() > 0:
+            for part, cell in zip(parts[cells >= 0], cells[cells >= 0], strict=True):
+                if (observed := self.lifts.observed.values[cell]) >= LEAST_CITED_COUNT:
+                    conditions, lift = (
+                        self.lifts.parts.conditions[part].tolist(),
+                        observed / self.lifts.expected[cell],
+                    )
+                    best.append((item_terms.values[cell], Citation(conditions, None, float(lift))))
+        raising = [(term, found) for term, found in best if term > 0 and found.lift >= LEAST_CITED_LIFT]
+        return max(raising, key=lambda pair: pair[0])[1] if raising else None
+
+    @cached_property
+    def _terms(self) -> list[tuple[Sparse, Floats]]:
+        """For known and for new users: the weighted term of each (part, item) and of each rule."""
+        observed, rules = self.lifts.observed, self.rules
+        return [
+            (
+                observed.with_values(items * _shrunk_log(observed.values, self.lifts.expected, shrinkage)),
+                by_rules * _shrunk_log(rules.counts.values, rules.expected, shrinkage),
+            )
+            for items, by_rules, shrinkage in (self.known, self.new)
+        ]
+
+    @cached_property
+    def _shares(self) -> Sparse:
+        """Labels x items: one over the item's number of labels."""
+        return self.features.scaled(rows=1 / np.maximum(self.features.lengths(), 1)).transposed()

@@ -1,0 +1,127 @@
+"""Association rules from context to one item feature.
+
+The result equals FP-growth's. But as every rule has this one shape, it is enough to count features once for
+each distinct context and then to add those counts up for each combination of keys.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations
+from typing import Literal
+
+import numpy as np
+
+from contextrec.context.parts import Parts, grouped, item_counts
+from contextrec.data.context import Situation
+from contextrec.data.dataset import Dataset
+from contextrec.errors import CapacityError
+from contextrec.kernels.jit import Floats, Ints
+from contextrec.kernels.sparse import Sparse, stacked
+from contextrec.kernels.threads import stream
+from contextrec.settings import Settings, setting
+from contextrec.stored import stored
+
+USUAL_LENGTH, USUAL_COMBINATIONS, MOST_COMBINATIONS, MOST_RULES = 3, 500, 5000, 20_000_000
+SLACK = 1e-12  # so that 7 of 25 reaches a support of 0.28, which a float puts just above it
+
+
+@dataclass(frozen=True)
+class Mining(Settings):
+    min_support: float = setting(0.0001, "least share of transactions that hold both sides of a rule", high=1)
+    min_confidence: float = setting(
+        0.0, "least share of the context's transactions that hold the feature", high=1
+    )
+    min_lift: float = setting(1.0, "a rule's lift must be strictly above this")
+    max_length: int | None = setting(
+        None, "most conditions in a rule; none means 3, or fewer with over 14 keys", 1
+    )
+    positive: float | None = setting(None, "least rating of a transaction; none means the data's own", -1e12)
+    denominator: Literal["positive", "all"] = setting("positive", "the events that shares are taken of")
+
+
+@stored
+@dataclass(frozen=True)
+class Rules:
+    parts: Parts
+    counts: Sparse
+    """Parts x feature labels, with one entry for each rule."""
+    part_sizes: Ints
+    label_counts: Floats
+    total: int
+
+    def __len__(self) -> int:
+        return len(self.counts.indices)
+
+    @cached_property
+    def part(self) -> Ints:
+        """Each rule's part."""
+        return self.counts.rows()
+
+    @cached_property
+    def expected(self) -> Floats:
+        """Each rule's count if context and feature were independent."""
+        return self.part_sizes[self.part] * self.label_counts[self.counts.indices] / self.total
+
+    @cached_property
+    def lift(self) -> Floats:
+        return self.counts.values / self.expected
+
+    def holding(self, situation: Situation) -> Ints:
+        """The rules whose conditions all hold."""
+        return self.counts.locate(np.array(self.parts.holding(situation), np.int64))[1]
+
+
+def mine(data: Dataset, settings: Mining) -> Rules:
+    situations, features = data.situations, data.catalogue.features
+    keys = situations.shape[1]
+    if not keys or not features.width:
+        return Rules(
+            Parts(situations[:0]), features.between(0, 0), np.zeros(0, np.int64), np.zeros(features.width), 0
+        )
+    positive = data.positive if settings.positive is None else data.value >= np.float32(settings.positive)
+    by_item = item_counts(data.situation, data.item, positive, len(situations), features.height)
+    by_label = by_item @ features
+    sizes = by_item.row_sums(by_item.values).astype(np.int64)
+    if settings.denominator == "all":
+        sizes = np.bincount(data.situation, minlength=len(situations))
+    total, label_counts = int(sizes.sum()), by_label.column_sums(by_label.values)
+    least = max(1, math.ceil(settings.min_support * total * (1 - SLACK)))
+
+    def rules_over(subset: tuple[int, ...]) -> tuple[Ints, Ints, Sparse]:
+        conditions, part_sizes, membership = grouped(situations, sizes, list(subset), least)
+        counts = membership @ by_label
+        count, size = counts.values.astype(np.float64), np.repeat(part_sizes, counts.lengths())
+        counts = counts.where(
+            (count >= least)
+            & (count >= settings.min_confidence * size * (1 - SLACK))
+            & (count * total > settings.min_lift * size * label_counts[counts.indices] * (1 + SLACK))
+        )
+        used = np.flatnonzero(counts.lengths())
+        return conditions[used], part_sizes[used], counts.take(used)
+
+    found, number = [], 0
+    for piece in stream(rules_over, _subsets(keys, settings.max_length)):
+        found.append(piece)
+        if (number := number + len(piece[2].indices)) > MOST_RULES:
+            raise CapacityError(
+                f"There are over {MOST_RULES:,} rules. Raise --min-support, or set max_length lower."
+            )
+    conditions, part_sizes, counts = zip(*found, strict=True)
+    return Rules(
+        Parts(np.concatenate(conditions)), stacked(counts), np.concatenate(part_sizes), label_counts, total
+    )
+
+
+def _subsets(keys: int, length: int | None) -> list[tuple[int, ...]]:
+    def number(longest: int) -> int:
+        return sum(math.comb(keys, size) for size in range(1, min(longest, keys) + 1))
+
+    if length is None:
+        length = next(size for size in range(USUAL_LENGTH, 0, -1) if number(size) <= USUAL_COMBINATIONS)
+    elif number(length) > MOST_COMBINATIONS:
+        raise CapacityError(
+            f"{keys} context keys make {number(length):,} combinations at max_length={length}, and the limit is "
+            f"{MOST_COMBINATIONS:,}. Lower max_length, or name fewer keys."
+        )
+    return [subset for size in range(1, min(length, keys) + 1) for subset in combinations(range(keys), size)]

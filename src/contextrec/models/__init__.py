@@ -1,0 +1,1 @@
+"""One file a model: its settings, its fit, and the scorer that the fit returns."""

@@ -1,0 +1,51 @@
+"""The rating that a user's and an item's habits alone would give: `b_ui = mu + b_u + b_i`."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from contextrec.data.dataset import Dataset
+from contextrec.data.histories import Histories
+from contextrec.kernels.jit import Floats
+from contextrec.kernels.sparse import Sparse
+from contextrec.models.base import Remark
+from contextrec.stored import stored
+
+ITEM_DAMPING, USER_DAMPING = 25, 10
+
+
+def grades(histories: Histories, rated: bool) -> Sparse:
+    """What rating models work on: the ratings, or for implicit feedback the strengths."""
+    return histories.ratings() if rated else histories.strengths
+
+
+@stored
+@dataclass(frozen=True)
+class Baseline:
+    mean: float
+    item_biases: Floats
+    rated: bool
+
+    @classmethod
+    def of(cls, data: Dataset) -> "Baseline":
+        ratings = grades(data.histories, data.feedback.rated)
+        mean = float(ratings.values.sum(dtype=np.float64) / max(len(ratings.values), 1))
+        biases = ratings.column_sums(ratings.values - mean) / (ITEM_DAMPING + ratings.column_sums())
+        return cls(mean, biases.astype(np.float32), data.feedback.rated)
+
+    def residuals(self, histories: Histories) -> tuple[Sparse, Floats]:
+        """`r_uj - b_uj` for every rating, and each user's `mu + b_u`."""
+        ratings = grades(histories, self.rated)
+        centred = ratings.values - self.mean - self.item_biases.take(ratings.indices)
+        biases = (ratings.row_sums(centred) / (USER_DAMPING + ratings.lengths())).astype(np.float32)
+        return ratings.with_values(centred - np.repeat(biases, ratings.lengths())), self.mean + biases
+
+    def spread(self, parts: Floats, histories: Histories) -> Floats:
+        """Contributions of the rated items, laid out over the whole history."""
+        whole = np.zeros((len(parts), len(histories.values)), np.float32)
+        whole[:, ~np.isnan(histories.values)] = parts
+        return whole
+
+    def remark(self, item: int) -> Remark | None:
+        bias = float(self.item_biases[item])
+        return Remark(bias, "rated above average") if bias > 0 and self.rated else None

@@ -1,0 +1,31 @@
+"""CorNgbr: item neighbours by Pearson correlation (Koren 2008)."""
+
+from dataclasses import dataclass
+
+from contextrec.data.dataset import Dataset
+from contextrec.kernels.similarity import Measure, nearest
+from contextrec.models.base import Model
+from contextrec.models.baseline import Baseline
+from contextrec.models.neighbors import ResidualNeighbors, neighbor_memory
+from contextrec.settings import setting
+
+
+@dataclass(frozen=True)
+class CorNgbr(Model):
+    """`b_ui + sum_j d_ij (r_uj - b_uj) / sum_j d_ij`, over the neighbours j of i that the user rated.
+
+    d is the correlation of baseline residuals over the n common raters, times `n / (n + shrinkage)`.
+    """
+
+    neighbors: int = setting(200, "positive neighbours that each target item keeps", 1)
+    shrinkage: float = setting(100.0, "common raters at which a similarity counts half")
+    predicts = finds_similar = True
+
+    def fit(self, data: Dataset, seed: int) -> ResidualNeighbors:
+        baseline = Baseline.of(data)
+        residuals, _ = baseline.residuals(data.histories)
+        by_target = nearest(residuals, self.neighbors, Measure(True, self.shrinkage))
+        return ResidualNeighbors(by_target.transposed(), baseline, averaged=True)
+
+    def memory(self, data: Dataset) -> float:
+        return neighbor_memory(data, self.neighbors)

@@ -1,0 +1,95 @@
+"""EASE: each item as a ridge regression on all others (Steck 2019)."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from contextrec.data.dataset import Dataset
+from contextrec.data.histories import Batch
+from contextrec.kernels.jit import Floats, Ints
+from contextrec.kernels.linalg import ridge_weights
+from contextrec.kernels.products import pick_dense, times_dense
+from contextrec.kernels.sparse import Sparse
+from contextrec.models.base import Model, Scorer
+from contextrec.settings import setting
+
+
+@dataclass(frozen=True)
+class Regression(Scorer):
+    weights: Floats
+    """From history item to target item, both by slot."""
+    slots: Ints
+    """Each item's row and column in `weights`, or -1 if it was left out."""
+    emphasis: float
+
+    def score(self, batch: Batch) -> Floats:
+        return self._by_item(
+            times_dense(inputs(batch.histories.strengths, self.emphasis, self._kept), self.weights)
+        )
+
+    def contributions(self, query: Batch, items: Ints) -> Floats:
+        history = query.histories.strengths
+        return pick_dense(self.weights, self.slots, history.indices, items) * history.values**self.emphasis
+
+    def similar(self, items: Ints) -> Floats:
+        weights = self._by_item(self.weights[self.slots[items]])
+        return np.where((weights > 0) & (self.slots[items, None] >= 0), weights, np.float32(np.nan))
+
+    @cached_property
+    def _kept(self) -> Ints | None:
+        return self.slots if len(self.weights) < len(self.slots) else None
+
+    def _by_item(self, by_slot: Floats) -> Floats:
+        if self._kept is None:
+            return by_slot
+        scores = np.full((len(by_slot), len(self.slots)), np.nan, np.float32)
+        scores[:, self.slots >= 0] = by_slot
+        return scores
+
+
+def inputs(strengths: Sparse, emphasis: float, slots: Ints | None) -> Sparse:
+    if slots is not None:
+        indptr, items, values, _ = strengths.where(slots.take(strengths.indices) >= 0)
+        strengths = Sparse(indptr, slots.take(items).astype(np.uint32), values, int(slots.max()) + 1)
+    return strengths if emphasis == 1 else strengths.with_values(strengths.values**emphasis)
+
+
+@dataclass(frozen=True)
+class EASE(Model):
+    """`x_u B`, where B has a zero diagonal and minimises `|X - XB|^2 + regularization |B|^2`.
+
+    X holds the graded ratings, as input and as target. The other settings are off by default.
+    """
+
+    regularization: float = setting(500.0, "ridge penalty, on the scale of squared ratings", above=True)
+    emphasis: float = setting(
+        1.0, "power of the ratings; above 1, high ones count for more", high=8, above=True
+    )
+    damping: float = setting(0.0, "a user with n items weighs `n^-damping`", high=2)
+    scaling: float = setting(0.0, "an item's penalty grows as `popularity^scaling`", high=1)
+    max_items: int | None = setting(None, "model only this many of the most popular items", 1)
+    finds_similar = True
+
+    def fit(self, data: Dataset, seed: int) -> Regression:
+        strengths, size = data.histories.strengths, self._size(data)
+        slots = np.arange(size, dtype=np.int32)
+        if size < strengths.width:
+            kept = np.argsort(-strengths.column_sums(strengths.values), kind="stable")[:size]
+            slots = np.full(strengths.width, -1, np.int32)
+            slots[np.sort(kept)] = np.arange(size)
+        x = inputs(strengths, self.emphasis, slots if size < strengths.width else None)
+        penalties = np.full(size, self.regularization)
+        if (self.emphasis, self.damping, self.scaling) != (1, 0, 0):
+            x = x.scaled(rows=np.maximum(strengths.lengths(), 1) ** (-self.damping / 2))
+            squares = x.column_sums(x.values**2) + 1e-9
+            # The penalty keeps its meaning however the inputs were reweighted.
+            penalties *= squares.sum() / max(np.sum(strengths.values**2, dtype=np.float64), 1e-9)
+            penalties *= (0.01 + 0.99 * squares / squares.mean()) ** self.scaling
+        return Regression(ridge_weights(x, penalties), slots, self.emphasis)
+
+    def _size(self, data: Dataset) -> int:
+        return min(len(data.items), self.max_items or len(data.items))
+
+    def memory(self, data: Dataset) -> float:
+        return 4.0 * self._size(data) ** 2

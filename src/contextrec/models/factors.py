@@ -1,0 +1,45 @@
+"""What the factor models share: a score is a user's profile times an item's factors."""
+
+from abc import abstractmethod
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from contextrec.data.dataset import Dataset
+from contextrec.data.histories import Batch, Histories
+from contextrec.kernels.jit import Floats, Ints
+from contextrec.kernels.products import dense_product
+from contextrec.models.base import Scorer, unit_rows
+
+
+@dataclass(frozen=True)
+class Factors(Scorer):
+    items: Floats
+    """Items x factors."""
+    users: Floats | None
+    """A cache of `fold_in` for the training users."""
+
+    @abstractmethod
+    def fold_in(self, histories: Histories) -> Floats:
+        """The profile of each history."""
+
+    def cached(self, data: Dataset) -> Self:
+        return replace(self, users=self.fold_in(data.histories))
+
+    def score(self, batch: Batch) -> Floats:
+        if batch.stored is None or self.users is None:
+            return dense_product(self.fold_in(batch.histories), self._columns)
+        return dense_product(self.users.take(batch.stored, axis=0), self._columns)
+
+    def similar(self, items: Ints) -> Floats:
+        return dense_product(np.ascontiguousarray(self._unit_columns[:, items].T), self._unit_columns)
+
+    @cached_property
+    def _columns(self) -> Floats:
+        return np.ascontiguousarray(self.items.T)
+
+    @cached_property
+    def _unit_columns(self) -> Floats:
+        return np.ascontiguousarray(unit_rows(self.items).T)

@@ -1,0 +1,68 @@
+"""What the item-neighbour models share: a sparse matrix of weights from history items to target items."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from contextrec.data.dataset import Dataset
+from contextrec.data.histories import Batch
+from contextrec.kernels.jit import Floats, Ints
+from contextrec.kernels.products import pick, times_sparse
+from contextrec.kernels.sparse import Sparse
+from contextrec.models.base import Remark, Scorer
+from contextrec.models.baseline import Baseline
+
+
+def neighbor_memory(data: Dataset, neighbors: int) -> float:
+    return 24.0 * len(data.items) * min(neighbors, len(data.items))
+
+
+@dataclass(frozen=True)
+class Neighbors(Scorer):
+    """`sum_j w_ji s_uj`. An item with no neighbour in the history has no score."""
+
+    weights: Sparse
+
+    def score(self, batch: Batch) -> Floats:
+        return times_sparse(batch.histories.strengths, self.weights, empty=np.nan)
+
+    def contributions(self, query: Batch, items: Ints) -> Floats:
+        history = query.histories.strengths
+        return pick(self.weights, history.indices, items).T * history.values
+
+    def similar(self, items: Ints) -> Floats:
+        return self._by_target.take(items).dense(np.nan)
+
+    @cached_property
+    def _by_target(self) -> Sparse:
+        return self.weights.transposed()
+
+
+@dataclass(frozen=True)
+class ResidualNeighbors(Neighbors):
+    """`b_ui + sum_j w_ji (r_uj - b_uj)`; with `averaged`, the sum is divided by `sum_j w_ji`."""
+
+    baseline: Baseline
+    averaged: bool
+
+    def score(self, batch: Batch) -> Floats:
+        residuals, user_levels = self.baseline.residuals(batch.histories)
+        scores = times_sparse(residuals, self.weights)
+        if self.averaged:
+            scores /= times_sparse(
+                residuals.with_values(np.ones_like(residuals.values)), self.weights, empty=1
+            )
+        scores += user_levels[:, None]
+        scores += self.baseline.item_biases
+        return scores
+
+    def contributions(self, query: Batch, items: Ints) -> Floats:
+        residuals, _ = self.baseline.residuals(query.histories)
+        weights = pick(self.weights, residuals.indices, items).T
+        if self.averaged:
+            weights /= np.maximum(weights.sum(axis=1, keepdims=True), 1e-30)
+        return self.baseline.spread(weights * residuals.values, query.histories)
+
+    def remark(self, query: Batch, item: int) -> Remark | None:
+        return self.baseline.remark(item)

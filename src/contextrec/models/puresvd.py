@@ -1,0 +1,38 @@
+"""PureSVD: a truncated SVD of the zero-filled ratings (Cremonesi, Koren and Turrin 2010)."""
+
+from dataclasses import dataclass
+
+from contextrec.data.dataset import Dataset
+from contextrec.data.histories import Batch, Histories
+from contextrec.kernels.jit import Floats, Ints
+from contextrec.kernels.linalg import krylov_size, singular_vectors
+from contextrec.kernels.products import times_dense
+from contextrec.models.base import Model
+from contextrec.models.factors import Factors
+from contextrec.settings import setting
+
+
+@dataclass(frozen=True)
+class Projection(Factors):
+    def fold_in(self, histories: Histories) -> Floats:
+        return times_dense(histories.strengths, self.items)
+
+    def contributions(self, query: Batch, items: Ints) -> Floats:
+        history = query.histories.strengths
+        return self.items[items] @ self.items[history.indices].T * history.values
+
+
+@dataclass(frozen=True)
+class PureSVD(Model):
+    """`r_u Q Q'`, where Q holds the leading right singular vectors. Missing is 0, and nothing is centred."""
+
+    factors: int = setting(50, "singular vectors to keep", 1)
+    finds_similar = True
+
+    def fit(self, data: Dataset, seed: int) -> Projection:
+        return Projection(singular_vectors(data.histories.strengths, self.factors, seed), None).cached(data)
+
+    def memory(self, data: Dataset) -> float:
+        items, rank = len(data.items), min(self.factors, len(data.items))
+        basis = items * 24 * items if items <= 2 * krylov_size(rank) else items * 4 * krylov_size(rank)
+        return basis + 4.0 * rank * (len(data.users) + 2 * items)

@@ -1,0 +1,36 @@
+"""RP3beta: a random walk from item to user to item (Paudel, Christoffel, Newell and Bernstein 2016)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from contextrec.data.dataset import Dataset
+from contextrec.kernels.similarity import DOT, nearest
+from contextrec.models.base import Model
+from contextrec.models.neighbors import Neighbors, neighbor_memory
+from contextrec.settings import setting
+
+
+@dataclass(frozen=True)
+class RP3beta(Model):
+    """`sum_j w_ji s_uj`, where `w_ji = sum_v (P(v|j) P(i|v))^alpha / popularity_i^beta`.
+
+    Each step's probability follows the strengths s, and popularity is their sum.
+    """
+
+    neighbors: int = setting(100, "neighbours that each target item keeps", 1)
+    alpha: float = setting(1.0, "power of each step's probability", high=3, above=True)
+    beta: float = setting(0.6, "how strongly popular targets are held back", high=3)
+    finds_similar = True
+
+    def fit(self, data: Dataset, seed: int) -> Neighbors:
+        strengths = data.histories.strengths
+        of_users = np.maximum(strengths.row_sums(strengths.values), 1e-6)
+        of_items = np.maximum(strengths.column_sums(strengths.values), 1e-6)
+        # With each user's share split between the two steps, the sum over users is symmetric.
+        steps = strengths.with_values(strengths.values**self.alpha).scaled(rows=of_users ** (-self.alpha / 2))
+        by_target = nearest(steps, self.neighbors, DOT, scale=of_items**-self.alpha)
+        return Neighbors(by_target.scaled(rows=of_items**-self.beta).transposed())
+
+    def memory(self, data: Dataset) -> float:
+        return neighbor_memory(data, self.neighbors)

@@ -1,0 +1,30 @@
+"""All that a fit leaves behind, which is all that a model file holds."""
+
+from dataclasses import dataclass
+
+from contextrec.context.rules import Rules
+from contextrec.data.catalogue import Catalogue
+from contextrec.data.context import Context
+from contextrec.data.feedback import Feedback
+from contextrec.data.histories import Histories
+from contextrec.data.vocabulary import Vocabulary
+from contextrec.models.base import Model
+from contextrec.ranking.ranker import Ranker
+from contextrec.stored import stored
+
+
+@stored
+@dataclass(frozen=True)
+class Fitted:
+    model: Model
+    ranker: Ranker
+    rules: Rules
+    users: Vocabulary
+    histories: Histories
+    catalogue: Catalogue
+    context: Context
+    feedback: Feedback
+    notes: list[str]
+    """What was chosen, and on what evidence."""
+    logs: dict[str, int]
+    """The last event that the fit took from each events database."""

@@ -1,0 +1,164 @@
+"""The one path from queries to lists: model scores, context, novelty, masks, fallback, top N."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from contextrec.context.base import Reranker
+from contextrec.data.context import Situation
+from contextrec.data.histories import Batch
+from contextrec.kernels import scores as passes
+from contextrec.kernels.jit import Flags, Floats, Ints
+from contextrec.kernels.select import top_rows
+from contextrec.kernels.sparse import distinct_rows
+from contextrec.kernels.threads import spans, stream
+from contextrec.models.base import Scorer
+from contextrec.models.toppop import SameForAll
+from contextrec.ranking.new_items import NewItems
+from contextrec.ranking.novelty import Novelty
+from contextrec.stored import stored
+
+Result = TypeVar("Result")
+SOURCES = ("history", "popular", "context", "cross-domain")
+HISTORY, POPULAR, CONTEXT, CROSS_DOMAIN = range(4)
+CACHED_CELLS = 2**23
+
+
+class Request(NamedTuple):
+    """What a caller asks of every list in a batch."""
+
+    n: int = 10
+    novelty: float | None = None
+    allowed: Flags | None = None
+    include_seen: bool = False
+
+
+class Queries(NamedTuple):
+    batch: Batch
+    situations: Ints
+    """Queries x context keys."""
+
+    def between(self, start: int, stop: int) -> "Queries":
+        return Queries(self.batch.between(start, stop), self.situations[start:stop])
+
+
+class Scored(NamedTuple):
+    """Final scores of a block. A score under its row's `line` is the fallback's, and not the model's."""
+
+    scores: Floats
+    lines: Floats | None
+    own_context: Flags | None
+    """Whether context moved each row's own scores."""
+    fallback_context: Flags | None
+
+
+class Lists(NamedTuple):
+    """Queries x n. Where a list is shorter, its items are -1."""
+
+    items: Ints
+    scores: Floats
+    sources: Ints
+    fallen_back: Flags | None
+
+
+class Factors(NamedTuple):
+    table: Floats | None
+    rows: Ints
+    contextual: Flags | None
+
+
+@stored
+@dataclass(frozen=True)
+class Ranker:
+    scorer: Scorer
+    fallback: SameForAll
+    """For users with no history, and to fill a list that the model leaves short."""
+    new_items: NewItems
+    novelty: Novelty
+    reranker: Reranker | None = None
+
+    def blocks(self, queries: Queries, work: Callable[[Queries, int], Result]) -> Iterator[Result]:
+        """`work(block, first row)` on all threads, in order, for blocks whose scores stay near the cache."""
+        total, width = queries.batch.size, len(self.fallback.scores)
+        size = min(max(2**21 // width, 32), 4096, max(-(-total // 2), 64))
+        return stream(lambda span: work(queries.between(*span), span[0]), spans(total, size))
+
+    def top(self, queries: Queries, request: Request) -> Lists:
+        return self.best(self.scores(queries, request), queries.batch, request.n)
+
+    def scores(self, queries: Queries, request: Request) -> Scored:
+        batch, hide_seen = queries.batch, not request.include_seen
+        scores = self.scorer.score(batch)
+        self.new_items.lend(scores)
+        own = self._factors(queries.situations, False, request)
+        if own.table is not None:
+            passes.adjust(scores, own.table, own.rows)
+        histories, needs_history = batch.histories.strengths, self.scorer.source != "cross-domain"
+        if not passes.strike(scores, histories, hide_seen, needs_history, request.n):
+            return Scored(scores, None, own.contextual, None)
+        new = self._factors(queries.situations, True, request)
+        spare = self._popularity if new.table is None else self._popularity * new.table
+        lines = passes.fill(scores, spare, new.rows)
+        passes.strike(scores, histories, hide_seen, False, 0)
+        return Scored(scores, lines, own.contextual, new.contextual)
+
+    def best(self, scored: Scored, batch: Batch, n: int) -> Lists:
+        items, scores = top_rows(scored.scores, min(n, scored.scores.shape[1]))
+        sources, fallen_back = np.zeros(items.shape, np.int8), None
+        if self.scorer.source == "popular":
+            sources += _impersonal(scored.own_context)
+        elif batch.trace is not None and batch.trace.helped:
+            sources[[user in batch.trace.helped for user in batch.users]] = CROSS_DOMAIN
+        if scored.lines is not None:
+            fallen_back = scores < scored.lines[:, None]
+            sources = np.where(fallen_back, _impersonal(scored.fallback_context), sources)
+        return Lists(items, scores, sources, fallen_back)
+
+    def _factors(self, situations: Ints, new: bool, request: Request) -> Factors:
+        default = self.novelty.new if new else self.novelty.known
+        novelty = default if request.novelty is None else request.novelty
+        if len(situations) == 1:
+            found = self._factors_of_one(tuple(situations[0].tolist()) if self.reranker else (), new, novelty)
+        else:
+            found = self._computed(situations, new, novelty)
+        if request.allowed is None:
+            return found
+        table = np.ones((1, 1), np.float32) if found.table is None else found.table
+        return found._replace(table=np.where(request.allowed, table, np.float32(np.nan)))
+
+    def _computed(self, situations: Ints, new: bool, novelty: float) -> Factors:
+        table, rows, contextual = None, np.zeros(len(situations), np.int32), None
+        if self.reranker is not None:
+            distinct, rows = distinct_rows(situations)
+            table = self.reranker.factors(distinct, new)
+            contextual = (table != 1).any(axis=1)[rows]
+        if novelty:
+            table = self.novelty.factors(novelty)[None] * (np.float32(1) if table is None else table)
+        return Factors(table, rows, contextual)
+
+    @cached_property
+    def _factors_of_one(self) -> Callable[[Situation, bool, float], Factors]:
+        remember = lru_cache(max(4, min(4096, CACHED_CELLS // len(self.fallback.scores))))
+        return remember(
+            lambda situation, new, novelty: self._computed(np.array([situation], np.int32), new, novelty)
+        )
+
+    @cached_property
+    def _popularity(self) -> Floats:
+        """The fallback's scores as one row, from 0 to 1."""
+        scores = self.fallback.scores[None].copy()
+        scores -= np.nanmin(scores, initial=0)
+        self.new_items.lend(scores)
+        scores = np.nan_to_num(scores)
+        return scores / max(float(scores.max()), 1e-30)
+
+
+def _impersonal(contextual: Flags | None) -> Ints:
+    return (
+        np.full((1, 1), POPULAR, np.int8)
+        if contextual is None
+        else (POPULAR + contextual[:, None]).astype(np.int8)
+    )

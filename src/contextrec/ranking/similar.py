@@ -1,0 +1,27 @@
+"""The items that are most like a given one."""
+
+import numpy as np
+
+from contextrec.kernels.jit import Flags, Floats, Ints
+from contextrec.kernels.products import times_sparse
+from contextrec.kernels.select import top_rows
+from contextrec.ranking.fitted import Fitted
+
+
+def most_similar(fitted: Fitted, items: Ints, n: int, allowed: Flags | None) -> tuple[Ints, Floats]:
+    """By the model. Where it knows nothing like an item, as with a new one, by features."""
+    ranker, catalogue = fitted.ranker, fitted.catalogue
+    scores = ranker.scorer.similar(items)
+    if scores is None:
+        scores = np.full((len(items), len(catalogue)), np.nan, np.float32)
+    ranker.new_items.lend(scores, weight=0.9)
+    own = np.arange(len(items)), items
+    scores[own] = np.nan
+    silent = (ranker.novelty.events[items] == 0) | ~(np.fmax.reduce(scores, axis=1) > 0)
+    if silent.any():
+        by_features = catalogue.profiles.take(items[silent])
+        scores[silent] = times_sparse(by_features, catalogue.profile_holders, empty=np.nan)
+        scores[own] = np.nan
+    if allowed is not None:
+        scores[:, ~allowed] = np.nan
+    return top_rows(scores, min(n, len(catalogue)))

@@ -1,0 +1,79 @@
+"""Tables of questions: the queries of `--queries`, and the pairs of `predict`."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from contextrec.data import cells, roles
+from contextrec.data.events import assign
+from contextrec.data.histories import Trace
+from contextrec.data.later import lay_context
+from contextrec.data.tables import Source, Table, load
+from contextrec.data.times import milliseconds
+from contextrec.errors import DataError, counted, some, unknown
+from contextrec.kernels.threads import spans
+from contextrec.ranking.fitted import Fitted
+from contextrec.ranking.queries import of_users, overlaid
+from contextrec.ranking.ranker import Queries
+
+CHUNK = 20_000  # queries whose histories are gathered at once
+
+
+def read_queries(
+    fitted: Fitted, source: Source, context: Mapping[str, Any] | None, trace: Trace
+) -> tuple[int, Iterator[Queries]]:
+    """The number of queries, and the queries in chunks. A column wins over `context`, and that over traits."""
+    names = [key.name for key in fitted.context.keys]
+    table = load(source, "queries", names)
+    if not table.header:
+        first = some((repr(cell) for cell in table.frame.row(0)), 8)
+        raise DataError(
+            f"{table.name} starts with {first}. Start it with a header of: {some(['user', *names], 12)}."
+        )
+    trace.notes.extend(table.notes)
+    others = [column for column in table.columns if column not in map(table.find, names)]
+    user_column = roles.match("user", others, table.name)
+    ids: list[str | None] = [None] * table.frame.height
+    users = np.full(len(ids), -1, np.int32)
+    if user_column:
+        found = cells.ids(table, user_column, trace.notes, required=False)
+        indices = fitted.users.indices(found.texts)
+        users, ids = found.lookup(indices), [found.texts[code] or None for code in found.codes.tolist()]
+        if strangers := sorted(
+            {text for text, index in zip(found.texts, indices, strict=True) if text and index < 0}
+        ):
+            trace.notes.append(f"{counted(len(strangers), 'unknown user')}, taken as new: {some(strangers)}.")
+    situations = overlaid(
+        fitted, np.where(users[:, None] >= 0, fitted.context.traits[users], -1), context, trace.notes
+    )
+    clock = roles.match("timestamp", others, table.name) if fitted.context.timed else None
+    for column in others:
+        if column not in (user_column, clock):
+            raise DataError(
+                f"{table.name}: {unknown('column', column, ['user', *names, *['timestamp'] * fitted.context.timed])}"
+            )
+    times = milliseconds(table, clock, fitted.context.timezone) if clock else None
+    lay_context(fitted.context, table, times, situations, trace.notes)
+    chunks = (slice(*span) for span in spans(len(ids), CHUNK))
+    return len(ids), (
+        Queries(of_users(fitted, users[rows], ids[rows], trace), situations[rows]) for rows in chunks
+    )
+
+
+def read_pairs(source: Source, notes: list[str]) -> tuple[cells.Coded, cells.Coded]:
+    """The users and the items of a table of pairs."""
+    if isinstance(source, list | tuple) and all(
+        isinstance(pair, list | tuple) and len(pair) >= 2 for pair in source
+    ):
+        texts = {
+            role: [None if pair[place] is None else str(pair[place]) for pair in source]
+            for place, role in enumerate(("user", "item"))
+        }
+        table = Table("the pairs", pl.DataFrame(texts, schema=dict.fromkeys(texts, pl.String)))
+    else:
+        table = load(source, "pairs")
+    found = assign(table, ("user", "item"), {})
+    notes.extend(table.notes)
+    return cells.ids(table, found["user"], notes), cells.ids(table, found["item"], notes)
