@@ -1,0 +1,3 @@
+from contextrec.cli import main
+
+main()

@@ -1,0 +1,98 @@
+"""The commands that ask a saved model: recommend, similar, predict and rules."""
+
+from typing import Annotated
+
+import typer
+
+import contextrec as cr
+from contextrec.cli import terminal
+from contextrec.cli.app import command
+from contextrec.cli.options import Context, Count, Filters, ModelPath, Novelty, Output, mapping, option
+from contextrec.errors import SettingError
+
+
+@command
+def recommend(
+    model: ModelPath,
+    filters: Filters,
+    out: Output,
+    user: Annotated[
+        str | None, option("A known user. With no user and no history, the list is a new user's.", "ID")
+    ] = None,
+    everyone: Annotated[bool, option("A list for every user.", None, "--all")] = False,
+    queries: Annotated[
+        str | None, option("A list for each row of a table with user and context columns.", "FILE")
+    ] = None,
+    history: Annotated[
+        list[str] | None,
+        option("An item to add to the history; with no rating, it is liked.", "ITEM[=RATING]"),
+    ] = None,
+    context: Context = None,
+    n: Count = 10,
+    novelty: Novelty = None,
+    include_seen: Annotated[
+        bool, option("Also list items that are in the history.", None, "--include-seen")
+    ] = False,
+    explain: Annotated[bool, option("Give reasons in batches too.", None, "--explain")] = False,
+) -> None:
+    """List the best items for one user, for a table of queries, or for everyone."""
+    if (user is not None or bool(history)) + everyone + (queries is not None) > 1:
+        raise SettingError("--all and --queries go neither together nor with --user or --history. Keep one.")
+    out.check([model, queries])
+    recommender = cr.load(model, mapped=True)
+    asked = {
+        "context": mapping(context, "--context"),
+        "n": n,
+        "novelty": novelty,
+        "include_seen": include_seen,
+        **filters.arguments(),
+    }
+    if everyone or queries is not None:
+        out.pieces(recommender.batches(queries, explain=explain, notes=(notes := list[str]()), **asked))
+        terminal.say(*dict.fromkeys(notes))
+        return
+    items = recommender.fitted.catalogue.items
+    # An id may itself hold "=".
+    rated = [
+        (text, None) if "=" not in text or items.index(text) >= 0 else tuple(text.rsplit("=", 1))
+        for text in history or ()
+    ]
+    out.rows(recommender.recommend(user, history=rated or None, **asked))
+
+
+@command
+def similar(
+    model: ModelPath,
+    filters: Filters,
+    out: Output,
+    item: Annotated[str | None, typer.Argument(metavar="ITEM", help="An item's id.")] = None,
+    everyone: Annotated[bool, option("For every item.", None, "--all")] = False,
+    n: Count = 10,
+) -> None:
+    """List the items that are most like an item."""
+    if (item is None) != everyone:
+        raise SettingError("Give either an item or --all.")
+    out.check([model])
+    recommender = cr.load(model, mapped=True)
+    if everyone:
+        out.pieces(recommender.similar_batches(n, **filters.arguments()))
+    else:
+        out.rows(recommender.similar(item, n, **filters.arguments()))
+
+
+@command
+def predict(
+    model: ModelPath,
+    pairs: Annotated[str, typer.Argument(metavar="PAIRS", help="A table of user and item.")],
+    out: Output,
+) -> None:
+    """Predict the rating of each pair of a user and an item."""
+    out.check([model, pairs])
+    out.rows(cr.load(model, mapped=True).predict(pairs))
+
+
+@command
+def rules(model: ModelPath, out: Output, context: Context = None) -> None:
+    """List the rules from context to item features; with --context, those that hold there."""
+    out.check([model])
+    out.rows(cr.load(model, mapped=True).rules(mapping(context, "--context")))

@@ -1,0 +1,92 @@
+"""Rows go to standard output; notes and progress go to standard error."""
+
+import os
+import sys
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from contextrec.progress import listener
+from contextrec.rows import Rows, printable
+
+T = TypeVar("T")
+PIPED_WIDTH = 100_000  # a row is one line for grep
+BAR_AFTER = 0.5
+
+
+def say(*notes: str) -> None:
+    for note in notes:
+        print(printable(note), file=sys.stderr)
+
+
+def show(rows: Rows, title: str | None = None, header: bool = True) -> None:
+    from rich.console import Console
+
+    console, table = (
+        Console(width=None if sys.stdout.isatty() or "COLUMNS" in os.environ else PIPED_WIDTH),
+        rows.table(),
+    )
+    table.show_header = header
+    if title:
+        console.print(printable(title), style="bold", markup=False, highlight=False, emoji=False)
+    with console.capture() as drawn:
+        console.print(table)
+    print("\n".join(line.rstrip() for line in drawn.get().splitlines()))
+
+
+@contextmanager
+def session(threads: int | None) -> Iterator[None]:
+    """The setting of threads, progress bars on a terminal, and a word when kernels have to be compiled."""
+    from contextrec.kernels.jit import on_first_compile
+    from contextrec.kernels.threads import set_threads, thread_count
+
+    set_threads(threads)
+    os.environ.setdefault("POLARS_MAX_THREADS", str(thread_count()))
+    bars = Bars()
+    token = listener.set(bars.track if sys.stderr.isatty() else None)
+    try:
+        with on_first_compile(
+            lambda: say("Compiling the kernels that this command needs. Later runs skip this.")
+        ):
+            yield
+    finally:
+        listener.reset(token)
+        bars.close()
+
+
+class Bars:
+    """A loop gets its bar once the work has gone on for a moment, so that quick commands draw nothing."""
+
+    def __init__(self) -> None:
+        self._progress: Any = None
+        self._start = time.monotonic()
+
+    def track(self, steps: Iterable[T], description: str, total: int | None) -> Iterator[T]:
+        task = None
+        try:
+            for done, step in enumerate(steps):
+                if task is None and time.monotonic() - self._start > BAR_AFTER:
+                    task = self._drawn().add_task(description, total=total)
+                if task is not None:
+                    self._progress.update(task, completed=done)
+                yield step
+        finally:
+            if task is not None and self._progress:
+                self._progress.remove_task(task)
+                if not self._progress.tasks:
+                    self.close()
+
+    def _drawn(self) -> Any:
+        from rich.console import Console
+        from rich.progress import Progress
+
+        if self._progress is None:
+            self._progress = Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
+            self._progress.start()
+        return self._progress
+
+    def close(self) -> None:
+        if self._progress:
+            self._progress.stop()
+            self._progress = None

@@ -1,0 +1,1 @@
+"""Comparing set-ups on held-out events, with intervals and a verdict."""

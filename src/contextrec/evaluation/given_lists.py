@@ -1,0 +1,59 @@
+"""Lists that another tool made, read so that they can be judged like ours."""
+
+import numpy as np
+
+from contextrec.data import cells
+from contextrec.data.dataset import Dataset
+from contextrec.data.events import assign
+from contextrec.data.tables import Source, load
+from contextrec.errors import DataError, counted
+from contextrec.kernels.jit import Ints
+from contextrec.kernels.sparse import distinct_rows, find, offsets
+from contextrec.metrics.cases import Cases
+
+
+class GivenLists:
+    """A table of user and item, ordered by its `rank` column, else by `score`, else by row."""
+
+    def __init__(self, source: Source, train: Dataset, notes: list[str]) -> None:
+        table = load(source, "lists")
+        roles, self._users = assign(table, ("user", "item"), {}), len(train.users)
+        users, items = (cells.ids(table, roles[role], notes) for role in ("user", "item"))
+        user, item = (
+            users.lookup(train.users.indices(users.texts)),
+            items.lookup(train.items.indices(items.texts)),
+        )
+        if not table.header and table.frame.width > 2:
+            raise DataError(f"{table.name} has no header. Name its columns: user, item, and rank or score.")
+        column = table.find("rank") or table.find("score")
+        order = np.arange(len(user), dtype=np.float64) if column is None else cells.numbers(table, column)
+        if column is not None and np.isnan(order).any():
+            raise table.error(int(np.isnan(order).argmax()), column, "is no rank or score. Fill it in.")
+        if not ((user >= 0) & (item >= 0)).any():
+            raise DataError(
+                f"{table.name}: no row has a user and an item of the data. Write the ids as the events do."
+            )
+        if strange := int(np.count_nonzero((user < 0) | (item < 0))):
+            notes.append(
+                f"{table.name}: {counted(strange, 'row')} with an unknown user or item, which cannot be hits."
+            )
+        order = order if column is None or table.find("rank") else -order
+        rows = np.flatnonzero(user >= 0)
+        rows = rows[np.lexsort((order[rows], user[rows]))]
+        self._user, self._item, self._order = user[rows], item[rows], order[rows]
+        # An item that a list repeats keeps its places, but can be a hit only at the first.
+        _, first = np.unique(distinct_rows(np.stack([self._user, self._item], axis=1))[1], return_index=True)
+        self._item[np.setdiff1d(np.arange(len(rows)), first)] = -1
+
+    def of(self, cases: Cases, n: int) -> Ints:
+        """Each query gets its user's list, with ties against the held-out items. No list is an empty one."""
+        starts = offsets(np.bincount(self._user, minlength=self._users))
+        lengths = np.diff(starts)[cases.user]
+        query = np.repeat(np.arange(len(cases), dtype=np.int32), lengths)
+        place = np.arange(len(query)) - offsets(lengths)[query]
+        entries = starts[cases.user][query] + place
+        relevant = find(cases.relevant, query, self._item[entries]) >= 0
+        entries = entries[np.lexsort((relevant, self._order[entries], query))]
+        lists = np.full((len(cases), n), -1, np.int32)
+        lists[query[place < n], place[place < n]] = self._item[entries[place < n]]
+        return lists

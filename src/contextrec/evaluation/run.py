@@ -1,0 +1,185 @@
+"""Fit every set-up on every split, rank the held-out cases, and keep the figures."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import permutations
+
+import numpy as np
+import polars as pl
+
+from contextrec.context.rules import Mining
+from contextrec.data.dataset import Dataset
+from contextrec.data.histories import Batch
+from contextrec.data.splits import Split
+from contextrec.data.tables import Source
+from contextrec.errors import SettingError, counted
+from contextrec.evaluation.given_lists import GivenLists
+from contextrec.evaluation.ledger import Ledger, Setup
+from contextrec.evaluation.protocol import Protocol
+from contextrec.evaluation.verdict import NO_CONTEXT, POPULARITY, SHUFFLED
+from contextrec.kernels.jit import Flags, Floats, Ints
+from contextrec.metrics.cases import Cases
+from contextrec.metrics.figures import Figure
+from contextrec.metrics.lists import Judged, Key, Segment, accuracy, error_figures
+from contextrec.metrics.passes import Ranked, Rivals, rank
+from contextrec.models.base import Model
+from contextrec.models.toppop import TopPop
+from contextrec.progress import track
+from contextrec.ranking.fitted import Fitted
+from contextrec.ranking.predictions import predict
+from contextrec.training.auto import Auto
+from contextrec.training.options import rerank_name
+from contextrec.training.trainer import Trainer
+
+CURVE = range(1, 21)
+DIAL = tuple(step / 10 for step in range(11))
+MOST_SLICES = 500
+
+
+@dataclass
+class Run:
+    protocol: Protocol
+    models: Sequence[Model | Auto]
+    reranks: Sequence[Mining]
+    at: Sequence[int]
+    by: Sequence[int]
+    novelty: float | None
+    lists: Source | None
+    plots: bool
+    ledger: Ledger
+    curves: Ledger
+    """Recall at every N and NDCG along the novelty dial, for the report."""
+    notes: list[str]
+    per_user: list[pl.DataFrame] = field(default_factory=list)
+    example: Fitted | None = None
+    """The first set-up, as fitted on the first split."""
+
+    def measure(self, data: Dataset, seed: int) -> None:
+        for number, (split, own) in enumerate(
+            track(self.protocol.splits(data, seed), "Evaluating", self.protocol.runs)
+        ):
+            notes = self.notes if number == 0 else []
+            self._on(self.protocol.testable(split, notes), own, notes)
+
+    def _on(self, split: Split, seed: int, notes: list[str]) -> None:
+        train, test = split
+        cases, rivals = (
+            Cases.of(split, self.protocol.relevant(test), self.protocol.include_seen),
+            Rivals.of(split),
+        )
+        tested, active = len(np.unique(cases.user)), np.count_nonzero(rivals.rated.lengths())
+        notes.append(
+            f"{'In the first split, tested' if self.protocol.runs > 1 else 'Tested'} {counted(tested, 'user')} on {counted(len(cases.relevant.indices), 'held-out item')}; "
+            f"skipped {counted(active - tested, 'user')} with no relevant test item."
+        )
+        segments = list(self._segments(train, cases.queries.situations, cases.new))
+        longest, errors = max(*self.at, CURVE[-1] * self.plots), {}
+        for setup, fitted in self._setups(train, seed, notes):
+            ranked = rank(
+                fitted.ranker, cases, longest, None if setup == POPULARITY else self.novelty, rivals
+            )
+            self._record(setup, Judged(train, cases, ranked, rivals), segments)
+            if fitted.model.predicts and train.feedback.rated and not setup.control:
+                errors[setup] = rating_errors(fitted, test)
+            if self.plots and self.example is None:
+                self.example = fitted
+                for amount in DIAL:
+                    judged = Judged(train, cases, rank(fitted.ranker, cases, 10, amount), rivals)
+                    self.curves.add(Setup("dial", setting=str(amount)), judged.figures(segments[0], [10]))
+        if self.lists is not None:
+            given = GivenLists(self.lists, train, notes).of(cases, longest)
+            self._record(Setup("lists"), Judged(train, cases, Ranked(given), rivals), segments)
+            notes.append("The given lists have no recall among sampled items, which needs a full ranking.")
+        self._record_errors(split, errors, notes)
+
+    def _setups(self, train: Dataset, seed: int, notes: list[str]) -> Iterator[tuple[Setup, Fitted]]:
+        for model in self.models:
+            trainer = Trainer(train, model, seed)
+            for rerank in self.reranks:
+                setting = ", ".join(filter(None, (model.changes(), rerank.changes())))
+                setup = Setup(
+                    "auto" if isinstance(model, Auto) else model.name(), rerank_name(rerank), setting
+                )
+                yield setup, (fitted := trainer.fitted(rerank))
+                notes += [f"{setup}: {note}" for note in fitted.notes if not note.startswith("NDCG")]
+                if setup.rerank != "none" and train.context.keys:
+                    yield (
+                        setup._replace(control=NO_CONTEXT),
+                        replace(fitted, ranker=replace(fitted.ranker, reranker=None)),
+                    )
+                    # Novelty stays as it is, so that the context is all that differs.
+                    shuffled = trainer.fitted(rerank, shuffled=True).ranker.reranker
+                    yield (
+                        setup._replace(control=SHUFFLED),
+                        replace(fitted, ranker=replace(fitted.ranker, reranker=shuffled)),
+                    )
+        yield POPULARITY, Trainer(train, TopPop(positive=True), seed).fitted(None)
+
+    def _segments(self, train: Dataset, situations: Ints, new: Flags) -> Iterator[Segment]:
+        yield from (Segment("all"), Segment("head", items=train.head), Segment("tail", items=~train.head))
+        cold, met = new.copy(), train.situations[np.flatnonzero(np.bincount(train.situation))]
+        for asked, known in zip(situations.T, met.T, strict=True):
+            cold |= (asked >= 0) & ~np.isin(asked, known)
+        yield Segment("cold", queries=cold)
+        for place in self.by:
+            key = train.context.keys[place]
+            if len(key.values) > MOST_SLICES:
+                raise SettingError(
+                    f"{key.name} has {len(key.values):,} values, and --by takes up to {MOST_SLICES}.", "by"
+                )
+            for code, value in enumerate(key.values):
+                yield Segment(
+                    "all", f"{key.name}={value}" if len(self.by) > 1 else value, situations[:, place] == code
+                )
+
+    def _record(self, setup: Setup, judged: Judged, segments: list[Segment]) -> None:
+        for segment in segments:
+            self.ledger.add(setup, self._named(judged.figures(segment, self.at)))
+        if self.plots and setup.control != SHUFFLED:
+            for segment in segments[0:3:2]:
+                figures = self._named(judged.figures(segment, CURVE, variety=False))
+                self.curves.add(setup, (entry for entry in figures if entry[0].metric.startswith("recall@")))
+        cases = judged.cases
+        values = {
+            name: found
+            for n in self.at
+            for name, found in accuracy(judged.found, cases.relevant.lengths(), n).items()
+        }
+        frame = pl.DataFrame({"user": judged.train.users.series.gather(cases.user), **values})
+        labels = {"model": setup.model, "rerank": setup.rerank, "setting": setup.differences}
+        self.per_user.append(
+            frame.select(*(pl.lit(text, pl.String).alias(name) for name, text in labels.items()), pl.all())
+        )
+
+    def _named(self, figures: Iterator[tuple[Key, Figure]]) -> Iterator[tuple[Key, Figure]]:
+        """Under the paper's protocol, `recall` is the paper's."""
+        for key, figure in figures:
+            if self.protocol.name == "probe" and key.metric.startswith(("recall@", "sampled_recall@")):
+                key = key._replace(metric=f"catalogue_{key.metric}".removeprefix("catalogue_sampled_"))
+            yield key, figure
+
+    def _record_errors(self, split: Split, errors: dict[Setup, Floats], notes: list[str]) -> None:
+        train, test = split
+        if not errors:
+            notes.append(
+                f"Skipped MAE and RMSE: {'no model here predicts ratings' if train.feedback.rated else 'the data has no ratings'}."
+            )
+            return
+        new = train.pairs[0].lengths()[test.user] == 0
+        segments = list(self._segments(train, train.situations[test.situation], new))
+        for setup, rival in [*((setup, None) for setup in errors), *permutations(errors, 2)]:
+            common = ~np.isnan(test.value if rival is None else errors[setup] + errors[rival])
+            for segment in segments:
+                chosen = common if segment.queries is None else common & segment.queries
+                chosen = chosen if segment.items is None else chosen & segment.items[test.item]
+                figures = error_figures(test.user[chosen], errors[setup][chosen], len(train.users))
+                self.ledger.add(
+                    setup, ((Key(name, *segment[:2]), found) for name, found in figures.items()), rival
+                )
+
+
+def rating_errors(fitted: Fitted, test: Dataset) -> Floats:
+    """Prediction minus rating for each test event; NaN where either is lacking."""
+    users, rows = np.unique(test.user, return_inverse=True)
+    batch = Batch(fitted.histories.take(users), [fitted.users.ids[user] for user in users.tolist()], users)
+    return predict(fitted, batch, rows, test.item) - test.value

@@ -1,0 +1,284 @@
+"""The public front: `fit`, `load`, `mine_rules` and the `Recommender` that they give."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+
+from contextrec.context import boost, rules  # noqa: F401 (a model file may name the boost's classes)
+from contextrec.data.dataset import Dataset
+from contextrec.data.histories import Trace
+from contextrec.data.vocabulary import as_id
+from contextrec.errors import DataError, SettingError, counted
+from contextrec.kernels.threads import spans, stream
+from contextrec.models.base import Model
+from contextrec.progress import track
+from contextrec.ranking import queries as asked
+from contextrec.ranking import results
+from contextrec.ranking.fitted import Fitted
+from contextrec.ranking.predictions import predict
+from contextrec.ranking.queries import UNCHANGED, History, Live
+from contextrec.ranking.reasons import Reasons
+from contextrec.ranking.similar import most_similar
+from contextrec.registry import models_that, named_models
+from contextrec.rows import Rows
+from contextrec.storage import model_file
+from contextrec.storage.files import StrPath
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from contextrec.data.tables import Source
+    from contextrec.training.options import ModelOption, RerankOption
+
+Items = Iterable[Any] | str | int | None
+
+
+class Recommender:
+    """A fitted model with all that it needs to answer. It never changes, and any thread may call it."""
+
+    def __init__(self, fitted: Fitted, version: str = "unsaved") -> None:
+        self.fitted, self.version = fitted, version
+
+    @property
+    def model(self) -> Model:
+        """The model's settings; under `auto`, those that were chosen."""
+        return self.fitted.model
+
+    @property
+    def notes(self) -> list[str]:
+        """What the fit chose, and on what evidence."""
+        return self.fitted.notes
+
+    def __repr__(self) -> str:
+        sizes = f"{counted(len(self.fitted.users), 'user')}, {counted(len(self.fitted.catalogue), 'item')}"
+        return "\n".join(
+            [f"Recommender: {self.model}; {sizes}, {counted(len(self.fitted.rules), 'rule')}", *self.notes]
+        )
+
+    def recommend(
+        self,
+        user: Any = None,
+        *,
+        history: History | None = None,
+        context: Mapping[str, Any] | None = None,
+        n: int = 10,
+        novelty: float | None = None,
+        exclude: Items = None,
+        only: Items = None,
+        where: Mapping[str, Any] | None = None,
+        include_seen: bool = False,
+        explain: bool = True,
+        live: Live = UNCHANGED,
+    ) -> Rows:
+        """The best n items for a known user, for a `history`, or for a new user in a `context`.
+
+        `history` adds to the user's own, and the user's traits fill in what `context` leaves out.
+        `where` maps a feature to the values to keep. `novelty` runs from 0 (best sellers) to 1 (long tail).
+        """
+        fitted, trace = self.fitted, Trace()
+        request = asked.request(
+            fitted.catalogue, trace.notes, n, novelty, exclude, only, where, include_seen, live.shown
+        )
+        query = asked.one_query(fitted, user, history, context, trace, live)
+        lists, name = fitted.ranker.top(query, request), query.batch.users[0]
+        columns = results.list_columns(fitted.catalogue, name, lists)
+        if explain:
+            columns["reason"] = self._reasons.of(
+                query.batch, tuple(query.situations[0].tolist()), lists, 0, novelty
+            )
+        if name is not None and not len(query.batch.histories.values) and name not in trace.helped:
+            trace.notes.append(f"User {name!r} has no history here, so this is the list for a new user.")
+        return Rows(columns, trace.notes)
+
+    def recommend_all(self, n: int = 10, *, explain: bool = False, **options: Any) -> "pl.DataFrame":
+        """Every user's list: user, rank, item, score. `explain` adds source, title and reason.
+
+        The options are those of `recommend`.
+        """
+        import polars as pl
+
+        frame = pl.concat(self.batches(n=n, explain=explain, **options))
+        return frame if explain else frame.select("user", "rank", "item", "score")
+
+    def recommend_many(self, queries: "Source", n: int = 10, **options: Any) -> "pl.DataFrame":
+        """A list for each row of a table with a `user` column, context columns, or both."""
+        import polars as pl
+
+        return pl.concat(self.batches(queries, n=n, **options))
+
+    def batches(
+        self,
+        queries: "Source | None" = None,
+        *,
+        context: Mapping[str, Any] | None = None,
+        n: int = 10,
+        novelty: float | None = None,
+        exclude: Items = None,
+        only: Items = None,
+        where: Mapping[str, Any] | None = None,
+        include_seen: bool = False,
+        explain: bool = False,
+        notes: list[str] | None = None,
+    ) -> Iterator["pl.DataFrame"]:
+        """The lists of a table of queries, or of all users, a frame at a time. Notes are added to `notes`."""
+        fitted, trace = self.fitted, Trace([] if notes is None else notes)
+        request = asked.request(fitted.catalogue, trace.notes, n, novelty, exclude, only, where, include_seen)
+        if queries is None:
+            total, chunks = len(fitted.users), iter([asked.everyone(fitted, context, trace)])
+        else:
+            from contextrec.ranking.tables import read_queries
+
+            total, chunks = read_queries(fitted, queries, context, trace)
+        frames = results.list_frames(fitted, chunks, request, self._reasons if explain else None)
+        steps = -(-total * min(request.n, len(fitted.catalogue)) // results.FRAME_ROWS)
+        return (
+            frame.drop("query") if queries is None else frame for frame in track(frames, "Listing", steps)
+        )
+
+    def similar(
+        self,
+        item: Any,
+        n: int = 10,
+        *,
+        exclude: Items = None,
+        only: Items = None,
+        where: Mapping[str, Any] | None = None,
+        live: Live = UNCHANGED,
+    ) -> Rows:
+        """The n items that are most like `item`."""
+        if (index := self.fitted.catalogue.items.index(as_id(item))) < 0:
+            raise SettingError(f"Unknown item {item!r}. Give an id as the data writes it.", "item")
+        return next(self._similar(np.array([index], np.int32), n, exclude, only, where, live))
+
+    def similar_batches(
+        self,
+        n: int = 10,
+        *,
+        exclude: Items = None,
+        only: Items = None,
+        where: Mapping[str, Any] | None = None,
+    ) -> Iterator[Rows]:
+        """`similar` for every item, some rows at a time."""
+        return self._similar(
+            np.arange(len(self.fitted.catalogue), dtype=np.int32), n, exclude, only, where, UNCHANGED
+        )
+
+    def _similar(
+        self, items: Any, n: int, exclude: Items, only: Items, where: Mapping[str, Any] | None, live: Live
+    ) -> Iterator[Rows]:
+        if not self.model.finds_similar:
+            raise SettingError(
+                f"{self.model.name()} does not relate items. Fit one that does: auto, {models_that('finds_similar')}.",
+                "model",
+            )
+        catalogue, notes = self.fitted.catalogue, list[str]()
+        request = asked.request(catalogue, notes, n, None, exclude, only, where, False, live.shown)
+
+        def block(span: tuple[int, int]) -> Rows:
+            found = most_similar(self.fitted, items[slice(*span)], request.n, request.allowed)
+            return Rows(results.similar_columns(catalogue, items[slice(*span)], *found), notes)
+
+        return stream(block, spans(len(items), max(32, 2**21 // len(catalogue))))
+
+    def predict(self, pairs: "Source", *, live: Mapping[str, Live] | None = None) -> Rows:
+        """A rating for each (user, item) of a list or a table; None where the model cannot answer."""
+        from contextrec.ranking.tables import read_pairs
+
+        fitted, trace = self.fitted, Trace()
+        if not fitted.feedback.rated:
+            raise SettingError(
+                "This model was fitted on events with no ratings, so it has none to predict.", "model"
+            )
+        if not self.model.predicts:
+            raise SettingError(
+                f"{self.model} only ranks. To predict ratings, fit one of: {models_that('predicts')}.",
+                "model",
+            )
+        users, items = read_pairs(pairs, trace.notes)
+        batch = asked.of_names(fitted, users.texts, trace, live or {})
+        values = predict(
+            fitted, batch, users.codes, items.lookup(fitted.catalogue.items.indices(items.texts))
+        ).tolist()
+        names = [users.texts[code] for code in users.codes.tolist()]
+        own = "popular" if fitted.ranker.scorer.source == "popular" else "history"
+        predictions = [None if value != value else value for value in values]
+        if unanswered := predictions.count(None):
+            trace.notes.append(
+                f"No prediction for {counted(unanswered, 'pair')}: the user or the item is unknown, or has no neighbours."
+            )
+        sources = [
+            None if value is None else "cross-domain" if name in trace.helped else own
+            for name, value in zip(names, predictions, strict=True)
+        ]
+        return Rows(
+            {
+                "user": names,
+                "item": [items.texts[code] for code in items.codes.tolist()],
+                "prediction": predictions,
+                "source": sources,
+            },
+            trace.notes,
+        )
+
+    @cached_property
+    def rules(self) -> results.RuleRows:
+        """All rules as rows. `rules(context)` gives those that hold in a context, the most specific first."""
+        return results.RuleRows(self.fitted.rules, self.fitted.context, self.fitted.catalogue)
+
+    def save(self, path: StrPath) -> None:
+        """Write one file, whole or not at all. It holds the users' histories and traits."""
+        model_file.save(self.fitted, path)
+
+    @cached_property
+    def _reasons(self) -> Reasons:
+        return Reasons(self.fitted.ranker, self.fitted.catalogue, self.fitted.context, self.fitted.feedback)
+
+
+def fit(
+    data: Dataset,
+    model: "ModelOption" = "auto",
+    rerank: "RerankOption" = "boost",
+    *,
+    seed: int = 0,
+    settings: Mapping[str, Any] | None = None,
+) -> Recommender:
+    """Fit a model and a re-ranker, each given as an object or by name. `settings` is the command line's `--set`.
+
+    With `rerank=None` or a `RuleFilter`, a named model is fitted once, as set, and nothing is tuned.
+    """
+    from contextrec.training.options import checked_seed, resolve
+    from contextrec.training.trainer import Trainer
+
+    (chosen,), (reranker,) = resolve([model], [rerank], settings)
+    return Recommender(Trainer(checked_data(data), chosen, checked_seed(seed)).fitted(reranker))
+
+
+def load(path: StrPath, *, mapped: bool = False) -> Recommender:
+    """Open a model file. No code from it runs. A `mapped` file opens faster, but must not be rewritten in place."""
+    named_models()
+    return Recommender(*model_file.load(path, mapped))
+
+
+def mine_rules(
+    data: Dataset,
+    min_support: float = 0.0001,
+    min_confidence: float = 0.0,
+    min_lift: float = 1.0,
+    *,
+    max_length: int | None = None,
+    positive: float | None = None,
+    denominator: Literal["positive", "all"] = "positive",
+) -> results.RuleRows:
+    """Association rules from context to one item feature, with support, confidence and lift."""
+    settings = rules.Mining(min_support, min_confidence, min_lift, max_length, positive, denominator)
+    return results.RuleRows(rules.mine(checked_data(data), settings), data.context, data.catalogue)
+
+
+def checked_data(data: Any) -> Dataset:
+    if not isinstance(data, Dataset):
+        raise DataError(
+            f"Expected a data set, but got a {type(data).__name__}. Pass it through contextrec.read first."
+        )
+    return data

@@ -1,0 +1,238 @@
+"""The default model: choose, tune and blend for NDCG@10 on held-out data."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from contextrec.data.dataset import DAY, Dataset
+from contextrec.errors import CapacityError, counted
+from contextrec.kernels.jit import Floats
+from contextrec.kernels.select import top_rows
+from contextrec.models.base import Model, Scorer
+from contextrec.models.blend import Blend, Content, Habit, Sum
+from contextrec.models.toppop import TopPop
+from contextrec.progress import track
+from contextrec.settings import Settings, setting
+from contextrec.training.budget import GB, Clock, machine_memory
+from contextrec.training.candidates import Family, families
+from contextrec.training.validation import AT, Validation, climb, lead
+
+USUAL_SECONDS, USUAL_MEMORY = 20.0, 4 * GB
+CONTENDER = 0.88  # a family is tuned if it starts at this share of the best score, or more
+BLEND_SHARES = (0.03, 0.1, 0.25, 0.5, 1.0, 2.0, 5.0, 20.0)
+SECONDS_PER_CELL = 6e-10
+SOME_REPEATS, MOSTLY_REPEATS = 0.1, 0.5
+
+
+@dataclass(frozen=True)
+class Auto(Settings):
+    """Tries EASE, iALS, RP3beta, NNCosNgbr and PureSVD, tunes the best, and blends them with popularity."""
+
+    validation: Literal["auto", "random"] = setting(
+        "auto", "`auto` holds out the latest events and tunes recency, if there are timestamps"
+    )
+    time_budget: float | None = setting(
+        None, "seconds to aim for; none means a fixed effort for the data's size", above=True
+    )
+    memory_budget: float | None = setting(
+        None, "GB for the models; none means 4, or half of the machine's", above=True
+    )
+
+    def __str__(self) -> str:
+        return f"auto({changes})" if (changes := self.changes()) else "auto"
+
+
+class Choice(NamedTuple):
+    model: Model
+    validation: Validation
+    scorers: list[Scorer]
+    """The model fitted on each fold."""
+    half_life: float | None = None
+    notes: tuple[str, ...] = ()
+    clock: Clock | None = None
+
+
+class Trial(NamedTuple):
+    model: Model
+    scorers: list[Scorer]
+    gains: Floats
+
+
+def half_lives(data: Dataset) -> list[float]:
+    """In days, as shares of the time that most events span; the longest first."""
+    assert data.time is not None
+    days = float(data.time.max() - np.quantile(data.time, 0.02)) / DAY
+    return [float(f"{max(days, 1e-9) * share:.2g}") for share in (0.3, 0.1, 0.03, 0.01, 0.003)]
+
+
+def choose(data: Dataset, settings: Auto, seed: int) -> Choice:
+    memory = (
+        min(USUAL_MEMORY, machine_memory() / 2)
+        if settings.memory_budget is None
+        else settings.memory_budget * GB
+    )
+    if not (options := families(data, memory)):
+        raise CapacityError(
+            f"No model of {len(data.items):,} items fits in {memory / GB:.2g} GB. Raise memory_budget."
+        )
+    usual = max(USUAL_SECONDS, 5 * min(family.seconds for family in options[:2]))
+    clock = Clock(settings.time_budget or usual, strict=settings.time_budget is not None)
+    by_time = settings.validation == "auto" and data.clock() is not None
+    validation = Validation.of_known_users(data, seed, by_time)
+    search = Search(data, validation, clock, seed, memory)
+    if validation.users < 5 or not search.try_families(options):
+        family = options[0] if validation.users < 5 else min(options, key=lambda family: family.seconds)
+        model = family.model(**family.start)
+        lack = "too little data" if validation.users < 5 else "too little time"
+        return Choice(
+            model,
+            Validation([]),
+            [],
+            notes=(f"Chose {model}, untuned: there is {lack} to compare models.",),
+            clock=clock,
+        )
+    if validation.by_time:
+        search.try_fading()
+    best = search.blend()
+    popular = search.validation.gains([fold.plain for fold in search.validation.folds]).mean()
+    held_out = "the latest events" if validation.by_time else "a random fifth of each user's items"
+    notes = [
+        f"Chose {best.model}"
+        + (f", on histories with a half-life of {search.half_life:g} days." if search.half_life else "."),
+        f"NDCG@10 is {best.gains.mean():.3f} against {popular:.3f} for popularity, on {held_out} "
+        f"({counted(validation.users, 'user')}). The choice was made on these, so use evaluate for a fair figure.",
+    ]
+    model = search.with_habit(best.model) if data.repeat_share > SOME_REPEATS else best.model
+    if data.repeat_share > MOSTLY_REPEATS:
+        notes.append(
+            f"{data.repeat_share:.0%} of the events repeat an item. To list what users already have, pass --include-seen."
+        )
+    if clock.refused and settings.time_budget:
+        notes.append(f"The time budget cut the search short by {counted(clock.refused, 'step')}.")
+    return Choice(model, search.validation, best.scorers, search.half_life, tuple(notes), clock)
+
+
+class Search:
+    def __init__(self, data: Dataset, validation: Validation, clock: Clock, seed: int, memory: float) -> None:
+        self.data, self.validation, self.clock, self.seed, self.memory = data, validation, clock, seed, memory
+        self.half_life: float | None = None
+        self.best: list[tuple[Trial, Family]] = []
+        """The best trial of each family."""
+
+    def _trial(self, model: Model, seconds: float, validation: Validation | None = None) -> Trial | None:
+        validation = validation or self.validation
+        # Keep time back for the last fit on all data, and for blending and tuning the boost.
+        reserve = seconds + 20 * SECONDS_PER_CELL * validation.cells * bool(self.best)
+        if not self.clock.affords(
+            seconds * len(validation.folds) + 2 * SECONDS_PER_CELL * validation.cells, reserve
+        ):
+            return None
+        scorers = [model.fit(fold.train, self.seed) for fold in validation.folds]
+        return Trial(model, scorers, validation.gains(validation.rankers(scorers)))
+
+    def try_families(self, options: list[Family]) -> bool:
+        for family in track(options, "Trying models", len(options)):
+            if trial := self._trial(family.model(**family.start), family.seconds):
+                self.best.append((trial, family))
+        self._sort()
+        for place in track(range(len(self.best)), "Tuning", len(self.best)):
+            trial, family = self.best[place]
+            if trial.gains.mean() >= CONTENDER * max(trial.gains.mean() for trial, _ in self.best):
+                self.best[place] = self._tuned(trial, family), family
+        self._sort()
+        return bool(self.best)
+
+    def _sort(self) -> None:
+        self.best.sort(key=lambda entry: -entry[0].gains.mean())
+
+    def _tuned(self, first: Trial, family: Family) -> Trial:
+        best = first
+
+        def measure(point: dict[str, Any]) -> Floats | None:
+            nonlocal best
+            model = family.model(**point)
+            if model == first.model:
+                return first.gains
+            if model.memory(self.data) > self.memory / 3 or not (trial := self._trial(model, family.seconds)):
+                return None
+            if lead(trial.gains, best.gains, 0.25) > 0:
+                best = trial
+            return trial.gains
+
+        climb(family.start, family.ladders, measure, errors=0.25)
+        return best
+
+    def try_fading(self) -> None:
+        """Whether older events should count less, judged by the best family."""
+        (best, family), *others = self.best
+        for half_life in half_lives(self.data)[1::2]:
+            faded = replace(self.validation, folds=[fold.faded(half_life) for fold in self.validation.folds])
+            if (trial := self._trial(best.model, family.seconds, faded)) and lead(
+                trial.gains, best.gains, 1
+            ) > 0:
+                best, self.validation, self.half_life = trial, faded, half_life
+        if self.half_life:
+            again = ((self._trial(trial.model, other.seconds), other) for trial, other in others)
+            self.best = [(best, family), *((trial, other) for trial, other in again if trial)]
+
+    def blend(self) -> Trial:
+        """Add one model at a time at its best weight, if it gains more than noise would."""
+        validation, best = self.validation, self.best[0][0]
+        popular = [
+            TopPop(True, half_life)
+            for half_life in ([None, *half_lives(self.data)] if validation.by_time else [None])
+        ]
+        extras = [self._trial(model, 0) for model in popular]
+        additions = [max(filter(None, extras), key=lambda trial: trial.gains.mean())] if any(extras) else []
+        additions += [trial for trial, _ in self.best[1:]]
+        if self.data.catalogue.labels and (content := self._trial(Content(), 0)):
+            additions.append(content)
+        parts, current = [(best.model, 1.0)], best._replace(scorers=validation.remembered(best.scorers))
+        for trial in track(additions, "Blending", len(additions)):
+            weight, gains = self._weight(validation, current, scorers := validation.remembered(trial.scorers))
+            if gains is not None and lead(gains, current.gains, 1) > 0:
+                parts.append((trial.model, weight))
+                summed = [
+                    Sum([old, new], [1.0, weight]) for old, new in zip(current.scorers, scorers, strict=True)
+                ]
+                current = Trial(Blend(tuple(parts)), validation.remembered(summed), gains)
+        return current
+
+    def _weight(
+        self, validation: Validation, base: Trial, scorers: list[Scorer], start: float = 0.25
+    ) -> tuple[float, Floats | None]:
+        unit = _typical_top(base.scorers[0], validation) / _typical_top(scorers[0], validation)
+
+        def weight(point: dict[str, float]) -> float:
+            return float(f"{unit * point['share']:.3g}")
+
+        def measure(point: dict[str, float]) -> Floats | None:
+            if not self.clock.affords(2 * SECONDS_PER_CELL * validation.cells, self.best[0][1].seconds):
+                return None
+            summed = [
+                Sum([old, new], [1.0, weight(point)]) for old, new in zip(base.scorers, scorers, strict=True)
+            ]
+            return validation.gains(validation.rankers(summed))
+
+        point, gains = climb({"share": start}, {"share": BLEND_SHARES}, measure)
+        return weight(point), gains
+
+    def with_habit(self, model: Model) -> Model:
+        """Weigh in the user's own history, on a split that lets items repeat."""
+        validation = Validation.of_known_users(self.data, self.seed, self.validation.by_time, repeats=True)
+        validation = replace(validation, folds=[fold.faded(self.half_life) for fold in validation.folds[:1]])
+        if not validation.users or not (base := self._trial(model, self.best[0][1].seconds, validation)):
+            return model
+        weight, gains = self._weight(validation, base, [Habit().fit(self.data, self.seed)], start=2.0)
+        if gains is None or lead(gains, base.gains, 0) <= 0:
+            return model
+        return Blend((*(model.parts if isinstance(model, Blend) else [(model, 1.0)]), (Habit(), weight)))
+
+
+def _typical_top(scorer: Scorer, validation: Validation) -> float:
+    """The mean size of the best scores of some users, which puts models on one scale."""
+    cases = validation.folds[0].cases
+    sample = cases.take(np.arange(0, len(cases), max(1, len(cases) // 100)))
+    _, scores = top_rows(scorer.score(sample.queries.batch), min(AT, cases.relevant.width))
+    return float(np.nansum(np.abs(scores)) / max(np.count_nonzero(~np.isnan(scores)), 1)) or 1.0

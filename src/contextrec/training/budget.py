@@ -1,0 +1,49 @@
+"""How much memory and time a fit may take."""
+
+import os
+import time
+from pathlib import Path
+
+from contextrec.data.dataset import Dataset
+from contextrec.errors import CapacityError
+from contextrec.models.base import Model
+
+GB = 2**30
+
+
+def machine_memory() -> float:
+    """In bytes: the machine's, or the container's where that is less."""
+    total = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") if hasattr(os, "sysconf") else 16 * GB
+    limit = Path("/sys/fs/cgroup/memory.max")
+    return (
+        min(total, int(text)) if limit.exists() and (text := limit.read_text().strip()).isdecimal() else total
+    )
+
+
+def check_memory(model: Model, data: Dataset) -> None:
+    needed, there = model.memory(data), 0.8 * machine_memory()
+    if needed > there:
+        raise CapacityError(
+            f"{model} needs about {needed / GB:,.1f} GB for {len(data.users):,} users and {len(data.items):,} items, "
+            f"and {there / GB:.1f} GB can be had. Use a smaller setting, or a model that fits: ials, rp3beta or auto."
+        )
+
+
+class Clock:
+    """Spends estimated seconds, so that a search takes the same steps on every machine.
+
+    A `strict` budget, which a user set, also watches the real time.
+    """
+
+    def __init__(self, seconds: float, strict: bool) -> None:
+        self._seconds, self._strict, self._spent, self._start = seconds, strict, 0.0, time.monotonic()
+        self.refused = 0
+
+    def affords(self, seconds: float, reserve: float = 0) -> bool:
+        """Whether a step fits in, with `reserve` left over. If so, it is paid for."""
+        spent = max(self._spent, time.monotonic() - self._start) if self._strict else self._spent
+        if spent + seconds + reserve > self._seconds:
+            self.refused += 1
+            return False
+        self._spent += seconds
+        return True

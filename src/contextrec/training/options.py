@@ -1,0 +1,69 @@
+"""Models and re-rankers from their names, as the command line and `evaluate` give them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from contextrec.context.boost import ContextBoost
+from contextrec.context.filter import RuleFilter
+from contextrec.context.rules import Mining
+from contextrec.errors import SettingError, unknown
+from contextrec.models.base import Model
+from contextrec.registry import named_models
+from contextrec.settings import Settings
+from contextrec.training.auto import Auto
+
+ModelOption = str | Model | Auto | type[Model]
+RerankOption = str | Mining | None
+RERANKERS: dict[str, type[Mining]] = {"boost": ContextBoost, "filter": RuleFilter, "none": Mining}
+
+
+def resolve(
+    models: Sequence[ModelOption], reranks: Sequence[RerankOption], settings: Mapping[str, Any] | None = None
+) -> tuple[list[Model | Auto], list[Mining]]:
+    """Each of `settings` goes to every model and re-ranker that has it, and one of them must."""
+    settings = {
+        name.replace("-", "_"): value for name, value in (settings or {}).items() if value is not None
+    }
+    chosen, rerankers = [_model(model) for model in models], [_reranker(rerank) for rerank in reranks]
+    offered = [name for part in (*chosen, *rerankers) for name in part.names()]
+    for name in settings.keys() - offered:
+        raise SettingError(f"{', '.join(map(str, chosen))}: {unknown('setting', name, offered)}", name)
+
+    def changed(part: Any) -> Any:
+        mine = {name: value for name, value in settings.items() if name in part.names()}
+        return replace(part, **part.parsed(mine)) if mine else part
+
+    return [changed(model) for model in chosen], [changed(rerank) for rerank in rerankers]
+
+
+def checked_seed(seed: Any) -> int:
+    if isinstance(seed, bool) or not hasattr(seed, "__index__") or seed < 0:
+        raise SettingError(f"The seed is {seed!r}. Give a whole number, 0 or more.", "seed")
+    return int(seed)
+
+
+def rerank_name(rerank: Mining) -> str:
+    return next(name for name, cls in RERANKERS.items() if isinstance(rerank, cls))
+
+
+def _model(model: ModelOption) -> Model | Auto:
+    classes: dict[str, type[Settings]] = {"auto": Auto, **named_models()}
+    found: Any = (
+        classes.get(model.casefold().replace("crossdomain", "cross-domain"))
+        if isinstance(model, str)
+        else model
+    )
+    if isinstance(found, type) and issubclass(found, Model | Auto):
+        found = found()
+    if not isinstance(found, Model | Auto):
+        raise SettingError(unknown("model", model, classes), "model")
+    return found
+
+
+def _reranker(rerank: RerankOption) -> Mining:
+    if isinstance(rerank, Mining):
+        return rerank
+    if (name := str(rerank).casefold()) not in RERANKERS:
+        raise SettingError(unknown("re-ranker", rerank, RERANKERS), "rerank")
+    return RERANKERS[name]()

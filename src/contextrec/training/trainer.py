@@ -1,0 +1,156 @@
+"""From a data set and settings to a fitted model. One trainer serves several re-rankers with one fit."""
+
+from dataclasses import replace
+from functools import cached_property
+
+from contextrec.context.boost import Boost, ContextBoost
+from contextrec.context.filter import Filter, RuleFilter
+from contextrec.context.rules import Mining, mine
+from contextrec.data.dataset import Dataset
+from contextrec.errors import DataError
+from contextrec.models.base import Model
+from contextrec.models.toppop import SameForAll, TopPop
+from contextrec.progress import track
+from contextrec.ranking.fitted import Fitted
+from contextrec.ranking.new_items import NewItems
+from contextrec.ranking.novelty import Novelty
+from contextrec.ranking.ranker import Ranker
+from contextrec.ranking.results import why_no_rules
+from contextrec.training.auto import SECONDS_PER_CELL, Auto, Choice, choose, half_lives
+from contextrec.training.budget import check_memory
+from contextrec.training.tuning import NONE, Tuned, fit_boost, new_item_weight, tune
+from contextrec.training.validation import Validation, lead
+
+
+class Trainer:
+    def __init__(self, data: Dataset, model: Model | Auto, seed: int) -> None:
+        if not len(data):
+            raise DataError("There are no events to fit on.")
+        self._asked, self._seed, self._choice = model, seed, None
+        if isinstance(model, Auto):
+            self._choice = choose(data, model, seed)
+            model = self._choice.model
+            data = replace(data, half_life=self._choice.half_life) if self._choice.half_life else data
+        check_memory(model, data)
+        self.data, self._model = data, model
+        scorer = model.fit(data, seed)
+        fallback = scorer if isinstance(scorer, SameForAll) else TopPop(positive=True).fit(data, seed)
+        self._plain = Ranker(scorer, fallback, NewItems.of(data), Novelty.of(data))
+
+    def fitted(self, rerank: Mining | None, shuffled: bool = False) -> Fitted:
+        """A bare `Mining` sets the thresholds of the rules and re-ranks nothing.
+
+        With `shuffled`, the re-ranker learns from context that was dealt out at random.
+        """
+        data, ranker = self._shuffled(self.data, shuffled), self._plain
+        notes = list(self._choice.notes) if self._choice else []
+        if isinstance(rerank, ContextBoost):
+            boost = fit_boost(data, rerank) if data.context.keys else None
+            rules, ranker = (
+                boost.rules if boost else mine(data, rerank),
+                self._boosted(boost, rerank, shuffled, notes),
+            )
+        else:
+            rules = mine(data, rerank or Mining())
+        if isinstance(rerank, RuleFilter):
+            # The paper gives a new user TopPop as it defines it, by all ratings.
+            fallback = ranker.fallback if ranker.fallback is ranker.scorer else TopPop().fit(data, self._seed)
+            ranker = replace(
+                ranker,
+                fallback=fallback,
+                reranker=Filter(rules, data.catalogue.features, data.catalogue.holders),
+            )
+            if not len(rules):
+                notes.append(f"The filter removes nothing. {why_no_rules(data.context, data.catalogue)}")
+        own = self.data
+        return Fitted(
+            self._model,
+            ranker,
+            rules,
+            own.users,
+            own.histories,
+            own.catalogue,
+            own.context,
+            own.feedback,
+            notes,
+            own.logs,
+        )
+
+    def _shuffled(self, data: Dataset, shuffled: bool) -> Dataset:
+        return data.with_shuffled_context(self._seed) if shuffled else data
+
+    def _boosted(
+        self, boost: Boost | None, settings: ContextBoost, shuffled: bool, notes: list[str]
+    ) -> Ranker:
+        ranker, choice, strangers = self._plain, self._validated, self._strangers
+
+        def tuned(validation: Validation, rankers: list[Ranker], new: bool) -> Tuned:
+            trains = [self._shuffled(fold.train, shuffled) for fold in validation.folds] if boost else []
+            return tune(
+                validation,
+                rankers,
+                [fit_boost(train, settings) for train in trains],
+                new,
+                lambda: self._in_time(validation),
+            )
+
+        inner = choice.validation.rankers(choice.scorers)
+        jobs = [
+            (choice.validation, inner, False),
+            (strangers, [fold.plain for fold in strangers.folds], True),
+        ]
+        known, new = (tuned(*job) for job in track(jobs, "Weighing context", 2))
+        if boost:
+            notes.append(f"Context: {_worded(known)} for known users; {_worded(new)} for new users.")
+            if (known.weights, new.weights) != (NONE, NONE):
+                ranker = replace(ranker, reranker=replace(boost, known=known.weights, new=new.weights))
+        notes.append(
+            f"Novelty defaults to {known.novelty:g} for known users and {new.novelty:g} for new ones."
+        )
+        if len(ranker.new_items.lenders.values) and (
+            weight := new_item_weight(choice.validation, inner, lambda: self._in_time(choice.validation))
+        ):
+            ranker = replace(ranker, new_items=replace(ranker.new_items, weight=weight))
+        novelty = replace(ranker.novelty, known=known.novelty, new=new.novelty)
+        return replace(ranker, fallback=self._fallback, novelty=novelty)
+
+    def _in_time(self, validation: Validation) -> bool:
+        """Only a budget that the user set may cut these few, cheap steps."""
+        clock = self._validated.clock
+        strict = isinstance(self._asked, Auto) and self._asked.time_budget is not None
+        return not (clock and strict) or clock.affords(2 * SECONDS_PER_CELL * validation.cells)
+
+    @cached_property
+    def _validated(self) -> Choice:
+        if self._choice:
+            return self._choice
+        validation = Validation.of_known_users(self.data, self._seed, by_time=False)
+        scorers = [self._model.fit(fold.train, self._seed) for fold in validation.folds]
+        return Choice(self._model, validation, validation.remembered(scorers))
+
+    @cached_property
+    def _strangers(self) -> Validation:
+        return Validation.of_new_users(self.data, self._seed)
+
+    @cached_property
+    def _fallback(self) -> SameForAll:
+        """For new users: what is popular, and how recently if the data is judged by time."""
+        best = TopPop(positive=True)
+        if (
+            self._validated.validation.by_time
+            and (latest := Validation.of_latest_events(self.data, self._seed)).users
+        ):
+            gains = latest.gains([fold.plain for fold in latest.folds])
+            for model in (TopPop(True, half_life) for half_life in half_lives(self.data)):
+                found = latest.gains(
+                    [replace(fold.plain, fallback=model.fit(fold.train, self._seed)) for fold in latest.folds]
+                )
+                if lead(found, gains, 2) > 0:
+                    best, gains = model, found
+        return best.fit(self.data, self._seed)
+
+
+def _worded(tuned: Tuned) -> str:
+    return (
+        "no clear gain, so it is not used" if tuned.weights == NONE else f"{tuned.context_gain:+.1%} NDCG@10"
+    )

@@ -1,0 +1,105 @@
+"""The weights that sit on top of any model: context, novelty and new items. "No change" is always a candidate."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from contextrec.context.boost import Boost, ContextBoost, ItemLifts, Weights
+from contextrec.context.rules import mine
+from contextrec.data.dataset import Dataset
+from contextrec.kernels.jit import Floats
+from contextrec.ranking.ranker import Ranker
+from contextrec.training.validation import Validation, climb, lead
+
+NONE = Weights()
+CONTEXT_ERRORS = 2.5  # above the usual 2, since the best of many settings is what gets tested
+NOVELTIES = (0.1, 0.2, 0.3, 0.35, 0.4, 0.45, 0.5, 0.6)
+NEW_ITEM_WEIGHTS = (0.25, 0.5, 1.0)
+MOST_LOSS = 0.01
+LADDERS = {
+    "items": (0.0, 0.03, 0.1, 0.2, 0.35, 0.5, 0.75, 1.0, 1.5, 2.5),
+    "rules": (0.0, 0.1, 0.25, 0.5, 1.0, 1.5, 2.5, 4.0),
+    "shrinkage": (1.0, 4.0, 15.0, 50.0, 200.0),
+}
+
+
+class Tuned(NamedTuple):
+    weights: Weights = NONE
+    novelty: float = 0.0
+    context_gain: float = 0.0
+    """As a share of the NDCG without context."""
+
+
+def fit_boost(data: Dataset, settings: ContextBoost) -> Boost:
+    return Boost(mine(data, settings), ItemLifts.of(data), data.catalogue.features, NONE, NONE)
+
+
+def tune(
+    validation: Validation, rankers: list[Ranker], boosts: list[Boost], new: bool, in_time: Callable[[], bool]
+) -> Tuned:
+    """`boosts` holds an unweighted boost for each fold, or nothing if the data has no context."""
+    if validation.users < 2 or not in_time():
+        return Tuned()
+    plain = gains = validation.gains(rankers)
+
+    def boosted(weights: Weights) -> list[Ranker]:
+        weighted = (replace(boost, known=weights, new=weights) for boost in boosts)
+        return [replace(ranker, reranker=boost) for ranker, boost in zip(rankers, weighted, strict=True)]
+
+    weights = NONE
+    if boosts:
+        tried: dict[Weights, Floats] = {}
+
+        def measure(point: dict[str, float]) -> Floats | None:
+            if (weights := Weights(**point)) not in tried and in_time():
+                tried[weights] = (
+                    validation.gains(boosted(weights)) if weights.items or weights.rules else plain
+                )
+            return tried.get(weights)
+
+        ladders = {
+            name: ladder for name, ladder in LADDERS.items() if name != "rules" or len(boosts[0].rules)
+        }
+        point = {
+            "items": 0.5 if new else 0.2,
+            "rules": (0.5 if new else 0.25) * ("rules" in ladders),
+            "shrinkage": 15.0,
+        }
+        for _ in range(2):
+            point, found = climb(point, dict(ladders), measure)
+        if found is not None and lead(found, plain, CONTEXT_ERRORS) > 0:
+            weights, gains = Weights(**point), found
+            rankers = boosted(weights)
+    novelty = furthest(NOVELTIES, lambda amount: validation.gains(rankers, amount), gains, in_time)
+    return Tuned(
+        weights, novelty or 0.0, float(gains.mean() / max(plain.mean(), 1e-9) - 1) if weights != NONE else 0.0
+    )
+
+
+def furthest(
+    steps: Sequence[float], measure: Callable[[float], Floats], base: Floats, in_time: Callable[[], bool]
+) -> float | None:
+    """The last step that costs nothing on average and, with 95% confidence, under 1% of the NDCG."""
+    chosen, misses = None, 0
+    for step in steps if base.mean() > 0 else ():
+        if misses == 2 or not in_time():
+            break
+        gains = measure(step)
+        if lead(gains, base, 0) >= 0 and lead(gains, base, 1.96) > -MOST_LOSS * base.mean():
+            chosen = step
+        else:
+            misses += 1
+    return chosen
+
+
+def new_item_weight(
+    validation: Validation, rankers: list[Ranker], in_time: Callable[[], bool]
+) -> float | None:
+    def measure(weight: float) -> Floats:
+        return validation.gains(
+            [replace(ranker, new_items=replace(ranker.new_items, weight=weight)) for ranker in rankers]
+        )
+
+    return (
+        furthest(NEW_ITEM_WEIGHTS, measure, validation.gains(rankers), in_time) if validation.users else None
+    )

@@ -1,0 +1,209 @@
+"""Inner splits of the training data, and each user's NDCG@10 on them."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import islice
+from typing import TypeVar
+
+import numpy as np
+
+from contextrec.data import splits
+from contextrec.data.dataset import Dataset
+from contextrec.data.histories import Batch
+from contextrec.data.splits import Split
+from contextrec.kernels.jit import Floats, Ints
+from contextrec.metrics.cases import Cases
+from contextrec.metrics.passes import hits, ndcg, rank
+from contextrec.models.base import Scorer
+from contextrec.models.toppop import TopPop
+from contextrec.ranking.new_items import NewItems
+from contextrec.ranking.novelty import Novelty
+from contextrec.ranking.ranker import Queries, Ranker
+
+Point = TypeVar("Point")
+AT = 10
+FOLDS, TIME_SHARE, LEAST_TIMED_USERS = 5, 0.1, 50
+ENOUGH_QUERIES, MOST_QUERIES, LEAST_QUERIES = 4000, 6500, 1500
+MOST_CELLS, REMEMBERED_CELLS, MOST_REFITTED_EVENTS = 10**8, 3 * 10**7, 1_000_000
+
+
+@dataclass(frozen=True)
+class Fold:
+    train: Dataset
+    cases: Cases
+
+    @cached_property
+    def plain(self) -> Ranker:
+        """Popularity, as the frame that every candidate is put in."""
+        popular = TopPop(positive=True).fit(self.train, 0)
+        return Ranker(popular, popular, NewItems.of(self.train), Novelty.of(self.train))
+
+    def faded(self, half_life: float | None) -> "Fold":
+        if half_life == self.train.half_life:
+            return self
+        train, (batch, situations) = replace(self.train, half_life=half_life), self.cases.queries
+        queries = Queries(batch._replace(histories=train.histories.take(self.cases.user)), situations)
+        return Fold(train, replace(self.cases, queries=queries))
+
+
+@dataclass(frozen=True)
+class Validation:
+    folds: list[Fold]
+    by_time: bool = False
+
+    @classmethod
+    def of_known_users(cls, data: Dataset, seed: int, by_time: bool, repeats: bool = False) -> "Validation":
+        """By time if asked, and if enough known users act after the cut-off. Little data gets several folds."""
+        most = max(1, min(FOLDS, MOST_REFITTED_EVENTS // len(data)))
+        if by_time:
+            timed = cls(_folds(islice(_backwards(data), min(most, 3)), seed, False, repeats), by_time=True)
+            if timed.users >= LEAST_TIMED_USERS:
+                return timed
+        return cls(_folds(islice(splits.folds(data, FOLDS, seed, repeats), most), seed, False, repeats))
+
+    @classmethod
+    def of_new_users(cls, data: Dataset, seed: int) -> "Validation":
+        places, most = (
+            splits.user_places(data, seed),
+            max(1, min(FOLDS, 5 * MOST_REFITTED_EVENTS // len(data))),
+        )
+        parts = (splits.divide(data, (places * FOLDS).astype(np.int32) == fold) for fold in range(most))
+        return cls(_folds(parts, seed, True, False))
+
+    @classmethod
+    def of_latest_events(cls, data: Dataset, seed: int) -> "Validation":
+        """The latest events as if their users were new. Users who really are count alone, if there are enough."""
+        new = cls(
+            _folds(
+                islice(_backwards(data), 3 if len(data) < 5 * MOST_REFITTED_EVENTS else 1), seed, True, False
+            ),
+            by_time=True,
+        )
+        if new.users >= LEAST_TIMED_USERS:
+            return new
+        split = splits.by_time(data, TIME_SHARE)
+        cases = Cases.of(split, include_seen=True)
+        nobody = Batch(split.train.histories.take(np.full(len(cases), -1)), [None] * len(cases))
+        cases = replace(cases, queries=cases.queries._replace(batch=nobody))
+        return cls(
+            [Fold(split.train, _sampled(cases, np.arange(len(cases)), seed))] * bool(len(cases)), by_time=True
+        )
+
+    @cached_property
+    def _user(self) -> Ints:
+        """Each query's user, numbered from 0."""
+        return np.unique(
+            np.concatenate([np.zeros(0, np.int32), *(fold.cases.user for fold in self.folds)]),
+            return_inverse=True,
+        )[1]
+
+    @property
+    def users(self) -> int:
+        return int(self._user.max(initial=-1)) + 1
+
+    @property
+    def cells(self) -> int:
+        return sum(len(fold.cases) * len(fold.train.items) for fold in self.folds)
+
+    def gains(self, rankers: Sequence[Ranker], novelty: float | None = None) -> Floats:
+        """Each user's NDCG@10, with one ranker for each fold."""
+        gains = [np.zeros(0)]
+        for fold, ranker in zip(self.folds, rankers, strict=True):
+            found = hits(rank(ranker, fold.cases, AT, novelty).items, fold.cases.relevant)
+            gains.append(ndcg(found, fold.cases.relevant.lengths(), AT))
+        return np.bincount(self._user, np.concatenate(gains)) / np.bincount(self._user)
+
+    def rankers(self, scorers: Sequence[Scorer]) -> list[Ranker]:
+        return [replace(fold.plain, scorer=scorer) for fold, scorer in zip(self.folds, scorers, strict=True)]
+
+    def remembered(self, scorers: Sequence[Scorer]) -> list[Scorer]:
+        """The same scorers, which score each user only once where memory allows."""
+        if self.cells > REMEMBERED_CELLS:
+            return list(scorers)
+        return [
+            Remembered(scorer, fold) if scorer.source == "history" else scorer
+            for fold, scorer in zip(self.folds, scorers, strict=True)
+        ]
+
+
+class Remembered(Scorer):
+    def __init__(self, scorer: Scorer, fold: Fold) -> None:
+        users, first = np.unique(fold.cases.user, return_index=True)
+        self._users, self._scores = users, np.empty((len(users), len(fold.train.items)), np.float32)
+
+        def block(queries: Queries, start: int) -> None:
+            self._scores[start : start + queries.batch.size] = scorer.score(queries.batch)
+
+        cases = fold.cases if len(users) == len(fold.cases) else fold.cases.take(first)
+        for _ in fold.plain.blocks(cases.queries, block):
+            pass
+
+    def score(self, batch: Batch) -> Floats:
+        assert batch.stored is not None
+        return self._scores.take(np.searchsorted(self._users, batch.stored), axis=0)
+
+
+def _backwards(data: Dataset) -> Iterable[Split]:
+    """The last tenth of the events, then the last tenth of what is left, and so on."""
+    while len((split := splits.by_time(data, TIME_SHARE)).test):
+        yield split
+        data = split.train
+
+
+def _folds(parts: Iterable[Split], seed: int, new: bool, repeats: bool) -> list[Fold]:
+    folds: list[Fold] = []
+    for split in parts:
+        if len(split.train) and len(cases := Cases.of(split, include_seen=repeats)):
+            if len(rows := np.flatnonzero(cases.new == new)):
+                folds.append(Fold(split.train, _sampled(cases, rows, seed)))
+            queries = sum(len(fold.cases) for fold in folds)
+            if (
+                queries * len(split.train.items) >= MOST_CELLS
+                or queries >= (2 if new else 1) * ENOUGH_QUERIES
+            ):
+                break
+    return folds
+
+
+def _sampled(cases: Cases, rows: Ints, seed: int) -> Cases:
+    most = max(LEAST_QUERIES, min(MOST_QUERIES, MOST_CELLS // cases.relevant.width))
+    if len(rows) > most:
+        # Users with many contexts give up queries first, since every user weighs the same.
+        user = cases.user[rows]
+        rows = np.sort(
+            rows[np.argsort(np.random.default_rng(seed).random(len(rows)) * np.bincount(user)[user])[:most]]
+        )
+    return cases if len(rows) == len(cases) else cases.take(rows)
+
+
+def lead(gains: Floats, over: Floats, errors: float) -> float:
+    """The mean paired gain, less that many standard errors."""
+    if len(gains) < 2:
+        return -np.inf
+    differences = gains - over
+    return float(differences.mean() - errors * differences.std(ddof=1) / len(gains) ** 0.5)
+
+
+def climb(
+    start: dict[str, Point],
+    ladders: dict[str, Sequence[Point]],
+    measure: Callable[[dict[str, Point]], Floats | None],
+    errors: float = 0.0,
+) -> tuple[dict[str, Point], Floats | None]:
+    """Walk each setting's ladder in turn for as long as a step leads by `errors`.
+
+    `measure` gives None where there is no time for a point.
+    """
+    best, gains = start, measure(start)
+    for name, ladder in ladders.items() if gains is not None else ():
+        for step in (1, -1):
+            moved = False
+            while 0 <= (place := ladder.index(best[name]) + step) < len(ladder):
+                found = measure(point := best | {name: ladder[place]})
+                if found is None or gains is None or lead(found, gains, errors) <= 0:
+                    break
+                best, gains, moved = point, found, True
+            if moved:
+                break
+    return best, gains
