@@ -49,9 +49,7 @@ def _homes() -> dict[str, str]:
 
     return {
         name: home
-        for home, name in re.findall(
-            r"^    from (contextrec\S*) import (\w+) as", Path(__file__).read_text(), re.M
-        )
+        for home, name in re.findall(r"^    from (contextrec\S*) import (\w+) as", Path(__file__).read_text(), re.M)
     }
 
 
@@ -66,7 +64,5 @@ if not TYPE_CHECKING:
             return __dir__()
         if (home := _homes().get(name)) is None:
             raise AttributeError(f"module 'contextrec' has no attribute {name!r}")
-        globals()[name] = (
-            import_module(f"{home}.{name}") if home == __name__ else getattr(import_module(home), name)
-        )
+        globals()[name] = import_module(f"{home}.{name}") if home == __name__ else getattr(import_module(home), name)
         return globals()[name]

@@ -52,16 +52,10 @@ def evaluate(
     models, given = settings.pop("model", models), settings.pop("set", None) or {}
     chosen, rerankers = resolve(listed(models), listed(rerank), settings | given)
     if not (chosen or lists is not None) or not rerankers:
-        raise SettingError(
-            "There is nothing to evaluate. Name a model and a re-ranker, or give lists.", "models"
-        )
+        raise SettingError("There is nothing to evaluate. Name a model and a re-ranker, or give lists.", "models")
     if test is not None and split is not None:
-        raise SettingError(
-            "Both --split and --test were given. The test table is the split, so drop one.", "split"
-        )
-    protocol = Protocol.choose(
-        data, "random" if test is not None else split, test_share, folds, repeats, include_seen
-    )
+        raise SettingError("Both --split and --test were given. The test table is the split, so drop one.", "split")
+    protocol = Protocol.choose(data, "random" if test is not None else split, test_share, folds, repeats, include_seen)
     if test is not None:
         protocol = Protocol("given", 0, repeats, include_seen, with_test(data, test, notes))
     if protocol.runs > 1 and (lists is not None or save_split):
@@ -70,9 +64,7 @@ def evaluate(
             "split",
         )
     if lists is not None and test is None:
-        notes.append(
-            "The given lists must come from this split's training side, which --save-split writes out."
-        )
+        notes.append("The given lists must come from this split's training side, which --save-split writes out.")
     for path in filter(None, (report, per_user)):
         check_writable(path)
     if per_user:
@@ -97,12 +89,8 @@ def evaluate(
 
 def _cutoffs(at: Any) -> list[int]:
     texts = [str(part).strip() for part in (at.split(",") if isinstance(at, str) else listed(at))]
-    if not 0 < len(texts) <= 50 or not all(
-        text.isdecimal() and 1 <= int(text[:9]) <= LONGEST for text in texts
-    ):
-        raise SettingError(
-            f"--at is {at!r}. Give up to 50 list lengths from 1 to {LONGEST}, such as 3,10.", "at"
-        )
+    if not 0 < len(texts) <= 50 or not all(text.isdecimal() and 1 <= int(text[:9]) <= LONGEST for text in texts):
+        raise SettingError(f"--at is {at!r}. Give up to 50 list lengths from 1 to {LONGEST}, such as 3,10.", "at")
     return sorted({int(text) for text in texts})
 
 
@@ -110,9 +98,7 @@ def _save_split(folder: Path, protocol: Protocol, data: Dataset, seed: int) -> N
     try:
         folder.mkdir(exist_ok=True)
     except OSError as error:
-        raise StorageError(
-            f"Cannot make the folder {folder}: {error.strerror}. Choose another place."
-        ) from None
+        raise StorageError(f"Cannot make the folder {folder}: {error.strerror}. Choose another place.") from None
     if taken := [name for name in ("train.csv", "test.csv") if (folder / name).exists()]:
         raise StorageError(f"{folder / taken[0]} exists already. Name another folder, or remove it.")
     split, _ = next(protocol.splits(data, seed))

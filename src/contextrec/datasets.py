@@ -30,9 +30,7 @@ def folder(name: str = "ml-1m") -> Path:
 
     cache, url = Path(pooch.os_cache("contextrec")), f"{BASE_URL}{name}.zip"
     try:
-        pooch.retrieve(
-            url, CHECKSUMS[name], f"{name}.zip", cache, pooch.Unzip(extract_dir=f"{name}.unpacked")
-        )
+        pooch.retrieve(url, CHECKSUMS[name], f"{name}.zip", cache, pooch.Unzip(extract_dir=f"{name}.unpacked"))
     except (OSError, ValueError) as error:
         cause = "its checksum is wrong" if "hash" in str(error) else type(error).__name__
         raise DataError(

@@ -85,9 +85,7 @@ class Recommender:
         lists, name = fitted.ranker.top(query, request), query.batch.users[0]
         columns = results.list_columns(fitted.catalogue, name, lists)
         if explain:
-            columns["reason"] = self._reasons.of(
-                query.batch, tuple(query.situations[0].tolist()), lists, 0, novelty
-            )
+            columns["reason"] = self._reasons.of(query.batch, tuple(query.situations[0].tolist()), lists, 0, novelty)
         if name is not None and not len(query.batch.histories.values) and name not in trace.helped:
             trace.notes.append(f"User {name!r} has no history here, so this is the list for a new user.")
         return Rows(columns, trace.notes)
@@ -133,9 +131,7 @@ class Recommender:
             total, chunks = read_queries(fitted, queries, context, trace)
         frames = results.list_frames(fitted, chunks, request, self._reasons if explain else None)
         steps = -(-total * min(request.n, len(fitted.catalogue)) // results.FRAME_ROWS)
-        return (
-            frame.drop("query") if queries is None else frame for frame in track(frames, "Listing", steps)
-        )
+        return (frame.drop("query") if queries is None else frame for frame in track(frames, "Listing", steps))
 
     def similar(
         self,
@@ -161,9 +157,7 @@ class Recommender:
         where: Mapping[str, Any] | None = None,
     ) -> Iterator[Rows]:
         """`similar` for every item, some rows at a time."""
-        return self._similar(
-            np.arange(len(self.fitted.catalogue), dtype=np.int32), n, exclude, only, where, UNCHANGED
-        )
+        return self._similar(np.arange(len(self.fitted.catalogue), dtype=np.int32), n, exclude, only, where, UNCHANGED)
 
     def _similar(
         self, items: Any, n: int, exclude: Items, only: Items, where: Mapping[str, Any] | None, live: Live
@@ -188,9 +182,7 @@ class Recommender:
 
         fitted, trace = self.fitted, Trace()
         if not fitted.feedback.rated:
-            raise SettingError(
-                "This model was fitted on events with no ratings, so it has none to predict.", "model"
-            )
+            raise SettingError("This model was fitted on events with no ratings, so it has none to predict.", "model")
         if not self.model.predicts:
             raise SettingError(
                 f"{self.model} only ranks. To predict ratings, fit one of: {models_that('predicts')}.",
@@ -198,9 +190,7 @@ class Recommender:
             )
         users, items = read_pairs(pairs, trace.notes)
         batch = asked.of_names(fitted, users.texts, trace, live or {})
-        values = predict(
-            fitted, batch, users.codes, items.lookup(fitted.catalogue.items.indices(items.texts))
-        ).tolist()
+        values = predict(fitted, batch, users.codes, items.lookup(fitted.catalogue.items.indices(items.texts))).tolist()
         names = [users.texts[code] for code in users.codes.tolist()]
         own = "popular" if fitted.ranker.scorer.source == "popular" else "history"
         predictions = [None if value != value else value for value in values]
@@ -278,7 +268,5 @@ def mine_rules(
 
 def checked_data(data: Any) -> Dataset:
     if not isinstance(data, Dataset):
-        raise DataError(
-            f"Expected a data set, but got a {type(data).__name__}. Pass it through contextrec.read first."
-        )
+        raise DataError(f"Expected a data set, but got a {type(data).__name__}. Pass it through contextrec.read first.")
     return data

@@ -103,16 +103,12 @@ class Rows(Sequence[Row]):
 
         from rich.console import Console
 
-        Console(file=(text := StringIO()), width=140, color_system=None, force_jupyter=False).print(
-            self.table(SHOWN)
-        )
+        Console(file=(text := StringIO()), width=140, color_system=None, force_jupyter=False).print(self.table(SHOWN))
         return "\n".join([*map(str.rstrip, text.getvalue().splitlines()), *map(printable, self._footnotes())])
 
     def _repr_html_(self) -> str:
         def line(tag: str, cells: Sequence[Any]) -> str:
-            return (
-                "<tr>" + "".join(f"<{tag}>{html.escape(as_text(cell))}</{tag}>" for cell in cells) + "</tr>"
-            )
+            return "<tr>" + "".join(f"<{tag}>{html.escape(as_text(cell))}</{tag}>" for cell in cells) + "</tr>"
 
         shown = self._shown(SHOWN)
         body = "".join(line("td", cells) for cells in zip(*shown.values(), strict=True))

@@ -31,9 +31,7 @@ class Settings:
     def __post_init__(self) -> None:
         for spec in fields(self):
             if "about" in spec.metadata:
-                object.__setattr__(
-                    self, spec.name, _checked(type(self).__name__, spec, getattr(self, spec.name))
-                )
+                object.__setattr__(self, spec.name, _checked(type(self).__name__, spec, getattr(self, spec.name)))
 
     @classmethod
     def names(cls) -> list[str]:
@@ -44,8 +42,7 @@ class Settings:
         """With texts, as `--set KEY=VALUE` gives them, turned into values."""
         kinds = {spec.name: _kinds(spec) for spec in fields(cls)}
         return {
-            name: _parsed(value, kinds[name]) if isinstance(value, str) else value
-            for name, value in values.items()
+            name: _parsed(value, kinds[name]) if isinstance(value, str) else value for name, value in values.items()
         }
 
     def changes(self) -> str:
@@ -56,16 +53,13 @@ class Settings:
             if "about" in spec.metadata and getattr(self, spec.name) != spec.default
         }
         return ", ".join(
-            f"{name}={value:g}" if isinstance(value, float) else f"{name}={value}"
-            for name, value in values.items()
+            f"{name}={value:g}" if isinstance(value, float) else f"{name}={value}" for name, value in values.items()
         )
 
 
 def _kinds(spec: Field[Any]) -> tuple[Any, ...]:
     kinds = get_args(spec.type) if get_origin(spec.type) in (Union, UnionType) else (spec.type,)
-    return tuple(
-        part for kind in kinds for part in (get_args(kind) if get_origin(kind) is Literal else [kind])
-    )
+    return tuple(part for kind in kinds for part in (get_args(kind) if get_origin(kind) is Literal else [kind]))
 
 
 def _parsed(text: str, kinds: tuple[Any, ...]) -> Any:

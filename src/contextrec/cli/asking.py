@@ -30,9 +30,7 @@ def recommend(
     context: Context = None,
     n: Count = 10,
     novelty: Novelty = None,
-    include_seen: Annotated[
-        bool, option("Also list items that are in the history.", None, "--include-seen")
-    ] = False,
+    include_seen: Annotated[bool, option("Also list items that are in the history.", None, "--include-seen")] = False,
     explain: Annotated[bool, option("Give reasons in batches too.", None, "--explain")] = False,
 ) -> None:
     """List the best items for one user, for a table of queries, or for everyone."""

@@ -18,9 +18,7 @@ def evaluate(
     data: Data,
     tuning: Tuning,
     out: Output,
-    model: Annotated[
-        list[str] | None, option("A model to compare; repeat for more [default: auto].", "NAME")
-    ] = None,
+    model: Annotated[list[str] | None, option("A model to compare; repeat for more [default: auto].", "NAME")] = None,
     rerank: Annotated[
         list[str] | None, option("A re-ranker to try on each model [default: boost].", "boost|filter|none")
     ] = None,
@@ -33,22 +31,16 @@ def evaluate(
     ] = None,
     repeats: Annotated[int, typer.Option(metavar="R", help="Splits, each with its own seed.")] = 1,
     at: Annotated[str, typer.Option(metavar="N,...", help="List lengths.")] = "3,10",
-    by: Annotated[
-        list[str] | None, option("Also give the figures for each value of this context.", "CONTEXT")
-    ] = None,
+    by: Annotated[list[str] | None, option("Also give the figures for each value of this context.", "CONTEXT")] = None,
     report: Report = None,
-    test_share: Annotated[
-        float | None, option("The share to hold out [default: the split's own].", "SHARE")
-    ] = None,
+    test_share: Annotated[float | None, option("The share to hold out [default: the split's own].", "SHARE")] = None,
     folds: Annotated[int, typer.Option(metavar="K", help="For --split kfold.")] = 5,
     novelty: Novelty = None,
     include_seen: Annotated[
         bool, option("Test on repeats too: lists may hold what the user has.", None, "--include-seen")
     ] = False,
     per_user: Annotated[str | None, option("Also write each user's own figures.", "FILE")] = None,
-    save_split: Annotated[
-        str | None, option("Write train.csv and test.csv here, for other tools.", "FOLDER")
-    ] = None,
+    save_split: Annotated[str | None, option("Write train.csv and test.csv here, for other tools.", "FOLDER")] = None,
 ) -> None:
     """Measure lists on held-out events, and say whether context helped."""
     from contextrec.training.options import resolve
@@ -65,9 +57,7 @@ def evaluate(
 
 @command
 def reproduce(
-    study: Annotated[
-        str, typer.Argument(metavar="context-rules|cross-domain|item-selection", help="The experiment.")
-    ],
+    study: Annotated[str, typer.Argument(metavar="context-rules|cross-domain|item-selection", help="The experiment.")],
     out: Output,
     folder: Annotated[
         str | None,

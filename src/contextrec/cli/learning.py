@@ -26,9 +26,7 @@ def demo(
     lists = {
         "User 1, alone": recommender.recommend(1, context={"companion": "alone"}, n=3),
         "The same user, with kids": recommender.recommend(1, context={"companion": "kids"}, n=3),
-        "A new user, aged 22, with friends": recommender.recommend(
-            context={"age": 22, "companion": "friends"}, n=3
-        ),
+        "A new user, aged 22, with friends": recommender.recommend(context={"age": 22, "companion": "friends"}, n=3),
     }
     for title, rows in lists.items():
         terminal.show(
@@ -36,9 +34,7 @@ def demo(
             f"\n{title}",
             header=False,
         )
-    strongest = sorted(
-        (rule for rule in recommender.rules if len(rule.context) == 1), key=lambda rule: -rule.lift
-    )[:3]
+    strongest = sorted((rule for rule in recommender.rules if len(rule.context) == 1), key=lambda rule: -rule.lift)[:3]
     terminal.show(
         Rows({name: [rule[name] for rule in strongest] for name in strongest[0]}),
         "\nThe strongest simple rules",
@@ -63,12 +59,7 @@ def inspect(data: Data, out: Output) -> None:
             dropped = word.partition("=")[0] in ("--context", "--features", "--format", "-o", "--output")
             kept, skip = kept + [word] * (not skip and not dropped), dropped and "=" not in word
         line = ("suggestion", "command", f"contextrec fit {shlex.join(kept)} {rows[-1].value} -o model.crec")
-        rows = Rows(
-            {
-                name: [*cells[:-1], cell]
-                for (name, cells), cell in zip(rows.columns.items(), line, strict=True)
-            }
-        )
+        rows = Rows({name: [*cells[:-1], cell] for (name, cells), cell in zip(rows.columns.items(), line, strict=True)})
     if out.as_table and rows[-1].topic == "suggestion":
         out.rows(rows[:-1])
         print(f"\nTo use them:\n  {terminal.printable(rows[-1].value)}")
@@ -84,9 +75,7 @@ def fit(
     model: Annotated[
         str, typer.Option(metavar="NAME", help="auto, or a model by name, such as ease, ials or puresvd.")
     ] = "auto",
-    rerank: Annotated[
-        str, typer.Option(metavar="boost|filter|none", help="How context changes the lists.")
-    ] = "boost",
+    rerank: Annotated[str, typer.Option(metavar="boost|filter|none", help="How context changes the lists.")] = "boost",
 ) -> None:
     """Fit a model and write it to one file."""
     from contextrec.training.options import resolve

@@ -27,9 +27,7 @@ ModelPath = Annotated[str, typer.Argument(metavar="MODEL", help="A model file fr
 Count = Annotated[int, typer.Option("-n", metavar="N", help="Items in each list.")]
 Seed = Annotated[int, typer.Option(metavar="N", help="Seed of every random choice.")]
 Context = Annotated[list[str] | None, option("A context value; repeat for more keys.", "KEY=VALUE")]
-Novelty = Annotated[
-    float | None, option("From best sellers (0) to the long tail (1) [default: the model's].", "0..1")
-]
+Novelty = Annotated[float | None, option("From best sellers (0) to the long tail (1) [default: the model's].", "0..1")]
 Report = Annotated[str | None, option("Also write a page that opens offline.", "FILE.html")]
 
 
@@ -93,9 +91,7 @@ class Data:
         Literal["ratings", "counts"] | None,
         option("What the numbers are [default: by their name and spread]."),
     ] = None
-    positive: Annotated[
-        float | None, option("The least value that is a liking [default: by the scale].", "N")
-    ] = None
+    positive: Annotated[float | None, option("The least value that is a liking [default: by the scale].", "N")] = None
     unrated: Annotated[
         str, option('The rating that means "seen, not rated", or none [default: 0, if it is a spike].', "N")
     ] = "auto"
@@ -104,19 +100,13 @@ class Data:
         list[str] | None,
         option("Bin a numeric context: a count of bins, or edges such as 18,30,50.", "KEY=N"),
     ] = None
-    timezone: Annotated[
-        str, option("For context from time, and times with no offset [default: UTC].", "NAME")
-    ] = "UTC"
-    dates: Annotated[
-        Literal["dmy", "mdy"] | None, option("Whether dates give the day or the month first.")
-    ] = None
+    timezone: Annotated[str, option("For context from time, and times with no offset [default: UTC].", "NAME")] = "UTC"
+    dates: Annotated[Literal["dmy", "mdy"] | None, option("Whether dates give the day or the month first.")] = None
     decimal: Annotated[str | None, option("The decimal mark, where it could be either.", ".|,")] = None
     encoding: Annotated[
         str | None, option("Of text files [default: UTF-8, UTF-16 with a mark, or Windows-1252].", "NAME")
     ] = None
-    sheet: Annotated[
-        str | None, option("The sheet of the events. Any workbook also takes FILE#SHEET.", "NAME")
-    ] = None
+    sheet: Annotated[str | None, option("The sheet of the events. Any workbook also takes FILE#SHEET.", "NAME")] = None
 
     @property
     def inputs(self) -> list[str | None]:
@@ -129,9 +119,7 @@ class Data:
             key: int(text) if text.isdecimal() else list(filter(None, text.split(",")))
             for key, text in mapping(self.bins, "--bins").items()
         }
-        names = {
-            name: None if plain[name] is None else ",".join(plain[name]) for name in ("context", "features")
-        }
+        names = {name: None if plain[name] is None else ",".join(plain[name]) for name in ("context", "features")}
         return (
             plain
             | names
@@ -156,9 +144,7 @@ class Tuning:
         list[str] | None, option("A setting of the model or of the rules, such as factors=64.", "KEY=VALUE")
     ] = None
     min_support: Annotated[float | None, option("Least support of a rule [default: 0.0001].", "SHARE")] = None
-    min_confidence: Annotated[float | None, option("Least confidence of a rule [default: 0].", "SHARE")] = (
-        None
-    )
+    min_confidence: Annotated[float | None, option("Least confidence of a rule [default: 0].", "SHARE")] = None
     min_lift: Annotated[float | None, option("A rule's lift must be above this [default: 1].", "N")] = None
     seed: Seed = 0
 
@@ -187,9 +173,7 @@ class Filters:
 
 @dataclass
 class Output:
-    format: Annotated[
-        Literal["table", "csv", "json"] | None, option("How to print the rows [default: table].")
-    ] = None
+    format: Annotated[Literal["table", "csv", "json"] | None, option("How to print the rows [default: table].")] = None
     output: Annotated[
         str | None, option("Write to a .csv, .tsv, .json or .parquet file.", "FILE", "-o", "--output")
     ] = None

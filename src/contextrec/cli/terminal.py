@@ -46,9 +46,7 @@ def session(threads: int | None) -> Iterator[None]:
     bars = Bars()
     token = listener.set(bars.track if sys.stderr.isatty() else None)
     try:
-        with on_first_compile(
-            lambda: say("Compiling the kernels that this command needs. Later runs skip this.")
-        ):
+        with on_first_compile(lambda: say("Compiling the kernels that this command needs. Later runs skip this.")):
             yield
     finally:
         listener.reset(token)

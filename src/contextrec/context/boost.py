@@ -53,9 +53,7 @@ class ItemLifts:
         by_item = item_counts(data.situation, data.item, data.positive, len(situations), len(data.items))
         sizes = by_item.row_sums(by_item.values).astype(np.int64)
         subsets = [[key] for key in range(keys)] + [list(range(keys))] * (keys > 1)
-        conditions, totals, members = zip(
-            *(grouped(situations, sizes, subset, 2) for subset in subsets), strict=True
-        )
+        conditions, totals, members = zip(*(grouped(situations, sizes, subset, 2) for subset in subsets), strict=True)
         seen, total = stacked(members) @ by_item, np.concatenate(totals)
         shares = data.item_likes / max(sizes.sum(), 1)
         # Beside the items that a part has, keep the popular ones that it lacks.
@@ -63,9 +61,7 @@ class ItemLifts:
         wanted = np.searchsorted(-shares[popular], -LEAST_EXPECTED / total)
         part = np.repeat(np.arange(len(total)), wanted)
         item = popular[np.arange(len(part)) - offsets(wanted)[part]]
-        cells, cell = tally(
-            np.append(seen.rows(), part), np.append(seen.indices, item), len(total), len(shares)
-        )
+        cells, cell = tally(np.append(seen.rows(), part), np.append(seen.indices, item), len(total), len(shares))
         observed = cells.with_values(np.bincount(cell[: len(seen.values)], seen.values, len(cells.values)))
         expected = (total[cells.rows()] * shares[cells.indices]).astype(np.float32)
         return cls(Parts(np.concatenate(conditions)), observed, expected)

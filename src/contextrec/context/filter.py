@@ -37,9 +37,7 @@ class Filter:
 
     def citation(self, situation: Situation, new: bool, item: int) -> Citation | None:
         _, rules = self.rules.counts.locate(self._longest(np.array([situation])).indices)
-        rules = rules[
-            np.isin(self.rules.counts.indices[rules], self.features.indices[self.features.row(item)])
-        ]
+        rules = rules[np.isin(self.rules.counts.indices[rules], self.features.indices[self.features.row(item)])]
         return cite(self.rules, rules[self.rules.lift[rules].argmax()]) if len(rules) else None
 
     def _longest(self, situations: Ints) -> Sparse:

@@ -51,9 +51,7 @@ class Parts:
     def holding(self) -> Callable[[Situation], list[int]]:
         """The parts whose conditions all hold in a situation."""
         tables = list(self._tables())
-        return lru_cache(2**16)(
-            lambda codes: [table[key] for of, table in tables if (key := of(codes)) in table]
-        )
+        return lru_cache(2**16)(lambda codes: [table[key] for of, table in tables if (key := of(codes)) in table])
 
     def _tables(self) -> Iterator[tuple[Callable[[Sequence[int]], Any], dict[Any, int]]]:
         shapes, which = distinct_rows((self.conditions >= 0).astype(np.int32))

@@ -29,13 +29,9 @@ SLACK = 1e-12  # so that 7 of 25 reaches a support of 0.28, which a float puts j
 @dataclass(frozen=True)
 class Mining(Settings):
     min_support: float = setting(0.0001, "least share of transactions that hold both sides of a rule", high=1)
-    min_confidence: float = setting(
-        0.0, "least share of the context's transactions that hold the feature", high=1
-    )
+    min_confidence: float = setting(0.0, "least share of the context's transactions that hold the feature", high=1)
     min_lift: float = setting(1.0, "a rule's lift must be strictly above this")
-    max_length: int | None = setting(
-        None, "most conditions in a rule; none means 3, or fewer with over 14 keys", 1
-    )
+    max_length: int | None = setting(None, "most conditions in a rule; none means 3, or fewer with over 14 keys", 1)
     positive: float | None = setting(None, "least rating of a transaction; none means the data's own", -1e12)
     denominator: Literal["positive", "all"] = setting("positive", "the events that shares are taken of")
 
@@ -76,9 +72,7 @@ def mine(data: Dataset, settings: Mining) -> Rules:
     situations, features = data.situations, data.catalogue.features
     keys = situations.shape[1]
     if not keys or not features.width:
-        return Rules(
-            Parts(situations[:0]), features.between(0, 0), np.zeros(0, np.int64), np.zeros(features.width), 0
-        )
+        return Rules(Parts(situations[:0]), features.between(0, 0), np.zeros(0, np.int64), np.zeros(features.width), 0)
     positive = data.positive if settings.positive is None else data.value >= np.float32(settings.positive)
     by_item = item_counts(data.situation, data.item, positive, len(situations), features.height)
     by_label = by_item @ features
@@ -104,13 +98,9 @@ def mine(data: Dataset, settings: Mining) -> Rules:
     for piece in stream(rules_over, _subsets(keys, settings.max_length)):
         found.append(piece)
         if (number := number + len(piece[2].indices)) > MOST_RULES:
-            raise CapacityError(
-                f"There are over {MOST_RULES:,} rules. Raise --min-support, or set max_length lower."
-            )
+            raise CapacityError(f"There are over {MOST_RULES:,} rules. Raise --min-support, or set max_length lower.")
     conditions, part_sizes, counts = zip(*found, strict=True)
-    return Rules(
-        Parts(np.concatenate(conditions)), stacked(counts), np.concatenate(part_sizes), label_counts, total
-    )
+    return Rules(Parts(np.concatenate(conditions)), stacked(counts), np.concatenate(part_sizes), label_counts, total)
 
 
 def _subsets(keys: int, length: int | None) -> list[tuple[int, ...]]:

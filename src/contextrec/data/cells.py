@@ -36,15 +36,11 @@ def coded(column: pl.Series) -> Coded:
     if (small := _small_whole_numbers(column)) is not None:
         used = np.zeros(int(small.max()) + 1, np.bool_)
         used[small] = True
-        return Coded(
-            offsets(used).astype(np.int32).take(small), list(map(str, np.flatnonzero(used).tolist()))
-        )
+        return Coded(offsets(used).astype(np.int32).take(small), list(map(str, np.flatnonzero(used).tolist())))
     if column.dtype.is_float():
         column = column.fill_nan(None)
     elif column.dtype.is_nested() or column.dtype in (pl.Object, pl.Duration, pl.Binary):
-        column = pl.Series(
-            [None if cell is None else str(cell) for cell in column.to_list()], dtype=pl.String
-        )
+        column = pl.Series([None if cell is None else str(cell) for cell in column.to_list()], dtype=pl.String)
     column = column.cast(pl.String).fill_null("")
     distinct = column.unique()
     codes = column.cast(pl.Enum(distinct)).to_physical().to_numpy().astype(np.int32)
@@ -53,11 +49,7 @@ def coded(column: pl.Series) -> Coded:
 
 def _small_whole_numbers(column: pl.Series) -> Ints | None:
     """Most ids are plain numbers, which need no hashing."""
-    if (
-        column.null_count()
-        or column.is_empty()
-        or not (column.dtype == pl.String or column.dtype.is_integer())
-    ):
+    if column.null_count() or column.is_empty() or not (column.dtype == pl.String or column.dtype.is_integer()):
         return None
     if column.head(20).cast(pl.UInt32, strict=False).null_count():
         return None
@@ -65,9 +57,7 @@ def _small_whole_numbers(column: pl.Series) -> Ints | None:
     if numbers.null_count() or (values := numbers.to_numpy()).max() > 4 * len(values) + 100_000:
         return None
     if column.dtype == pl.String:  # "007" and "+7" are longer than the numbers that they stand for
-        digits = len(values) + sum(
-            np.count_nonzero(values >= 10**power) for power in range(1, len(str(values.max())))
-        )
+        digits = len(values) + sum(np.count_nonzero(values >= 10**power) for power in range(1, len(str(values.max()))))
         if digits != column.str.len_bytes().cast(pl.Int64).sum():
             return None
     return values
@@ -96,9 +86,7 @@ def categories(found: Coded) -> tuple[Ints, list[str]]:
         spelling.setdefault(folded(text), text)
     keys = sorted(filter(None, spelling), key=lambda key: (len(key) if key.isdecimal() else 99, key))
     places = {key: place for place, key in enumerate(keys)}
-    return found.lookup([places.get(folded(text), -1) for text in found.texts]), [
-        spelling[key] for key in keys
-    ]
+    return found.lookup([places.get(folded(text), -1) for text in found.texts]), [spelling[key] for key in keys]
 
 
 def numbers(table: Table, column: str, decimal: str | None = None) -> Floats:
@@ -115,9 +103,7 @@ def numbers(table: Table, column: str, decimal: str | None = None) -> Floats:
             raise table.error(found.first_row(doubtful), column, problem)
         values = np.array([as_number(text, mark) for text in found.texts]).take(found.codes)
     if (wrong := np.abs(values) > 1e15).any():
-        raise table.error(
-            int(wrong.argmax()), column, "is not a usable number. Write a number, or leave it empty."
-        )
+        raise table.error(int(wrong.argmax()), column, "is not a usable number. Write a number, or leave it empty.")
     return values
 
 

@@ -75,9 +75,7 @@ class Dataset:
     def take(self, events: Flags | Ints) -> "Dataset":
         """Some events, over the same users and items."""
         columns = {name: getattr(self, name) for name in ("user", "item", "value", "situation", "time")}
-        return replace(
-            self, **{name: part if part is None else part[events] for name, part in columns.items()}
-        )
+        return replace(self, **{name: part if part is None else part[events] for name, part in columns.items()})
 
     def to_polars(self) -> "pl.DataFrame":
         """The events: user, item, and whichever of rating or count, timestamp and context they have."""
@@ -94,11 +92,7 @@ class Dataset:
         return pl.DataFrame(columns)
 
     def without_time(self) -> "Dataset":
-        return (
-            self
-            if self.time is None and not self.time_problem
-            else replace(self, time=None, time_problem=None)
-        )
+        return self if self.time is None and not self.time_problem else replace(self, time=None, time_problem=None)
 
     def clock(self) -> Ints | None:
         """The events' times, for a job that uses them."""
@@ -172,9 +166,7 @@ class Dataset:
         keys, table, traits = [], read.table.copy(), read.traits.copy()
         for place, column in enumerate(read.columns):
             if isinstance(column, Measurement):
-                column, bins = column.binned(
-                    table[:, place], np.bincount(self.situation, minlength=len(table))
-                )
+                column, bins = column.binned(table[:, place], np.bincount(self.situation, minlength=len(table)))
                 table[:, place], traits[:, place] = bins[table[:, place]], bins[traits[:, place]]
             keys.append(column)
         return Context(keys, traits, read.timezone), table

@@ -51,9 +51,7 @@ def table_start(rows: Sequence[Sequence[str]], expected: Sequence[str]) -> Start
     first, *below = [place for place in wide if len(rows[place]) == width or _has_number(rows[place])]
     if _has_number(rows[first]):
         return Start(first, False)
-    return Start(
-        first, known_names(rows[first], expected) > 0 or any(_has_number(rows[row]) for row in below[:5])
-    )
+    return Start(first, known_names(rows[first], expected) > 0 or any(_has_number(rows[row]) for row in below[:5]))
 
 
 def _has_number(row: Sequence[str]) -> bool:
@@ -66,9 +64,7 @@ def parse(text: bytes, name: str, expected: Sequence[str]) -> tuple[pl.DataFrame
         text = text.replace(b"\r", b"\n")
     sample = text[: text.rfind(b"\n", 0, 200_000) + 1 if len(text) > 200_000 else None].decode()
     if "\0" in sample:
-        raise DataError(
-            f"{name} is not text. Give a delimited file, xlsx, Parquet or JSON Lines, or set --encoding."
-        )
+        raise DataError(f"{name} is not text. Give a delimited file, xlsx, Parquet or JSON Lines, or set --encoding.")
     if not sample.strip(" \t\r\n,;|"):
         raise DataError(f"{name} is empty. It needs a row for each event or entry.")
     separator = max(SEPARATORS, key=lambda candidate: _fitness(sample, candidate, expected))
@@ -87,9 +83,7 @@ def parse(text: bytes, name: str, expected: Sequence[str]) -> tuple[pl.DataFrame
     )
 
 
-def _records(
-    text: str, separator: str, strict: bool = False, quoted: bool = True
-) -> Iterator[tuple[int, list[str]]]:
+def _records(text: str, separator: str, strict: bool = False, quoted: bool = True) -> Iterator[tuple[int, list[str]]]:
     """Each record with the line on which it starts."""
     quoting = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
     lines = io.StringIO(text, newline="")
@@ -127,9 +121,7 @@ def _parse_quickly(text: bytes, separator: str) -> pl.DataFrame | None:
         return None
     if cells.to_series(-1).null_count():
         # Polars pads a short row with nulls; only the count of separators tells it from empty cells.
-        inside = (
-            cells.select(pl.all().str.count_matches(separator, literal=True).sum()).row(0) if quoted else ()
-        )
+        inside = cells.select(pl.all().str.count_matches(separator, literal=True).sum()).row(0) if quoted else ()
         blank = cells.select(pl.all_horizontal(pl.all().is_null()).sum()).item()
         heights = (cells.height - blank, cells.height) if blank and mark * (cells.width - 1) in text else None
         between = text.count(mark) - sum(inside)
@@ -147,14 +139,10 @@ def _parse_carefully(text: bytes, separator: str, width: int, name: str, first_l
         except csv.Error:
             if separator in ",; ":
                 line = first_line + error.args[0] - 1
-                raise DataError(
-                    f"{name}, line {line}: a quote is not closed. Close it, or write it twice."
-                ) from None
+                raise DataError(f"{name}, line {line}: a quote is not closed. Close it, or write it twice.") from None
             # Programs that write tabs, pipes or colons seldom quote, so here a quote is just text.
             records = list(_records(text.decode(), separator, quoted=False))
-    while (
-        width > 1 and not records[0][1][width - 1].strip() and any(0 < len(row) < width for _, row in records)
-    ):
+    while width > 1 and not records[0][1][width - 1].strip() and any(0 < len(row) < width for _, row in records):
         width -= 1  # a separator at the end of the first line
     for line, row in records:
         if len(row) != width and "".join(row[width:] if len(row) > width else row).strip():
@@ -164,9 +152,5 @@ def _parse_carefully(text: bytes, separator: str, width: int, name: str, first_l
                 f"{name}, line {first_line + line - 1}: the row {shown!r} {fault}, but the table has {width} "
                 "columns. Mend the row; quote any cell that holds the separator."
             )
-    columns = [
-        [(row[place] or None) if place < len(row) else None for _, row in records] for place in range(width)
-    ]
-    return pl.DataFrame(
-        [pl.Series(f"column_{place}", cells, pl.String) for place, cells in enumerate(columns)]
-    )
+    columns = [[(row[place] or None) if place < len(row) else None for _, row in records] for place in range(width)]
+    return pl.DataFrame([pl.Series(f"column_{place}", cells, pl.String) for place, cells in enumerate(columns)])

@@ -30,9 +30,7 @@ class EventTable:
         if not self.table.header:
             taken = ", ".join(f"{column} = {role}" for role, column in self.roles.items())
             return f"{self.table.name}: no header, so the columns are {taken}."
-        return f"{self.table.name}: " + ", ".join(
-            f"{role} = {name.strip()}" for role, name in self.roles.items()
-        )
+        return f"{self.table.name}: " + ", ".join(f"{role} = {name.strip()}" for role, name in self.roles.items())
 
 
 def assign(
@@ -60,12 +58,7 @@ def assign(
 def event_table(table: Table, options: ReadOptions) -> EventTable:
     reserved = [*options.context, *options.features]
     found = assign(table, (*BY_POSITION, "event"), options.columns, reserved)
-    if (
-        not table.header
-        and "rating" in found
-        and "timestamp" not in found
-        and "rating" not in options.columns
-    ):
+    if not table.header and "rating" in found and "timestamp" not in found and "rating" not in options.columns:
         third = table.frame[found["rating"]].head(100).cast(pl.String)
         if third.str.contains(r"^\s*(\d{9,}|\d+[-/.]\d+[-/.]\d+)").all():
             found["timestamp"] = found.pop("rating")
@@ -74,14 +67,10 @@ def event_table(table: Table, options: ReadOptions) -> EventTable:
     if "timestamp" not in found:
         return EventTable(table, found)
     try:
-        return EventTable(
-            table, found, milliseconds(table, found["timestamp"], options.timezone, options.dates)
-        )
+        return EventTable(table, found, milliseconds(table, found["timestamp"], options.timezone, options.dates))
     except DataError as error:
         sample = table.frame[found["timestamp"]].head(200).to_list()
-        guessed = (
-            "timestamp" not in options.columns and plain_name(found["timestamp"]) in roles.LIKELY["timestamp"]
-        )
+        guessed = "timestamp" not in options.columns and plain_name(found["timestamp"]) in roles.LIKELY["timestamp"]
         if guessed and not any(sum(map(str.isdigit, str(cell))) > 4 for cell in sample):
             del found["timestamp"]  # a column "Time" of words such as "Weekend"
             return EventTable(table, found)

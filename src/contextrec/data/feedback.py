@@ -71,9 +71,7 @@ class Feedback:
     def __str__(self) -> str:
         if self.rated:
             unrated = "" if self.unrated is None else f"; {self.unrated:g} is taken as seen, not rated"
-            return (
-                f"ratings from {self.low:g} to {self.high:g}; {self.positive:g} or more is positive{unrated}"
-            )
+            return f"ratings from {self.low:g} to {self.high:g}; {self.positive:g} or more is positive{unrated}"
         least = "any amount above 0" if self.positive == ANY_AMOUNT else f"{self.positive:g} or more"
         if self.event_weights:
             weights = ", ".join(f"{name}={weight:g}" for name, weight in self.event_weights.items())

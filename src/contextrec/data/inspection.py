@@ -27,9 +27,7 @@ def inspect(events: Source | Sequence[Source], **options: Any) -> Rows:
     unused = list(_unused(joined, data, chosen.expected))
     rows += [(f"could be {use}", name, example) for use, name, example in unused]
     if unused:
-        context, features = (
-            [name for use, name, _ in unused if use == wanted] for wanted in ("context", "a feature")
-        )
+        context, features = ([name for use, name, _ in unused if use == wanted] for wanted in ("context", "a feature"))
         kept = [key.name for key in data.context.keys]
         arguments = [
             f"--{option} {shlex.quote(','.join(names))}"
@@ -68,8 +66,7 @@ def _facts(data: Dataset) -> Iterator[tuple[str, str | None, str]]:
             "time",
             "span",
             " to ".join(
-                str(np.datetime64(int(end), "ms").astype("M8[m]"))
-                for end in (data.time.min(), data.time.max())
+                str(np.datetime64(int(end), "ms").astype("M8[m]")) for end in (data.time.min(), data.time.max())
             )
             + " UTC",
         )

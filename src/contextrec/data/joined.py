@@ -55,9 +55,7 @@ class Joined:
                 and not all(p.log for p, c in zip(self.events, columns, strict=True) if c)
             ):
                 part.table.column(name)
-            pieces.append(
-                part.table.frame[column] if column else pl.repeat(None, part.table.frame.height, eager=True)
-            )
+            pieces.append(part.table.frame[column] if column else pl.repeat(None, part.table.frame.height, eager=True))
         return pl.concat([piece.to_frame("cell") for piece in pieces], how="vertical_relaxed").to_series()
 
     def user_column(self, name: str) -> pl.Series | None:
@@ -69,9 +67,7 @@ class Joined:
         rows = np.full(len(self.users), -1)
         rows[side.index[codes >= 0]] = np.flatnonzero(codes >= 0)
         if (differs := (codes >= 0) & (codes != codes[rows[side.index]])).any():
-            raise side.table.error(
-                int(differs.argmax()), column, "differs from another row of that user. Keep one."
-            )
+            raise side.table.error(int(differs.argmax()), column, "differs from another row of that user. Keep one.")
         return side.table.frame[column].gather(pl.Series(rows).replace(-1, None))
 
     def item_column(self, name: str) -> tuple[Ints, pl.Series] | None:
@@ -83,14 +79,10 @@ class Joined:
 
     @cached_property
     def times(self) -> pl.Series | None:
-        if all(part.times is None or part.log for part in self.events) and not all(
-            part.log for part in self.events
-        ):
+        if all(part.times is None or part.log for part in self.events) and not all(part.log for part in self.events):
             return None
         blank = [
-            pl.repeat(None, part.table.frame.height, dtype=pl.Int64, eager=True)
-            if part.times is None
-            else part.times
+            pl.repeat(None, part.table.frame.height, dtype=pl.Int64, eager=True) if part.times is None else part.times
             for part in self.events
         ]
         return times if (times := pl.concat([part.alias("") for part in blank])).count() else None
@@ -151,7 +143,6 @@ def _ids(
         vocabulary = Vocabulary.of(vocabulary.ids, listed.texts)
         side = Side(table, key, listed.lookup(vocabulary.indices(listed.texts)))
     indices = [
-        part.codes if part.texts == vocabulary.ids else part.lookup(vocabulary.indices(part.texts))
-        for part in parts
+        part.codes if part.texts == vocabulary.ids else part.lookup(vocabulary.indices(part.texts)) for part in parts
     ]
     return vocabulary, indices[0] if len(indices) == 1 else np.concatenate(indices), side, notes

@@ -19,9 +19,7 @@ from contextrec.kernels.jit import Ints
 from contextrec.kernels.sparse import distinct_rows
 
 
-def lay_context(
-    context: Context, table: Table, times: pl.Series | None, situations: Ints, notes: list[str]
-) -> Ints:
+def lay_context(context: Context, table: Table, times: pl.Series | None, situations: Ints, notes: list[str]) -> Ints:
     """In place: write the table's context values over `situations`. Returns how many unseen ones each row has."""
     unseen_counts = np.zeros(len(situations), np.int32)
     for place, key in enumerate(context.keys):
@@ -58,16 +56,12 @@ def with_test(train: Dataset, source: Source | Dataset, notes: list[str]) -> Spl
     codes = context.traits[user]
     unseen = lay_context(context, part.table, part.times, codes, notes)
     # A value that training never saw gets a code past the known ones, which marks the case as cold.
-    codes[unseen > 0] = np.where(
-        codes[unseen > 0] < 0, [len(key.values) for key in context.keys], codes[unseen > 0]
-    )
+    codes[unseen > 0] = np.where(codes[unseen > 0] < 0, [len(key.values) for key in context.keys], codes[unseen > 0])
     table, situation = distinct_rows(np.concatenate([train.situations, codes]))
     circumstances = Circumstances(list(context.keys), table, context.traits, context.timezone)
     train = replace(train, circumstances=circumstances, situation=situation[train.situation])
     value = values_on(train.feedback, part, options)
-    return Split(
-        train, replace(train, user=user, item=item, value=value, situation=situation[-len(user) :], time=None)
-    )
+    return Split(train, replace(train, user=user, item=item, value=value, situation=situation[-len(user) :], time=None))
 
 
 def _widened(data: Dataset, users: Vocabulary, items: Vocabulary) -> Dataset:

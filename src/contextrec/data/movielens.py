@@ -9,7 +9,27 @@ import polars as pl
 from contextrec.data.tables import Source, Table, is_path, load
 
 _EVENTS = ["user", "item", "rating", "timestamp"]
-_GENRES_100K = ["unknown", "Action", "Adventure", "Animation", "Children's", "Comedy", "Crime", "Documentary", "Drama", "Fantasy", "Film-Noir", "Horror", "Musical", "Mystery", "Romance", "Sci-Fi", "Thriller", "War", "Western"]
+_GENRES_100K = [
+    "unknown",
+    "Action",
+    "Adventure",
+    "Animation",
+    "Children's",
+    "Comedy",
+    "Crime",
+    "Documentary",
+    "Drama",
+    "Fantasy",
+    "Film-Noir",
+    "Horror",
+    "Musical",
+    "Mystery",
+    "Romance",
+    "Sci-Fi",
+    "Thriller",
+    "War",
+    "Western",
+]
 
 
 class Folder(NamedTuple):
@@ -33,17 +53,13 @@ def open_folder(source: Source) -> Folder | None:
         return replace(table, frame=frame, header=True, notes=[])
 
     if has("ratings.dat", "movies.dat"):
-        users = (
-            named("users.dat", ["user", "gender", "age", "occupation", "zip"]) if has("users.dat") else None
-        )
+        users = named("users.dat", ["user", "gender", "age", "occupation", "zip"]) if has("users.dat") else None
         return Folder(named("ratings.dat", _EVENTS), users, named("movies.dat", ["item", "title", "genre"]))
     if has("u.data", "u.item", "u.user"):
         films = named("u.item", ["item", "title"])
         flags = zip(films.columns[-len(_GENRES_100K) :], _GENRES_100K, strict=False)
         genres = [pl.when(pl.col(column) == "1").then(pl.lit(genre)) for column, genre in flags]
-        frame = films.frame.select(
-            "item", "title", genre=pl.concat_str(genres, separator="|", ignore_nulls=True)
-        )
+        frame = films.frame.select("item", "title", genre=pl.concat_str(genres, separator="|", ignore_nulls=True))
         users = named("u.user", ["user", "age", "gender", "occupation", "zip"])
         return Folder(named("u.data", _EVENTS), users, replace(films, frame=frame))
     if has("ratings.csv", "movies.csv"):

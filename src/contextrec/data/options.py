@@ -36,9 +36,7 @@ class ReadOptions:
     def __post_init__(self) -> None:
         self.columns = checked_roles(self.columns)
         self.timezone = checked_zone(self.timezone)
-        self.weights = {
-            plain_name(name): _number(weight, "--weight") for name, weight in self.weights.items()
-        }
+        self.weights = {plain_name(name): _number(weight, "--weight") for name, weight in self.weights.items()}
         self.bins = {plain_name(name): _bins(name, bins) for name, bins in self.bins.items()}
         self.positive = None if self.positive is None else _number(self.positive, "--positive")
         if self.unrated != "auto":
@@ -53,9 +51,7 @@ class ReadOptions:
         for name in self.bins.keys() - map(plain_name, self.context):
             raise SettingError(unknown("context key in --bins", name, self.context), "bins")
         if len(self.context) > MOST_CONTEXT_KEYS:
-            raise SettingError(
-                f"{len(self.context)} context columns were named. Name at most {MOST_CONTEXT_KEYS}."
-            )
+            raise SettingError(f"{len(self.context)} context columns were named. Name at most {MOST_CONTEXT_KEYS}.")
 
     @property
     def expected(self) -> list[str]:
@@ -78,6 +74,4 @@ def _bins(name: str, bins: Any) -> int | list[float]:
             return edges
     elif 2 <= bins <= 1000:
         return bins
-    raise SettingError(
-        f"--bins {name} got {bins!r}. Give a count from 2 to 1000, or a list of edges.", "bins"
-    )
+    raise SettingError(f"--bins {name} got {bins!r}. Give a count from 2 to 1000, or a list of edges.", "bins")

@@ -37,9 +37,7 @@ def read_catalogue(joined: Joined, options: ReadOptions) -> Catalogue:
     label = np.repeat(np.arange(len(keys)), [len(group) for group in groups])
     features, _ = tally(item, label, len(joined.items), len(keys))
     labels = [(key[0], found[key][0]) for key in keys]
-    return Catalogue(
-        joined.items, prose(joined, "title", options), labels, features.with_values(features.values > 0)
-    )
+    return Catalogue(joined.items, prose(joined, "title", options), labels, features.with_values(features.values > 0))
 
 
 def prose(joined: Joined, role: str, options: ReadOptions) -> list[str | None] | None:
@@ -59,9 +57,7 @@ def prose(joined: Joined, role: str, options: ReadOptions) -> list[str | None] |
         return None
     if (found := joined.item_column(name)) is None:
         raise DataError(f"{joined.tables_of('item')[-1].name}: {unknown('column', name, _columns(joined))}")
-    frame = pl.DataFrame(
-        {"item": found[0], "text": found[1].cast(pl.String).str.strip_chars().replace("", None)}
-    )
+    frame = pl.DataFrame({"item": found[0], "text": found[1].cast(pl.String).str.strip_chars().replace("", None)})
     texts: list[str | None] = [None] * len(joined.items)
     for item, text in frame.group_by("item").agg(pl.col("text").min()).iter_rows():
         texts[item] = text

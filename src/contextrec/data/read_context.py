@@ -45,9 +45,7 @@ def read_context(joined: Joined, options: ReadOptions, notes: list[str]) -> tupl
     return Circumstances(columns, table, np.stack(of_users, axis=1), options.timezone), situation
 
 
-def _one_key(
-    joined: Joined, name: str, options: ReadOptions
-) -> tuple[ContextKey | Measurement, Ints, Ints | None]:
+def _one_key(joined: Joined, name: str, options: ReadOptions) -> tuple[ContextKey | Measurement, Ints, Ints | None]:
     """The key, its code on each event and, for a column of the users table, on each user."""
     of_events, of_users = joined.event_column(name), joined.user_column(name)
     if of_users is not None:
@@ -68,9 +66,7 @@ def _one_key(
         return ContextKey(name, values, from_time=True), codes, None
     if of_events is None:
         names = [column for table in joined.tables_of("user") for column in table.columns]
-        hint = " It is a column of the items: pass it to --features." * bool(
-            joined.item_column(name) is not None
-        )
+        hint = " It is a column of the items: pass it to --features." * bool(joined.item_column(name) is not None)
         raise DataError(f"{joined.name}: {unknown('context column', name, names)}{hint}")
     return *_column(name, of_events, options), None
 
@@ -78,27 +74,19 @@ def _one_key(
 def _column(name: str, column: pl.Series, options: ReadOptions) -> tuple[ContextKey | Measurement, Ints]:
     codes, values = cells.categories(cells.coded(column))
     bins = options.bins.get(plain_name(name))
-    mark = (
-        options.decimal
-        or cells.decimal_mark(values)
-        or ("," if any("," in value for value in values) else ".")
-    )
+    mark = options.decimal or cells.decimal_mark(values) or ("," if any("," in value for value in values) else ".")
     numbers = np.array([cells.as_number(value, mark) for value in values])
     if not np.isfinite(numbers).all():
         stray = [value for value, number in zip(values, numbers, strict=True) if not np.isfinite(number)]
         measured = np.count_nonzero(numbers[np.isfinite(numbers)] % 1) > max(10, 5 * len(stray))
         if bins is not None or measured:
-            raise DataError(
-                f"Context {name!r} holds numbers, but also {stray[0]!r}. Mend it, or leave it empty."
-            )
+            raise DataError(f"Context {name!r} holds numbers, but also {stray[0]!r}. Mend it, or leave it empty.")
     elif len(values):
         if bins is None and plain_name(name) == "age" and len(values) > 12:
             bins = AGE_BANDS
         if bins is not None or (numbers % 1).any():
             distinct, place = np.unique(numbers, return_inverse=True)
-            return Measurement(name, distinct, bins or DEFAULT_BINS), np.append(place, -1).astype(np.int32)[
-                codes
-            ]
+            return Measurement(name, distinct, bins or DEFAULT_BINS), np.append(place, -1).astype(np.int32)[codes]
     return ContextKey(name, values), codes
 
 

@@ -40,22 +40,16 @@ def read_feedback(parts: list[EventTable], options: ReadOptions, notes: list[str
     if typed:
         amounts = amounts * np.concatenate([_event_weights(part, options, weights) for part in parts])
         if strange := sorted(weights.keys() - EVENT_WEIGHTS.keys() - options.weights.keys()):
-            notes.append(
-                f"Event types that count as 1 until --weight TYPE=N says otherwise: {some(strange, 10)}."
-            )
+            notes.append(f"Event types that count as 1 until --weight TYPE=N says otherwise: {some(strange, 10)}.")
     for name in options.weights.keys() - weights.keys():
         raise SettingError(unknown("event type in --weight", name, weights), "weights")
     if (against := np.count_nonzero(amounts <= 0)) == len(amounts):
-        raise DataError(
-            f"{parts[0].table.name}: no event has an amount above 0. Check --column and --weight."
-        )
+        raise DataError(f"{parts[0].table.name}: no event has an amount above 0. Check --column and --weight.")
     if against:
         notes.append(f"{counted(against, 'event')} of 0 or less: seen, and counted against the item.")
     positive = ANY_AMOUNT if options.positive is None else options.positive
     scale = float(amounts.min()), float(amounts.max())
-    return Feedback("counts", *scale, positive, None, dict(sorted(weights.items()))), amounts.astype(
-        np.float32
-    )
+    return Feedback("counts", *scale, positive, None, dict(sorted(weights.items()))), amounts.astype(np.float32)
 
 
 def values_on(feedback: Feedback, part: EventTable, options: ReadOptions) -> Floats:
@@ -94,9 +88,7 @@ def _kind(parts: list[EventTable], values: Floats, given: Floats, typed: bool) -
             if row < part.table.frame.height:
                 break
             row -= part.table.frame.height
-        problem = (
-            "is far outside the other ratings. Mend it, or pass --feedback ratings or --feedback counts."
-        )
+        problem = "is far outside the other ratings. Mend it, or pass --feedback ratings or --feedback counts."
         raise part.table.error(row, part.roles["rating"], problem)
     return "counts" if high > 100 or np.median(given) < 0.2 * high else "ratings"
 
@@ -108,23 +100,17 @@ def _ratings(values: Floats, options: ReadOptions, notes: list[str]) -> tuple[Fe
     assert not isinstance(unrated, str)
     if unrated is not None:
         share = np.mean(values == unrated)
-        notes.append(
-            f"{share:.0%} of the rows are {unrated:g}: taken as seen, not rated (--unrated none keeps it)."
-        )
+        notes.append(f"{share:.0%} of the rows are {unrated:g}: taken as seen, not rated (--unrated none keeps it).")
         values = np.where(values == unrated, np.float32(np.nan), values)
     if np.isnan(values).all() or (low := float(np.nanmin(values))) == (high := float(np.nanmax(values))):
-        raise DataError(
-            "The ratings have fewer than two values, so they make no scale. Pass --feedback counts."
-        )
+        raise DataError("The ratings have fewer than two values, so they make no scale. Pass --feedback counts.")
     positive = options.positive
     if positive is None:
         # Where nobody gave the lowest marks, the scale still starts at 1.
         bottom = min(low, 1)
         positive = float(np.nanmin(values[values >= np.float32(bottom + POSITIVE_SHARE * (high - bottom))]))
     elif positive > high:
-        raise SettingError(
-            f"--positive is {positive:g}, but the ratings end at {high:g}. Lower it.", "positive"
-        )
+        raise SettingError(f"--positive is {positive:g}, but the ratings end at {high:g}. Lower it.", "positive")
     return Feedback("ratings", min(low, 1), high, positive, unrated), values
 
 
@@ -134,11 +120,7 @@ def _spike_at_zero(values: Floats) -> float | None:
         return None
     marks, counts = np.unique(values[values > 0], return_counts=True)
     # On a true scale, the lowest marks are about as common as 0 itself.
-    return (
-        0.0
-        if len(marks) >= 3 and marks[0] >= 0.5 and zeros > 4 * counts[0] and zeros > counts.max() / 2
-        else None
-    )
+    return 0.0 if len(marks) >= 3 and marks[0] >= 0.5 and zeros > 4 * counts[0] and zeros > counts.max() / 2 else None
 
 
 def _event_weights(part: EventTable, options: ReadOptions, found: dict[str, float]) -> Floats:
@@ -152,7 +134,5 @@ def _event_weights(part: EventTable, options: ReadOptions, found: dict[str, floa
         )
     known = EVENT_WEIGHTS | dict(options.weights)
     weights = [known.get(plain_name(text), 1.0) for text in events.texts]
-    found.update(
-        (plain_name(text), weight) for text, weight in zip(events.texts, weights, strict=True) if text
-    )
+    found.update((plain_name(text), weight) for text, weight in zip(events.texts, weights, strict=True) if text)
     return np.array(weights, np.float32).take(events.codes)

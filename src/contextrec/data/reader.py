@@ -105,9 +105,7 @@ def gather(
     if not parts:
         raise DataError("No events were given. Name a file, a folder or a frame.")
     sides = {
-        role: table(source, role + "s")
-        for role, source in {"user": users, "item": items}.items()
-        if source is not None
+        role: table(source, role + "s") for role, source in {"user": users, "item": items}.items() if source is not None
     }
     notes = [note for table in (*(part.table for part in parts), *sides.values()) for note in table.notes]
     return join(parts, sides, notes), options, [*_described(parts), *notes]
@@ -117,9 +115,7 @@ def _described(parts: list[EventTable]) -> list[str]:
     for part in parts[1:]:
         if not part.log and ("rating" in part.roles) != ("rating" in parts[0].roles):
             names = f"{parts[0].table.name} and {part.table.name}"
-            raise DataError(
-                f"Of {names}, only one has a rating column. Give both one, or pass --column rating="
-            )
+            raise DataError(f"Of {names}, only one has a rating column. Give both one, or pass --column rating=")
     unlike = {tuple(part.roles.items()): part for part in reversed(parts)}
     return [part.describe() for part in reversed(unlike.values())] + [f"Read {len(parts)} tables as one."] * (
         len(parts) > 1

@@ -13,15 +13,27 @@ def _ids(stems: str) -> set[str]:
 
 
 COUNTS = set(
-    ["cnt", "count", "counts", "quantity", "qty", "plays", "playcount", "listens", "listencount", "clicks", "views", "purchases"]
+    [
+        "cnt",
+        "count",
+        "counts",
+        "quantity",
+        "qty",
+        "plays",
+        "playcount",
+        "listens",
+        "listencount",
+        "clicks",
+        "views",
+        "purchases",
+    ]
 )
 CERTAIN = {
     "user": _ids("user visitor customer client member reviewer buyer shopper listener player reader")
     | {"uid", "users", "username", "custid", "accountid", "personid", "profileid"},
     "item": _ids("item movie film product book song track article business game video hotel app anime recipe")
     | {"iid", "items", "isbn", "stockcode", "sku", "asin", "contentid", "placeid", "jokeid"},
-    "rating": {"rating", "ratings", "stars", "score", "overall", "bookrating", "userrating", "movierating"}
-    | COUNTS,
+    "rating": {"rating", "ratings", "stars", "score", "overall", "bookrating", "userrating", "movierating"} | COUNTS,
     "timestamp": {"timestamp", "ts", "datetime", "unixtime", "unixreviewtime", "eventtime", "invoicedate"},
     "event": {"event", "eventtype", "eventname", "action", "actiontype", "interaction", "interactiontype"},
     "title": {"title", "movietitle", "booktitle", "itemtitle", "producttitle", "itemname", "productname"},

@@ -62,9 +62,7 @@ def demo_tables(seed: int = 0, users: int = 600) -> tuple[pl.DataFrame, pl.DataF
     traits = {key: random.choice(VALUES[key], users) for key in ("age", "gender")}
     quality, styles = random.normal(0, 0.7, len(films)), random.normal(size=(len(films), 3))
     liking = (
-        random.normal(0, 0.7, (users, len(TITLES)))[:, genres]
-        + random.normal(0, 0.5, (users, 3)) @ styles.T
-        + quality
+        random.normal(0, 0.7, (users, len(TITLES)))[:, genres] + random.normal(0, 0.5, (users, 3)) @ styles.T + quality
     )
 
     user = np.repeat(np.arange(users), random.integers(12, 45, users))
@@ -75,12 +73,8 @@ def demo_tables(seed: int = 0, users: int = 600) -> tuple[pl.DataFrame, pl.DataF
     for (key, value), factors in EFFECTS.items():
         odds[context[key] == value] += np.log([factors.get(genre, 1) for genre in TITLES])[genres]
     item = odds.argmax(axis=1)
-    rating = np.clip(
-        np.round(3.2 + 0.5 * liking[user, item] + random.normal(0, 0.7, len(user))), 1, 5
-    ).astype(np.int64)
-    events = pl.DataFrame(
-        {"user": user + 1, "item": item + 1, "rating": rating, "companion": context["companion"]}
-    )
+    rating = np.clip(np.round(3.2 + 0.5 * liking[user, item] + random.normal(0, 0.7, len(user))), 1, 5).astype(np.int64)
+    events = pl.DataFrame({"user": user + 1, "item": item + 1, "rating": rating, "companion": context["companion"]})
     return (
         events.unique(["user", "item"], keep="first", maintain_order=True),
         pl.DataFrame({"user": np.arange(users) + 1, **traits}),

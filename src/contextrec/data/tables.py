@@ -69,9 +69,7 @@ def is_path(source: Source) -> bool:
 
 def expand(sources: Source | Sequence[Source]) -> list[Source]:
     """One source for each file that a list, a pattern or a folder of parts stands for."""
-    if isinstance(sources, list | tuple) and all(
-        is_path(part) or hasattr(part, "columns") for part in sources
-    ):
+    if isinstance(sources, list | tuple) and all(is_path(part) or hasattr(part, "columns") for part in sources):
         return [file for source in sources for file in expand(source)]
     if not is_path(sources):
         return [sources]
@@ -84,7 +82,7 @@ def expand(sources: Source | Sequence[Source]) -> list[Source]:
             f"{path} is a folder with neither Parquet parts nor a MovieLens layout. "
             f"Name the events file in it: {some(file.name for file in files) or 'it is empty'}."
         )
-    return [sources] if path.exists() else sorted(glob.glob(str(path), recursive=True)) or [sources]  # noqa: PTH207
+    return [sources] if path.exists() else sorted(glob.glob(str(path), recursive=True)) or [sources]
 
 
 def load(
@@ -97,16 +95,10 @@ def load(
     """Read one table. `expected` holds column names that help to find its header."""
     if isinstance(source, Table):
         return source
-    table = (
-        _from_file(os.fspath(source), expected, encoding, sheet)
-        if is_path(source)
-        else _from_frame(source, what)
-    )
+    table = _from_file(os.fspath(source), expected, encoding, sheet) if is_path(source) else _from_frame(source, what)
     table = _without_empty_rows(table)
     if table.frame.is_empty():
-        raise DataError(
-            f"{table.name} has no rows{' below its header' * bool(table.columns)}. Add the {what}."
-        )
+        raise DataError(f"{table.name} has no rows{' below its header' * bool(table.columns)}. Add the {what}.")
     return table
 
 
@@ -121,9 +113,7 @@ def _from_frame(source: Any, what: str) -> Table:
         rows = isinstance(source, list | tuple) and len(source) > 0 and isinstance(source[0], list | tuple)
         frame = pl.DataFrame(source, strict=False, orient="row" if rows else None, infer_schema_length=None)
     except (TypeError, ValueError, AttributeError, pl.exceptions.PolarsError) as error:
-        raise DataError(
-            f"Cannot read {name} ({type(source).__name__}): {error}. Give a path or a frame."
-        ) from None
+        raise DataError(f"Cannot read {name} ({type(source).__name__}): {error}. Give a path or a frame.") from None
     unnamed = all(column.removeprefix("column_").isdecimal() for column in frame.columns)
     return Table(name, _named(frame, None if unnamed else frame.columns), header=not unnamed)
 
@@ -134,9 +124,7 @@ def _from_pandas(name: str, column: Any) -> pl.Series:
     cells = [None if missing else cell for cell, missing in zip(column.tolist(), column.isna(), strict=True)]
     # A column of objects may mix numbers and text, which Polars would coerce to the first that it meets.
     mixed = column.dtype.kind == "O" and len({type(cell) for cell in cells if cell is not None}) > 1
-    return pl.Series(
-        name, [cell if cell is None else str(cell) for cell in cells] if mixed else cells, strict=False
-    )
+    return pl.Series(name, [cell if cell is None else str(cell) for cell in cells] if mixed else cells, strict=False)
 
 
 def _from_file(name: str, expected: Sequence[str], encoding: str | None, sheet: str | None) -> Table:
@@ -154,9 +142,7 @@ def _from_file(name: str, expected: Sequence[str], encoding: str | None, sheet: 
             reader = pl.read_ndjson if opening.startswith(b"{") else pl.read_json
             return replace(_from_frame(reader(raw, infer_schema_length=None), name), name=name, notes=notes)
     except (pl.exceptions.PolarsError, OSError) as error:
-        raise DataError(
-            f"{name} is damaged or cut short: {str(error).splitlines()[0]}. Export it again."
-        ) from None
+        raise DataError(f"{name} is damaged or cut short: {str(error).splitlines()[0]}. Export it again.") from None
     return _from_cells(name, *delimited.parse(raw, name, expected), notes)
 
 
@@ -173,9 +159,7 @@ def _bytes(name: str) -> bytes:
                 raise DataError(f"{name} unpacks to over 200 times its size, or over 16 GB. Unpack it first.")
         return b"".join(chunks)
     except (OSError, EOFError, zlib.error) as error:
-        raise DataError(
-            f"Cannot read {name}: {getattr(error, 'strerror', None) or error}. Check the file."
-        ) from None
+        raise DataError(f"Cannot read {name}: {getattr(error, 'strerror', None) or error}. Check the file.") from None
 
 
 def _from_workbook(raw: bytes, name: str, expected: Sequence[str], sheet: str | None) -> Table:
@@ -189,9 +173,7 @@ def _from_workbook(raw: bytes, name: str, expected: Sequence[str], sheet: str | 
         title = names[sheet.casefold()] if sheet else book.sheet_names[0]
         cells = book.load_sheet(title, header_row=None, skip_rows=0, dtypes="string").to_polars()
     except fastexcel.FastExcelError:
-        raise DataError(
-            f"{name} is an archive or a damaged workbook. Unpack it, or save it again as xlsx."
-        ) from None
+        raise DataError(f"{name} is an archive or a damaged workbook. Unpack it, or save it again as xlsx.") from None
     if cells.is_empty():
         raise DataError(f"{name}: the sheet {title!r} is empty. Choose another with FILE#SHEET.")
     start = delimited.table_start(cells.head(100).fill_null("").rows(), expected)

@@ -47,9 +47,7 @@ def milliseconds(table: Table, column: str, zone: str = "UTC", order: str | None
         cells = cells.str.strip_chars()
         cells = cells.set(cells.str.to_lowercase().is_in(list(MISSING)).fill_null(False), None)
         if (rounded := cells.str.contains(r"^\d[.,]\d{1,5}[eE]\+\d+$")).any():
-            raise table.error(
-                rounded.arg_true()[0], column, "was rounded by a spreadsheet. Export it in full."
-            )
+            raise table.error(rounded.arg_true()[0], column, "was rounded by a spreadsheet. Export it in full.")
         plain = cells.str.replace(r"^(\d+),(\d+)$", "$1.$2").str.replace_all(
             r"^(\d{1,3})[,. ](\d{3})[,. ](\d{3})(?:[,. ](\d{3}))?$", "$1$2$3$4"
         )
@@ -74,9 +72,9 @@ def _from_numbers(numbers: pl.Series, zone: str) -> pl.Series:
         if days.null_count() == numbers.null_count():
             return _epoch(days, zone)
     if high < 1e11:
-        return (
-            numbers.cast(pl.Int64) * 1000 if numbers.dtype.is_integer() else (numbers * 1000).round()
-        ).cast(pl.Int64, strict=False)
+        return (numbers.cast(pl.Int64) * 1000 if numbers.dtype.is_integer() else (numbers * 1000).round()).cast(
+            pl.Int64, strict=False
+        )
     # Size tells the unit of each value, so that logs which mix seconds and milliseconds still agree.
     size = np.log10(np.abs(numbers.cast(pl.Float64).fill_null(1).to_numpy()) + 1)
     scaled = numbers.cast(pl.Float64) * pl.Series(1000.0 ** (1 - np.searchsorted([11, 14, 17], size)))
@@ -138,9 +136,7 @@ def calendar(times: pl.Series, name: str, zone: str) -> pl.Series:
     quarters = times // 900_000
     distinct = quarters.drop_nulls().unique()
     local = (distinct * 900_000).cast(pl.Datetime("ms", "UTC")).dt.convert_time_zone(zone)
-    return quarters.replace_strict(
-        distinct, CALENDAR[plain_name(name)](local), default=None, return_dtype=pl.String
-    )
+    return quarters.replace_strict(distinct, CALENDAR[plain_name(name)](local), default=None, return_dtype=pl.String)
 
 
 def moment(value: object, zone: str) -> int:
@@ -151,9 +147,7 @@ def moment(value: object, zone: str) -> int:
     except DataError:
         time = None
     if time is None or not -1e13 < time < 1e14:
-        problem = (
-            f"The timestamp {value!r} cannot be read. Write it as 2020-01-31T18:30, or as seconds since 1970."
-        )
+        problem = f"The timestamp {value!r} cannot be read. Write it as 2020-01-31T18:30, or as seconds since 1970."
         raise SettingError(problem, "timestamp")
     return int(time)
 

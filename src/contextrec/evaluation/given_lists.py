@@ -30,13 +30,9 @@ class GivenLists:
         if column is not None and np.isnan(order).any():
             raise table.error(int(np.isnan(order).argmax()), column, "is no rank or score. Fill it in.")
         if not ((user >= 0) & (item >= 0)).any():
-            raise DataError(
-                f"{table.name}: no row has a user and an item of the data. Write the ids as the events do."
-            )
+            raise DataError(f"{table.name}: no row has a user and an item of the data. Write the ids as the events do.")
         if strange := int(np.count_nonzero((user < 0) | (item < 0))):
-            notes.append(
-                f"{table.name}: {counted(strange, 'row')} with an unknown user or item, which cannot be hits."
-            )
+            notes.append(f"{table.name}: {counted(strange, 'row')} with an unknown user or item, which cannot be hits.")
         order = order if column is None or table.find("rank") else -order
         rows = np.flatnonzero(user >= 0)
         rows = rows[np.lexsort((order[rows], user[rows]))]

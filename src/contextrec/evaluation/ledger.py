@@ -72,9 +72,7 @@ class Ledger:
         if versus is None:
             return found[Entry(setup, key)].estimate() if Entry(setup, key) in found else None
         # Errors are comparable only on the cases that both answer.
-        common = (
-            key.metric in ("mae", "rmse") and Entry(setup, key._replace(metric="coverage"), versus) in found
-        )
+        common = key.metric in ("mae", "rmse") and Entry(setup, key._replace(metric="coverage"), versus) in found
         ours, theirs = (
             Entry(setup, key, versus if common else None),
             Entry(versus, key, setup if common else None),
@@ -107,7 +105,5 @@ def interval(found: Estimate | None, signed: bool = False, scale: float = 1, dig
     """Such as `0.3912 (0.3850 to 0.3971)`."""
     if found is None:
         return None
-    value, low, high = (
-        None if part is None else f"{part * scale:{'+' * signed}.{digits}f}" for part in found[:3]
-    )
+    value, low, high = (None if part is None else f"{part * scale:{'+' * signed}.{digits}f}" for part in found[:3])
     return value if low is None else f"{value} ({low} to {high})"

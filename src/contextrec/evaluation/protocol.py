@@ -40,9 +40,7 @@ class Protocol:
         if share is not None and not 0 < share < 1:
             raise SettingError(f"The test share is {share}. Give a share above 0 and below 1.", "test_share")
         if not (2 <= folds <= 100 and 1 <= repeats <= 1000):
-            raise SettingError(
-                f"There are {folds} folds and {repeats} repeats. Give 2 to 100, and 1 to 1000."
-            )
+            raise SettingError(f"There are {folds} folds and {repeats} repeats. Give 2 to 100, and 1 to 1000.")
         return cls(name, 1 / folds if name == "kfold" else share or SHARES[name], repeats, include_seen)
 
     @property
@@ -57,8 +55,7 @@ class Protocol:
                 yield self.given, own
             elif self.name == "kfold":
                 yield from (
-                    (split, own)
-                    for split in splits.folds(timeless, round(1 / self.share), own, self.include_seen)
+                    (split, own) for split in splits.folds(timeless, round(1 / self.share), own, self.include_seen)
                 )
             elif self.name == "time":
                 yield splits.by_time(data, self.share), own
@@ -82,18 +79,12 @@ class Protocol:
                 if not len(train)
                 else f"test: it holds out {counted(len(test), 'event')}, and none is relevant"
             )
-            raise DataError(
-                f"The {self.name} split leaves nothing to {lack}. Try another --split or --test-share."
-            )
+            raise DataError(f"The {self.name} split leaves nothing to {lack}. Try another --split or --test-share.")
         return Split(train, test)
 
     def relevant(self, test: Dataset) -> Flags:
         """The paper tests only top ratings."""
-        return (
-            test.value >= test.feedback.high
-            if self.name == "probe" and test.feedback.rated
-            else test.positive
-        )
+        return test.value >= test.feedback.high if self.name == "probe" and test.feedback.rated else test.positive
 
     def __str__(self) -> str:
         share = f"{100 * self.share:.3g}%"

@@ -32,12 +32,9 @@ class Findings(Rows):
         return "\n\n".join([printable("\n".join(self.notes)), *tables, printable(self.verdict)])
 
     def _repr_html_(self) -> str:
-        tables = "".join(
-            f"<h4>{html.escape(title)}</h4>{rows._repr_html_()}" for title, rows in self.summary.items()
-        )
+        tables = "".join(f"<h4>{html.escape(title)}</h4>{rows._repr_html_()}" for title, rows in self.summary.items())
         before, after = (
-            "".join(f"<p>{html.escape(line)}</p>" for line in lines)
-            for lines in (self.notes, self.verdict.split("\n"))
+            "".join(f"<p>{html.escape(line)}</p>" for line in lines) for lines in (self.notes, self.verdict.split("\n"))
         )
         return before + tables + after
 
@@ -64,11 +61,7 @@ class Evaluation(Findings):
 
     def per_user(self) -> pl.DataFrame:
         """Each user's own figures under each set-up, averaged over their contexts and the splits."""
-        return (
-            pl.concat(self._per_user)
-            .group_by("model", "rerank", "setting", "user", maintain_order=True)
-            .mean()
-        )
+        return pl.concat(self._per_user).group_by("model", "rerank", "setting", "user", maintain_order=True).mean()
 
 
 def _comparisons(setups: list[Setup]) -> list[tuple[Setup, Setup | None]]:
@@ -89,9 +82,7 @@ def _summary(ledger: Ledger, lead: str, at: Sequence[int]) -> dict[str, Rows]:
         cells: dict[str, Sequence[Any]] = {"set-up": [str(setup) for setup in setups]}
         for place, (name, key) in enumerate(item for item in columns.items() if item[1] in keys):
             found = [ledger.estimate(setup, key) for setup in setups]
-            cells[name] = [
-                interval(one) if place < with_interval else one and f"{one.value:.4f}" for one in found
-            ]
+            cells[name] = [interval(one) if place < with_interval else one and f"{one.value:.4f}" for one in found]
         return Rows(cells)
 
     others = [

@@ -75,9 +75,7 @@ class Run:
         segments = list(self._segments(train, cases.queries.situations, cases.new))
         longest, errors = max(*self.at, CURVE[-1] * self.plots), {}
         for setup, fitted in self._setups(train, seed, notes):
-            ranked = rank(
-                fitted.ranker, cases, longest, None if setup == POPULARITY else self.novelty, rivals
-            )
+            ranked = rank(fitted.ranker, cases, longest, None if setup == POPULARITY else self.novelty, rivals)
             self._record(setup, Judged(train, cases, ranked, rivals), segments)
             if fitted.model.predicts and train.feedback.rated and not setup.control:
                 errors[setup] = rating_errors(fitted, test)
@@ -97,9 +95,7 @@ class Run:
             trainer = Trainer(train, model, seed)
             for rerank in self.reranks:
                 setting = ", ".join(filter(None, (model.changes(), rerank.changes())))
-                setup = Setup(
-                    "auto" if isinstance(model, Auto) else model.name(), rerank_name(rerank), setting
-                )
+                setup = Setup("auto" if isinstance(model, Auto) else model.name(), rerank_name(rerank), setting)
                 yield setup, (fitted := trainer.fitted(rerank))
                 notes += [f"{setup}: {note}" for note in fitted.notes if not note.startswith("NDCG")]
                 if setup.rerank != "none" and train.context.keys:
@@ -128,9 +124,7 @@ class Run:
                     f"{key.name} has {len(key.values):,} values, and --by takes up to {MOST_SLICES}.", "by"
                 )
             for code, value in enumerate(key.values):
-                yield Segment(
-                    "all", f"{key.name}={value}" if len(self.by) > 1 else value, situations[:, place] == code
-                )
+                yield Segment("all", f"{key.name}={value}" if len(self.by) > 1 else value, situations[:, place] == code)
 
     def _record(self, setup: Setup, judged: Judged, segments: list[Segment]) -> None:
         for segment in segments:
@@ -141,9 +135,7 @@ class Run:
                 self.curves.add(setup, (entry for entry in figures if entry[0].metric.startswith("recall@")))
         cases = judged.cases
         values = {
-            name: found
-            for n in self.at
-            for name, found in accuracy(judged.found, cases.relevant.lengths(), n).items()
+            name: found for n in self.at for name, found in accuracy(judged.found, cases.relevant.lengths(), n).items()
         }
         frame = pl.DataFrame({"user": judged.train.users.series.gather(cases.user), **values})
         labels = {"model": setup.model, "rerank": setup.rerank, "setting": setup.differences}
@@ -173,9 +165,7 @@ class Run:
                 chosen = common if segment.queries is None else common & segment.queries
                 chosen = chosen if segment.items is None else chosen & segment.items[test.item]
                 figures = error_figures(test.user[chosen], errors[setup][chosen], len(train.users))
-                self.ledger.add(
-                    setup, ((Key(name, *segment[:2]), found) for name, found in figures.items()), rival
-                )
+                self.ledger.add(setup, ((Key(name, *segment[:2]), found) for name, found in figures.items()), rival)
 
 
 def rating_errors(fitted: Fitted, test: Dataset) -> Floats:

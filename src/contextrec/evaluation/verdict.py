@@ -11,26 +11,15 @@ LEAST_USERS = 10
 
 def direction(difference: Estimate | None) -> int:
     """1 or -1 where the interval lies wholly on one side of zero, and 0 where it could be noise."""
-    if (
-        difference is None
-        or difference.low is None
-        or difference.high is None
-        or difference.users < LEAST_USERS
-    ):
+    if difference is None or difference.low is None or difference.high is None or difference.users < LEAST_USERS:
         return 0
     return (difference.low > 0) - (difference.high < 0)
 
 
 def verdict(ledger: Ledger, metric: str, has_context: bool) -> list[str]:
     key = Key(metric)
-    values = {
-        setup: found
-        for setup in ledger.setups
-        if not setup.control and (found := ledger.estimate(setup, key))
-    }
-    ranked = sorted(
-        (setup for setup in values if setup != POPULARITY), key=lambda setup: -values[setup].value
-    )
+    values = {setup: found for setup in ledger.setups if not setup.control and (found := ledger.estimate(setup, key))}
+    ranked = sorted((setup for setup in values if setup != POPULARITY), key=lambda setup: -values[setup].value)
     best = ranked[0]
     lines = [
         f"{'The best set-up, ' * (len(ranked) > 1)}{best}{',' * (len(ranked) > 1)} has {metric} {interval(values[best])}."
@@ -43,16 +32,13 @@ def verdict(ledger: Ledger, metric: str, has_context: bool) -> list[str]:
         ]
         lines.append(f"It {words} {rival}: {_change(ledger, best, key, rival)}.")
     with_context = {
-        setup.rerank: setup
-        for setup in reversed(ranked)
-        if setup._replace(control=NO_CONTEXT) in ledger.setups
+        setup.rerank: setup for setup in reversed(ranked) if setup._replace(control=NO_CONTEXT) in ledger.setups
     }
     for setup in reversed(with_context.values()):
         lines += _on_context(ledger, setup, metric)
     if not with_context:
         lines.append(
-            "Context was not tested: "
-            + ("add --rerank boost." if has_context else "name its columns with --context.")
+            "Context was not tested: " + ("add --rerank boost." if has_context else "name its columns with --context.")
         )
     errors = {setup: found for setup in ranked if (found := ledger.estimate(setup, Key("mae")))}
     if errors:

@@ -7,9 +7,7 @@ from contextrec.kernels.sparse import Sparse
 
 
 @summing_kernel
-def epoch(
-    residuals: Sparse, order: Ints, q: Floats, x: Floats, y: Floats, rate: float, regularization: float
-) -> None:
+def epoch(residuals: Sparse, order: Ints, q: Floats, x: Floats, y: Floats, rate: float, regularization: float) -> None:
     """Form p_u once, step each q_i, then step each x_j and y_j once by the summed gradient.
 
     An epoch so costs ratings x factors. It runs on one thread, since its result depends on the order.

@@ -27,6 +27,15 @@ def adjust(scores: Floats, factors: Floats, factor_rows: Ints) -> None:
 
 
 @kernel
+def add_habit(scores: Floats, histories: Sparse, weight: float) -> None:
+    """Raise each item of a row's own history by `weight` times its squared strength."""
+    for row in range(len(scores)):
+        for entry in range(histories.indptr[row], histories.indptr[row + 1]):
+            old, term = scores[row, histories.indices[entry]], weight * histories.values[entry] ** 2
+            scores[row, histories.indices[entry]] = old + term if old == old else term
+
+
+@kernel
 def strike(scores: Floats, histories: Sparse, seen: bool, empty: bool, n: int) -> int:
     """Remove the `seen` items, and all of a row with an `empty` history.
 
@@ -82,9 +91,7 @@ def borrow(scores: Floats, items: Ints, lenders: Sparse, weight: float) -> None:
                 score = scores[row, lenders.indices[entry]]
                 total += lenders.values[entry] * score if score == score else np.float32(0)
                 answered |= score == score
-            scores[row, items[place]] = (
-                (total * weight if total >= 0 else total / weight) if answered else np.nan
-            )
+            scores[row, items[place]] = (total * weight if total >= 0 else total / weight) if answered else np.nan
 
 
 @kernel
@@ -93,9 +100,7 @@ def lose_ties(scores: Floats, cases: Sparse) -> None:
     for row in range(len(scores)):
         for entry in range(cases.indptr[row], cases.indptr[row + 1]):
             score = scores[row, cases.indices[entry]]
-            scores[row, cases.indices[entry]] = score - max(
-                abs(score) * np.float32(1.2e-7), np.float32(1e-37)
-            )
+            scores[row, cases.indices[entry]] = score - max(abs(score) * np.float32(1.2e-7), np.float32(1e-37))
 
 
 @kernel

@@ -58,9 +58,7 @@ def _weighted_rows(size: int) -> Any:
                 row = builder.zext(builder.load(builder.gep(array(4).data, [loop.index])), width.type)
                 weight = _packed(builder, [builder.load(builder.gep(array(5).data, [loop.index]))] * size)
                 offset = builder.add(builder.mul(row, width), arguments[3])
-                source = builder.load(
-                    _vector_at(context, builder, dense, arguments[2], offset, size), align=4
-                )
+                source = builder.load(_vector_at(context, builder, dense, arguments[2], offset, size), align=4)
                 term = builder.fmul(weight, source, flags=_FUSED)
                 builder.store(builder.fadd(builder.load(total), term, flags=_FUSED), total)
             place = _vector_at(context, builder, out, arguments[0], arguments[1], size)

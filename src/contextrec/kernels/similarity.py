@@ -143,9 +143,7 @@ def _accumulate(left: Sparse, row: int, right: Sparse, ends: Ints, measure: Meas
 
 
 @kernel
-def _pack(
-    left: Sparse, row: int, right: Sparse, lanes: int, sums: Floats, packed: Floats, columns: Ints
-) -> int:
+def _pack(left: Sparse, row: int, right: Sparse, lanes: int, sums: Floats, packed: Floats, columns: Ints) -> int:
     """Move the touched columns' sums to the front of `packed`."""
     count = 0
     for entry in range(left.indptr[row], left.indptr[row + 1]):

@@ -48,11 +48,7 @@ class Sparse(NamedTuple):
 
     def column_sums(self, values: Floats | Flags | None = None) -> Floats:
         """Sums of one value for each entry; with no values, the number of entries."""
-        values = (
-            np.ones(len(self.indices), np.float32)
-            if values is None
-            else values.astype(np.float32, copy=False)
-        )
+        values = np.ones(len(self.indices), np.float32) if values is None else values.astype(np.float32, copy=False)
         return _column_sums(self.indices, values, self.width)
 
     def with_values(self, values: Floats | Ints | Flags) -> "Sparse":

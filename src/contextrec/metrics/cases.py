@@ -47,9 +47,7 @@ class Cases:
     def take(self, rows: Ints) -> "Cases":
         batch, situations = self.queries
         stored = None if batch.stored is None else batch.stored[rows]
-        batch = Batch(
-            batch.histories.take(rows), [batch.users[row] for row in rows.tolist()], stored, batch.trace
-        )
+        batch = Batch(batch.histories.take(rows), [batch.users[row] for row in rows.tolist()], stored, batch.trace)
         return replace(
             self,
             queries=Queries(batch, situations[rows]),

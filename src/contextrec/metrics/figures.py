@@ -44,9 +44,7 @@ class Figure:
         return cls.over_cases(user, values, users, 1 / np.bincount(user)[user])
 
     def __add__(self, other: "Figure") -> "Figure":
-        return Figure(
-            self.sums + other.sums, self.weights + other.weights, self.cases + other.cases, self.root
-        )
+        return Figure(self.sums + other.sums, self.weights + other.weights, self.cases + other.cases, self.root)
 
     @property
     def value(self) -> float:
@@ -87,6 +85,5 @@ def resample(figures: Sequence[Figure], seed: int) -> list[Resampled]:
     weights = dense_product(np.array([figure.weights for figure in figures], np.float32), draws)
     ratios = np.divide(sums, weights, out=np.full_like(sums, np.nan), where=weights > 0)
     return [
-        Resampled(figure, np.sqrt(row) if figure.root else row)
-        for figure, row in zip(figures, ratios, strict=True)
+        Resampled(figure, np.sqrt(row) if figure.root else row) for figure, row in zip(figures, ratios, strict=True)
     ]

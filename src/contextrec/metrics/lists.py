@@ -54,9 +54,7 @@ class Judged:
     def found(self) -> Flags:
         return hits(self.ranked.items, self.cases.relevant)
 
-    def figures(
-        self, segment: Segment, at: Sequence[int], variety: bool = True
-    ) -> Iterator[tuple[Key, Figure]]:
+    def figures(self, segment: Segment, at: Sequence[int], variety: bool = True) -> Iterator[tuple[Key, Figure]]:
         cases, items, users = self.cases, self.ranked.items, len(self.train.users)
         found, wanted = self.found, cases.relevant.lengths()
         if segment.items is not None:

@@ -43,9 +43,7 @@ class Ranked(NamedTuple):
     """For each relevant item, the rivals that rank before it; -1 if it cannot be listed at all."""
 
 
-def rank(
-    ranker: Ranker, cases: Cases, n: int, novelty: float | None = None, rivals: Rivals | None = None
-) -> Ranked:
+def rank(ranker: Ranker, cases: Cases, n: int, novelty: float | None = None, rivals: Rivals | None = None) -> Ranked:
     """Ties go against the held-out items."""
     # Counting rivals needs every item scored, so that asks for a list of all of them.
     request = Request(n if rivals is None else cases.relevant.width, novelty, None, cases.include_seen)
@@ -55,9 +53,7 @@ def rank(
         scored, relevant = ranker.scores(queries, request), cases.relevant.between(start, stop)
         ahead = None
         if rivals is not None:
-            ahead = count_ahead(
-                scored.scores, relevant, rivals.rated.take(cases.user[start:stop]), rivals.items
-            )
+            ahead = count_ahead(scored.scores, relevant, rivals.rated.take(cases.user[start:stop]), rivals.items)
         lose_ties(scored.scores, relevant)
         return Ranked(ranker.best(scored, queries.batch, n).items, ahead)
 
@@ -74,9 +70,7 @@ def hits(items: Ints, relevant: Sparse) -> Flags:
 def ndcg(found: Flags, wanted: Ints, n: int) -> Floats:
     """Binary NDCG at n for each list, where `wanted` is its number of relevant items (1 or more)."""
     discounts = 1 / np.log2(np.arange(2, n + 2))
-    return (found[:, :n] * discounts[: found.shape[1]]).sum(axis=1) / np.cumsum(discounts)[
-        np.minimum(wanted, n) - 1
-    ]
+    return (found[:, :n] * discounts[: found.shape[1]]).sum(axis=1) / np.cumsum(discounts)[np.minimum(wanted, n) - 1]
 
 
 def sampled_hits(ahead: Ints, rivals: Ints, at: Sequence[int]) -> Floats:
@@ -91,18 +85,14 @@ def sampled_hits(ahead: Ints, rivals: Ints, at: Sequence[int]) -> Floats:
     def log_choose(total: Ints, chosen: Ints) -> Floats:
         possible = (chosen >= 0) & (chosen <= total)
         chosen = np.clip(chosen, 0, total)
-        return np.where(
-            possible, log_factorial[total] - log_factorial[chosen] - log_factorial[total - chosen], -np.inf
-        )
+        return np.where(possible, log_factorial[total] - log_factorial[chosen] - log_factorial[total - chosen], -np.inf)
 
     before, drawn = np.maximum(ahead, 0), np.minimum(rivals, SAMPLE)
     samples, chance, chances = log_choose(rivals, drawn), np.zeros(len(ahead)), {}
     for among in range(max(at)):
         if among <= SAMPLE:
             chance = chance + np.exp(
-                log_choose(before, np.full_like(before, among))
-                + log_choose(rivals - before, drawn - among)
-                - samples
+                log_choose(before, np.full_like(before, among)) + log_choose(rivals - before, drawn - among) - samples
             )
         if among + 1 in at:
             chances[among + 1] = chance

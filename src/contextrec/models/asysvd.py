@@ -67,9 +67,7 @@ class AsySVD(Model):
             order = random.permutation(residuals.height)
             asymmetric.epoch(residuals, order, q, x, y, self.learning_rate, self.regularization)
         if not all(np.abs(part).max() < 1e6 for part in (q, x, y)):
-            raise SettingError(
-                f"AsySVD diverged at learning_rate={self.learning_rate:g}. Lower it.", "learning_rate"
-            )
+            raise SettingError(f"AsySVD diverged at learning_rate={self.learning_rate:g}. Lower it.", "learning_rate")
         return Asymmetric(q, None, x, y * np.float32(unit), baseline).cached(data)
 
     def memory(self, data: Dataset) -> float:

@@ -1,4 +1,4 @@
-"""A weighted sum of models, and two small terms that are of use only inside one."""
+"""A weighted sum of models, and a content term that is of use only inside one."""
 
 from dataclasses import dataclass
 
@@ -36,12 +36,8 @@ class Sum(Scorer):
         return total
 
     def remark(self, query: Batch, item: int) -> Remark | None:
-        remarks = (
-            (part.remark(query, item), weight) for part, weight in zip(self.parts, self.weights, strict=True)
-        )
-        return max(
-            (Remark(weight * found.amount, found.text) for found, weight in remarks if found), default=None
-        )
+        remarks = ((part.remark(query, item), weight) for part, weight in zip(self.parts, self.weights, strict=True))
+        return max((Remark(weight * found.amount, found.text) for found, weight in remarks if found), default=None)
 
     def similar(self, items: Ints) -> Floats | None:
         """Each part's similarities lie on its own scale, so the first part that knows an item speaks for it."""
@@ -64,17 +60,13 @@ class Blend(Model):
     named = False
 
     def fit(self, data: Dataset, seed: int) -> Sum:
-        return Sum(
-            [model.fit(data, seed) for model, _ in self.parts], [float(weight) for _, weight in self.parts]
-        )
+        return Sum([model.fit(data, seed) for model, _ in self.parts], [float(weight) for _, weight in self.parts])
 
     def memory(self, data: Dataset) -> float:
         return sum(model.memory(data) for model, _ in self.parts)
 
     def __str__(self) -> str:
-        return " + ".join(
-            f"{weight:.3g} {model}" if weight != 1 else str(model) for model, weight in self.parts
-        )
+        return " + ".join(f"{weight:.3g} {model}" if weight != 1 else str(model) for model, weight in self.parts)
 
 
 @dataclass(frozen=True)
@@ -102,24 +94,3 @@ class Content(Model):
 
     def fit(self, data: Dataset, seed: int) -> SharedFeatures:
         return SharedFeatures(data.catalogue.profiles, data.catalogue.profile_holders)
-
-
-@dataclass(frozen=True)
-class OwnHistory(Scorer):
-    def score(self, batch: Batch) -> Floats:
-        history = batch.histories.strengths
-        return history.with_values(history.values**2).dense(np.nan)
-
-    def contributions(self, query: Batch, items: Ints) -> Floats:
-        history = query.histories.strengths
-        return np.where(items[:, None] == history.indices, history.values**2, np.float32(0))
-
-
-@dataclass(frozen=True)
-class Habit(Model):
-    """`s_ui^2`: what the user already takes most. It shows only in lists that include seen items."""
-
-    named = False
-
-    def fit(self, data: Dataset, seed: int) -> OwnHistory:
-        return OwnHistory()

@@ -24,9 +24,7 @@ class Regression(Scorer):
     emphasis: float
 
     def score(self, batch: Batch) -> Floats:
-        return self._by_item(
-            times_dense(inputs(batch.histories.strengths, self.emphasis, self._kept), self.weights)
-        )
+        return self._by_item(times_dense(inputs(batch.histories.strengths, self.emphasis, self._kept), self.weights))
 
     def contributions(self, query: Batch, items: Ints) -> Floats:
         history = query.histories.strengths
@@ -63,9 +61,7 @@ class EASE(Model):
     """
 
     regularization: float = setting(500.0, "ridge penalty, on the scale of squared ratings", above=True)
-    emphasis: float = setting(
-        1.0, "power of the ratings; above 1, high ones count for more", high=8, above=True
-    )
+    emphasis: float = setting(1.0, "power of the ratings; above 1, high ones count for more", high=8, above=True)
     damping: float = setting(0.0, "a user with n items weighs `n^-damping`", high=2)
     scaling: float = setting(0.0, "an item's penalty grows as `popularity^scaling`", high=1)
     max_items: int | None = setting(None, "model only this many of the most popular items", 1)

@@ -38,11 +38,7 @@ class LeastSquares(Factors):
     def contributions(self, query: Batch, items: Ints) -> Floats:
         _, rated, extra, _ = _extra(query.histories.strengths, self.scale, self.emphasis)
         y = self.items[rated]
-        return (
-            np.linalg.solve(np.diag(self.diagonal) + (y.T * extra) @ y, self.items[items].T).T
-            @ y.T
-            * (1 + extra)
-        )
+        return np.linalg.solve(np.diag(self.diagonal) + (y.T * extra) @ y, self.items[items].T).T @ y.T * (1 + extra)
 
 
 @dataclass(frozen=True)
@@ -55,9 +51,7 @@ class IALS(Model):
     factors: int = setting(64, "length of each vector", 1, 2048)
     epochs: int = setting(15, "alternations between users and items", 1, 10_000)
     regularization: float = setting(30.0, "ridge penalty", 1e-3)
-    confidence: float = setting(
-        2.0, "weight of an average pair, against 1 for an empty cell", high=1e4, above=True
-    )
+    confidence: float = setting(2.0, "weight of an average pair, against 1 for an empty cell", high=1e4, above=True)
     emphasis: float = setting(2.0, "how much more strong pairs weigh", high=4)
     finds_similar = True
 
@@ -66,9 +60,7 @@ class IALS(Model):
         scale = self.confidence / max(float(strengths.values.mean(dtype=np.float64)), 1e-6) ** self.emphasis
         by_user = _extra(strengths, scale, self.emphasis)
         by_item = by_user.transposed()
-        users, items = (
-            np.zeros((size, padded(self.factors)), np.float32) for size in (by_user.height, by_item.height)
-        )
+        users, items = (np.zeros((size, padded(self.factors)), np.float32) for size in (by_user.height, by_item.height))
         items[:, : self.factors] = 0.1 * np.random.default_rng(seed).standard_normal(
             (len(items), self.factors), np.float32
         )

@@ -21,6 +21,4 @@ class MovieAvg(Model):
         counts = ratings.column_sums().astype(np.int64)
         means = np.where(counts > 0, ratings.column_sums(ratings.values) / np.maximum(counts, 1), np.nan)
         wording = "rated SCORE on average, in COUNT" if data.feedback.rated else "picked by COUNT"
-        return SameForAll(
-            means.astype(np.float32), counts, "rating" if data.feedback.rated else "user", wording
-        )
+        return SameForAll(means.astype(np.float32), counts, "rating" if data.feedback.rated else "user", wording)

@@ -50,9 +50,7 @@ class ResidualNeighbors(Neighbors):
         residuals, user_levels = self.baseline.residuals(batch.histories)
         scores = times_sparse(residuals, self.weights)
         if self.averaged:
-            scores /= times_sparse(
-                residuals.with_values(np.ones_like(residuals.values)), self.weights, empty=1
-            )
+            scores /= times_sparse(residuals.with_values(np.ones_like(residuals.values)), self.weights, empty=1)
         scores += user_levels[:, None]
         scores += self.baseline.item_biases
         return scores

@@ -19,8 +19,8 @@ class RP3beta(Model):
     """
 
     neighbors: int = setting(100, "neighbours that each target item keeps", 1)
-    alpha: float = setting(1.0, "power of each step's probability", high=3, above=True)
-    beta: float = setting(0.6, "how strongly popular targets are held back", high=3)
+    alpha: float = setting(0.7, "power of each step's probability", high=3, above=True)
+    beta: float = setting(0.3, "how strongly popular targets are held back", high=3)
     finds_similar = True
 
     def fit(self, data: Dataset, seed: int) -> Neighbors:

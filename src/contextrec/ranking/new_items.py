@@ -35,13 +35,9 @@ class NewItems:
         holders = profiles.where(data.item_events[profiles.rows()] > 0).transposed()
 
         def nearest(span: tuple[int, int]) -> Sparse:
-            lenders, cosines = top_rows(
-                times_sparse(profiles.take(items[slice(*span)]), holders, np.nan), LENDERS
-            )
+            lenders, cosines = top_rows(times_sparse(profiles.take(items[slice(*span)]), holders, np.nan), LENDERS)
             found = lenders >= 0
-            return Sparse(
-                offsets(found.sum(axis=1)), lenders[found].astype(np.uint32), cosines[found] ** 4, width
-            )
+            return Sparse(offsets(found.sum(axis=1)), lenders[found].astype(np.uint32), cosines[found] ** 4, width)
 
         lenders = stacked(run(nearest, spans(len(items), max(1, 2**22 // width))))
         return cls(items, lenders.scaled(rows=1 / np.maximum(lenders.row_sums(lenders.values), 1e-30)))

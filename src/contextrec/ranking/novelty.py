@@ -6,10 +6,11 @@ import numpy as np
 
 from contextrec.data.dataset import Dataset
 from contextrec.kernels.jit import Flags, Floats
+from contextrec.ranking.new_items import NewItems
 from contextrec.stored import stored
 
-STRONGEST_POWER = 0.5
-SMOOTHING = 5  # events, so that an item with one lucky event does not leap to the top
+STRONGEST_POWER = 0.3
+SMOOTHING = 0.03  # of the head's least popularity, so that an item with one lucky event does not leap to the top
 
 
 @stored
@@ -25,12 +26,14 @@ class Novelty:
     def of(cls, data: Dataset) -> "Novelty":
         return cls(data.item_events.astype(np.float32), data.head)
 
-    def factors(self, amount: float) -> Floats:
+    def factors(self, amount: float, new_items: NewItems) -> Floats:
         """A power of popularity that acts from the start, and a cut of the head that sets in late.
 
         The power alone cannot reorder a list that is ranked by popularity, as a new user's is.
-        The factor is 1 at the edge of the head, so a factor above 1 marks an item of the tail.
+        Every item of the tail gets a factor of 1 or more, and every item of the head less.
         """
-        edge = self.events[self.head].min(initial=self.events.max())
-        power = ((self.events + SMOOTHING) / (edge + SMOOTHING)) ** (-STRONGEST_POWER * amount)
-        return (power * np.where(self.head, 1 - 0.99 * amount**5, 1)).astype(np.float32)
+        events, edge = self.events[None].copy(), self.events[self.head].min(initial=self.events.max())
+        new_items.lend(events, weight=1)  # a new item is not known to be obscure
+        smoothing = max(SMOOTHING * edge, 2)
+        power = ((np.nan_to_num(events[0]) + smoothing) / (edge + smoothing)) ** (-STRONGEST_POWER * amount)
+        return (power * np.where(self.head, 1 - 0.15 * amount - 0.84 * amount**8, 1)).astype(np.float32)

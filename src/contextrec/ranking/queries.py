@@ -46,9 +46,7 @@ def checked_count(n: Any) -> int:
 
 def checked_novelty(novelty: float | None) -> float | None:
     if novelty is not None and not (isinstance(novelty, numbers.Real) and 0 <= novelty <= 1):
-        raise SettingError(
-            f"novelty is {novelty!r}. Give a number from 0 (best sellers) to 1 (long tail).", "novelty"
-        )
+        raise SettingError(f"novelty is {novelty!r}. Give a number from 0 (best sellers) to 1 (long tail).", "novelty")
     return novelty
 
 
@@ -106,9 +104,7 @@ def one_query(
 ) -> Queries:
     name = None if user is None else as_id(user) or None
     index = -1 if name is None or live.erased else fitted.users.index(name)
-    histories = (
-        fitted.histories.between(index, index + 1) if index >= 0 else fitted.histories.take(np.array([-1]))
-    )
+    histories = fitted.histories.between(index, index + 1) if index >= 0 else fitted.histories.take(np.array([-1]))
     stored: Ints | None = np.array([index]) if index >= 0 else None
     if history is not None or live.events:
         histories, stored = _extended(fitted, histories, history, live, trace.notes), None
@@ -116,9 +112,7 @@ def one_query(
     return Queries(Batch(histories, [name], stored, trace), np.array([situation], np.int32))
 
 
-def _extended(
-    fitted: Fitted, own: Histories, history: History | None, live: Live, notes: list[str]
-) -> Histories:
+def _extended(fitted: Fitted, own: Histories, history: History | None, live: Live, notes: list[str]) -> Histories:
     """A new rating replaces the stored one, and a new count adds to it."""
     feedback, catalogue = fitted.feedback, fitted.catalogue
     given = (
@@ -131,9 +125,7 @@ def _extended(
     )
     items = [catalogue.items.index(item) for item, _ in live.events]
     items += _noting_unknown(catalogue, [item for item, _ in given], "history", notes).tolist()
-    amounts = [value for _, value in live.events] + [
-        feedback.value_of(_rating(item, rating)) for item, rating in given
-    ]
+    amounts = [value for _, value in live.events] + [feedback.value_of(_rating(item, rating)) for item, rating in given]
     old = own.strengths.indices.tolist()
     values, strengths = (
         dict(zip(old, own.values.tolist(), strict=True)),
@@ -146,18 +138,14 @@ def _extended(
     order = sorted(values)
     merged, kept = (np.array([part[item] for item in order], np.float32) for part in (values, strengths))
     kept = np.where(np.isnan(kept), feedback.strengths(merged), kept)
-    return Histories(
-        Sparse(np.array([0, len(order)]), np.array(order, np.uint32), kept, len(catalogue)), merged
-    )
+    return Histories(Sparse(np.array([0, len(order)]), np.array(order, np.uint32), kept, len(catalogue)), merged)
 
 
 def _rating(item: Any, rating: Any) -> float | None:
     try:
         return None if rating is None else float(rating)
     except (TypeError, ValueError, OverflowError):
-        raise SettingError(
-            f"The history rates item {item!r} as {rating!r}. Give a number.", "history"
-        ) from None
+        raise SettingError(f"The history rates item {item!r} as {rating!r}. Give a number.", "history") from None
 
 
 def of_users(fitted: Fitted, users: Ints, ids: Sequence[str | None], trace: Trace) -> Batch:
@@ -168,9 +156,7 @@ def of_users(fitted: Fitted, users: Ints, ids: Sequence[str | None], trace: Trac
 def of_names(fitted: Fitted, ids: list[str], trace: Trace, live: Mapping[str, Live]) -> Batch:
     if not live:
         return of_users(fitted, fitted.users.indices(ids), ids, trace)
-    rows = [
-        one_query(fitted, name, None, None, trace, live.get(name, UNCHANGED)).batch.histories for name in ids
-    ]
+    rows = [one_query(fitted, name, None, None, trace, live.get(name, UNCHANGED)).batch.histories for name in ids]
     strengths, values = zip(*rows, strict=True)
     return Batch(Histories(stacked(strengths), np.concatenate(values)), ids, None, trace)
 

@@ -79,6 +79,8 @@ class Ranker:
     new_items: NewItems
     novelty: Novelty
     reranker: Reranker | None = None
+    habit: float = 0.0
+    """The weight of what the user already takes most, in lists that include seen items."""
 
     def blocks(self, queries: Queries, work: Callable[[Queries, int], Result]) -> Iterator[Result]:
         """`work(block, first row)` on all threads, in order, for blocks whose scores stay near the cache."""
@@ -93,6 +95,8 @@ class Ranker:
         batch, hide_seen = queries.batch, not request.include_seen
         scores = self.scorer.score(batch)
         self.new_items.lend(scores)
+        if self.habit and not hide_seen:
+            passes.add_habit(scores, batch.histories.strengths, self.habit)
         own = self._factors(queries.situations, False, request)
         if own.table is not None:
             passes.adjust(scores, own.table, own.rows)
@@ -136,15 +140,13 @@ class Ranker:
             table = self.reranker.factors(distinct, new)
             contextual = (table != 1).any(axis=1)[rows]
         if novelty:
-            table = self.novelty.factors(novelty)[None] * (np.float32(1) if table is None else table)
+            table = self.novelty.factors(novelty, self.new_items)[None] * (np.float32(1) if table is None else table)
         return Factors(table, rows, contextual)
 
     @cached_property
     def _factors_of_one(self) -> Callable[[Situation, bool, float], Factors]:
         remember = lru_cache(max(4, min(4096, CACHED_CELLS // len(self.fallback.scores))))
-        return remember(
-            lambda situation, new, novelty: self._computed(np.array([situation], np.int32), new, novelty)
-        )
+        return remember(lambda situation, new, novelty: self._computed(np.array([situation], np.int32), new, novelty))
 
     @cached_property
     def _popularity(self) -> Floats:
@@ -157,8 +159,4 @@ class Ranker:
 
 
 def _impersonal(contextual: Flags | None) -> Ints:
-    return (
-        np.full((1, 1), POPULAR, np.int8)
-        if contextual is None
-        else (POPULAR + contextual[:, None]).astype(np.int8)
-    )
+    return np.full((1, 1), POPULAR, np.int8) if contextual is None else (POPULAR + contextual[:, None]).astype(np.int8)

@@ -21,9 +21,7 @@ class Reasons:
         self._ranker, self._catalogue, self._context, self._feedback = ranker, catalogue, context, feedback
         self._from_context = lru_cache(2**17)(self._context_phrase)
 
-    def of(
-        self, query: Batch, situation: Situation, lists: Lists, row: int, novelty: float | None
-    ) -> list[str]:
+    def of(self, query: Batch, situation: Situation, lists: Lists, row: int, novelty: float | None) -> list[str]:
         """The reasons for one row of `lists`, whose query is `query`."""
         ranker, listed = self._ranker, lists.items[row]
         items = listed.tolist()
@@ -37,11 +35,7 @@ class Reasons:
         for item, new, (phrase, amount) in zip(items, fallen_back, cited, strict=False):
             if item in ranker.new_items.places:
                 lender = ranker.new_items.nearest_lender(item)
-                phrase = (
-                    "new"
-                    if lender is None
-                    else f"new, and of the same kind as {self._catalogue.name(lender)}"
-                )
+                phrase = "new" if lender is None else f"new, and of the same kind as {self._catalogue.name(lender)}"
             elif new:
                 remark = ranker.fallback.remark(query, item)
                 phrase = remark.text if remark else ""
@@ -51,9 +45,7 @@ class Reasons:
                 phrase = f"{phrase}; {rule}" if phrase else rule
             if novelty and novelty >= NOTABLE_NOVELTY and not ranker.novelty.head[item]:
                 phrase = f"{phrase}; a lesser-known pick" if phrase else "a lesser-known pick"
-            reasons.append(
-                phrase[0].upper() + phrase[1:] if phrase else "Next in line, with nothing special for it"
-            )
+            reasons.append(phrase[0].upper() + phrase[1:] if phrase else "Next in line, with nothing special for it")
         return reasons
 
     def _from_history(self, query: Batch, lists: Lists, row: int, count: int) -> list[tuple[str, float]]:
@@ -66,19 +58,18 @@ class Reasons:
         places, totals = two_largest(parts, liked)
         history, phrases = histories.strengths.indices, []
         verb = "liked" if self._feedback.rated else "chose"
+        habits = set(history[liked].tolist()) if self._ranker.habit else ()
         for item, (first, second) in zip(items.tolist(), places.tolist(), strict=True):
-            if first < 0:
+            if item in habits:
+                phrases.append(f"you {verb} this before")
+            elif first < 0:
                 phrases.append("")
             elif (cause := history.item(first)) == item:
                 phrases.append(f"you {verb if liked[first] else 'came across'} this before")
             elif second >= 0 and history.item(second) != item:
                 phrases.append(f"because you {verb} {name(cause)} and {name(history.item(second))}")
             else:
-                seen = (
-                    "rated"
-                    if self._feedback.rated and not math.isnan(histories.values[first])
-                    else "came across"
-                )
+                seen = "rated" if self._feedback.rated and not math.isnan(histories.values[first]) else "came across"
                 phrases.append(f"because you {verb if liked[first] else seen} {name(cause)}")
         return list(zip(phrases, totals.tolist(), strict=True))
 

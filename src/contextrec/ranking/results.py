@@ -68,16 +68,12 @@ def list_frames(
             size += len(lists.items)
             if size * lists.items.shape[1] < FRAME_ROWS and first + size < queries.batch.size:
                 continue
-            items, scores, sources = (
-                np.concatenate([lists[part] for lists, _ in waiting]) for part in range(3)
-            )
+            items, scores, sources = (np.concatenate([lists[part] for lists, _ in waiting]) for part in range(3))
             filled = items >= 0
             rows, places = np.nonzero(filled)
             frame = pl.DataFrame(
                 {
-                    "user": pl.Series(queries.batch.users[first : first + size], dtype=pl.String).gather(
-                        rows
-                    ),
+                    "user": pl.Series(queries.batch.users[first : first + size], dtype=pl.String).gather(rows),
                     "rank": places + 1,
                     "item": fitted.catalogue.items.series.gather(items[filled]),
                     "score": scores[filled].astype(np.float64),
@@ -94,9 +90,7 @@ def list_frames(
             first, done, waiting, size = first + size, done + size, [], 0
 
 
-def similar_columns(
-    catalogue: Catalogue, asked: Ints, items: Ints, scores: Floats
-) -> dict[str, Sequence[Any]]:
+def similar_columns(catalogue: Catalogue, asked: Ints, items: Ints, scores: Floats) -> dict[str, Sequence[Any]]:
     rows, places = np.nonzero(items >= 0)
     found, ids = items[rows, places].tolist(), catalogue.items.ids
     columns: dict[str, Sequence[Any]] = {
@@ -132,9 +126,7 @@ class RuleRows(Rows):
         held = rules.holding(self._context.situation(context, -1, notes))
         if len(rules) and not len(held):
             notes.append("No rule holds in this context. Fit with a lower --min-support to keep rarer ones.")
-        order = np.lexsort(
-            (rules.counts.indices[held], -rules.lift[held], -rules.parts.lengths[rules.part[held]])
-        )
+        order = np.lexsort((rules.counts.indices[held], -rules.lift[held], -rules.parts.lengths[rules.part[held]]))
         return Rows(self._of(held[order]), notes)
 
     def _of(self, chosen: Ints) -> dict[str, Sequence[Any]]:
@@ -156,8 +148,6 @@ class RuleRows(Rows):
 
 def why_no_rules(context: Context, catalogue: Catalogue) -> str:
     if not context.keys or not catalogue.labels:
-        lacking = ["context (--context)"] * (not context.keys) + ["item features (--features)"] * (
-            not catalogue.labels
-        )
+        lacking = ["context (--context)"] * (not context.keys) + ["item features (--features)"] * (not catalogue.labels)
         return f"There are no rules, since they need {' and '.join(lacking)}."
     return "No rule reaches the thresholds. Lower --min-support, --min-confidence or --min-lift."

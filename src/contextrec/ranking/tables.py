@@ -29,9 +29,7 @@ def read_queries(
     table = load(source, "queries", names)
     if not table.header:
         first = some((repr(cell) for cell in table.frame.row(0)), 8)
-        raise DataError(
-            f"{table.name} starts with {first}. Start it with a header of: {some(['user', *names], 12)}."
-        )
+        raise DataError(f"{table.name} starts with {first}. Start it with a header of: {some(['user', *names], 12)}.")
     trace.notes.extend(table.notes)
     others = [column for column in table.columns if column not in map(table.find, names)]
     user_column = roles.match("user", others, table.name)
@@ -41,13 +39,9 @@ def read_queries(
         found = cells.ids(table, user_column, trace.notes, required=False)
         indices = fitted.users.indices(found.texts)
         users, ids = found.lookup(indices), [found.texts[code] or None for code in found.codes.tolist()]
-        if strangers := sorted(
-            {text for text, index in zip(found.texts, indices, strict=True) if text and index < 0}
-        ):
+        if strangers := sorted({text for text, index in zip(found.texts, indices, strict=True) if text and index < 0}):
             trace.notes.append(f"{counted(len(strangers), 'unknown user')}, taken as new: {some(strangers)}.")
-    situations = overlaid(
-        fitted, np.where(users[:, None] >= 0, fitted.context.traits[users], -1), context, trace.notes
-    )
+    situations = overlaid(fitted, np.where(users[:, None] >= 0, fitted.context.traits[users], -1), context, trace.notes)
     clock = roles.match("timestamp", others, table.name) if fitted.context.timed else None
     for column in others:
         if column not in (user_column, clock):
@@ -57,16 +51,12 @@ def read_queries(
     times = milliseconds(table, clock, fitted.context.timezone) if clock else None
     lay_context(fitted.context, table, times, situations, trace.notes)
     chunks = (slice(*span) for span in spans(len(ids), CHUNK))
-    return len(ids), (
-        Queries(of_users(fitted, users[rows], ids[rows], trace), situations[rows]) for rows in chunks
-    )
+    return len(ids), (Queries(of_users(fitted, users[rows], ids[rows], trace), situations[rows]) for rows in chunks)
 
 
 def read_pairs(source: Source, notes: list[str]) -> tuple[cells.Coded, cells.Coded]:
     """The users and the items of a table of pairs."""
-    if isinstance(source, list | tuple) and all(
-        isinstance(pair, list | tuple) and len(pair) >= 2 for pair in source
-    ):
+    if isinstance(source, list | tuple) and all(isinstance(pair, list | tuple) and len(pair) >= 2 for pair in source):
         texts = {
             role: [None if pair[place] is None else str(pair[place]) for pair in source]
             for place, role in enumerate(("user", "item"))

@@ -32,9 +32,7 @@ def _canvas(into: list[str], width: float = 5.4, height: float = 3.9) -> Iterato
     import warnings
 
     with mpl.rc_context(STYLE), warnings.catch_warnings():
-        warnings.filterwarnings(
-            "ignore", "Glyph .* missing"
-        )  # the browser draws the text, with its own fonts
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser draws the text, with its own fonts
         figure = Figure((width, height), layout="constrained")
         yield figure.subplots()
         figure.savefig(
@@ -53,9 +51,7 @@ def lines(title: str, x: Sequence[Any], series: Series, x_label: str, y_label: s
                 "color": COLOURS[groups.index(group) % len(COLOURS)],
                 "linestyle": DASHES[variants.index(variant) % len(DASHES)],
             }
-            axes.plot(
-                x, values, marker=".", label=_short(f"{group}, {variant}" if variant else group, 60), **style
-            )
+            axes.plot(x, values, marker=".", label=_short(f"{group}, {variant}" if variant else group, 60), **style)
         axes.set(title=title, xlabel=x_label, ylabel=y_label)
         axes.grid(alpha=0.25)
         if isinstance(x[0], str):
@@ -119,9 +115,7 @@ def heat_map(values: Floats, rows: Sequence[str], columns: Sequence[str], lifts:
                     fontsize=7,
                     color="white" if dark else "black",
                 )
-        axes.set_xticks(
-            np.arange(len(columns)) + 0.5, [_short(name, 22) for name in columns], rotation=45, ha="right"
-        )
+        axes.set_xticks(np.arange(len(columns)) + 0.5, [_short(name, 22) for name in columns], rotation=45, ha="right")
         axes.set_yticks(np.arange(len(rows)) + 0.5, [_short(name, 28) for name in rows])
         axes.invert_yaxis()
         axes.spines[:].set_visible(False)

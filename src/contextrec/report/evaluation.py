@@ -62,8 +62,7 @@ def _novelty(run: Run, fitted: Fitted) -> Section:
     points = {}
     for amount in DIAL:
         tail, gain = (
-            run.curves.estimate(Setup("dial", setting=str(amount)), Key(name))
-            for name in ("tail_share@10", "ndcg@10")
+            run.curves.estimate(Setup("dial", setting=str(amount)), Key(name)) for name in ("tail_share@10", "ndcg@10")
         )
         if tail and gain:
             points[f"{amount:g}"] = tail.value, gain.value
@@ -94,9 +93,7 @@ def _lift_map(data: Dataset) -> Section:
         "How many times as often as everyone a context likes a feature, in all the data. Red is more often. "
         f"The commonest values are shown; a cell is blank where under {LEAST_EXPECTED} events were expected."
     )
-    return Section(
-        title, text, [charts.heat_map(lifts, rows, [data.catalogue.labels[label][1] for label in labels])]
-    )
+    return Section(title, text, [charts.heat_map(lifts, rows, [data.catalogue.labels[label][1] for label in labels])])
 
 
 def _examples(fitted: Fitted) -> Iterator[tuple[str, Rows]]:
@@ -115,11 +112,5 @@ def _examples(fitted: Fitted) -> Iterator[tuple[str, Rows]]:
     for caption, rows in lists.items():
         yield (
             caption,
-            Rows(
-                {
-                    name: cells
-                    for name, cells in rows.columns.items()
-                    if name in ("rank", "item", "title", "reason")
-                }
-            ),
+            Rows({name: cells for name, cells in rows.columns.items() if name in ("rank", "item", "title", "reason")}),
         )

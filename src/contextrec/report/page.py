@@ -20,9 +20,7 @@ class Section(NamedTuple):
 
 
 def write_page(path: StrPath, title: str, findings: Findings, sections: Sequence[Section]) -> None:
-    templates = Environment(
-        loader=PackageLoader(__package__), autoescape=True, trim_blocks=True, lstrip_blocks=True
-    )
+    templates = Environment(loader=PackageLoader(__package__), autoescape=True, trim_blocks=True, lstrip_blocks=True)
     # As an image, a chart can run no script and cannot clash with another's ids.
     templates.filters |= {
         "cell": as_text,

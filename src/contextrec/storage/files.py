@@ -18,9 +18,7 @@ def check_writable(path: StrPath) -> None:
     if target.is_dir():
         raise StorageError(f"Cannot write {path}: it is a folder. Name a file.")
     if not target.parent.is_dir():
-        raise StorageError(
-            f"Cannot write {path}: the folder {target.parent} does not exist. Create it first."
-        )
+        raise StorageError(f"Cannot write {path}: the folder {target.parent} does not exist. Create it first.")
 
 
 @contextmanager

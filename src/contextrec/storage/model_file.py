@@ -66,13 +66,9 @@ def load(path: StrPath, mapped: bool = False) -> tuple[Fitted, str]:
                 else np.fromfile(file, np.uint8)
             )
     except OSError as error:
-        raise StorageError(
-            f"Cannot read the model {path}: {error.strerror}. Make one with contextrec fit."
-        ) from None
+        raise StorageError(f"Cannot read the model {path}: {error.strerror}. Make one with contextrec fit.") from None
     except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
-        raise StorageError(
-            f"{path} is not a contextrec model, or is damaged. Make one with contextrec fit."
-        ) from None
+        raise StorageError(f"{path} is not a contextrec model, or is damaged. Make one with contextrec fit.") from None
     try:
         arrays = {
             name: body[slice(*entry["data_offsets"])].view(_TYPES[entry["dtype"]]).reshape(entry["shape"])
@@ -140,9 +136,7 @@ def _built(node: Any, arrays: Arrays, path: StrPath) -> Any:
             raise StorageError(
                 f"{path} needs the class {node['class']}. Import the module that defines it before loading."
             )
-        return CLASSES[node["class"]](
-            **{name: _built(part, arrays, path) for name, part in node["fields"].items()}
-        )
+        return CLASSES[node["class"]](**{name: _built(part, arrays, path) for name, part in node["fields"].items()})
     ((kind, content),) = node.items()
     if kind in ("array", "texts"):
         return arrays[content] if kind == "array" else content

@@ -44,9 +44,7 @@ def write(pieces: Iterable[Piece], file: BinaryIO, form: str) -> None:
         _write_parquet(pieces, file)
     else:
         for number, piece in enumerate(pieces):
-            text = _inert(piece).write_csv(
-                include_header=number == 0, separator="\t" if form == "tsv" else ","
-            )
+            text = _inert(piece).write_csv(include_header=number == 0, separator="\t" if form == "tsv" else ",")
             file.write(text.encode())
 
 

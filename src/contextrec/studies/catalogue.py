@@ -31,9 +31,7 @@ def reproduce(
         check_writable(report)
     path = Path(folder) if folder else datasets.folder(usual_data)
     if not path.is_dir():
-        raise DataError(
-            f"{path} is no folder. Name a MovieLens folder as it is published, such as {usual_data}."
-        )
+        raise DataError(f"{path} is no folder. Name a MovieLens folder as it is published, such as {usual_data}.")
     module = import_module(f"{__package__}.{study.replace('-', '_')}")
     outcome = module.Study(
         path / usual_data if (path / usual_data).is_dir() else path,

@@ -59,9 +59,7 @@ def published() -> dict[tuple[Setup, Key, Setup | None], float]:
         (filtered("puresvd", 0.15), recall(5, "tail"), Setup("puresvd")): 7.6,
     }
     for model, row in TABLE_1.items():
-        for key, plain, with_filter in zip(
-            (recall(3, "all"), recall(3, "tail")), row[:2], row[2:], strict=True
-        ):
+        for key, plain, with_filter in zip((recall(3, "all"), recall(3, "tail")), row[:2], row[2:], strict=True):
             figures[Setup(model), key, None], figures[filtered(model, 0), key, None] = plain, with_filter
             figures[filtered(model, 0), key, Setup(model)] = with_filter - plain
     return figures
@@ -71,9 +69,7 @@ class Study:
     def __init__(self, folder: Path, repeats: int, seed: int) -> None:
         self.data, self.ledger = read(folder), Ledger(seed)
         if not self.data.context.keys:
-            raise DataError(
-                f"{folder} has no ages and genders, which this study needs. Use ml-1m or ml-100k."
-            )
+            raise DataError(f"{folder} has no ages and genders, which this study needs. Use ml-1m or ml-100k.")
         self.protocol, self.tail_below = (
             Protocol("probe", SHARES["probe"], repeats),
             TAIL_BELOW * len(self.data) / PAPER_RATINGS,
@@ -97,10 +93,7 @@ class Study:
                     figures = (entry for segment in segments for entry in judged.sampled(segment, AT))
                     self.ledger.add(
                         setup,
-                        (
-                            (key._replace(metric=key.metric.removeprefix("sampled_")), figure)
-                            for key, figure in figures
-                        ),
+                        ((key._replace(metric=key.metric.removeprefix("sampled_")), figure) for key, figure in figures),
                     )
 
     def findings(self) -> Findings:
@@ -162,11 +155,7 @@ class Study:
         """Gender, genre, count; then support and confidence, each ours and the paper's."""
         mined = mine_rules(self.data, 0.001, positive=3, denominator="all")
         for gender, printed in TABLE_2.items():
-            ours = {
-                rule.value: rule
-                for rule in mined({"gender": gender, "age": "35-44"})
-                if len(rule.context) == 2
-            }
+            ours = {rule.value: rule for rule in mined({"gender": gender, "age": "35-44"}) if len(rule.context) == 2}
             for genre in dict.fromkeys([*printed, *ours]):
                 rule, (support, confidence) = (
                     ours.get(genre, {}),
@@ -219,9 +208,7 @@ class Study:
                 model: direction(self.ledger.estimate(filtered(model, 0), recall(3, segment), Setup(model)))
                 for model in TABLE_1
             }
-            helped, harmed = (
-                ", ".join(model for model in signs if signs[model] == sign) or "none" for sign in (1, -1)
-            )
+            helped, harmed = (", ".join(model for model in signs if signs[model] == sign) or "none" for sign in (1, -1))
             yield f"The paper says that the filter helps every model on {words}. Here it clearly helps {helped}, and clearly harms {harmed}."
         gain = self._percent(filtered("puresvd", 0.15), recall(5, "tail"), Setup("puresvd"))
         yield f"At confidence 15% the paper gives PureSVD +7.6 points of tail recall@5. Here: {gain}."
@@ -238,8 +225,7 @@ class Study:
         for place, title in enumerate(("2a: latent factors", "2b: neighbourhoods", "2c: not personalised")):
             series = {
                 (model, name): [
-                    100 * found.value if (found := self.ledger.estimate(setup, recall(n, "tail"))) else 0
-                    for n in AT
+                    100 * found.value if (found := self.ledger.estimate(setup, recall(n, "tail"))) else 0 for n in AT
                 ]
                 for model in models[2 * place : 2 * place + 2]
                 for name, setup in {

@@ -8,21 +8,20 @@ import numpy as np
 from contextrec.data.dataset import DAY, Dataset
 from contextrec.errors import CapacityError, counted
 from contextrec.kernels.jit import Floats
-from contextrec.kernels.select import top_rows
 from contextrec.models.base import Model, Scorer
-from contextrec.models.blend import Blend, Content, Habit, Sum
+from contextrec.models.blend import Blend, Content, Sum
 from contextrec.models.toppop import TopPop
 from contextrec.progress import track
 from contextrec.settings import Settings, setting
 from contextrec.training.budget import GB, Clock, machine_memory
 from contextrec.training.candidates import Family, families
-from contextrec.training.validation import AT, Validation, climb, lead
+from contextrec.training.validation import Validation, climb, lead, rounded, typical_top
 
 USUAL_SECONDS, USUAL_MEMORY = 20.0, 4 * GB
 CONTENDER = 0.88  # a family is tuned if it starts at this share of the best score, or more
 BLEND_SHARES = (0.03, 0.1, 0.25, 0.5, 1.0, 2.0, 5.0, 20.0)
 SECONDS_PER_CELL = 6e-10
-SOME_REPEATS, MOSTLY_REPEATS = 0.1, 0.5
+STEP_ERRORS = 0.7  # standard errors that a step must gain, so that noise does not walk the settings away
 
 
 @dataclass(frozen=True)
@@ -35,9 +34,7 @@ class Auto(Settings):
     time_budget: float | None = setting(
         None, "seconds to aim for; none means a fixed effort for the data's size", above=True
     )
-    memory_budget: float | None = setting(
-        None, "GB for the models; none means 4, or half of the machine's", above=True
-    )
+    memory_budget: float | None = setting(None, "GB for the models; none means 4, or half of the machine's", above=True)
 
     def __str__(self) -> str:
         return f"auto({changes})" if (changes := self.changes()) else "auto"
@@ -67,15 +64,9 @@ def half_lives(data: Dataset) -> list[float]:
 
 
 def choose(data: Dataset, settings: Auto, seed: int) -> Choice:
-    memory = (
-        min(USUAL_MEMORY, machine_memory() / 2)
-        if settings.memory_budget is None
-        else settings.memory_budget * GB
-    )
+    memory = min(USUAL_MEMORY, machine_memory() / 2) if settings.memory_budget is None else settings.memory_budget * GB
     if not (options := families(data, memory)):
-        raise CapacityError(
-            f"No model of {len(data.items):,} items fits in {memory / GB:.2g} GB. Raise memory_budget."
-        )
+        raise CapacityError(f"No model of {len(data.items):,} items fits in {memory / GB:.2g} GB. Raise memory_budget.")
     usual = max(USUAL_SECONDS, 5 * min(family.seconds for family in options[:2]))
     clock = Clock(settings.time_budget or usual, strict=settings.time_budget is not None)
     by_time = settings.validation == "auto" and data.clock() is not None
@@ -103,14 +94,9 @@ def choose(data: Dataset, settings: Auto, seed: int) -> Choice:
         f"NDCG@10 is {best.gains.mean():.3f} against {popular:.3f} for popularity, on {held_out} "
         f"({counted(validation.users, 'user')}). The choice was made on these, so use evaluate for a fair figure.",
     ]
-    model = search.with_habit(best.model) if data.repeat_share > SOME_REPEATS else best.model
-    if data.repeat_share > MOSTLY_REPEATS:
-        notes.append(
-            f"{data.repeat_share:.0%} of the events repeat an item. To list what users already have, pass --include-seen."
-        )
     if clock.refused and settings.time_budget:
         notes.append(f"The time budget cut the search short by {counted(clock.refused, 'step')}.")
-    return Choice(model, search.validation, best.scorers, search.half_life, tuple(notes), clock)
+    return Choice(best.model, search.validation, best.scorers, search.half_life, tuple(notes), clock)
 
 
 class Search:
@@ -124,9 +110,7 @@ class Search:
         validation = validation or self.validation
         # Keep time back for the last fit on all data, and for blending and tuning the boost.
         reserve = seconds + 20 * SECONDS_PER_CELL * validation.cells * bool(self.best)
-        if not self.clock.affords(
-            seconds * len(validation.folds) + 2 * SECONDS_PER_CELL * validation.cells, reserve
-        ):
+        if not self.clock.affords(seconds * len(validation.folds) + 2 * SECONDS_PER_CELL * validation.cells, reserve):
             return None
         scorers = [model.fit(fold.train, self.seed) for fold in validation.folds]
         return Trial(model, scorers, validation.gains(validation.rankers(scorers)))
@@ -156,11 +140,11 @@ class Search:
                 return first.gains
             if model.memory(self.data) > self.memory / 3 or not (trial := self._trial(model, family.seconds)):
                 return None
-            if lead(trial.gains, best.gains, 0.25) > 0:
+            if lead(trial.gains, best.gains, STEP_ERRORS) > 0:
                 best = trial
             return trial.gains
 
-        climb(family.start, family.ladders, measure, errors=0.25)
+        climb(family.start, family.ladders, measure, errors=STEP_ERRORS)
         return best
 
     def try_fading(self) -> None:
@@ -168,9 +152,7 @@ class Search:
         (best, family), *others = self.best
         for half_life in half_lives(self.data)[1::2]:
             faded = replace(self.validation, folds=[fold.faded(half_life) for fold in self.validation.folds])
-            if (trial := self._trial(best.model, family.seconds, faded)) and lead(
-                trial.gains, best.gains, 1
-            ) > 0:
+            if (trial := self._trial(best.model, family.seconds, faded)) and lead(trial.gains, best.gains, 1) > 0:
                 best, self.validation, self.half_life = trial, faded, half_life
         if self.half_life:
             again = ((self._trial(trial.model, other.seconds), other) for trial, other in others)
@@ -180,59 +162,42 @@ class Search:
         """Add one model at a time at its best weight, if it gains more than noise would."""
         validation, best = self.validation, self.best[0][0]
         popular = [
-            TopPop(True, half_life)
-            for half_life in ([None, *half_lives(self.data)] if validation.by_time else [None])
+            TopPop(True, half_life) for half_life in ([None, *half_lives(self.data)] if validation.by_time else [None])
         ]
         extras = [self._trial(model, 0) for model in popular]
         additions = [max(filter(None, extras), key=lambda trial: trial.gains.mean())] if any(extras) else []
         additions += [trial for trial, _ in self.best[1:]]
         if self.data.catalogue.labels and (content := self._trial(Content(), 0)):
             additions.append(content)
+        # Where the data cannot tell models apart, their mean is a safer start than the lucky winner.
+        equals = [trial for trial in additions if trial.gains.any() and lead(best.gains, trial.gains, 2) <= 0]
         parts, current = [(best.model, 1.0)], best._replace(scorers=validation.remembered(best.scorers))
-        for trial in track(additions, "Blending", len(additions)):
-            weight, gains = self._weight(validation, current, scorers := validation.remembered(trial.scorers))
-            if gains is not None and lead(gains, current.gains, 1) > 0:
+        if equals:
+            unit = typical_top(best.scorers[0], validation)
+            parts += [(trial.model, rounded(unit / typical_top(trial.scorers[0], validation))) for trial in equals]
+            by_fold = zip(best.scorers, *(trial.scorers for trial in equals), strict=True)
+            scorers = validation.remembered([Sum(list(fold), [weight for _, weight in parts]) for fold in by_fold])
+            mean = Trial(Blend(tuple(parts)), scorers, validation.gains(validation.rankers(scorers)))
+            parts, current = (parts, mean) if lead(best.gains, mean.gains, 1) <= 0 else (parts[:1], current)
+        for trial in track([trial for trial in additions if trial.model not in dict(parts)], "Blending"):
+            weight, gains = self._weight(current, scorers := validation.remembered(trial.scorers))
+            if gains is not None and lead(gains, current.gains, 1.5) > 0:
                 parts.append((trial.model, weight))
-                summed = [
-                    Sum([old, new], [1.0, weight]) for old, new in zip(current.scorers, scorers, strict=True)
-                ]
+                summed = [Sum([old, new], [1.0, weight]) for old, new in zip(current.scorers, scorers, strict=True)]
                 current = Trial(Blend(tuple(parts)), validation.remembered(summed), gains)
         return current
 
-    def _weight(
-        self, validation: Validation, base: Trial, scorers: list[Scorer], start: float = 0.25
-    ) -> tuple[float, Floats | None]:
-        unit = _typical_top(base.scorers[0], validation) / _typical_top(scorers[0], validation)
-
-        def weight(point: dict[str, float]) -> float:
-            return float(f"{unit * point['share']:.3g}")
+    def _weight(self, base: Trial, scorers: list[Scorer]) -> tuple[float, Floats | None]:
+        validation = self.validation
+        unit = typical_top(base.scorers[0], validation) / typical_top(scorers[0], validation)
 
         def measure(point: dict[str, float]) -> Floats | None:
             if not self.clock.affords(2 * SECONDS_PER_CELL * validation.cells, self.best[0][1].seconds):
                 return None
-            summed = [
-                Sum([old, new], [1.0, weight(point)]) for old, new in zip(base.scorers, scorers, strict=True)
-            ]
-            return validation.gains(validation.rankers(summed))
+            weights = [1.0, rounded(unit * point["share"])]
+            return validation.gains(
+                validation.rankers([Sum(list(pair), weights) for pair in zip(base.scorers, scorers, strict=True)])
+            )
 
-        point, gains = climb({"share": start}, {"share": BLEND_SHARES}, measure)
-        return weight(point), gains
-
-    def with_habit(self, model: Model) -> Model:
-        """Weigh in the user's own history, on a split that lets items repeat."""
-        validation = Validation.of_known_users(self.data, self.seed, self.validation.by_time, repeats=True)
-        validation = replace(validation, folds=[fold.faded(self.half_life) for fold in validation.folds[:1]])
-        if not validation.users or not (base := self._trial(model, self.best[0][1].seconds, validation)):
-            return model
-        weight, gains = self._weight(validation, base, [Habit().fit(self.data, self.seed)], start=2.0)
-        if gains is None or lead(gains, base.gains, 0) <= 0:
-            return model
-        return Blend((*(model.parts if isinstance(model, Blend) else [(model, 1.0)]), (Habit(), weight)))
-
-
-def _typical_top(scorer: Scorer, validation: Validation) -> float:
-    """The mean size of the best scores of some users, which puts models on one scale."""
-    cases = validation.folds[0].cases
-    sample = cases.take(np.arange(0, len(cases), max(1, len(cases) // 100)))
-    _, scores = top_rows(scorer.score(sample.queries.batch), min(AT, cases.relevant.width))
-    return float(np.nansum(np.abs(scores)) / max(np.count_nonzero(~np.isnan(scores)), 1)) or 1.0
+        point, gains = climb({"share": 0.25}, {"share": BLEND_SHARES}, measure)
+        return rounded(unit * point["share"]), gains

@@ -15,9 +15,7 @@ def machine_memory() -> float:
     """In bytes: the machine's, or the container's where that is less."""
     total = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") if hasattr(os, "sysconf") else 16 * GB
     limit = Path("/sys/fs/cgroup/memory.max")
-    return (
-        min(total, int(text)) if limit.exists() and (text := limit.read_text().strip()).isdecimal() else total
-    )
+    return min(total, int(text)) if limit.exists() and (text := limit.read_text().strip()).isdecimal() else total
 
 
 def check_memory(model: Model, data: Dataset) -> None:

@@ -33,9 +33,7 @@ def families(data: Dataset, memory: float) -> list[Family]:
     walks = float(np.sum(strengths.lengths().astype(np.float64) ** 2))
     graded = strengths.values.min() < strengths.values.max()
     square = float(np.mean(strengths.values**2, dtype=np.float64))
-    penalties = [
-        float(f"{square * size:.2g}") for size in (4, 12, 35, 80, 160, 320, 550, 900, 1600, 3200, 8000, 20000)
-    ]
+    penalties = [float(f"{square * size:.2g}") for size in (4, 12, 35, 80, 160, 320, 550, 900, 1600, 3200, 8000, 20000)]
     neighbor_seconds = 4e-10 * walks + 2e-8 * pairs + 2e-6 * items
     found = [
         Family(
@@ -94,6 +92,4 @@ def _ease_size(data: Dataset, memory: float) -> int | None:
     """All items, or the most popular ones if those hold most of the data; None if EASE is out of reach."""
     shares = np.cumsum(np.sort(data.histories.strengths.column_sums())[::-1]) / len(data.histories.values)
     sizes = (min(size, len(shares)) for size in EASE_SIZES)
-    return next(
-        (size for size in sizes if shares[size - 1] >= EASE_COVERS and 12.0 * size**2 <= memory), None
-    )
+    return next((size for size in sizes if shares[size - 1] >= EASE_COVERS and 12.0 * size**2 <= memory), None)

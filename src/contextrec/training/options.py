@@ -22,9 +22,7 @@ def resolve(
     models: Sequence[ModelOption], reranks: Sequence[RerankOption], settings: Mapping[str, Any] | None = None
 ) -> tuple[list[Model | Auto], list[Mining]]:
     """Each of `settings` goes to every model and re-ranker that has it, and one of them must."""
-    settings = {
-        name.replace("-", "_"): value for name, value in (settings or {}).items() if value is not None
-    }
+    settings = {name.replace("-", "_"): value for name, value in (settings or {}).items() if value is not None}
     chosen, rerankers = [_model(model) for model in models], [_reranker(rerank) for rerank in reranks]
     offered = [name for part in (*chosen, *rerankers) for name in part.names()]
     for name in settings.keys() - offered:
@@ -50,9 +48,7 @@ def rerank_name(rerank: Mining) -> str:
 def _model(model: ModelOption) -> Model | Auto:
     classes: dict[str, type[Settings]] = {"auto": Auto, **named_models()}
     found: Any = (
-        classes.get(model.casefold().replace("crossdomain", "cross-domain"))
-        if isinstance(model, str)
-        else model
+        classes.get(model.casefold().replace("crossdomain", "cross-domain")) if isinstance(model, str) else model
     )
     if isinstance(found, type) and issubclass(found, Model | Auto):
         found = found()

@@ -18,8 +18,10 @@ from contextrec.ranking.ranker import Ranker
 from contextrec.ranking.results import why_no_rules
 from contextrec.training.auto import SECONDS_PER_CELL, Auto, Choice, choose, half_lives
 from contextrec.training.budget import check_memory
-from contextrec.training.tuning import NONE, Tuned, fit_boost, new_item_weight, tune
+from contextrec.training.tuning import NONE, Tuned, fit_boost, habit_weight, new_item_weight, tune
 from contextrec.training.validation import Validation, lead
+
+SOME_REPEATS, MOSTLY_REPEATS = 0.1, 0.5
 
 
 class Trainer:
@@ -44,11 +46,17 @@ class Trainer:
         """
         data, ranker = self._shuffled(self.data, shuffled), self._plain
         notes = list(self._choice.notes) if self._choice else []
+        if self._choice or isinstance(rerank, ContextBoost):
+            ranker = replace(ranker, habit=self._habit)
+            if (share := self.data.repeat_share) > MOSTLY_REPEATS:
+                notes.append(
+                    f"{share:.0%} of the events repeat an item. To list what users already have too, pass --include-seen."
+                )
         if isinstance(rerank, ContextBoost):
             boost = fit_boost(data, rerank) if data.context.keys else None
             rules, ranker = (
                 boost.rules if boost else mine(data, rerank),
-                self._boosted(boost, rerank, shuffled, notes),
+                self._boosted(ranker, boost, rerank, shuffled, notes),
             )
         else:
             rules = mine(data, rerank or Mining())
@@ -80,9 +88,9 @@ class Trainer:
         return data.with_shuffled_context(self._seed) if shuffled else data
 
     def _boosted(
-        self, boost: Boost | None, settings: ContextBoost, shuffled: bool, notes: list[str]
+        self, ranker: Ranker, boost: Boost | None, settings: ContextBoost, shuffled: bool, notes: list[str]
     ) -> Ranker:
-        ranker, choice, strangers = self._plain, self._validated, self._strangers
+        choice, strangers = self._validated, self._strangers
 
         def tuned(validation: Validation, rankers: list[Ranker], new: bool) -> Tuned:
             trains = [self._shuffled(fold.train, shuffled) for fold in validation.folds] if boost else []
@@ -104,11 +112,9 @@ class Trainer:
             notes.append(f"Context: {_worded(known)} for known users; {_worded(new)} for new users.")
             if (known.weights, new.weights) != (NONE, NONE):
                 ranker = replace(ranker, reranker=replace(boost, known=known.weights, new=new.weights))
-        notes.append(
-            f"Novelty defaults to {known.novelty:g} for known users and {new.novelty:g} for new ones."
-        )
+        notes.append(f"Novelty defaults to {known.novelty:g} for known users and {new.novelty:g} for new ones.")
         if len(ranker.new_items.lenders.values) and (
-            weight := new_item_weight(choice.validation, inner, lambda: self._in_time(choice.validation))
+            weight := new_item_weight(choice.validation, known.rankers, lambda: self._in_time(choice.validation))
         ):
             ranker = replace(ranker, new_items=replace(ranker.new_items, weight=weight))
         novelty = replace(ranker.novelty, known=known.novelty, new=new.novelty)
@@ -129,6 +135,16 @@ class Trainer:
         return Choice(self._model, validation, validation.remembered(scorers))
 
     @cached_property
+    def _habit(self) -> float:
+        """Tuned on a split that lets items repeat, if enough of them do."""
+        if self.data.repeat_share < SOME_REPEATS or not self._in_time(self._validated.validation):
+            return 0.0
+        folds = Validation.of_known_users(self.data, self._seed, self._validated.validation.by_time, repeats=True).folds
+        validation = Validation(folds[:1])
+        scorers = validation.remembered([self._model.fit(fold.train, self._seed) for fold in validation.folds])
+        return habit_weight(validation, validation.rankers(scorers)) if scorers else 0.0
+
+    @cached_property
     def _strangers(self) -> Validation:
         return Validation.of_new_users(self.data, self._seed)
 
@@ -136,10 +152,7 @@ class Trainer:
     def _fallback(self) -> SameForAll:
         """For new users: what is popular, and how recently if the data is judged by time."""
         best = TopPop(positive=True)
-        if (
-            self._validated.validation.by_time
-            and (latest := Validation.of_latest_events(self.data, self._seed)).users
-        ):
+        if self._validated.validation.by_time and (latest := Validation.of_latest_events(self.data, self._seed)).users:
             gains = latest.gains([fold.plain for fold in latest.folds])
             for model in (TopPop(True, half_life) for half_life in half_lives(self.data)):
                 found = latest.gains(
@@ -151,6 +164,4 @@ class Trainer:
 
 
 def _worded(tuned: Tuned) -> str:
-    return (
-        "no clear gain, so it is not used" if tuned.weights == NONE else f"{tuned.context_gain:+.1%} NDCG@10"
-    )
+    return "no clear gain, so it is not used" if tuned.weights == NONE else f"{tuned.context_gain:+.1%} NDCG@10"

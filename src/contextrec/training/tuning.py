@@ -4,22 +4,25 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
+
 from contextrec.context.boost import Boost, ContextBoost, ItemLifts, Weights
 from contextrec.context.rules import mine
 from contextrec.data.dataset import Dataset
 from contextrec.kernels.jit import Floats
 from contextrec.ranking.ranker import Ranker
-from contextrec.training.validation import Validation, climb, lead
+from contextrec.training.validation import Validation, climb, lead, rounded, typical_top
 
 NONE = Weights()
-CONTEXT_ERRORS = 2.5  # above the usual 2, since the best of many settings is what gets tested
-NOVELTIES = (0.1, 0.2, 0.3, 0.35, 0.4, 0.45, 0.5, 0.6)
+CONTEXT_ERRORS = 2.0
+NOVELTIES = (0.1, 0.2, 0.25, 0.3, 0.35, 0.4, 0.5)
+HABIT_SHARES = (0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0)
 NEW_ITEM_WEIGHTS = (0.25, 0.5, 1.0)
-MOST_LOSS = 0.01
+MEAN_LOSS, MOST_LOSS = 0.002, 0.01
 LADDERS = {
     "items": (0.0, 0.03, 0.1, 0.2, 0.35, 0.5, 0.75, 1.0, 1.5, 2.5),
     "rules": (0.0, 0.1, 0.25, 0.5, 1.0, 1.5, 2.5, 4.0),
-    "shrinkage": (1.0, 4.0, 15.0, 50.0, 200.0),
+    "shrinkage": (1.0, 2.0, 4.0, 15.0, 50.0, 200.0),
 }
 
 
@@ -28,6 +31,8 @@ class Tuned(NamedTuple):
     novelty: float = 0.0
     context_gain: float = 0.0
     """As a share of the NDCG without context."""
+    rankers: Sequence[Ranker] = ()
+    """Each fold's ranker with these weights."""
 
 
 def fit_boost(data: Dataset, settings: ContextBoost) -> Boost:
@@ -52,54 +57,57 @@ def tune(
 
         def measure(point: dict[str, float]) -> Floats | None:
             if (weights := Weights(**point)) not in tried and in_time():
-                tried[weights] = (
-                    validation.gains(boosted(weights)) if weights.items or weights.rules else plain
-                )
+                tried[weights] = validation.gains(boosted(weights)) if weights.items or weights.rules else plain
             return tried.get(weights)
 
-        ladders = {
-            name: ladder for name, ladder in LADDERS.items() if name != "rules" or len(boosts[0].rules)
-        }
-        point = {
-            "items": 0.5 if new else 0.2,
-            "rules": (0.5 if new else 0.25) * ("rules" in ladders),
-            "shrinkage": 15.0,
-        }
+        ladders = {name: ladder for name, ladder in LADDERS.items() if name != "rules" or len(boosts[0].rules)}
+        start = Weights(0.5, 1.0, 2.0) if new else Weights(0.1, 0.1, 4.0)
+        point = start._replace(rules=start.rules * ("rules" in ladders))._asdict()
         for _ in range(2):
-            point, found = climb(point, dict(ladders), measure)
+            point, found = climb(point, dict(ladders), measure, errors=0.5)
         if found is not None and lead(found, plain, CONTEXT_ERRORS) > 0:
             weights, gains = Weights(**point), found
             rankers = boosted(weights)
-    novelty = furthest(NOVELTIES, lambda amount: validation.gains(rankers, amount), gains, in_time)
-    return Tuned(
-        weights, novelty or 0.0, float(gains.mean() / max(plain.mean(), 1e-9) - 1) if weights != NONE else 0.0
-    )
+    novelty = furthest(NOVELTIES, lambda amount: validation.gains(rankers, amount), gains, in_time) or 0.0
+    rankers = [replace(ranker, novelty=replace(ranker.novelty, known=novelty, new=novelty)) for ranker in rankers]
+    return Tuned(weights, novelty, float(gains.mean() / max(plain.mean(), 1e-9) - 1), rankers)
 
 
 def furthest(
     steps: Sequence[float], measure: Callable[[float], Floats], base: Floats, in_time: Callable[[], bool]
 ) -> float | None:
-    """The last step that costs nothing on average and, with 95% confidence, under 1% of the NDCG."""
+    """The last step that costs next to nothing on average and, with 95% confidence, under 1% of the NDCG."""
     chosen, misses = None, 0
     for step in steps if base.mean() > 0 else ():
         if misses == 2 or not in_time():
             break
         gains = measure(step)
-        if lead(gains, base, 0) >= 0 and lead(gains, base, 1.96) > -MOST_LOSS * base.mean():
+        if lead(gains, base, 0) >= -MEAN_LOSS * base.mean() and lead(gains, base, 1.96) > -MOST_LOSS * base.mean():
             chosen = step
         else:
             misses += 1
     return chosen
 
 
-def new_item_weight(
-    validation: Validation, rankers: list[Ranker], in_time: Callable[[], bool]
-) -> float | None:
+def new_item_weight(validation: Validation, rankers: Sequence[Ranker], in_time: Callable[[], bool]) -> float | None:
     def measure(weight: float) -> Floats:
         return validation.gains(
             [replace(ranker, new_items=replace(ranker.new_items, weight=weight)) for ranker in rankers]
         )
 
+    return furthest(NEW_ITEM_WEIGHTS, measure, validation.gains(rankers), in_time) if rankers else None
+
+
+def habit_weight(validation: Validation, rankers: Sequence[Ranker]) -> float:
+    """`validation` must let items repeat."""
+    unit = typical_top(rankers[0].scorer, validation) / float(
+        np.mean(validation.folds[0].train.histories.strengths.values ** 2)
+    )
+
+    def measure(point: dict[str, float]) -> Floats:
+        return validation.gains([replace(ranker, habit=rounded(unit * point["share"])) for ranker in rankers])
+
+    point, gains = climb({"share": 1.0}, {"share": HABIT_SHARES}, measure)
     return (
-        furthest(NEW_ITEM_WEIGHTS, measure, validation.gains(rankers), in_time) if validation.users else None
+        rounded(unit * point["share"]) if gains is not None and lead(gains, validation.gains(rankers), 0) > 0 else 0.0
     )

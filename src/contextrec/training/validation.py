@@ -13,6 +13,7 @@ from contextrec.data.dataset import Dataset
 from contextrec.data.histories import Batch
 from contextrec.data.splits import Split
 from contextrec.kernels.jit import Floats, Ints
+from contextrec.kernels.select import top_rows
 from contextrec.metrics.cases import Cases
 from contextrec.metrics.passes import hits, ndcg, rank
 from contextrec.models.base import Scorer
@@ -25,7 +26,7 @@ Point = TypeVar("Point")
 AT = 10
 FOLDS, TIME_SHARE, LEAST_TIMED_USERS = 5, 0.1, 50
 ENOUGH_QUERIES, MOST_QUERIES, LEAST_QUERIES = 4000, 6500, 1500
-MOST_CELLS, REMEMBERED_CELLS, MOST_REFITTED_EVENTS = 10**8, 3 * 10**7, 1_000_000
+MOST_CELLS, REMEMBERED_CELLS, MOST_REFITTED_EVENTS = 2 * 10**8, 3 * 10**7, 1_000_000
 
 
 @dataclass(frozen=True)
@@ -75,9 +76,7 @@ class Validation:
     def of_latest_events(cls, data: Dataset, seed: int) -> "Validation":
         """The latest events as if their users were new. Users who really are count alone, if there are enough."""
         new = cls(
-            _folds(
-                islice(_backwards(data), 3 if len(data) < 5 * MOST_REFITTED_EVENTS else 1), seed, True, False
-            ),
+            _folds(islice(_backwards(data), 3 if len(data) < 5 * MOST_REFITTED_EVENTS else 1), seed, True, False),
             by_time=True,
         )
         if new.users >= LEAST_TIMED_USERS:
@@ -86,9 +85,7 @@ class Validation:
         cases = Cases.of(split, include_seen=True)
         nobody = Batch(split.train.histories.take(np.full(len(cases), -1)), [None] * len(cases))
         cases = replace(cases, queries=cases.queries._replace(batch=nobody))
-        return cls(
-            [Fold(split.train, _sampled(cases, np.arange(len(cases)), seed))] * bool(len(cases)), by_time=True
-        )
+        return cls([Fold(split.train, _sampled(cases, np.arange(len(cases)), seed))] * bool(len(cases)), by_time=True)
 
     @cached_property
     def _user(self) -> Ints:
@@ -158,10 +155,7 @@ def _folds(parts: Iterable[Split], seed: int, new: bool, repeats: bool) -> list[
             if len(rows := np.flatnonzero(cases.new == new)):
                 folds.append(Fold(split.train, _sampled(cases, rows, seed)))
             queries = sum(len(fold.cases) for fold in folds)
-            if (
-                queries * len(split.train.items) >= MOST_CELLS
-                or queries >= (2 if new else 1) * ENOUGH_QUERIES
-            ):
+            if queries * len(split.train.items) >= MOST_CELLS or queries >= (2 if new else 1) * ENOUGH_QUERIES:
                 break
     return folds
 
@@ -171,10 +165,22 @@ def _sampled(cases: Cases, rows: Ints, seed: int) -> Cases:
     if len(rows) > most:
         # Users with many contexts give up queries first, since every user weighs the same.
         user = cases.user[rows]
-        rows = np.sort(
-            rows[np.argsort(np.random.default_rng(seed).random(len(rows)) * np.bincount(user)[user])[:most]]
-        )
+        rows = np.sort(rows[np.argsort(np.random.default_rng(seed).random(len(rows)) * np.bincount(user)[user])[:most]])
     return cases if len(rows) == len(cases) else cases.take(rows)
+
+
+def typical_top(scorer: Scorer, validation: Validation) -> float:
+    """The size of a typical user's best scores, which puts models on one scale."""
+    cases = validation.folds[0].cases
+    sample = cases.take(np.arange(0, len(cases), max(1, len(cases) // 100)))
+    _, scores = top_rows(scorer.score(sample.queries.batch), min(AT, cases.relevant.width))
+    sizes = np.abs(scores[np.abs(scores) > 1e-12])
+    return float(np.median(sizes)) if len(sizes) else 1.0
+
+
+def rounded(weight: float) -> float:
+    """To three digits, so that what is printed is what is used."""
+    return float(f"{weight:.3g}")
 
 
 def lead(gains: Floats, over: Floats, errors: float) -> float:

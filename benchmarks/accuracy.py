@@ -1,0 +1,194 @@
+"""The default model against the paper, a hand-tuned EASE and our own single models.
+
+    python benchmarks/accuracy.py [headline] [everywhere] [--write]
+
+Every figure is on a split that the fit never saw, with default settings unless a row names one.
+"""
+
+from collections import defaultdict
+from dataclasses import replace
+from statistics import fmean
+
+import numpy as np
+from common import Table, run_chosen
+from real_data import NAMES, load
+
+import contextrec as cr
+from contextrec.data import splits
+from contextrec.data.dataset import DAY
+from contextrec.data.histories import Batch
+from contextrec.metrics.cases import Cases
+from contextrec.metrics.figures import Figure, resample
+from contextrec.metrics.lists import Judged, Key, Segment
+from contextrec.metrics.passes import Rivals, rank
+
+SEEDS = range(101, 106)
+HAND_TUNED = cr.EASE(regularization=10_000)
+PAPER_TAIL, RAISED, RAISED_FOR_NEW = 990, 0.8, 1.0
+
+
+def figures(ranker, split, cases, novelty=None, tail=None) -> dict[Key, Figure]:
+    rivals = Rivals.of(split)
+    judged = Judged(split.train, cases, rank(ranker, cases, 10, novelty, None if tail is None else rivals), rivals)
+    segments = [Segment("all")] + [Segment("tail", items=tail)] * (tail is not None)
+    return dict(entry for segment in segments for entry in judged.figures(segment, (3, 10), variety=False))
+
+
+def plain(train, model):
+    return cr.fit(train, model, None).fitted.ranker
+
+
+def auto(train, seed=0):
+    return cr.fit(train, seed=seed).fitted.ranker
+
+
+def ndcg(ranker, split) -> float:
+    return figures(ranker, split, Cases.of(split))[Key("ndcg@10")].value
+
+
+def as_new_users(split, cases):
+    """The same cases, with only the traits known. The paper's rivals already leave out what the user rated."""
+    nobody = Batch(split.train.histories.take(np.full(len(cases), -1)), [None] * len(cases))
+    return replace(cases, queries=cases.queries._replace(batch=nobody))
+
+
+def headline() -> None:
+    table = Table("models.md", "headline", "Data and measure", "Paper or best peer", "contextrec", "Floor", "Goal")
+    timed = load("ml-1m")
+    data = timed.without_time()
+
+    parts = [splits.by_share(data, 0.2, seed) for seed in SEEDS]
+    ours, theirs = (
+        fmean(ndcg(fit(split.train), split) for split in parts)
+        for fit in (auto, lambda train: plain(train, HAND_TUNED))
+    )
+    table.add(
+        "MovieLens-1M, NDCG@10, against EASE tuned by hand",
+        f"{theirs:.4f}",
+        f"{ours:.4f} ({ours / theirs:.3f}x)",
+        "1.01x",
+        "1.05x",
+    )
+
+    split = splits.by_time(timed, 0.1)
+    recent = cr.TopPop(positive=True).fit(split.train.take(split.train.time > split.train.time.max() - 30 * DAY), 0)
+    ease = plain(split.train, HAND_TUNED)
+    ours, theirs = (
+        ndcg(auto(split.train), split),
+        max(ndcg(ease, split), ndcg(replace(ease, scorer=recent, fallback=recent), split)),
+    )
+    table.add(
+        "The last 10% by time, against the better of that EASE and 30 days' popularity",
+        f"{theirs:.4f}",
+        f"{ours:.4f} ({ours / theirs:.3f}x)",
+        "1.03x",
+        "1.2x",
+    )
+
+    found, tail = defaultdict(list), data.item_events < PAPER_TAIL
+    for seed in SEEDS:
+        split = splits.probe(data, splits.PROBE_SHARE, seed)
+        ranker, known = auto(split.train), Cases.of(split, split.test.value == 5)
+        new = as_new_users(split, known)
+        for name, cases, novelty in (
+            ("known", known, None),
+            ("raised", known, RAISED),
+            ("new", new, None),
+            ("new raised", new, RAISED_FOR_NEW),
+        ):
+            for key, figure in figures(ranker, split, cases, novelty, tail).items():
+                found[name, key.metric, key.segment].append(100 * figure.value)
+
+    def recall(name: str, *segments: str, n: int = 3) -> str:
+        return " and ".join(f"{fmean(found[name, f'sampled_recall@{n}', segment]):.1f}" for segment in segments)
+
+    table.add(
+        "The paper's protocol, recall@3 on all items and on the tail",
+        "29.3 and 16.2",
+        recall("known", "all", "tail"),
+        "36 and 20",
+        "40 and 25",
+    )
+    table.add(
+        f"The same with `novelty={RAISED}`",
+        "29.3 and 16.2",
+        recall("raised", "all", "tail"),
+        "29.3 and 27",
+        "29.3 and 32.3",
+    )
+    table.add("The same cases with only age and gender known, recall@3", "16.1", recall("new", "all"), "16.8", "18")
+    table.add(
+        f"Those new users with `novelty={RAISED_FOR_NEW}`, tail recall@10",
+        "18.9 claimed",
+        recall("new raised", "tail", n=10),
+        "15",
+        "19",
+    )
+
+    result = cr.evaluate(load("TripAdvisor"), split="users", repeats=8, at=10, seed=SEEDS[0])
+    rates = {
+        row.model: row.value
+        for row in result
+        if (row.metric, row.segment, row.setting, row.versus) == ("hit_rate@10", "all", None, None)
+    }
+    table.add(
+        "TripAdvisor, users held out, hit rate @10 against popularity",
+        f"{rates['popularity']:.4f}",
+        f"{rates['auto']:.4f} ({rates['auto'] / rates['popularity']:.2f}x)",
+        "2x",
+        "3x",
+    )
+    table.close()
+
+
+def everywhere() -> None:
+    """`auto` against the best single model, which is picked on the test splits themselves."""
+    table = Table(
+        "models.md",
+        "everywhere",
+        "Data",
+        "Popularity",
+        "Best single model",
+        "`auto`",
+        "Against the best",
+        "Against itself without context",
+    )
+    singles = [
+        cr.TopPop(positive=True),
+        cr.NNCosNgbr(),
+        cr.PureSVD(),
+        cr.PureSVD(10),
+        cr.IALS(),
+        cr.RP3beta(),
+        cr.EASE(),
+        HAND_TUNED,
+    ]
+    for name in NAMES:
+        data, totals = load(name).without_time(), {}
+        for seed in SEEDS:
+            split = splits.by_share(data, 0.2, seed)
+            cases, ours = Cases.of(split), auto(split.train)
+            rankers = {model: plain(split.train, model) for model in singles if model.memory(data) < 2**30}
+            for label, ranker in (rankers | {"auto": ours, "blind": replace(ours, reranker=None)}).items():
+                figure = figures(ranker, split, cases)[Key("ndcg@10")]
+                totals[label] = totals[label] + figure if label in totals else figure
+        found = dict(zip(totals, resample(list(totals.values()), 0), strict=True))
+        best = max((model for model in singles if model in totals), key=lambda model: totals[model].value)
+        gains = [
+            [f"{part / totals[rival].value:+.1%}" for part in found["auto"].estimate(found[rival])[:3]]
+            for rival in (best, "blind")
+        ]
+        texts = ["{} ({} to {})".format(*gain) for gain in gains]
+        table.add(
+            name,
+            f"{totals[singles[0]].value:.4f}",
+            f"{totals[best].value:.4f}, `{best}`",
+            f"{totals['auto'].value:.4f}",
+            texts[0],
+            texts[1] if data.context.keys else "no context",
+        )
+    table.close()
+
+
+if __name__ == "__main__":
+    run_chosen({"headline": headline, "everywhere": everywhere})

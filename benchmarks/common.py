@@ -1,0 +1,94 @@
+"""What the benchmarks share: the data folder, timing, and writing a table into the docs."""
+
+import os
+import re
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+DOCS = Path(__file__).parent.parent / "docs"
+CONTEXTREC = [sys.executable, "-m", "contextrec"]
+
+
+def data_folder() -> Path:
+    if "CONTEXTREC_DATA" not in os.environ:
+        sys.exit("Set CONTEXTREC_DATA to the folder that holds ml-1m and the other data sets.")
+    return Path(os.environ["CONTEXTREC_DATA"])
+
+
+def timed(job: Callable[[], Any], runs: int = 5, calls: int = 1, warm: bool = True) -> tuple[float, Any]:
+    """The median seconds of one call, and a result."""
+    result, seconds = job() if warm else None, []
+    for _ in range(runs):
+        time.sleep(0.15)  # lets the previous job's idle threads stop spinning
+        start = time.perf_counter()
+        for _ in range(calls):
+            result = job()
+        seconds.append((time.perf_counter() - start) / calls)
+    return statistics.median(seconds), result
+
+
+# A child starts with its parent's peak memory on record, so a small process in between does the measuring.
+_WATCHER = """
+import os, subprocess, sys, time
+start = time.perf_counter()
+_, status, usage = os.wait4(subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL).pid, 0)
+print(time.perf_counter() - start, usage.ru_maxrss / 1024)
+sys.exit(status != 0)
+"""
+
+
+def process(command: Sequence[Any], runs: int = 1) -> tuple[float, float]:
+    """The median seconds and the peak megabytes of a whole process."""
+    found = []
+    for _ in range(runs):
+        done = subprocess.run([sys.executable, "-c", _WATCHER, *map(str, command)], capture_output=True, text=True)
+        if done.returncode:
+            raise RuntimeError(done.stderr)
+        found.append([float(part) for part in done.stdout.split()])
+    return statistics.median(seconds for seconds, _ in found), max(peak for _, peak in found)
+
+
+def duration(seconds: float) -> str:
+    return (
+        f"{seconds:.3g} s"
+        if seconds >= 1
+        else f"{seconds * 1e3:.3g} ms"
+        if seconds >= 1e-3
+        else f"{seconds * 1e6:.3g} µs"
+    )
+
+
+class Table:
+    """Prints each row as it comes. With `--write`, it replaces the block of that name in a page of the docs."""
+
+    def __init__(self, page: str, name: str, *columns: str) -> None:
+        self._page, self._name, self._lines = DOCS / page, name, list[str]()
+        self.add(*columns)
+        self.add(*["---"] * len(columns))
+
+    def add(self, *cells: object) -> None:
+        self._lines.append("| " + " | ".join(map(str, cells)) + " |")
+        print(self._lines[-1], flush=True)
+
+    def close(self) -> None:
+        print()
+        if "--write" in sys.argv:
+            block = re.compile(rf"(<!-- {self._name} -->\n).*?(<!-- end -->)", re.S)
+            text = self._page.read_text(encoding="utf-8")
+            self._page.write_text(
+                block.sub(lambda found: found[1] + "\n".join([*self._lines, found[2]]), text), encoding="utf-8"
+            )
+
+
+def run_chosen(parts: dict[str, Callable[[], None]]) -> None:
+    """Run the parts that the command line names, or all of them."""
+    names = [name for name in sys.argv[1:] if not name.startswith("-")]
+    if set(names) - set(parts):
+        sys.exit(f"Choose from: {', '.join(parts)}")
+    for name in names or parts:
+        parts[name]()
