@@ -1,5 +1,6 @@
 """What the benchmarks share: the data folder, timing, and writing a table into the docs."""
 
+import ctypes
 import os
 import re
 import statistics
@@ -30,6 +31,19 @@ def timed(job: Callable[[], Any], runs: int = 5, calls: int = 1, warm: bool = Tr
             result = job()
         seconds.append((time.perf_counter() - start) / calls)
     return statistics.median(seconds), result
+
+
+def memory_of(job: Callable[[], Any]) -> float:
+    """The megabytes by which resident memory peaks above its level before the job. Linux only."""
+
+    def level(name: str) -> float:
+        return int(re.search(rf"{name}:\s+(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
+
+    ctypes.CDLL(None).malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")
+    before = level("VmRSS")
+    job()
+    return level("VmHWM") - before
 
 
 # A child starts with its parent's peak memory on record, so a small process in between does the measuring.

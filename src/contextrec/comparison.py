@@ -57,7 +57,7 @@ def evaluate(
         raise SettingError("Both --split and --test were given. The test table is the split, so drop one.", "split")
     protocol = Protocol.choose(data, "random" if test is not None else split, test_share, folds, repeats, include_seen)
     if test is not None:
-        protocol = Protocol("given", 0, repeats, include_seen, with_test(data, test, notes))
+        protocol = Protocol("given", 1, repeats, include_seen, with_test(data, test, notes))
     if protocol.runs > 1 and (lists is not None or save_split):
         raise SettingError(
             "--lists and --save-split need one split. Pass --split random or --test, with no repeats.",

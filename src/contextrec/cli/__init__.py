@@ -1,5 +1,7 @@
 """Arguments in, tables out. Nothing heavy is imported until a command runs."""
 
+import atexit
+import gc
 import os
 import sys
 from importlib import import_module
@@ -11,6 +13,9 @@ def main() -> None:
     from contextrec.cli import terminal
     from contextrec.cli.app import app
 
+    # Imports make many objects and no garbage, so collecting while they run, or at exit, is wasted time.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     for group in ("learning", "asking", "judging"):  # in the order of the help page
         import_module(f"{__name__}.{group}")
     for stream in (sys.stdout, sys.stderr):

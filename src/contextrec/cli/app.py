@@ -38,7 +38,7 @@ def contextrec(
 def command(function: Callable[..., None]) -> Callable[..., None]:
     """Add a command. A parameter whose type is a dataclass stands for all the options in that dataclass."""
     parameters = inspect.signature(function).parameters
-    groups = {
+    groups: dict[str, Any] = {
         name: parameter.annotation
         for name, parameter in parameters.items()
         if dataclasses.is_dataclass(parameter.annotation)
@@ -64,7 +64,7 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
             grouped = {
                 name: group(**{field.name: values.pop(field.name) for field in dataclasses.fields(group)})
                 for name, group in groups.items()
-            }  # type: ignore[operator]
+            }
             function(**values, **grouped)
 
     run.__signature__ = inspect.Signature([part.replace(kind=part.KEYWORD_ONLY) for part in flat])  # type: ignore[attr-defined]

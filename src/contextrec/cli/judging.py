@@ -8,6 +8,7 @@ import contextrec as cr
 from contextrec.cli import terminal
 from contextrec.cli.app import command
 from contextrec.cli.options import Data, Novelty, Output, Report, Seed, Tuning, option
+from contextrec.rows import printable
 
 if TYPE_CHECKING:
     from contextrec.evaluation.result import Findings
@@ -80,4 +81,4 @@ def _present(findings: "Findings", out: Output, report: str | None) -> None:
         return
     for title, rows in findings.summary.items():
         terminal.show(rows, f"\n{title}")
-    print(f"\n{terminal.printable(findings.verdict)}")
+    print(f"\n{printable(findings.verdict)}")

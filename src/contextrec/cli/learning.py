@@ -9,7 +9,7 @@ import contextrec as cr
 from contextrec.cli import terminal
 from contextrec.cli.app import command
 from contextrec.cli.options import Data, Output, Tuning, keep_inputs, option
-from contextrec.rows import Rows
+from contextrec.rows import Rows, printable
 
 
 @command
@@ -54,7 +54,7 @@ def inspect(data: Data, out: Output) -> None:
     rows = cr.inspect(**data.arguments())
     if rows[-1].topic == "suggestion":
         # The user's own arguments, less those that the suggestion replaces or that only inspect takes.
-        kept, skip = [], False
+        kept, skip = list[str](), False
         for word in sys.argv[2:]:
             dropped = word.partition("=")[0] in ("--context", "--features", "--format", "-o", "--output")
             kept, skip = kept + [word] * (not skip and not dropped), dropped and "=" not in word
@@ -62,7 +62,7 @@ def inspect(data: Data, out: Output) -> None:
         rows = Rows({name: [*cells[:-1], cell] for (name, cells), cell in zip(rows.columns.items(), line, strict=True)})
     if out.as_table and rows[-1].topic == "suggestion":
         out.rows(rows[:-1])
-        print(f"\nTo use them:\n  {terminal.printable(rows[-1].value)}")
+        print(f"\nTo use them:\n  {printable(rows[-1].value)}")
     else:
         out.rows(rows)
 

@@ -45,7 +45,7 @@ class Parts:
 
     @cached_property
     def lengths(self) -> Ints:
-        return np.count_nonzero(self.conditions >= 0, axis=1)
+        return np.asarray(np.count_nonzero(self.conditions >= 0, axis=1))
 
     @cached_property
     def holding(self) -> Callable[[Situation], list[int]]:

@@ -57,7 +57,7 @@ class Rules:
     @cached_property
     def expected(self) -> Floats:
         """Each rule's count if context and feature were independent."""
-        return self.part_sizes[self.part] * self.label_counts[self.counts.indices] / self.total
+        return np.asarray(self.part_sizes[self.part] * self.label_counts[self.counts.indices] / self.total)
 
     @cached_property
     def lift(self) -> Floats:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -74,8 +74,12 @@ class Dataset:
 
     def take(self, events: Flags | Ints) -> "Dataset":
         """Some events, over the same users and items."""
-        columns = {name: getattr(self, name) for name in ("user", "item", "value", "situation", "time")}
-        return replace(self, **{name: part if part is None else part[events] for name, part in columns.items()})
+        columns: dict[str, Any] = {
+            name: part[events]
+            for name in ("user", "item", "value", "situation", "time")
+            if (part := getattr(self, name)) is not None
+        }
+        return replace(self, **columns)
 
     def to_polars(self) -> "pl.DataFrame":
         """The events: user, item, and whichever of rating or count, timestamp and context they have."""
@@ -105,7 +109,7 @@ class Dataset:
         time = self.clock()
         if time is None:
             raise DataError("A half-life needs timestamps. Name their column with --column timestamp=NAME.")
-        return np.exp2((time - time.max()) / (half_life * DAY))
+        return np.asarray(np.exp2((time - time.max()) / (half_life * DAY)))
 
     @cached_property
     def pairs(self) -> tuple[Sparse, Ints]:

@@ -40,7 +40,7 @@ class Feedback:
     def strengths(self, values: Floats) -> Floats:
         """How much each value says for its item. Never negative, so that an empty cell says less than any."""
         if not self.rated:
-            return np.log2(1 + np.maximum(values, 0), dtype=np.float32)
+            return np.asarray(np.log2(1 + np.maximum(values, 0), dtype=np.float32))
         low, high = (self.low, self.high) if self.low > 0 else (1, 5)
         if self.low <= 0:
             values = 1 + 4 * (values - self.low) / (self.high - self.low)

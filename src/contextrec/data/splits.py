@@ -39,7 +39,7 @@ def _places(data: Dataset, random: np.random.Generator, repeats: bool) -> Floats
     ranks = np.empty(len(user), np.float32)
     ranks[order] = np.arange(len(user)) - (np.cumsum(counts) - counts)[user]
     places = (ranks + random.random(len(counts), np.float32)[user]) / counts[user].astype(np.float32)
-    return places[unit]
+    return np.asarray(places[unit])
 
 
 def by_share(data: Dataset, share: float, seed: int, repeats: bool = False) -> Split:

@@ -34,7 +34,7 @@ TITLES = {
     "Sci-Fi": ("Signal from, Return to, The Fall of, Colony, Beyond", "Europa, Vega, Titan, Andromeda"),
 }
 # How many times as likely a genre is to be picked.
-EFFECTS = {
+EFFECTS: dict[tuple[str, str], dict[str, float]] = {
     ("companion", "kids"): {"Animation": 9, "Comedy": 1.5, "Horror": 0.05, "Drama": 0.4},
     ("companion", "partner"): {"Romance": 5, "Drama": 1.8},
     ("companion", "friends"): {"Horror": 4, "Comedy": 2.5, "Action": 2},

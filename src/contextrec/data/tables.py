@@ -67,7 +67,7 @@ def is_path(source: Source) -> bool:
     return isinstance(source, str | os.PathLike)
 
 
-def expand(sources: Source | Sequence[Source]) -> list[Source]:
+def expand(sources: Source) -> list[Source]:
     """One source for each file that a list, a pattern or a folder of parts stands for."""
     if isinstance(sources, list | tuple) and all(is_path(part) or hasattr(part, "columns") for part in sources):
         return [file for source in sources for file in expand(source)]

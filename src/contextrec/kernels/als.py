@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from contextrec.kernels.jit import Floats, Ints, summing_kernel
+from contextrec.kernels.jit import Floats, Ints, f32, summing_kernel
 from contextrec.kernels.simd import weighted_rows_16, weighted_rows_64
 from contextrec.kernels.sparse import Sparse
 from contextrec.kernels.threads import blas_threads, over_rows, run, spans
@@ -20,29 +20,29 @@ def rotate(fixed: Floats, other: Floats, factors: int) -> Floats:
     blocks = [fixed[start:stop] for start, stop in spans(len(fixed), 16384)]
     axes, diagonal = np.eye(fixed.shape[1], dtype=np.float32), np.zeros(fixed.shape[1], np.float32)
     with blas_threads(1):
-        gram = np.sum(run(lambda block: block.T @ block, blocks), axis=0, dtype=np.float64)
+        gram = np.array(run(lambda block: block.T @ block, blocks), np.float64).sum(axis=0)
         diagonal[:factors], axes[:factors, :factors] = np.linalg.eigh(gram[:factors, :factors])
         blocks += [other[start:stop] for start, stop in spans(len(other), 16384)]
         run(lambda block: np.copyto(block, block @ axes), blocks)
     return np.maximum(diagonal, 0)
 
 
-def solve_rows(extra: Sparse, fixed: Floats, diagonal: Floats, steps: int, rows: Floats) -> None:
-    """Move each of `rows` towards the x that solves `(D + sum_j e_j y_j y_j') x = sum_j (1 + e_j) y_j`.
+def solve_rows(confidences: Sparse, fixed: Floats, diagonal: Floats, steps: int, rows: Floats) -> None:
+    """Move each of `rows` towards the x that solves `(D + sum_j c_j y_j y_j') x = sum_j c_j y_j`.
 
-    `extra` holds e, the confidence beyond 1. The caller rotates the factors y so that their Gram matrix
+    The caller rotates the factors y so that their Gram matrix
     plus the penalty is the `diagonal` D, which then is both free to apply and a good preconditioner.
     """
-    over_rows(_solve_rows, extra.indptr, extra, fixed, diagonal, steps, rows, cost=fixed.shape[1] * steps)
+    over_rows(_solve_rows, confidences.indptr, confidences, fixed, diagonal, steps, rows, cost=fixed.shape[1] * steps)
 
 
 @summing_kernel
 def _solve_rows(
-    start: int, stop: int, extra: Sparse, fixed: Floats, diagonal: Floats, steps: int, rows: Floats
+    start: int, stop: int, confidences: Sparse, fixed: Floats, diagonal: Floats, steps: int, rows: Floats
 ) -> None:
     size, longest = fixed.shape[1], 0
     for row in range(start, stop):
-        longest = max(longest, extra.indptr[row + 1] - extra.indptr[row])
+        longest = max(longest, confidences.indptr[row + 1] - confidences.indptr[row])
     weights = np.empty(longest + 3, np.float32)
     residual, direction, image = (
         np.empty(size, np.float32),
@@ -51,18 +51,18 @@ def _solve_rows(
     )
     for row in range(start, stop):
         x = rows[row]
-        indices = extra.indices[extra.indptr[row] : extra.indptr[row + 1]]
-        values = extra.values[extra.indptr[row] : extra.indptr[row + 1]]
+        indices = confidences.indices[confidences.indptr[row] : confidences.indptr[row + 1]]
+        values = confidences.values[confidences.indptr[row] : confidences.indptr[row + 1]]
         _dot_rows(weights, fixed, indices, x)
         for j in range(len(indices)):
-            weights[j] = np.float32(1) + values[j] - values[j] * weights[j]
+            weights[j] = values[j] - values[j] * weights[j]
         _combine(residual, fixed, indices, weights)
-        error = np.float32(0)
+        error = f32(0)
         for f in range(size):
             residual[f] -= diagonal[f] * x[f]
             direction[f] = residual[f] / diagonal[f]
             error += residual[f] * direction[f]
-        enough = max(TOLERANCE * error, 1e-25)
+        enough = max(TOLERANCE * float(error), 1e-25)
         for _ in range(steps):
             if error <= enough:
                 break
@@ -70,7 +70,7 @@ def _solve_rows(
             for j in range(len(indices)):
                 weights[j] *= values[j]
             _combine(image, fixed, indices, weights)
-            curvature, previous, error = np.float32(0), error, np.float32(0)
+            curvature, previous, error = f32(0), error, f32(0)
             for f in range(size):
                 image[f] += diagonal[f] * direction[f]
                 curvature += direction[f] * image[f]
@@ -104,7 +104,7 @@ def _dot_rows(out: Floats, fixed: Floats, indices: Ints, x: Floats) -> None:
             indices[min(j + 2, last)],
             indices[min(j + 3, last)],
         )
-        first = second = third = fourth = np.float32(0)
+        first = second = third = fourth = f32(0)
         for f in range(len(x)):
             first += fixed[a, f] * x[f]
             second += fixed[b, f] * x[f]

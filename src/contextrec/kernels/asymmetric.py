@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from contextrec.kernels.jit import Floats, Ints, summing_kernel
+from contextrec.kernels.jit import Floats, Ints, f32, summing_kernel
 from contextrec.kernels.sparse import Sparse
 
 
@@ -14,11 +14,11 @@ def epoch(residuals: Sparse, order: Ints, q: Floats, x: Floats, y: Floats, rate:
     """
     indptr, items, values, _ = residuals
     size = q.shape[1]
-    rate, keep = np.float32(rate), np.float32(1 - rate * regularization)
+    rate, keep = f32(rate), f32(1 - rate * regularization)
     profile, gradient = np.empty(size, np.float32), np.empty(size, np.float32)
     for user in order:
         first, last = indptr[user], indptr[user + 1]
-        norm = np.float32(1 / np.sqrt(max(last - first, 1)))
+        norm = f32(1 / np.sqrt(max(last - first, 1)))
         for f in range(size):
             profile[f] = gradient[f] = 0
         for entry in range(first, last):
@@ -34,7 +34,7 @@ def epoch(residuals: Sparse, order: Ints, q: Floats, x: Floats, y: Floats, rate:
                 q[i, f] = keep * q[i, f] + rate * error * profile[f]
         for entry in range(first, last):
             # The summed gradient grows with the history; past this length a full step would overshoot.
-            j, step = items[entry], rate * norm * np.float32(min(1, 3000 / (last - first)))
+            j, step = items[entry], rate * norm * f32(min(1, 3000 / (last - first)))
             weighted = step * values[entry]
             for f in range(size):
                 x[j, f] = keep * x[j, f] + weighted * gradient[f]

@@ -30,8 +30,6 @@ def singular_vectors(matrix: Sparse, rank: int, seed: int) -> Floats:
 
 def _block_lanczos(matrix: Sparse, rank: int, random: np.random.Generator) -> tuple[Floats, Floats]:
     """Sixteen vectors cost little more than one in a sparse product, so the basis grows by blocks."""
-    from scipy.linalg import eigh
-
     most, transposed = krylov_size(rank), matrix.transposed()
     basis = np.empty((most, matrix.width), np.float32)
     projected = np.zeros((most, most), np.float32)
@@ -47,7 +45,7 @@ def _block_lanczos(matrix: Sparse, rank: int, random: np.random.Generator) -> tu
         scale = np.abs(block).max()
         block = block - projected[new, :size] @ basis[:size]
         if size >= check or size == most:
-            squares, mix = (part[..., -rank:] for part in eigh(projected[:size, :size], driver="evd"))
+            squares, mix = (part[..., -rank:] for part in np.linalg.eigh(projected[:size, :size]))
             residuals = np.einsum("br,bc,cr->r", mix[new], block @ block.T, mix[new])
             if (residuals <= (1e-3 * squares + 1e-7 * squares[-1]) ** 2).all():
                 break
@@ -60,7 +58,7 @@ def _block_lanczos(matrix: Sparse, rank: int, random: np.random.Generator) -> tu
 def _orthonormal(rows: Floats) -> Floats:
     exact = rows.astype(np.float64)
     squares, axes = np.linalg.eigh(exact @ exact.T)
-    return ((axes / np.sqrt(np.maximum(squares, 1e-14 * squares[-1]))).T @ exact).astype(np.float32)
+    return np.asarray((axes / np.sqrt(np.maximum(squares, 1e-14 * squares[-1]))).T @ exact, np.float32)
 
 
 def ridge_weights(matrix: Sparse, penalties: Floats) -> Floats:

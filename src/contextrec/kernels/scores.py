@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from contextrec.kernels.jit import Flags, Floats, Ints, at, kernel
+from contextrec.kernels.jit import Flags, Floats, Ints, at, f32, kernel
 from contextrec.kernels.sparse import Sparse
 
 
 @kernel
 def add_scaled(total: Floats, weight: float, scores: Floats) -> None:
     """`total += weight * scores`, where NaN on one side counts as nothing."""
-    weight = np.float32(weight)
+    weight = f32(weight)
     for row in range(len(total)):
         for item in range(total.shape[1]):
             old, new = total[row, item], weight * scores[row, item]
@@ -49,11 +49,11 @@ def strike(scores: Floats, histories: Sparse, seen: bool, empty: bool, n: int) -
                 values[item] = np.nan
         for entry in range(at(first), at(last if seen else first)):
             values[histories.indices[entry]] = np.nan
-        live = np.int32(0)
+        live = 0
         for start in range(0, len(values), 256):
             chunk = values[start : start + 256]
             for item in range(len(chunk)):
-                live = np.int32(live + (chunk[item] == chunk[item]))
+                live += chunk[item] == chunk[item]
             if live >= n:
                 break
         short += live < n
@@ -69,14 +69,14 @@ def fill(scores: Floats, spare: Floats, spare_rows: Ints) -> Floats:
     lines = np.empty(len(scores), np.float32)
     for row in range(len(scores)):
         values, fallback = scores[row], spare[spare_rows[row]]
-        lowest, own = np.float32(0), False
+        lowest, own = f32(0), False
         for item in range(len(values)):
             lowest = values[item] if values[item] < lowest else lowest
             own |= values[item] == values[item]
-        line = np.float32(1.001 * lowest - 0.5)
+        line = f32(1.001 * lowest - 0.5)
         lines[row] = line if own else np.inf
         for item in range(len(values)):
-            below = line * (1 + np.float32(1) / (1 + fallback[item])) * np.float32(1.001)
+            below = line * (1 + f32(1) / (1 + fallback[item])) * f32(1.001)
             values[item] = values[item] if values[item] == values[item] else below if own else fallback[item]
     return lines
 
@@ -86,10 +86,10 @@ def borrow(scores: Floats, items: Ints, lenders: Sparse, weight: float) -> None:
     """Score each of `items` by the weighted sum of its lenders' scores."""
     for row in range(len(scores)):
         for place in range(len(items)):
-            total, answered = np.float32(0), False
+            total, answered = f32(0), False
             for entry in range(at(lenders.indptr[place]), at(lenders.indptr[place + 1])):
                 score = scores[row, lenders.indices[entry]]
-                total += lenders.values[entry] * score if score == score else np.float32(0)
+                total += lenders.values[entry] * score if score == score else f32(0)
                 answered |= score == score
             scores[row, items[place]] = (total * weight if total >= 0 else total / weight) if answered else np.nan
 
@@ -100,7 +100,7 @@ def lose_ties(scores: Floats, cases: Sparse) -> None:
     for row in range(len(scores)):
         for entry in range(cases.indptr[row], cases.indptr[row + 1]):
             score = scores[row, cases.indices[entry]]
-            scores[row, cases.indices[entry]] = score - max(abs(score) * np.float32(1.2e-7), np.float32(1e-37))
+            scores[row, cases.indices[entry]] = score - max(abs(score) * f32(1.2e-7), f32(1e-37))
 
 
 @kernel
@@ -109,7 +109,7 @@ def count_ahead(scores: Floats, cases: Sparse, rated: Sparse, rivals: Flags) -> 
     ahead, open_scores = np.empty(len(cases.indices), np.int64), np.empty(len(rivals), np.float32)
     for row in range(len(scores)):
         for item in range(len(rivals)):
-            open_scores[item] = scores[row, item] if rivals[item] else np.float32(np.nan)
+            open_scores[item] = scores[row, item] if rivals[item] else f32(np.nan)
         for entry in range(rated.indptr[row], rated.indptr[row + 1]):
             open_scores[rated.indices[entry]] = np.nan
         for entry in range(cases.indptr[row], cases.indptr[row + 1]):

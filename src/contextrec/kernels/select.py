@@ -1,8 +1,10 @@
 """The k largest values of a row. NaN is never chosen, and the lower index wins a tie."""
 
+from typing import Any
+
 import numpy as np
 
-from contextrec.kernels.jit import Flags, Floats, Ints, at, kernel
+from contextrec.kernels.jit import Flags, Floats, Ints, at, f32, kernel
 
 
 @kernel
@@ -55,7 +57,7 @@ def select(values: Floats, heap: Ints, maxima: Floats) -> int:
 
 
 @kernel
-def _lower_bound(values: Floats, k: int, maxima: Floats) -> float:
+def _lower_bound(values: Floats, k: int, maxima: Floats) -> Any:
     """A value that at least k others reach: the k-th largest maximum of interleaved groups.
 
     It costs one vectorised pass, and spares the heap nearly all of its work.
@@ -67,7 +69,7 @@ def _lower_bound(values: Floats, k: int, maxima: Floats) -> float:
         chunk = values[start : start + groups]
         for group in range(len(chunk)):
             maxima[group] = chunk[group] if chunk[group] > maxima[group] else maxima[group]
-    low, high = _ordered(np.float32(-np.inf)), _ordered(np.float32(np.inf))
+    low, high = _ordered(f32(-np.inf)), _ordered(f32(np.inf))
     for _ in range(20):
         middle, reached = (low + high) >> 1, np.int32(0)
         bound = _value(middle)
@@ -78,14 +80,14 @@ def _lower_bound(values: Floats, k: int, maxima: Floats) -> float:
 
 
 @kernel
-def _ordered(value: float) -> int:
+def _ordered(value: float) -> Any:
     """An integer that sorts as the float32 does."""
     bits = np.int64(np.float32(value).view(np.int32))
     return bits if bits >= 0 else -(bits & 0x7FFFFFFF)
 
 
 @kernel
-def _value(ordered: int) -> float:
+def _value(ordered: int) -> Any:
     return np.uint32(ordered if ordered >= 0 else 0x80000000 - ordered).view(np.float32)
 
 
@@ -120,10 +122,10 @@ def two_largest(values: Floats, preferred: Flags) -> tuple[Ints, Floats]:
     columns, totals = np.empty((len(values), 2), np.int64), np.zeros(len(values), np.float32)
     for row in range(len(values)):
         first = second = other = -1
-        most = next_most = other_most = np.float32(0)
+        most = next_most = other_most = f32(0)
         for column in range(values.shape[1]):
             value = values[row, column]
-            totals[row] += max(value, np.float32(0))
+            totals[row] += max(value, f32(0))
             if not preferred[column]:
                 other, other_most = (column, value) if value > other_most else (other, other_most)
             elif value > most:

@@ -1,12 +1,13 @@
 """Short-vector operations that Numba's loop vectoriser does not find by itself."""
 
+from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-LANES = 16
+_intrinsic: Callable[[Any], Any] = intrinsic
 _FLOAT, _INT = ir.FloatType(), ir.IntType(32)
 _FUSED = ("contract",)
 
@@ -23,7 +24,7 @@ def _packed(builder: Any, scalars: list[Any]) -> Any:
     return vector
 
 
-@intrinsic
+@_intrinsic
 def add_lanes(typing: Any, sums: Any, offset: Any, terms: Any) -> Any:
     """`sums.flat[offset : offset + len(terms)] += terms` for a tuple of float32, as one instruction."""
 
@@ -36,7 +37,7 @@ def add_lanes(typing: Any, sums: Any, offset: Any, terms: Any) -> Any:
 
 
 def _weighted_rows(size: int) -> Any:
-    @intrinsic
+    @_intrinsic
     def weighted_rows(
         typing: Any, out: Any, target: Any, dense: Any, column: Any, indices: Any, values: Any, span: Any
     ) -> Any:

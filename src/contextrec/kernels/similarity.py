@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from contextrec.kernels.jit import Floats, Ints, at, kernel
+from contextrec.kernels.jit import Floats, Ints, at, f32, kernel
 from contextrec.kernels.select import select, top_rows, workspace
 from contextrec.kernels.simd import add_lanes
 from contextrec.kernels.sparse import Sparse, first_at_least, offsets
@@ -128,7 +128,7 @@ def _nearest(
 def _accumulate(left: Sparse, row: int, right: Sparse, ends: Ints, measure: Measure, sums: Floats) -> int:
     """Add up (xy, 1) or (xy, 1, xx, yy) for each column, side by side. Returns the number of terms."""
     indptr, indices, values, _ = right
-    one, terms = np.float32(1), 0
+    one, terms = f32(1), 0
     for entry in range(at(left.indptr[row]), at(left.indptr[row + 1])):
         x, first, last = left.values[entry], indptr[left.indices[entry]], ends[left.indices[entry]]
         terms += last - first
@@ -161,7 +161,7 @@ def _pack(left: Sparse, row: int, right: Sparse, lanes: int, sums: Floats, packe
 @kernel
 def _finish(sums: Floats, measure: Measure, out: Floats) -> None:
     """Turn sums into similarities, and clear them for the next row."""
-    shrinkage, least, zero = np.float32(measure.shrinkage), np.float32(measure.min_overlap), np.float32(0)
+    shrinkage, least, zero = f32(measure.shrinkage), f32(measure.min_overlap), f32(0)
     if measure.corated:
         for j in range(len(out)):
             shared, norms = sums[4 * j + 1], np.sqrt(sums[4 * j + 2] * sums[4 * j + 3])

@@ -1,7 +1,7 @@
 """A row-compressed matrix that kernels take as it is, and the ways to build and cut one."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -121,7 +121,8 @@ def tally(rows: Ints, columns: Ints, height: int, width: int) -> tuple[Sparse, I
 
 def distinct_rows(table: Ints) -> tuple[Ints, Ints]:
     """The distinct rows of a table of codes from -1 up, in sorted order; and which one each row is."""
-    which, size = np.zeros(len(table), np.int64), 1
+    which: Ints = np.zeros(len(table), np.int64)
+    size = 1
     for column in table.T:
         radix = int(column.max(initial=0)) + 2
         if size * radix > 2**62:
@@ -144,7 +145,7 @@ def _renumbered(keys: Ints, size: int) -> tuple[Ints, int]:
 
 
 @kernel
-def first_at_least(matrix: Sparse, row: int, column: int) -> int:
+def first_at_least(matrix: Sparse, row: int, column: int) -> Any:
     """The first entry of a sorted row at or after `column`; the row's end if there is none."""
     low, high = matrix.indptr[row], matrix.indptr[row + 1]
     while low < high:
@@ -190,14 +191,15 @@ def _tally(rows: Ints, columns: Ints, height: int, width: int) -> tuple[Ints, In
         free[at(rows[source])] += 1
 
     indptr = np.zeros(height + 1, np.int64)
-    indices, counts, entry = by_column, np.zeros(total, np.float32), np.empty(total, np.int32)
+    indices: Ints = by_column  # its room is free again
+    counts, entry = np.zeros(total, np.float32), np.empty(total, np.int32)
     size, position = 0, 0
     for row in range(height):
-        previous = -1
+        previous: Any = -1
         while position < free[row]:
             column = columns[order[position]]
             size += column != previous
-            indices[size - 1] = previous = column
+            indices[size - 1], previous = column, column
             counts[size - 1] += 1
             entry[order[position]] = size - 1
             position += 1

@@ -1,6 +1,7 @@
 """The one thread pool. Kernels release the GIL, and BLAS stays single-threaded while the pool runs."""
 
 import os
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -51,8 +52,8 @@ def _pool(count: int, process: int) -> ThreadPoolExecutor:
 
 
 @cache
-def _blas() -> Any:
-    import scipy.linalg  # noqa: F401 (loads SciPy's own BLAS, so that the controller finds it)
+def _blas(with_scipy: bool) -> Any:
+    """SciPy brings a BLAS of its own, which the controller finds only once it is loaded."""
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController().select(user_api="blas")
@@ -68,7 +69,7 @@ def blas_threads(count: int) -> Iterator[None]:
     with _lock:
         _busy += 1
         if _busy == 1:
-            _restore.append(_blas().limit(limits=count))
+            _restore.append(_blas("scipy.linalg" in sys.modules).limit(limits=count))
     try:
         yield
     finally:

@@ -42,7 +42,7 @@ class Cases:
     @property
     def new(self) -> Flags:
         """The queries whose user has no history."""
-        return self.queries.batch.histories.strengths.lengths() == 0
+        return np.asarray(self.queries.batch.histories.strengths.lengths() == 0)
 
     def take(self, rows: Ints) -> "Cases":
         batch, situations = self.queries

@@ -74,8 +74,8 @@ class Judged:
         if self.ranked.ahead is None:
             return
         rows, items = self.cases.relevant.rows(), self.cases.relevant.indices
-        chosen = np.ones(len(rows), np.bool_) if segment.queries is None else segment.queries[rows]
-        chosen = np.flatnonzero(chosen if segment.items is None else chosen & segment.items[items])
+        asked = np.ones(len(rows), np.bool_) if segment.queries is None else segment.queries[rows]
+        chosen = np.flatnonzero(asked if segment.items is None else asked & segment.items[items])
         if len(chosen):
             user = self.cases.user[rows[chosen]]
             chances = sampled_hits(self.ranked.ahead[chosen], self.rivals.counts[user], at)

@@ -70,7 +70,9 @@ def hits(items: Ints, relevant: Sparse) -> Flags:
 def ndcg(found: Flags, wanted: Ints, n: int) -> Floats:
     """Binary NDCG at n for each list, where `wanted` is its number of relevant items (1 or more)."""
     discounts = 1 / np.log2(np.arange(2, n + 2))
-    return (found[:, :n] * discounts[: found.shape[1]]).sum(axis=1) / np.cumsum(discounts)[np.minimum(wanted, n) - 1]
+    return np.asarray(
+        (found[:, :n] * discounts[: found.shape[1]]).sum(axis=1) / np.cumsum(discounts)[np.minimum(wanted, n) - 1]
+    )
 
 
 def sampled_hits(ahead: Ints, rivals: Ints, at: Sequence[int]) -> Floats:

@@ -29,7 +29,7 @@ class Asymmetric(Factors):
         residuals, _ = self.baseline.residuals(histories)
         rated = residuals.with_values(np.ones_like(residuals.values))
         norms = np.maximum(residuals.lengths(), 1).astype(np.float32) ** -0.5
-        return (times_dense(residuals, self.x) + times_dense(rated, self.y)) * norms[:, None]
+        return np.asarray((times_dense(residuals, self.x) + times_dense(rated, self.y)) * norms[:, None])
 
     def score(self, batch: Batch) -> Floats:
         scores = super().score(batch)

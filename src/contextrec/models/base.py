@@ -75,4 +75,4 @@ class Model(Settings, ABC):
 def unit_rows(vectors: Floats) -> Floats:
     """Rows at length 1; a row of zeros becomes NaN."""
     norms = np.linalg.norm(vectors, axis=1, keepdims=True)
-    return np.divide(vectors, norms, out=np.full_like(vectors, np.nan), where=norms > 1e-12)
+    return np.asarray(np.divide(vectors, norms, out=np.full_like(vectors, np.nan), where=norms > 1e-12))

@@ -1,6 +1,7 @@
 """A weighted sum of models, and a content term that is of use only inside one."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -44,7 +45,7 @@ class Sum(Scorer):
         result = None
         for part in self.parts:
             if (found := part.similar(items)) is not None:
-                silent = np.ones(len(items), np.bool_) if result is None else np.isnan(result).all(axis=1)
+                silent: Any = np.ones(len(items), np.bool_) if result is None else np.isnan(result).all(axis=1)
                 result = found if result is None else np.where(silent[:, None], found, result)
                 if not np.isnan(result).all(axis=1).any():
                     break
@@ -83,7 +84,7 @@ class SharedFeatures(Scorer):
         of_items, of_history = (
             pick(self.profiles, rows, labels) for rows in (items.astype(np.uint32), history.indices)
         )
-        return of_items @ of_history.T * history.values
+        return np.asarray(of_items @ of_history.T * history.values)
 
 
 @dataclass(frozen=True)

@@ -17,9 +17,8 @@ from contextrec.settings import setting
 TRAINING_STEPS, EXACT_STEPS = 2, 200
 
 
-def _extra(strengths: Sparse, scale: float, emphasis: float) -> Sparse:
-    """Each pair's weight beyond the 1 that every empty cell has."""
-    return strengths.with_values(scale * strengths.values**emphasis - 1)
+def _confidences(strengths: Sparse, scale: float, emphasis: float) -> Sparse:
+    return strengths.with_values(scale * strengths.values**emphasis)
 
 
 @dataclass(frozen=True)
@@ -30,44 +29,45 @@ class LeastSquares(Factors):
     emphasis: float
 
     def fold_in(self, histories: Histories) -> Floats:
-        extra = _extra(histories.strengths, self.scale, self.emphasis)
-        profiles = np.zeros((extra.height, len(self.diagonal)), np.float32)
-        solve_rows(extra, self.items, self.diagonal, EXACT_STEPS, profiles)
+        c = _confidences(histories.strengths, self.scale, self.emphasis)
+        profiles = np.zeros((c.height, len(self.diagonal)), np.float32)
+        solve_rows(c, self.items, self.diagonal, EXACT_STEPS, profiles)
         return profiles
 
     def contributions(self, query: Batch, items: Ints) -> Floats:
-        _, rated, extra, _ = _extra(query.histories.strengths, self.scale, self.emphasis)
+        _, rated, c, _ = _confidences(query.histories.strengths, self.scale, self.emphasis)
         y = self.items[rated]
-        return np.linalg.solve(np.diag(self.diagonal) + (y.T * extra) @ y, self.items[items].T).T @ y.T * (1 + extra)
+        return np.asarray(np.linalg.solve(np.diag(self.diagonal) + (y.T * c) @ y, self.items[items].T).T @ y.T * c)
 
 
 @dataclass(frozen=True)
 class IALS(Model):
-    """`p_u . q_i`, minimising `sum c_ui (seen_ui - p_u . q_i)^2 + regularization (|P|^2 + |Q|^2)`.
+    """`p_u . q_i`, in the form of Rendle, Krichene, Zhang and Koren (2022).
 
-    An empty cell has c = 1, and a pair of strength s has `c = confidence (s / mean s)^emphasis`.
+    It minimises `sum_seen c_ui (1 - p_u . q_i)^2 + sum_all (p_u . q_i)^2 + regularization (|P|^2 + |Q|^2)`,
+    where a pair of strength s has `c = confidence (s / mean s)^emphasis`.
     """
 
     factors: int = setting(64, "length of each vector", 1, 2048)
     epochs: int = setting(15, "alternations between users and items", 1, 10_000)
     regularization: float = setting(30.0, "ridge penalty", 1e-3)
-    confidence: float = setting(2.0, "weight of an average pair, against 1 for an empty cell", high=1e4, above=True)
+    confidence: float = setting(2.0, "weight of an average pair, against 1 for any cell", high=1e4, above=True)
     emphasis: float = setting(2.0, "how much more strong pairs weigh", high=4)
     finds_similar = True
 
     def fit(self, data: Dataset, seed: int) -> LeastSquares:
         strengths = data.histories.strengths
         scale = self.confidence / max(float(strengths.values.mean(dtype=np.float64)), 1e-6) ** self.emphasis
-        by_user = _extra(strengths, scale, self.emphasis)
+        by_user = _confidences(strengths, scale, self.emphasis)
         by_item = by_user.transposed()
         users, items = (np.zeros((size, padded(self.factors)), np.float32) for size in (by_user.height, by_item.height))
         items[:, : self.factors] = 0.1 * np.random.default_rng(seed).standard_normal(
             (len(items), self.factors), np.float32
         )
         for _ in track(range(self.epochs), "iALS", self.epochs):
-            for extra, fixed, rows in ((by_user, items, users), (by_item, users, items)):
+            for c, fixed, rows in ((by_user, items, users), (by_item, users, items)):
                 diagonal = rotate(fixed, rows, self.factors) + self.regularization
-                solve_rows(extra, fixed, diagonal, TRAINING_STEPS, rows)
+                solve_rows(c, fixed, diagonal, TRAINING_STEPS, rows)
         diagonal = rotate(items, users[:0], self.factors) + self.regularization
         return LeastSquares(items, None, diagonal, scale, self.emphasis).cached(data)
 

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from contextrec.data.dataset import Dataset
 from contextrec.data.histories import Batch, Histories
 from contextrec.kernels.jit import Floats, Ints
@@ -19,7 +21,7 @@ class Projection(Factors):
 
     def contributions(self, query: Batch, items: Ints) -> Floats:
         history = query.histories.strengths
-        return self.items[items] @ self.items[history.indices].T * history.values
+        return np.asarray(self.items[items] @ self.items[history.indices].T * history.values)
 
 
 @dataclass(frozen=True)

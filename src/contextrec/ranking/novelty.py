@@ -36,4 +36,4 @@ class Novelty:
         new_items.lend(events, weight=1)  # a new item is not known to be obscure
         smoothing = max(SMOOTHING * edge, 2)
         power = ((np.nan_to_num(events[0]) + smoothing) / (edge + smoothing)) ** (-STRONGEST_POWER * amount)
-        return (power * np.where(self.head, 1 - 0.15 * amount - 0.84 * amount**8, 1)).astype(np.float32)
+        return np.asarray((power * np.where(self.head, 1 - 0.15 * amount - 0.84 * amount**8, 1)).astype(np.float32))

@@ -134,7 +134,8 @@ class Ranker:
         return found._replace(table=np.where(request.allowed, table, np.float32(np.nan)))
 
     def _computed(self, situations: Ints, new: bool, novelty: float) -> Factors:
-        table, rows, contextual = None, np.zeros(len(situations), np.int32), None
+        rows: Ints = np.zeros(len(situations), np.int32)
+        table = contextual = None
         if self.reranker is not None:
             distinct, rows = distinct_rows(situations)
             table = self.reranker.factors(distinct, new)

@@ -13,6 +13,7 @@ from contextrec.data.later import lay_context
 from contextrec.data.tables import Source, Table, load
 from contextrec.data.times import milliseconds
 from contextrec.errors import DataError, counted, some, unknown
+from contextrec.kernels.jit import Ints
 from contextrec.kernels.threads import spans
 from contextrec.ranking.fitted import Fitted
 from contextrec.ranking.queries import of_users, overlaid
@@ -34,7 +35,7 @@ def read_queries(
     others = [column for column in table.columns if column not in map(table.find, names)]
     user_column = roles.match("user", others, table.name)
     ids: list[str | None] = [None] * table.frame.height
-    users = np.full(len(ids), -1, np.int32)
+    users: Ints = np.full(len(ids), -1, np.int32)
     if user_column:
         found = cells.ids(table, user_column, trace.notes, required=False)
         indices = fitted.users.indices(found.texts)

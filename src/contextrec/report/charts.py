@@ -65,8 +65,10 @@ def lines(title: str, x: Sequence[Any], series: Series, x_label: str, y_label: s
 def trade_off(points: Mapping[str, tuple[float, float]], x_label: str, y_label: str) -> str:
     with _canvas(svg := list[str]()) as axes:
         axes.plot(*zip(*points.values(), strict=True), marker="o", color=COLOURS[0])
+        spread, last = np.ptp(list(points.values()), axis=0), None
         for label, point in points.items():
-            axes.annotate(label, point, xytext=(4, 5), textcoords="offset points")
+            if last is None or (np.abs(np.subtract(point, last)) > 0.06 * spread).any():  # else labels would overlap
+                axes.annotate(label, last := point, xytext=(4, 5), textcoords="offset points")
         axes.set(xlabel=x_label, ylabel=y_label)
         axes.margins(0.08)
         axes.grid(alpha=0.25)

@@ -5,7 +5,7 @@ import json
 import mmap
 import zlib
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -88,7 +88,7 @@ def _checksum(arrays: Arrays) -> str:
     value = 0
     for name, array in sorted(arrays.items()):
         value = zlib.crc32(
-            array.reshape(-1).view(np.uint8), zlib.crc32(f"{name}{array.dtype}{array.shape}".encode(), value)
+            array.reshape(-1).view(np.uint8).data, zlib.crc32(f"{name}{array.dtype}{array.shape}".encode(), value)
         )
     return f"{value:08x}"
 
@@ -108,10 +108,10 @@ def _flattened(value: Any, arrays: Arrays, names: dict[int, tuple[str, Any]]) ->
         dataclasses.is_dataclass(value) or isinstance(value, tuple)
     ):
         fields = (
-            value._fields
+            cast(Any, value)._fields
             if isinstance(value, tuple)
             else [field.name for field in dataclasses.fields(value) if field.metadata.get("stored", True)]
-        )  # type: ignore[attr-defined]
+        )
         parts = {name: _flattened(getattr(value, name), arrays, names) for name in fields}
         return {"class": stored_name(type(value)), "fields": parts}
     if isinstance(value, list) and all(type(part) is str or part is None for part in value):

@@ -17,7 +17,7 @@ from contextrec.metrics.passes import Rivals, rank
 from contextrec.progress import track
 from contextrec.recommender import mine_rules
 from contextrec.registry import named_models
-from contextrec.rows import Rows
+from contextrec.rows import Row, Rows
 from contextrec.training.trainer import Trainer
 
 if TYPE_CHECKING:
@@ -158,7 +158,7 @@ class Study:
             ours = {rule.value: rule for rule in mined({"gender": gender, "age": "35-44"}) if len(rule.context) == 2}
             for genre in dict.fromkeys([*printed, *ours]):
                 rule, (support, confidence) = (
-                    ours.get(genre, {}),
+                    ours.get(genre, Row()),
                     (round(share / 100, 4) for share in printed[genre]) if genre in printed else (None, None),
                 )
                 yield (

@@ -105,7 +105,7 @@ class Validation:
 
     def gains(self, rankers: Sequence[Ranker], novelty: float | None = None) -> Floats:
         """Each user's NDCG@10, with one ranker for each fold."""
-        gains = [np.zeros(0)]
+        gains: list[Floats] = [np.zeros(0)]
         for fold, ranker in zip(self.folds, rankers, strict=True):
             found = hits(rank(ranker, fold.cases, AT, novelty).items, fold.cases.relevant)
             gains.append(ndcg(found, fold.cases.relevant.lengths(), AT))

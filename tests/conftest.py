@@ -1,0 +1,67 @@
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import contextrec as cr
+from contextrec.data.synthetic import demo_tables
+
+settings.register_profile(
+    "quick", max_examples=60, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def real():
+    if not os.environ.get("CONTEXTREC_DATA"):
+        pytest.skip("CONTEXTREC_DATA does not name a folder of real data sets")
+    return Path(os.environ["CONTEXTREC_DATA"]).resolve()
+
+
+@pytest.fixture(scope="session")
+def movielens(real):
+    return cr.read(real / "ml-1m")
+
+
+@pytest.fixture(scope="session")
+def demo():
+    return cr.datasets.demo()
+
+
+@pytest.fixture(scope="session")
+def fitted(demo):
+    return cr.fit(demo)
+
+
+@pytest.fixture(scope="session")
+def files(tmp_path_factory, fitted):
+    """The demo's tables and its model, on disk."""
+    folder = tmp_path_factory.mktemp("demo")
+    for name, table in zip(("ratings", "users", "films"), demo_tables(), strict=True):
+        table.write_csv(folder / f"{name}.csv")
+    fitted.save(folder / "demo.crec")
+    return folder
+
+
+@pytest.fixture
+def page():
+    """A page in headless Chromium, which fails the test on any script error or outside request."""
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("chromium is not on the PATH")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=["--disable-quic"])
+        page, faults = browser.new_page(), []
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
+        page.on(
+            "request",
+            lambda sent: sent.url.startswith(("file:", "data:", "http://127.0.0.1:")) or faults.append(sent.url),
+        )
+        yield page
+        browser.close()
+    assert not faults
