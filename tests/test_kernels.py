@@ -59,7 +59,7 @@ def test_nearest_on_every_path(corated, items, density, dense_width, monkeypatch
     shared, norms = seen.T @ seen, np.sqrt((x.T**2 @ seen) * (seen.T @ x**2))
     expected = x.T @ x / (np.maximum(norms, 1e-30) if corated else 1) * shared / (shared + 7)
     np.fill_diagonal(expected, 0)
-    found = similarity.nearest(sparse_of(x), 5, similarity.Measure(corated, 7.0)).dense()
+    found = similarity.nearest(sparse_of(x), 5, similarity.Measure(4 if corated else 2, 7.0)).dense()
     assert np.allclose(np.sort(found)[:, -5:], np.sort(expected.clip(0))[:, -5:], atol=1e-5)
     assert np.allclose(found[found > 0], expected[found > 0], atol=1e-5)
 

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from contextrec.data.histories import Batch as Batch
     from contextrec.data.inspection import inspect as inspect
     from contextrec.data.reader import read as read
+    from contextrec.domains.model import CrossDomain as CrossDomain
     from contextrec.errors import ContextRecError as ContextRecError
     from contextrec.kernels.threads import set_threads as set_threads
     from contextrec.models.asysvd import AsySVD as AsySVD
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
     from contextrec.models.puresvd import PureSVD as PureSVD
     from contextrec.models.rp3beta import RP3beta as RP3beta
     from contextrec.models.toppop import TopPop as TopPop
+    from contextrec.models.userknn import UserKNN as UserKNN
     from contextrec.recommender import Recommender as Recommender
     from contextrec.recommender import fit as fit
     from contextrec.recommender import load as load

@@ -10,7 +10,7 @@ from contextrec.context import boost, rules  # noqa: F401 (a model file may name
 from contextrec.data.dataset import Dataset
 from contextrec.data.histories import Trace
 from contextrec.data.vocabulary import as_id
-from contextrec.errors import DataError, SettingError, counted
+from contextrec.errors import DataError, SettingError, counted, unknown
 from contextrec.kernels.threads import spans, stream
 from contextrec.models.base import Model
 from contextrec.progress import track
@@ -233,22 +233,39 @@ def fit(
     *,
     seed: int = 0,
     settings: Mapping[str, Any] | None = None,
+    rules_from: "Recommender | StrPath | None" = None,
+    map: "Source | None" = None,
 ) -> Recommender:
     """Fit a model and a re-ranker, each given as an object or by name. `settings` is the command line's `--set`.
 
     With `rerank=None` or a `RuleFilter`, a named model is fitted once, as set, and nothing is tuned.
+    `rules_from` takes the rules of another model, and `map` is a table from its feature values to those here.
     """
+    from contextrec.training.borrowing import with_borrowed_rules
     from contextrec.training.options import checked_seed, resolve
     from contextrec.training.trainer import Trainer
 
     (chosen,), (reranker,) = resolve([model], [rerank], settings)
-    return Recommender(Trainer(checked_data(data), chosen, checked_seed(seed)).fitted(reranker))
+    if rules_from is None and map is not None:
+        raise SettingError("--map goes with --rules-from, which names the model whose rules are mapped.", "map")
+    source = rules_from if rules_from is None or isinstance(rules_from, Recommender) else load(rules_from)
+    fitted = Trainer(checked_data(data), chosen, checked_seed(seed)).fitted(reranker)
+    return Recommender(fitted if source is None else with_borrowed_rules(fitted, source.fitted, map, reranker))
 
 
-def load(path: StrPath, *, mapped: bool = False) -> Recommender:
-    """Open a model file. No code from it runs. A `mapped` file opens faster, but must not be rewritten in place."""
+def load(path: StrPath, *, mapped: bool = False, remotes: Mapping[str, Any] | None = None) -> Recommender:
+    """Open a model file. No code from it runs. A `mapped` file opens faster, but must not be rewritten in place.
+
+    `remotes` says where a cross-domain model's other domains are now.
+    """
     named_models()
-    return Recommender(*model_file.load(path, mapped))
+    fitted, version = model_file.load(path, mapped)
+    network = getattr(fitted.ranker.scorer, "network", None)
+    for name, source in (remotes or {}).items():
+        if network is None or name not in network.addresses:
+            raise SettingError(unknown("remote domain", name, network.addresses if network else ()), "remote")
+        network.given[name] = source
+    return Recommender(fitted, version)
 
 
 def mine_rules(

@@ -13,6 +13,7 @@ from contextrec.stored import CLASSES
 def named_models() -> dict[str, type[Model]]:
     for module in pkgutil.iter_modules(models.__path__):
         import_module(f"{models.__name__}.{module.name}")
+    import_module("contextrec.domains.model")
     ours = (cls for cls in CLASSES.values() if issubclass(cls, Model) and cls.__module__.startswith("contextrec."))
     return {cls.name(): cls for cls in sorted(ours, key=lambda cls: cls.name()) if cls.named and cls is not Model}
 

@@ -7,7 +7,7 @@ import typer
 import contextrec as cr
 from contextrec.cli import terminal
 from contextrec.cli.app import command
-from contextrec.cli.options import Context, Count, Filters, ModelPath, Novelty, Output, mapping, option
+from contextrec.cli.options import Context, Count, Filters, ModelPath, Novelty, Output, Remote, mapping, option
 from contextrec.errors import SettingError
 
 
@@ -32,12 +32,13 @@ def recommend(
     novelty: Novelty = None,
     include_seen: Annotated[bool, option("Also list items that are in the history.", None, "--include-seen")] = False,
     explain: Annotated[bool, option("Give reasons in batches too.", None, "--explain")] = False,
+    remote: Remote = None,
 ) -> None:
     """List the best items for one user, for a table of queries, or for everyone."""
     if (user is not None or bool(history)) + everyone + (queries is not None) > 1:
         raise SettingError("--all and --queries go neither together nor with --user or --history. Keep one.")
     out.check([model, queries])
-    recommender = cr.load(model, mapped=True)
+    recommender = cr.load(model, mapped=True, remotes=mapping(remote, "--remote"))
     asked = {
         "context": mapping(context, "--context"),
         "n": n,
@@ -83,10 +84,11 @@ def predict(
     model: ModelPath,
     pairs: Annotated[str, typer.Argument(metavar="PAIRS", help="A table of user and item.")],
     out: Output,
+    remote: Remote = None,
 ) -> None:
     """Predict the rating of each pair of a user and an item."""
     out.check([model, pairs])
-    out.rows(cr.load(model, mapped=True).predict(pairs))
+    out.rows(cr.load(model, mapped=True, remotes=mapping(remote, "--remote")).predict(pairs))
 
 
 @command

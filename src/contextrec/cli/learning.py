@@ -8,7 +8,7 @@ import typer
 import contextrec as cr
 from contextrec.cli import terminal
 from contextrec.cli.app import command
-from contextrec.cli.options import Data, Output, Tuning, keep_inputs, option
+from contextrec.cli.options import Data, Output, Tuning, keep_inputs, mapping, option
 from contextrec.rows import Rows, printable
 
 
@@ -76,15 +76,21 @@ def fit(
         str, typer.Option(metavar="NAME", help="auto, or a model by name, such as ease, ials or puresvd.")
     ] = "auto",
     rerank: Annotated[str, typer.Option(metavar="boost|filter|none", help="How context changes the lists.")] = "boost",
+    rules_from: Annotated[
+        str | None, option("Use the rules of this model, for data with no context history.", "MODEL")
+    ] = None,
+    map: Annotated[
+        str | None, option("For --rules-from: a table from its feature values to those here.", "FILE")
+    ] = None,
 ) -> None:
     """Fit a model and write it to one file."""
     from contextrec.training.options import resolve
 
-    keep_inputs([output], data.inputs)
+    keep_inputs([output], [*data.inputs, rules_from, map, *mapping(tuning.remote, "--remote").values()])
     (chosen,), (reranker,) = resolve([model], [rerank], tuning.settings())
-    recommender = cr.fit(data.read(), chosen, reranker, seed=tuning.seed)
+    recommender = cr.fit(data.read(), chosen, reranker, seed=tuning.seed, rules_from=rules_from, map=map)
     recommender.save(output)
     terminal.say(
         *recommender.notes,
-        f"Wrote {output}: {recommender.model if model != 'auto' else 'auto'}, {len(recommender.rules):,} rules.",
+        f"Wrote {output}: {chosen}, {len(recommender.rules):,} rules.",
     )

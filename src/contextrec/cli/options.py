@@ -28,6 +28,9 @@ Count = Annotated[int, typer.Option("-n", metavar="N", help="Items in each list.
 Seed = Annotated[int, typer.Option(metavar="N", help="Seed of every random choice.")]
 Context = Annotated[list[str] | None, option("A context value; repeat for more keys.", "KEY=VALUE")]
 Novelty = Annotated[float | None, option("From best sellers (0) to the long tail (1) [default: the model's].", "0..1")]
+Remote = Annotated[
+    list[str] | None, option("Another domain: its events file, or its node's address.", "NAME=FILE_OR_URL")
+]
 Report = Annotated[str | None, option("Also write a page that opens offline.", "FILE.html")]
 
 
@@ -146,13 +149,23 @@ class Tuning:
     min_support: Annotated[float | None, option("Least support of a rule [default: 0.0001].", "SHARE")] = None
     min_confidence: Annotated[float | None, option("Least confidence of a rule [default: 0].", "SHARE")] = None
     min_lift: Annotated[float | None, option("A rule's lift must be above this [default: 1].", "N")] = None
+    remote: Remote = None
+    domain_by: Annotated[str | None, option("Cut the catalogue into domains by a feature.", "FEATURE")] = None
     seed: Seed = 0
 
     def settings(self) -> dict[str, Any]:
         thresholds = {
             name: value for name, value in vars(self).items() if name.startswith("min_") and value is not None
         }
-        return mapping(self.set, "--set") | thresholds
+        return (
+            mapping(self.set, "--set")
+            | thresholds
+            | {
+                name: value
+                for name, value in {"remote": mapping(self.remote, "--remote"), "domain_by": self.domain_by}.items()
+                if value
+            }
+        )
 
 
 @dataclass

@@ -1,8 +1,9 @@
 """What users have done, one row a user: the input of every model."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from threading import get_ident
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
@@ -10,6 +11,8 @@ from contextrec.data.feedback import Feedback
 from contextrec.kernels.jit import Floats, Ints
 from contextrec.kernels.sparse import Sparse
 from contextrec.stored import stored
+
+T = TypeVar("T")
 
 
 @stored
@@ -52,7 +55,7 @@ class Trace:
     notes: list[str] = field(default_factory=list)
     helped: set[str | None] = field(default_factory=set)
     """The users for whom another domain gave something."""
-    replies: dict[object, object] = field(default_factory=dict)
+    memory: dict[object, Any] = field(default_factory=dict)
 
 
 class Batch(NamedTuple):
@@ -69,6 +72,18 @@ class Batch(NamedTuple):
     def size(self) -> int:
         return len(self.users)
 
+    def once(self, key: object, compute: Callable[[], T]) -> T:
+        """Work that the scores and the reasons of one query both need."""
+        if self.trace is None or self.size > 1:
+            return compute()
+        # The scores of a whole batch are not kept, so only the latest query is.
+        histories, result = self.trace.memory.get(place := (key, get_ident()), (None, None))
+        if histories is not self.histories:
+            self.trace.memory[place] = self.histories, (result := compute())
+        return cast(T, result)
+
     def between(self, start: int, stop: int) -> "Batch":
+        if (start, stop) == (0, self.size):
+            return self
         stored = None if self.stored is None else self.stored[start:stop]
         return Batch(self.histories.between(start, stop), self.users[start:stop], stored, self.trace)

@@ -10,14 +10,18 @@ from contextrec.kernels.simd import add_lanes
 from contextrec.kernels.sparse import Sparse, first_at_least, offsets
 from contextrec.kernels.threads import over_rows, run, spans
 
+# Each form is also the number of sums that it keeps for a pair.
+PRODUCT, COSINE, PEARSON = 2, 4, 8
+
 
 class Measure(NamedTuple):
-    """The dot product over n shared entries, times `n / (n + shrinkage)`, and 0 if `n < min_overlap`.
+    """A similarity over n shared entries, times `n / (n + shrinkage)`, and 0 if `n < min_overlap`.
 
-    With `corated`, the product is first divided by the two norms over those shared entries.
+    PRODUCT is the dot product. COSINE divides it by the two norms over the shared entries, and PEARSON first
+    takes off the two means over them.
     """
 
-    corated: bool = False
+    form: int = PRODUCT
     shrinkage: float = 0.0
     min_overlap: int = 1
 
@@ -59,31 +63,40 @@ def mirrored(lower: Floats, scale: Floats) -> Floats:
     return lower
 
 
-def similarities(left: Sparse, right: Sparse, measure: Measure) -> Floats:
-    """Of each row of `left` to each column of `right`."""
+def similarities(left: Sparse, right: Sparse, measure: Measure, enough: Floats | None = None) -> Floats:
+    """Of each row of `left` to each column of `right`. A column that shares `enough` entries with it gets 0."""
     out = np.empty((left.height, right.width), np.float32)
-    over_rows(_similarities, left.indptr, left, right, measure, out, cost=200)
+    enough = np.full(right.width, np.inf, np.float32) if enough is None else enough
+    over_rows(_similarities, left.indptr, left, right, measure, enough, out, cost=200)
     return out
 
 
 @kernel
-def _similarities(start: int, stop: int, left: Sparse, right: Sparse, measure: Measure, out: Floats) -> None:
-    sums = np.zeros(4 * right.width, np.float32)
+def _similarities(
+    start: int, stop: int, left: Sparse, right: Sparse, measure: Measure, enough: Floats, out: Floats
+) -> None:
+    sums = np.zeros(measure.form * right.width, np.float32)
     for row in range(start, stop):
-        _accumulate(left, row, right, right.indptr[1:], measure, sums)
-        _finish(sums, measure, out[row])
+        if not _accumulate(left, row, right, right.indptr[1:], measure, sums):
+            for column in range(right.width):
+                out[row, column] = 0
+            continue
+        for column in range(right.width):
+            if sums[at(measure.form * column + 1)] >= enough[column]:
+                sums[at(measure.form * column + 1)] = 0
+        finish(sums, measure, out[row])
 
 
 @kernel
 def _triangle(start: int, stop: int, left: Sparse, right: Sparse, measure: Measure, out: Floats) -> None:
-    sums, ends = np.zeros(4 * stop, np.float32), np.empty(len(right.indptr) - 1, np.int64)
+    sums, ends = np.zeros(measure.form * stop, np.float32), np.empty(len(right.indptr) - 1, np.int64)
     for middle in range(len(ends)):
         ends[middle] = first_at_least(right, middle, start)
     for row in range(start, stop):
         for entry in range(left.indptr[row], left.indptr[row + 1]):
             ends[left.indices[entry]] += 1
         _accumulate(left, row, right, ends, measure, sums)
-        _finish(sums, measure, out[row, : row + 1])
+        finish(sums, measure, out[row, : row + 1])
 
 
 @kernel
@@ -108,8 +121,8 @@ def _nearest(
     indices: Ints,
     values: Floats,
 ) -> None:
-    width, lanes = right.width, 4 if measure.corated else 2
-    sums, packed = np.zeros(4 * width, np.float32), np.empty(width, np.float32)
+    width, lanes = right.width, measure.form
+    sums, packed = np.zeros(lanes * width, np.float32), np.empty(2 * width, np.float32)
     scores, columns = np.empty(width, np.float32), np.empty(width, np.uint32)
     heap, maxima = workspace(indices.shape[1])
     for row in range(start, stop):
@@ -118,7 +131,7 @@ def _nearest(
             sums[lanes * row + lane] = 0
         # In a wide, sparse matrix a second walk is cheaper than a scan of every column.
         count = _pack(left, row, right, lanes, sums, packed, columns) if few else width
-        _finish(packed if few else sums, measure, scores[:count])
+        finish(packed if few else sums, measure, scores[:count])
         for place in range(select(scores[:count], heap, maxima)):
             indices[row, place] = columns[heap[place]] if few else heap[place]
             values[row, place] = scores[heap[place]]
@@ -126,13 +139,17 @@ def _nearest(
 
 @kernel
 def _accumulate(left: Sparse, row: int, right: Sparse, ends: Ints, measure: Measure, sums: Floats) -> int:
-    """Add up (xy, 1) or (xy, 1, xx, yy) for each column, side by side. Returns the number of terms."""
+    """Add up the first of (xy, 1, xx, yy, x, y) for each column, side by side. Returns the number of terms."""
     indptr, indices, values, _ = right
     one, terms = f32(1), 0
     for entry in range(at(left.indptr[row]), at(left.indptr[row + 1])):
         x, first, last = left.values[entry], indptr[left.indices[entry]], ends[left.indices[entry]]
         terms += last - first
-        if measure.corated:
+        if measure.form == PEARSON:
+            for other in range(at(first), at(last)):
+                y = values[other]
+                add_lanes(sums, 8 * indices[other], (x * y, one, x * x, y * y, x, y, one, one))
+        elif measure.form == COSINE:
             for other in range(at(first), at(last)):
                 y = values[other]
                 add_lanes(sums, 4 * indices[other], (x * y, one, x * x, y * y))
@@ -159,10 +176,18 @@ def _pack(left: Sparse, row: int, right: Sparse, lanes: int, sums: Floats, packe
 
 
 @kernel
-def _finish(sums: Floats, measure: Measure, out: Floats) -> None:
+def finish(sums: Floats, measure: Measure, out: Floats) -> None:
     """Turn sums into similarities, and clear them for the next row."""
     shrinkage, least, zero = f32(measure.shrinkage), f32(measure.min_overlap), f32(0)
-    if measure.corated:
+    if measure.form == PEARSON:
+        for j in range(len(out)):
+            shared, x, y = sums[8 * j + 1], sums[8 * j + 4], sums[8 * j + 5]
+            xx, yy = shared * sums[8 * j + 2] - x * x, shared * sums[8 * j + 3] - y * y
+            # Rounding leaves a trace of variance where there is none.
+            varies = (xx > f32(1e-4) * x * x + f32(1e-9)) & (yy > f32(1e-4) * y * y + f32(1e-9))
+            value = (shared * sums[8 * j] - x * y) / np.sqrt(xx * yy) * (shared / (shared + shrinkage))
+            out[j] = value if (shared >= least) & varies else zero
+    elif measure.form == COSINE:
         for j in range(len(out)):
             shared, norms = sums[4 * j + 1], np.sqrt(sums[4 * j + 2] * sums[4 * j + 3])
             value = sums[4 * j] / norms * (shared / (shared + shrinkage))
@@ -172,5 +197,5 @@ def _finish(sums: Floats, measure: Measure, out: Floats) -> None:
             shared = sums[2 * j + 1]
             value = sums[2 * j] * (shared / (shared + shrinkage))
             out[j] = value if shared >= least else zero
-    for j in range(len(out) * (4 if measure.corated else 2)):
+    for j in range(len(out) * measure.form):
         sums[j] = 0

@@ -1,6 +1,7 @@
 """The contract. A `Model` is settings, and fitting it gives a `Scorer`, which only scores."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
@@ -28,6 +29,10 @@ class Scorer(ABC):
 
     def __init_subclass__(cls) -> None:
         stored(cls)
+
+    def notes(self) -> Sequence[str]:
+        """What a user should be told of the fit."""
+        return ()
 
     @abstractmethod
     def score(self, batch: Batch) -> Floats:

@@ -28,10 +28,14 @@ class Baseline:
 
     @classmethod
     def of(cls, data: Dataset) -> "Baseline":
-        ratings = grades(data.histories, data.feedback.rated)
+        return cls.from_histories(data.histories, data.feedback.rated)
+
+    @classmethod
+    def from_histories(cls, histories: Histories, rated: bool) -> "Baseline":
+        ratings = grades(histories, rated)
         mean = float(ratings.values.sum(dtype=np.float64) / max(len(ratings.values), 1))
         biases = ratings.column_sums(ratings.values - mean) / (ITEM_DAMPING + ratings.column_sums())
-        return cls(mean, biases.astype(np.float32), data.feedback.rated)
+        return cls(mean, biases.astype(np.float32), rated)
 
     def residuals(self, histories: Histories) -> tuple[Sparse, Floats]:
         """`r_uj - b_uj` for every rating, and each user's `mu + b_u`."""

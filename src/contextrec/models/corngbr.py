@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from contextrec.data.dataset import Dataset
-from contextrec.kernels.similarity import Measure, nearest
+from contextrec.kernels.similarity import COSINE, Measure, nearest
 from contextrec.models.base import Model
 from contextrec.models.baseline import Baseline
 from contextrec.models.neighbors import ResidualNeighbors, neighbor_memory
@@ -24,7 +24,7 @@ class CorNgbr(Model):
     def fit(self, data: Dataset, seed: int) -> ResidualNeighbors:
         baseline = Baseline.of(data)
         residuals, _ = baseline.residuals(data.histories)
-        by_target = nearest(residuals, self.neighbors, Measure(True, self.shrinkage))
+        by_target = nearest(residuals, self.neighbors, Measure(COSINE, self.shrinkage))
         return ResidualNeighbors(by_target.transposed(), baseline, averaged=True)
 
     def memory(self, data: Dataset) -> float:

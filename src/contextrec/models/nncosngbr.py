@@ -27,7 +27,7 @@ class NNCosNgbr(Model):
     def fit(self, data: Dataset, seed: int) -> Neighbors:
         ratings = data.histories.strengths
         unit = ratings.scaled(columns=np.maximum(ratings.column_sums(ratings.values**2), 1e-12) ** -0.5)
-        weights = nearest(unit, self.neighbors, Measure(False, self.shrinkage)).transposed()
+        weights = nearest(unit, self.neighbors, Measure(shrinkage=self.shrinkage)).transposed()
         return ResidualNeighbors(weights, Baseline.of(data), False) if self.residuals else Neighbors(weights)
 
     def memory(self, data: Dataset) -> float:

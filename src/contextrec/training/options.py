@@ -7,6 +7,7 @@ from typing import Any
 from contextrec.context.boost import ContextBoost
 from contextrec.context.filter import RuleFilter
 from contextrec.context.rules import Mining
+from contextrec.domains.model import CrossDomain
 from contextrec.errors import SettingError, unknown
 from contextrec.models.base import Model
 from contextrec.registry import named_models
@@ -23,7 +24,16 @@ def resolve(
 ) -> tuple[list[Model | Auto], list[Mining]]:
     """Each of `settings` goes to every model and re-ranker that has it, and one of them must."""
     settings = {name.replace("-", "_"): value for name, value in (settings or {}).items() if value is not None}
+    remotes = settings.pop("remote", None) or settings.pop("remotes", None)
     chosen, rerankers = [_model(model) for model in models], [_reranker(rerank) for rerank in reranks]
+    if remotes or "domain_by" in settings:
+        # Naming domains means that they should be used.
+        chosen = [CrossDomain()] if chosen == [Auto()] else chosen
+        if not any(isinstance(model, CrossDomain) for model in chosen):
+            raise SettingError("Only the cross-domain model takes --remote and --domain-by. Add --model cross-domain.")
+        chosen = [
+            replace(model, remotes=remotes) if remotes and isinstance(model, CrossDomain) else model for model in chosen
+        ]
     offered = [name for part in (*chosen, *rerankers) for name in part.names()]
     for name in settings.keys() - offered:
         raise SettingError(f"{', '.join(map(str, chosen))}: {unknown('setting', name, offered)}", name)

@@ -7,6 +7,7 @@ from contextrec.context.boost import Boost, ContextBoost
 from contextrec.context.filter import Filter, RuleFilter
 from contextrec.context.rules import Mining, mine
 from contextrec.data.dataset import Dataset
+from contextrec.domains.model import CrossDomain
 from contextrec.errors import DataError
 from contextrec.models.base import Model
 from contextrec.models.toppop import SameForAll, TopPop
@@ -18,6 +19,7 @@ from contextrec.ranking.ranker import Ranker
 from contextrec.ranking.results import why_no_rules
 from contextrec.training.auto import SECONDS_PER_CELL, Auto, Choice, choose, half_lives
 from contextrec.training.budget import check_memory
+from contextrec.training.domains import choose_with_domains
 from contextrec.training.tuning import NONE, Tuned, fit_boost, habit_weight, new_item_weight, tune
 from contextrec.training.validation import Validation, lead
 
@@ -31,8 +33,12 @@ class Trainer:
         self._asked, self._seed, self._choice = model, seed, None
         if isinstance(model, Auto):
             self._choice = choose(data, model, seed)
+        elif isinstance(model, CrossDomain) and model.method == "auto":
+            self._choice = choose_with_domains(data, model, seed)
+        if self._choice:
             model = self._choice.model
             data = replace(data, half_life=self._choice.half_life) if self._choice.half_life else data
+        assert isinstance(model, Model)
         check_memory(model, data)
         self.data, self._model = data, model
         scorer = model.fit(data, seed)
@@ -45,7 +51,7 @@ class Trainer:
         With `shuffled`, the re-ranker learns from context that was dealt out at random.
         """
         data, ranker = self._shuffled(self.data, shuffled), self._plain
-        notes = list(self._choice.notes) if self._choice else []
+        notes = [*ranker.scorer.notes(), *(self._choice.notes if self._choice else ())]
         if self._choice or isinstance(rerank, ContextBoost):
             ranker = replace(ranker, habit=self._habit)
             if (share := self.data.repeat_share) > MOSTLY_REPEATS:
@@ -112,6 +118,8 @@ class Trainer:
             notes.append(f"Context: {_worded(known)} for known users; {_worded(new)} for new users.")
             if (known.weights, new.weights) != (NONE, NONE):
                 ranker = replace(ranker, reranker=replace(boost, known=known.weights, new=new.weights))
+        if ranker.scorer.source == "cross-domain":  # its default would reach new users too, and was not tuned on them
+            known = known._replace(novelty=0.0)
         notes.append(f"Novelty defaults to {known.novelty:g} for known users and {new.novelty:g} for new ones.")
         if len(ranker.new_items.lenders.values) and (
             weight := new_item_weight(choice.validation, known.rankers, lambda: self._in_time(choice.validation))

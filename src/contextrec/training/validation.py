@@ -119,7 +119,7 @@ class Validation:
         if self.cells > REMEMBERED_CELLS:
             return list(scorers)
         return [
-            Remembered(scorer, fold) if scorer.source == "history" else scorer
+            Remembered(scorer, fold) if scorer.source != "popular" else scorer
             for fold, scorer in zip(self.folds, scorers, strict=True)
         ]
 

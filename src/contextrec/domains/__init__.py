@@ -1,0 +1,1 @@
+"""Cross-domain collaborative filtering: messages, the answering node, transports, and the methods."""

@@ -1,0 +1,52 @@
+"""The one request and the one reply that domains exchange. `docs/protocol.md` describes them for other languages."""
+
+from dataclasses import dataclass, field
+from typing import Annotated, Literal, Protocol
+
+from annotated_types import Interval, MaxLen
+
+MOST_USERS, MOST_PAIRS = 1000, 200_000
+Kind = Literal["about", "peers", "similarities", "predictions", "ratings", "sums", "terms"]
+SHARED_BY_DEFAULT = ("peers", "similarities", "predictions")
+SHAREABLE = (*SHARED_BY_DEFAULT, "ratings", "sums", "terms")
+Id = Annotated[str, MaxLen(1000)]
+
+
+@dataclass(frozen=True)
+class Question:
+    """The slides' `<user, item or none, target domain>`, for many users at once."""
+
+    kind: Kind
+    users: Annotated[list[Id], MaxLen(MOST_USERS)] = field(default_factory=list)
+    items: Annotated[list[list[Id]], MaxLen(MOST_USERS)] | None = None
+    """For predictions: each user's items. With none, the node picks each user's best items."""
+    target: Id = ""
+    peers: Annotated[int, Interval(ge=1, le=10**6)] = 20
+    similarity: Literal["pearson", "cosine"] = "pearson"
+    corated: bool = True
+    centered: bool = False
+    min_overlap: Annotated[int, Interval(ge=1, le=10**9)] = 6
+    shrinkage: Annotated[float, Interval(ge=0, le=1e9)] = 0.0
+    version: Literal[1] = 1
+
+
+@dataclass(frozen=True)
+class Answer:
+    """A ragged table. Row r has `counts[r]` entries; each names `ids[entries[e]]` and may have `values[e]`."""
+
+    domain: str
+    known: list[bool] = field(default_factory=list)
+    """For each user of the question, whether the node holds them."""
+    counts: list[int] = field(default_factory=list)
+    entries: list[int] = field(default_factory=list)
+    ids: list[str] = field(default_factory=list)
+    values: list[float] = field(default_factory=list)
+    rows: list[str] = field(default_factory=list)
+    """The names of the rows, where they are not the question's users."""
+    shares: list[str] = field(default_factory=list)
+    version: Literal[1] = 1
+
+
+class Transport(Protocol):
+    def ask(self, question: Question, patient: bool = False) -> Answer:
+        """Raises `RemoteError`. A `patient` caller waits out a rate limit."""

@@ -1,0 +1,122 @@
+"""CrossDomain: collaborative filtering with help from other domains (Berkovsky, Kuflik and Ricci 2007)."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+import numpy as np
+
+from contextrec.data.dataset import Dataset
+from contextrec.domains import correlations
+from contextrec.domains.messages import Question
+from contextrec.domains.network import Network
+from contextrec.domains.remotes import Remotes
+from contextrec.domains.slides import Centralized, Distributed
+from contextrec.domains.weighed import LOCAL, Weighed, Weights
+from contextrec.errors import RemoteError, SettingError, counted
+from contextrec.models.base import Model, Scorer
+from contextrec.models.people import Likeness
+from contextrec.models.toppop import TopPop
+from contextrec.settings import setting
+
+NEEDS = {
+    "centralized": "ratings",
+    "peers": "peers",
+    "neighborhood": "similarities",
+    "prediction": "predictions",
+    "auto": "similarities",
+}
+
+
+@dataclass(frozen=True)
+class CrossDomain(Likeness, Model):
+    """User-based filtering in which other domains reply about the users that they share with this one.
+
+    `remotes` maps a name to a URL, a file, a frame or a data set. `auto` picks its own similarities.
+    """
+
+    method: Literal["auto", "local", "centralized", "peers", "neighborhood", "prediction"] = setting(
+        "auto", "what the other domains reply"
+    )
+    correlation: Literal["uniform", "content", "ratings"] = setting(
+        "uniform", "for `neighborhood`: how domains are weighted"
+    )
+    neighbors: int = setting(20, "users in a reply, and behind a prediction", 1)
+    domain_by: str | None = setting(None, "cut one catalogue into domains by this feature")
+    shared_items: bool = setting(False, "whether an item id means the same item in every domain")
+    timeout: float = setting(5.0, "seconds to wait for a node", high=3600, above=True)
+    remotes: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False, metadata={"stored": False})
+    tuned: tuple[Model, Weights] | None = field(default=None, compare=False, repr=False, metadata={"stored": False})
+    """For `auto`: the local model and the weights, which training supplies."""
+    predicts = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "finds_similar", self.method == "auto")
+        if not isinstance(self.remotes, Mapping) or not all(
+            isinstance(name, str) and name not in ("", LOCAL) for name in self.remotes
+        ):
+            raise SettingError(f"Give remotes as a name for each file or URL, other than {LOCAL!r}.", "remotes")
+
+    @classmethod
+    def name(cls) -> str:
+        return "cross-domain"
+
+    def network(self, data: Dataset) -> Network:
+        return Network.of(data, self.remotes, self.domain_by, self.shared_items, self.timeout)
+
+    def fit(self, data: Dataset, seed: int) -> Scorer:
+        network = self.network(data)
+        said = self.introduce(network)
+        if self.method != "auto":
+            weights = self.correlations(network) if self.method == "neighborhood" else {}
+            scorer = Centralized if self.method == "centralized" else Distributed
+            return scorer(network, self.method, self.likeness, self.neighbors, weights, said)
+        if self.tuned is None:
+            raise SettingError("method=auto needs tuning. Pass the model to contextrec.fit.", "method")
+        popular, fans = TopPop(positive=True).fit(data, seed), np.count_nonzero(network.people.likes.lengths())
+        popular = replace(popular, scores=popular.scores / np.float32(max(fans, 1)))
+        return Weighed(network, self.tuned[0].fit(data, seed), popular, self.tuned[1], said)
+
+    def introduce(self, network: Network) -> list[str]:
+        """Check that each remote answers and shares what the method needs, and say how far it overlaps."""
+        if network.parts or self.method == "local":
+            return []
+        if not self.remotes:
+            return ["No other domain was named (--remote or --domain-by), so this model is local."]
+        needs = {NEEDS[self.method]} | ({"predictions"} if self.method == "auto" and self.shared_items else set())
+        ours, said = [network.users.ids[user] for user in np.flatnonzero(network.people.sizes)[:20_000].tolist()], []
+        for name, reply in network.remotes.ask(Question("about", ours), None).items():
+            for kind in sorted(needs - set(reply.shares)):
+                raise RemoteError(
+                    f"method={self.method} needs {kind}, which {name} does not share. Its owner can add that to --share."
+                )
+            shared = int(reply.known.sum())
+            said.append(
+                f"{name} knows {shared:,} of {counted(len(ours), 'user')} here."
+                if shared
+                else f"{name} shares no user with this data, so it cannot help. Check that both write user ids alike."
+            )
+        if self.method == "prediction" and not self.shared_items:
+            said.append(
+                "Items are scoped by domain, so no remote predicts them. If ids mean the same everywhere, set shared_items=true."
+            )
+        return said
+
+    def correlations(self, network: Network) -> dict[str, dict[str, float]]:
+        """`cor(d, t)` for every two domains. Empty means uniform."""
+        if self.correlation == "uniform":
+            return {}
+        question = Question(correlations.NEEDS[self.correlation])  # type: ignore[arg-type]
+        replies = network.remotes.ask(question, None)
+        if not network.parts:
+            (whole,) = network.targets
+            replies |= Remotes({whole.name: ""}, {whole.name: network.node(whole)}, self.timeout).ask(question, None)
+        table = (
+            correlations.by_content(replies)
+            if self.correlation == "content"
+            else correlations.by_ratings(replies, network.shared_items)
+        )
+        return {
+            target: dict(zip(replies, row, strict=True)) for target, row in zip(replies, table.tolist(), strict=True)
+        }

@@ -1,0 +1,165 @@
+"""The other domains as a target sees them: all asked at once, and every answer checked."""
+
+import os
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from contextrec.data.dataset import Dataset
+from contextrec.data.histories import Trace
+from contextrec.data.vocabulary import Vocabulary
+from contextrec.domains.messages import MOST_PAIRS, MOST_USERS, Answer, Question, Transport
+from contextrec.domains.node import Node
+from contextrec.errors import ContextRecError, RemoteError
+from contextrec.kernels.jit import Flags
+from contextrec.kernels.sparse import Sparse, offsets, stacked
+
+DUMPS = ("ratings", "sums", "terms")
+
+
+class Reply(NamedTuple):
+    """An answer in arrays. The columns of `table` are `ids`."""
+
+    known: Flags
+    table: Sparse
+    ids: list[str]
+    rows: list[str]
+    shares: list[str]
+
+    def over(self, vocabulary: Vocabulary) -> Sparse:
+        """The table with the vocabulary's columns, and without the ids that it lacks."""
+        columns = vocabulary.indices(self.ids).take(self.table.indices)
+        return self.table._replace(indices=columns.view(np.uint32), width=len(vocabulary)).where(columns >= 0)
+
+
+def is_url(source: Any) -> bool:
+    return isinstance(source, str) and source.lower().startswith(("http://", "https://"))
+
+
+def address_of(source: Any) -> str:
+    """What a model file may keep of a source: a URL, a full path, or nothing."""
+    return (
+        source
+        if is_url(source)
+        else str(Path(source).expanduser().resolve())
+        if isinstance(source, str | os.PathLike)
+        else ""
+    )
+
+
+class Remotes:
+    def __init__(self, addresses: Mapping[str, str], given: Mapping[str, Any], timeout: float) -> None:
+        """`addresses` come from a model file. What the user has `given`, or set in the environment, wins."""
+        self.names, self._addresses, self._given, self._timeout = list(addresses), addresses, given, timeout
+        self._open: dict[str, Transport] = {}
+        self._lock = threading.Lock()
+
+    def transports(self) -> dict[str, Transport]:
+        return {name: self._transport(name) for name in self.names}
+
+    def _transport(self, name: str) -> Transport:
+        with self._lock:
+            if name not in self._open:
+                self._open[name] = self._opened(name)
+            return self._open[name]
+
+    def _opened(self, name: str) -> Transport:
+        source = self._given.get(name)
+        if hasattr(source, "ask"):
+            return source  # type: ignore[return-value]
+        from contextrec.data.reader import read
+        from contextrec.domains.http import HttpTransport, variable
+
+        source = os.environ.get(variable("URL", name)) or None if source is None else source
+        vouched, source = source is not None, self._addresses[name] if source is None else source
+        if is_url(source):
+            return HttpTransport(name, source, self._timeout, vouched)
+        if not vouched and not (source and (Path(source).is_file() or Path(source).is_dir())):
+            raise RemoteError(f"its data is not where it was. Name it with --remote {name}=FILE_OR_URL.")
+        return Node.of(name, source if isinstance(source, Dataset) else read(source))
+
+    def ask(self, question: Question, trace: Trace | None, names: Sequence[str] | None = None) -> dict[str, Reply]:
+        """With a `trace`, a domain that fails is named there and left out. Without one, it is an error."""
+        waiting: dict[str, Callable[[], Reply]] = {}
+        for name in self.names if names is None else names:
+            if trace is None or ("down", name) not in trace.memory:
+                waiting[name] = self._begin(name, question, trace)
+        replies = {}
+        for name, result in waiting.items():
+            try:
+                replies[name] = result()
+            except ContextRecError as error:
+                if trace is None:
+                    raise RemoteError(f"The domain {name} failed: {error}") from None
+                if trace.memory.setdefault(("down", name), error) is error:
+                    trace.notes.append(f"The domain {name} was left out: {error}")
+        return replies
+
+    def _begin(self, name: str, question: Question, trace: Trace | None) -> Callable[[], Reply]:
+        parts, patient, future = _parts(question), trace is None or len(question.users) > 1, Future[Reply]()
+
+        def work() -> None:
+            try:
+                future.set_result(_joined([_checked(transport.ask(part, patient), part) for part in parts]))
+            except Exception as error:
+                future.set_exception(error)
+
+        try:
+            transport = self._transport(name)
+        except ContextRecError as error:
+            future.set_exception(error)
+            return future.result
+        if isinstance(transport, Node):  # it needs the kernels' pool, which its caller may be a part of
+            return lambda: work() or future.result()  # type: ignore[func-returns-value]
+        threading.Thread(target=work, daemon=True).start()
+
+        def result() -> Reply:
+            try:  # the transport's own limits miss a node that trickles its headers
+                return future.result(
+                    len(parts) * (self._timeout * (13 if question.kind in DUMPS else 1.5) + 180 * patient)
+                )
+            except TimeoutError:
+                raise RemoteError(f"it did not answer within {self._timeout:g} s.") from None
+
+        return result
+
+
+def _parts(question: Question) -> list[Question]:
+    """The question in pieces that are within the protocol's limits."""
+    longest = max(map(len, question.items or ()), default=1)
+    size = max(1, min(MOST_USERS, MOST_PAIRS // max(longest, 1)))
+    cuts = (slice(start, start + size) for start in range(0, max(len(question.users), 1), size))
+    return [replace(question, users=question.users[cut], items=question.items and question.items[cut]) for cut in cuts]
+
+
+def _checked(answer: Answer, question: Question) -> Reply:
+    try:
+        counts, entries = np.array(answer.counts, np.int64), np.array(answer.entries, np.int64)
+    except OverflowError:
+        raise RemoteError("its answer does not follow the protocol.") from None
+    values = np.ones(len(entries)) if question.kind == "peers" else np.array(answer.values, np.float64)
+    height = {"about": 0, "ratings": len(answer.rows), "sums": 1, "terms": 2}.get(question.kind, len(question.users))
+    shares = question.kind == "similarities" or (question.kind == "predictions" and question.items is None)
+    if not (
+        (len(answer.known), len(counts)) == (len(question.users), height)
+        and ((counts >= 0) & (counts <= len(entries))).all()
+        and counts.sum() == len(entries) == len(values)
+        and ((entries >= 0) & (entries < len(answer.ids))).all()
+        and ((values >= 0) & (values <= 1.001) if shares else np.abs(values) < 1e15).all()
+    ):
+        raise RemoteError("its answer does not follow the protocol.")
+    table = Sparse(offsets(counts), entries.astype(np.uint32), values.astype(np.float32), len(answer.ids))
+    return Reply(np.array(answer.known, np.bool_), table, answer.ids, answer.rows, answer.shares)
+
+
+def _joined(parts: list[Reply]) -> Reply:
+    if len(parts) == 1:
+        return parts[0]
+    ids = Vocabulary.of(*(part.ids for part in parts))
+    known = np.concatenate([part.known for part in parts])
+    return parts[0]._replace(known=known, table=stacked([part.over(ids) for part in parts]), ids=ids.ids)

@@ -1,0 +1,184 @@
+"""The weights of `method=auto`. A domain that does not clearly help on held-out data gets none."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from contextrec.data import splits
+from contextrec.data.dataset import Dataset
+from contextrec.data.histories import Batch
+from contextrec.domains.model import CrossDomain
+from contextrec.domains.network import Network
+from contextrec.domains.weighed import FOR_LISTS, LOCAL, RatingTerms, Terms, Vote, Weights, votes
+from contextrec.errors import some
+from contextrec.kernels.jit import Floats, Ints
+from contextrec.kernels.sparse import Sparse
+from contextrec.kernels.threads import run, spans
+from contextrec.models.base import Scorer
+from contextrec.models.blend import Sum
+from contextrec.models.people import People
+from contextrec.progress import track
+from contextrec.training.auto import Auto, Choice, choose
+from contextrec.training.validation import Validation, climb, lead, rounded, typical_top
+
+MOST_USERS, ENOUGH_PAIRS, LEAST_PAIRS = 4000, 40_000, 50
+RIDGE, ERRORS = 5.0, 2.0
+LADDERS = {
+    "weight": (0.05, 0.1, 0.25, 0.5, 1.0, 2.0, 4.0, 10.0, 30.0),
+    "peers": (20, 50, 100, 200, 500),
+    "power": (0.5, 1.0, 2.0, 3.0),
+}
+
+
+def choose_with_domains(data: Dataset, model: CrossDomain, seed: int) -> Choice:
+    network = model.network(data)
+    model.introduce(network)  # a remote that cannot serve should fail before the work
+    local = choose(data, Auto(), seed)
+    ratings = _rating_weights(data, model, network, seed) if data.feedback.rated else {}
+    known, new = {}, {}
+    if not network.parts:  # where the domains are parts of one catalogue, the local model has seen them all
+        known = _votes(network, local.validation, local.scorers, new=False)
+        strangers = Validation.of_new_users(data, seed)
+        new = _votes(network, strangers, [fold.plain.fallback for fold in strangers.folds], new=True)
+    helpers = {
+        "ratings": [name for name in network.remotes.names if any(name in found for found in ratings.values())],
+        "lists of known users": known,
+        "lists of new users": new,
+    }
+    note = (
+        "Domains that help: "
+        + "; ".join(
+            f"for {use}, {some(names) or 'none'}"
+            for use, names in helpers.items()
+            if use == "ratings" or not network.parts
+        )
+        + "."
+    )
+    return local._replace(
+        model=replace(model, tuned=(local.model, Weights(ratings, known, new))), notes=(*local.notes, note)
+    )
+
+
+class _Votes(Scorer):
+    """One remote's votes for the users of a fold, from a reply that was fetched once."""
+
+    source = "cross-domain"
+
+    def __init__(self, people: People, users: Ints, peers: Sparse, vote: Vote) -> None:
+        self._people, self._users, self._peers, self._vote = people, users, peers, vote
+
+    def score(self, batch: Batch) -> Floats:
+        assert batch.stored is not None
+        return votes(self._people, self._peers.take(np.searchsorted(self._users, batch.stored)), self._vote)
+
+
+class _ForAnyone(Sum):
+    source = "cross-domain"
+
+
+def _votes(network: Network, validation: Validation, scorers: Sequence[Scorer], new: bool) -> dict[str, Vote]:
+    if validation.users < 5 or not network.remotes.names:
+        return {}
+    users = np.unique(np.concatenate([fold.cases.user for fold in validation.folds]))
+    everyone = Batch(network.people.histories.take(users), [network.users.ids[user] for user in users.tolist()])
+    people = [People(fold.train.histories, fold.train.feedback) for fold in validation.folds]
+    # For new users, the base is popularity as a share of the users, which is the scale of the votes.
+    scales = [1 / max(np.count_nonzero(own.likes.lengths()), 1) if new else 1.0 for own in people]
+    base: list[Scorer] = [_ForAnyone([scorer], [scale]) for scorer, scale in zip(scorers, scales, strict=True)]
+    gains, chosen = validation.gains(validation.rankers(base)), {}
+    for name, peers in track(network.peers(everyone, "similarities", FOR_LISTS, 10**6).items(), "Weighing domains"):
+        unit = (
+            1.0
+            if new
+            else typical_top(base[0], validation) / typical_top(_Votes(people[0], users, peers, Vote()), validation)
+        )
+
+        def with_vote(vote: Vote, base: list[Scorer] = base, peers: Sparse = peers) -> list[Scorer]:
+            return [
+                _ForAnyone([scorer, _Votes(own, users, peers, vote)], [1.0, vote.weight])
+                for scorer, own in zip(base, people, strict=True)
+            ]
+
+        def vote_at(point: dict[str, float], unit: float = unit) -> Vote:
+            return Vote(rounded(unit * point["weight"]), int(point["peers"]), point["power"])
+
+        start = {"weight": 1.0 if new else 0.25, "peers": 200, "power": 1.0}
+        point, found = climb(
+            start, dict(LADDERS), lambda point: validation.gains(validation.rankers(with_vote(vote_at(point)))), 0.5
+        )
+        if found is not None and lead(found, gains, 1.5) > 0:
+            chosen[name], gains, base = vote_at(point), found, with_vote(vote_at(point))
+    return chosen
+
+
+def _rating_weights(
+    data: Dataset, model: CrossDomain, network: Network, seed: int
+) -> dict[str, dict[str, list[float]]]:
+    found: dict[str, list[tuple[Terms, Floats]]] = defaultdict(list)
+    pairs, opened = 0, {} if network.parts else network.remotes.transports()
+    for train, test in splits.folds(data, 10, seed):
+        sampled = np.random.default_rng(seed).permutation(len(data.users)) < MOST_USERS
+        order = test.canonical_order()
+        test = test.take(order[(sampled[test.user] & ~np.isnan(test.value))[order]])
+        if len(train) and len(test):
+            for terms, ratings in _held_out(replace(model, remotes=opened).network(train), train, test):
+                found[terms.target].append((terms, ratings))
+        if (pairs := pairs + len(test)) >= ENOUGH_PAIRS:
+            break
+    return {target: _regressed(parts) for target, parts in found.items()}
+
+
+def _held_out(network: Network, train: Dataset, test: Dataset) -> list[tuple[Terms, Floats]]:
+    users, rows = np.unique(test.user, return_inverse=True)
+    batch, source = (
+        Batch(train.histories.take(users), [train.users.ids[user] for user in users.tolist()]),
+        RatingTerms(network),
+    )
+
+    def block(span: tuple[int, int]) -> list[tuple[Terms, Floats]]:
+        mine = slice(*np.searchsorted(rows, span))
+        terms = source.of(
+            batch.between(*span), (rows[mine] - span[0]).astype(np.int32), test.item[mine], network.remotes.names
+        )
+        return [(part, test.value[mine][part.pairs]) for part in terms]
+
+    return [part for parts in run(block, spans(len(users), 500)) for part in parts]
+
+
+def _regressed(parts: list[tuple[Terms, Floats]]) -> dict[str, list[float]]:
+    """Least absolute error, adding the domain that helps most for as long as one clearly does."""
+    left = np.concatenate([ratings - terms.baseline for terms, ratings in parts])
+    columns = {
+        name: np.concatenate([terms.columns[name] for terms, _ in parts]).astype(np.float64)
+        for name in parts[0][0].columns
+    }
+    if len(left) < LEAST_PAIRS:
+        return {LOCAL: [0.5] * 4 + [0.0] * 6}
+    chosen, even = [LOCAL], np.arange(len(left)) % 2 == 0
+
+    def errors(names: list[str]) -> Floats:
+        """Each half is predicted by the weights of the other, so that more terms are no gain in themselves."""
+        x, out = np.hstack([columns[name] for name in names]), np.empty(len(left))
+        for half in (even, ~even):
+            out[half] = (left[half] - x[half] @ _solved(x[~half], left[~half], 1)) ** 2
+        return out
+
+    current = errors(chosen)
+    gains = {name: lead(current, errors([LOCAL, name]), 0) for name in columns if name != LOCAL}
+    for name in sorted(gains, key=lambda name: -gains[name]):
+        if lead(current, found := errors([*chosen, name]), ERRORS) > 0:
+            chosen, current = [*chosen, name], found
+    weights = _solved(np.hstack([columns[name] for name in chosen]), left, 8).tolist()
+    ends = np.cumsum([0] + [columns[name].shape[1] for name in chosen])
+    return {name: weights[start:stop] for name, start, stop in zip(chosen, ends, ends[1:], strict=False)}
+
+
+def _solved(x: Floats, y: Floats, rounds: int) -> Floats:
+    """Ridge regression. Further rounds reweight it towards the least absolute error."""
+    weights, scale = np.ones(len(y)), max(float(np.abs(y).mean()), 1e-9)
+    for _ in range(rounds):
+        solution = np.linalg.solve((x.T * weights) @ x + RIDGE * scale**2 * np.eye(x.shape[1]), (x.T * weights) @ y)
+        weights = scale / np.maximum(np.abs(y - x @ solution), 0.2 * scale)
+    return solution
