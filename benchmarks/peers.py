@@ -270,7 +270,10 @@ def same_factors():
 
 def agreement(theirs, lists: pl.DataFrame) -> str:
     ours = DATA.items.indices(lists["item"].to_list()).reshape(-1, 10)
-    return f"{np.mean([len(set(first) & set(second)) for first, second in zip(theirs, ours, strict=True)]) / 10:.1%} the same items"
+    return (
+        f"{np.mean([len(set(first) & set(second)) for first, second in zip(theirs, ours, strict=True)]) / 10:.1%} "
+        "the same items"
+    )
 
 
 def lists() -> None:
@@ -398,7 +401,10 @@ def evaluation() -> None:
 
 
 def whole_process() -> None:
-    script = "import sys, contextrec as cr; cr.fit(cr.read(sys.argv[1]), cr.PureSVD(), None).recommend_all().write_csv(sys.argv[2])"
+    script = (
+        "import sys, contextrec as cr; cr.fit(cr.read(sys.argv[1]), cr.PureSVD(), "
+        "None).recommend_all().write_csv(sys.argv[2])"
+    )
     theirs = process([*RECTOOLS, "whole", ratings_file(), SCRATCH / "theirs.csv"], 5)
     ours = process([sys.executable, "-c", script, ratings_file(), SCRATCH / "ours.csv"], 5)
     same = agreement(rectools_items(), pl.read_csv(SCRATCH / "ours.csv", infer_schema=False))

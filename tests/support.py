@@ -1,9 +1,14 @@
 """Helpers that several test modules use."""
 
 import json
+import os
+import signal
 import subprocess
 import sys
+import time
+from contextlib import suppress
 
+import httpx
 import numpy as np
 import polars as pl
 
@@ -50,6 +55,56 @@ def run(*arguments, status=0, **options):
     assert done.returncode == status, done.stderr
     assert "Traceback" not in done.stderr
     return done
+
+
+class Server:
+    """A real `serve` or `node` process on a free port of this machine."""
+
+    def __init__(self, *arguments, key=None):
+        self.arguments, self.env = arguments, os.environ | ({"CONTEXTREC_API_KEY": key} if key else {})
+        self.headers = {"Authorization": f"Bearer {key}"} if key else {}
+
+    def __enter__(self):
+        command = [sys.executable, "-m", "contextrec", *map(str, self.arguments), "--port", "0"]
+        self.process, self.said = (
+            subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=self.env, start_new_session=True),
+            "",
+        )
+        while "Serving on" not in self.said:
+            self.said += (line := self.process.stderr.readline())
+            assert line, self.said
+        self.url = self.said.split()[-1]
+        self.http = httpx.Client(base_url=self.url, headers=self.headers, timeout=60, trust_env=False)
+        wait_for(lambda: self.http.get("/health"))
+        return self
+
+    def __exit__(self, *failure):
+        self.http.close()
+        self.process.terminate()
+        self.said += self.process.communicate(timeout=60)[1]
+        assert self.process.returncode in (0, -signal.SIGKILL) and "Traceback" not in self.said, self.said
+
+    def kill(self):
+        os.killpg(self.process.pid, signal.SIGKILL)
+        self.process.wait()
+
+    def post(self, path, body, status=200):
+        response = self.http.post(path, json=body)
+        assert response.status_code == status, response.text
+        return response.json()
+
+    def listed(self, **query):
+        return ids(self.post("/recommend", query)["items"])
+
+
+def wait_for(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        with suppress(httpx.TransportError):
+            if condition():
+                return
+        time.sleep(0.05)
+    raise AssertionError("the condition never held")
 
 
 def rows_of(*arguments, **options):

@@ -83,3 +83,14 @@ def test_budgets_are_kept():
     assert "too little time" in cr.fit(data, cr.Auto(time_budget=0.001)).notes[0]
     with pytest.raises(cr.ContextRecError, match="memory_budget"):
         cr.fit(data, cr.Auto(memory_budget=1e-6))
+
+
+def test_noise_that_only_breaks_ties_is_no_gain():
+    adopted = 0
+    for seed in range(10):
+        random = np.random.default_rng(seed)
+        table = pl.DataFrame(
+            {"user": np.arange(1200) // 6, "item": random.integers(0, 20, 1200), "mood": random.integers(0, 7, 1200)}
+        )
+        adopted += cr.fit(cr.read(table, context="mood"), "toppop").fitted.ranker.reranker is not None
+    assert adopted <= 1

@@ -178,3 +178,13 @@ def test_the_papers_plain_models_and_table_2_reproduce(real):
         assert found == pytest.approx(shares, abs=1.5)
     rules = [row for row in result if row.model == "rules"]
     assert len(rules) == 2 * 18 and all(round(row.value, 4) == row.published for row in rules)
+
+
+@pytest.mark.parametrize(
+    ("rows", "cause"), [("1 x 5 kids", "none of its items"), ("1 150 10 kids", "scale"), ("1 150 5", "companion")]
+)
+def test_a_test_table_must_match_the_events(demo, rows, cause):
+    with pytest.raises(cr.ContextRecError, match=cause):
+        cr.evaluate(
+            demo, "toppop", test=events(rows, " ".join(["user", "item", "rating", "companion"][: len(rows.split())]))
+        )

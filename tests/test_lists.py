@@ -82,6 +82,7 @@ def test_a_table_of_queries_equals_single_lists(fitted):
     queries = [
         {"user": "1", "companion": "kids"},
         {"user": None, "companion": "friends"},
+        {"user": None, "companion": None},
         {"user": "x", "companion": None},
     ]
     lists = fitted.recommend_many(pl.DataFrame(queries), n=3, explain=True)

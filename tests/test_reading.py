@@ -101,7 +101,8 @@ def test_no_header_says_so(read):
     ("content", "cause"),
     [
         ("user,item,rating\nu,a,5\n\nu,b,five\n", r"events.txt, line 4, column 'rating': 'five'"),
-        ('user,item,rating\nu,"a\nb",5\nu,b,inf\n', "line 4"),
+        ('user,item,note,rating\nu,a,"a\nb",5\nu,b,c,inf\n', "line 4"),
+        ('user\titem\trating\nu\t"Heroes\t5\nv\tb\t1\nw\t12"\t3\n', "line 2.*stray quote"),
         ("user,item,rating\nu,a,5\nu,b\nv,a,3\n", "line 3: the row 'u,b' ends after column 2"),
         ("user,item,rating\nu,a,5\nu,b,4,5\nv,a,3\n", "line 3: .* has 4 cells"),
         ('user,item,rating\nu,"a,5\nu,b,4\n', "line 2: a quote"),
@@ -158,6 +159,9 @@ def test_event_types_have_weights_that_can_be_set():
         "1580495400",
         "1580495400000",
         "1580495400.0",
+        "202001311830",
+        "20200131183000",
+        "43861.7708333",
         "2020-01-31T18:30:00Z",
         "2020-01-31 19:30:00+01:00",
         "31/01/2020 18:30",
@@ -263,3 +267,7 @@ def test_downloads_are_checked(tmp_path, monkeypatch):
         )
         assert len(cr.datasets.movielens("latest-small")) == 2
         server.shutdown()
+
+
+def test_a_repeated_header_is_no_event(read):
+    assert read("user,item\nu,a\nuser,item\nv,b\n").users.ids == ["u", "v"]

@@ -27,7 +27,10 @@ def test_damaged_files_are_refused(files, tmp_path):
 
 
 def test_a_kill_during_saving_leaves_a_whole_file(files, tmp_path):
-    script = "import sys, contextrec as cr\nmodel = cr.load(sys.argv[1])\nwhile True: model.save(sys.argv[2]); print(flush=True)"
+    script = (
+        "import sys, contextrec as cr\nmodel = cr.load(sys.argv[1])\nwhile True: model.save(sys.argv[2]); "
+        "print(flush=True)"
+    )
     for delay in (0, 0.003, 0.011):
         with subprocess.Popen(
             [sys.executable, "-c", script, files / "demo.crec", tmp_path / "m.crec"], stdout=subprocess.PIPE

@@ -71,9 +71,18 @@ def evaluate(
         format_of(per_user)
     places = [data.context.place(name) for name in name_list(by)]
     run = Run(
-        protocol, list(dict.fromkeys(chosen)), list(dict.fromkeys(rerankers)), _cutoffs(at), places, checked_novelty(novelty),
-        lists, report is not None, Ledger(seed), Ledger(seed), [str(protocol), *notes],
-    )  # fmt: skip
+        protocol,
+        list(dict.fromkeys(chosen)),
+        list(dict.fromkeys(rerankers)),
+        _cutoffs(at),
+        places,
+        checked_novelty(novelty),
+        lists,
+        report is not None,
+        Ledger(seed),
+        Ledger(seed),
+        [str(protocol), *notes],
+    )
     if save_split:
         _save_split(Path(save_split), protocol, data, seed)
     run.measure(data, seed)

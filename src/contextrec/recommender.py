@@ -82,7 +82,7 @@ class Recommender:
             fitted.catalogue, trace.notes, n, novelty, exclude, only, where, include_seen, live.shown
         )
         query = asked.one_query(fitted, user, history, context, trace, live)
-        lists, name = fitted.ranker.top(query, request), query.batch.users[0]
+        lists, name = fitted.ranker.top(query, request), None if user is None else as_id(user) or None
         columns = results.list_columns(fitted.catalogue, name, lists)
         if explain:
             columns["reason"] = self._reasons.of(query.batch, tuple(query.situations[0].tolist()), lists, 0, novelty)
@@ -93,7 +93,7 @@ class Recommender:
     def recommend_all(self, n: int = 10, *, explain: bool = False, **options: Any) -> "pl.DataFrame":
         """Every user's list: user, rank, item, score. `explain` adds source, title and reason.
 
-        The options are those of `recommend`.
+        The options are `context`, `novelty`, `exclude`, `only`, `where` and `include_seen`, as in `recommend`.
         """
         import polars as pl
 
@@ -124,13 +124,13 @@ class Recommender:
         fitted, trace = self.fitted, Trace([] if notes is None else notes)
         request = asked.request(fitted.catalogue, trace.notes, n, novelty, exclude, only, where, include_seen)
         if queries is None:
-            total, chunks = len(fitted.users), iter([asked.everyone(fitted, context, trace)])
+            numbers, chunks = np.arange(len(fitted.users)), iter([asked.everyone(fitted, context, trace)])
         else:
             from contextrec.ranking.tables import read_queries
 
-            total, chunks = read_queries(fitted, queries, context, trace)
-        frames = results.list_frames(fitted, chunks, request, self._reasons if explain else None)
-        steps = -(-total * min(request.n, len(fitted.catalogue)) // results.FRAME_ROWS)
+            numbers, chunks = read_queries(fitted, queries, context, trace)
+        frames = results.list_frames(fitted, chunks, numbers, request, self._reasons if explain else None)
+        steps = -(-len(numbers) * min(request.n, len(fitted.catalogue)) // results.FRAME_ROWS)
         return (frame.drop("query") if queries is None else frame for frame in track(frames, "Listing", steps))
 
     def similar(
@@ -196,7 +196,8 @@ class Recommender:
         predictions = [None if value != value else value for value in values]
         if unanswered := predictions.count(None):
             trace.notes.append(
-                f"No prediction for {counted(unanswered, 'pair')}: the user or the item is unknown, or has no neighbours."
+                f"No prediction for {counted(unanswered, 'pair')}: "
+                "the user or the item is unknown, or has no neighbours."
             )
         sources = [
             None if value is None else "cross-domain" if name in trace.helped else own
@@ -215,7 +216,7 @@ class Recommender:
     @cached_property
     def rules(self) -> results.RuleRows:
         """All rules as rows. `rules(context)` gives those that hold in a context, the most specific first."""
-        return results.RuleRows(self.fitted.rules, self.fitted.context, self.fitted.catalogue)
+        return results.RuleRows(self.fitted.rules, self.fitted.context, self.fitted.catalogue, self.fitted.users)
 
     def save(self, path: StrPath) -> None:
         """Write one file, whole or not at all. It holds the users' histories and traits."""
@@ -280,7 +281,7 @@ def mine_rules(
 ) -> results.RuleRows:
     """Association rules from context to one item feature, with support, confidence and lift."""
     settings = rules.Mining(min_support, min_confidence, min_lift, max_length, positive, denominator)
-    return results.RuleRows(rules.mine(checked_data(data), settings), data.context, data.catalogue)
+    return results.RuleRows(rules.mine(checked_data(data), settings), data.context, data.catalogue, data.users)
 
 
 def checked_data(data: Any) -> Dataset:

@@ -12,6 +12,9 @@ def stored(cls: Class) -> Class:
 
     The name of the class and of its fields are part of the file format.
     """
+    twin = CLASSES.get(cls.__name__, cls)
+    if stored_name(cls) == cls.__name__ and twin.__module__ != cls.__module__:
+        raise TypeError(f"{twin} and {cls} would have one name in a model file.")
     CLASSES[stored_name(cls)] = cls
     return cls
 

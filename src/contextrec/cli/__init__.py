@@ -16,7 +16,7 @@ def main() -> None:
     # Imports make many objects and no garbage, so collecting while they run, or at exit, is wasted time.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
-    for group in ("learning", "asking", "judging"):  # in the order of the help page
+    for group in ("learning", "asking", "judging", "serving"):  # in the order of the help page
         import_module(f"{__name__}.{group}")
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]

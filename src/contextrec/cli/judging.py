@@ -49,10 +49,24 @@ def evaluate(
     out.check([*data.inputs, test, lists], [report, per_user])
     models, reranks = resolve(model or ["auto"], rerank or ["boost"], tuning.settings())
     result = cr.evaluate(
-        data.read(), models, reranks, split=split, test=test, lists=lists, repeats=repeats, at=at, by=by and ",".join(by),
-        report=report, test_share=test_share, folds=folds, novelty=novelty, include_seen=include_seen, per_user=per_user,
-        save_split=save_split, seed=tuning.seed,
-    )  # fmt: skip
+        data.read(),
+        models,
+        reranks,
+        split=split,
+        test=test,
+        lists=lists,
+        repeats=repeats,
+        at=at,
+        by=by and ",".join(by),
+        report=report,
+        test_share=test_share,
+        folds=folds,
+        novelty=novelty,
+        include_seen=include_seen,
+        per_user=per_user,
+        save_split=save_split,
+        seed=tuning.seed,
+    )
     _present(result, out, report)
 
 

@@ -66,6 +66,17 @@ class ItemLifts:
         expected = (total[cells.rows()] * shares[cells.indices]).astype(np.float32)
         return cls(Parts(np.concatenate(conditions)), observed, expected)
 
+    def dependence(self) -> float:
+        """How far the most telling key is from independence of the items: chi-square, in standard deviations."""
+        observed, rows, found = self.observed, self.observed.rows(), [0.0]
+        squares = observed.row_sums(observed.values**2 / np.maximum(self.expected, 1e-12) - observed.values)
+        for codes in self.parts.conditions.T:
+            parts = (codes >= 0) & (self.parts.lengths == 1)
+            items = len(np.unique(observed.indices[parts[rows] & (observed.values > 0)]))
+            if (freedom := (parts.sum() - 1) * (items - 1)) > 0:
+                found.append(float((squares[parts].sum() - freedom) / (2 * freedom) ** 0.5))
+        return max(found)
+
 
 def _shrunk_log(observed: Floats, expected: Floats, shrinkage: float) -> Floats:
     return np.log((observed + shrinkage) / (expected + shrinkage), dtype=np.float32)

@@ -69,6 +69,10 @@ def ids(table: Table, column: str, notes: list[str], required: bool = True) -> C
         empty = found.lookup([not text for text in found.texts])
         also = f" ({counted(int(empty.sum()), 'row')} in all)" * bool(empty.sum() > 1)
         raise table.error(int(empty.argmax()), column, f"is no id{also}. Fill it in, or remove the row.")
+    if broken := [place for place, text in enumerate(found.texts) if "\n" in text]:
+        raise table.error(
+            found.first_row(broken[0]), column, "runs over several lines. Remove the stray quote at its start."
+        )
     if mangled := [text for text in found.texts if "+" in text and _MANGLED.fullmatch(text)]:
         rows = int(found.lookup([bool(_MANGLED.fullmatch(text)) for text in found.texts]).sum())
         notes.append(

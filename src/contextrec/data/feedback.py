@@ -6,11 +6,25 @@ from typing import Literal
 
 import numpy as np
 
-from contextrec.errors import SettingError, unknown
+from contextrec.errors import SettingError
 from contextrec.kernels.jit import Flags, Floats
 from contextrec.stored import stored
 
 ANY_AMOUNT = 1e-9
+EVENT_WEIGHTS = {
+    name: weight
+    for weight, names in {
+        1.0: "view viewed click clicked pv open play listen watch read visit pageview viewitem",
+        3.0: "cart addtocart add wishlist addtowishlist favorite favourite fav like save share bookmark",
+        5.0: "purchase purchased buy bought order transaction checkout booking subscribe",
+        -1.0: "skip",
+        -3.0: "removefromcart unlike",
+        -5.0: "return refund cancel",
+        -10.0: "dislike hide block notinterested",
+    }.items()
+    for name in names.split()
+}
+STRONG_EVENT = 3
 
 
 def plain_name(name: str) -> str:
@@ -47,13 +61,14 @@ class Feedback:
         return np.where(np.isnan(values), (low + high) / 2, values).astype(np.float32)
 
     def value_of(self, rating: float | None, event: str | None = None, field: str = "history") -> float:
-        """The value of one new event. With no rating, it counts as a liking."""
+        """The value of one new event. With neither a rating nor a type, it counts as a liking."""
         if rating is not None and not (math.isfinite(rating) and abs(rating) < 1e15):
             raise SettingError(f"The rating {rating} is not a usable number.", field)
         if not self.rated:
             return (1.0 if rating is None else rating) * self._weight(event)
         if rating is None:
-            return self.high if event is None else math.nan
+            weight = STRONG_EVENT if event is None else self._weight(event)
+            return self.high if weight >= STRONG_EVENT else self.low if weight < 0 else math.nan
         if rating == self.unrated:
             return math.nan
         if not self.low <= np.float32(rating) <= self.high:
@@ -61,12 +76,16 @@ class Feedback:
             raise SettingError(f"The rating {rating:g} is outside this model's scale. Use {scale}.", field)
         return rating
 
+    def value_of_logged(self, rating: float | None, event: str | None) -> float:
+        """An event that was accepted under another model's scale still counts as seen."""
+        try:
+            return self.value_of(rating, event)
+        except SettingError:
+            return math.nan
+
     def _weight(self, event: str | None) -> float:
-        if event is None or not self.event_weights:
-            return 1.0
-        if plain_name(event) not in self.event_weights:
-            raise SettingError(unknown("event type", event, self.event_weights), "event")
-        return self.event_weights[plain_name(event)]
+        name = plain_name(event or "")
+        return self.event_weights.get(name, EVENT_WEIGHTS.get(name, 1.0))
 
     def __str__(self) -> str:
         if self.rated:

@@ -8,8 +8,9 @@ import numpy as np
 
 from contextrec.data import cells
 from contextrec.data.context import ContextKey, folded
-from contextrec.data.dataset import Dataset
+from contextrec.data.dataset import DAY, Dataset
 from contextrec.data.joined import Joined
+from contextrec.data.read_catalogue import PLACEHOLDERS, split_values
 from contextrec.data.read_context import determined
 from contextrec.data.reader import assemble, gather
 from contextrec.data.tables import Source
@@ -26,7 +27,7 @@ def inspect(events: Source | Sequence[Source], **options: Any) -> Rows:
     rows = [*_facts(data), *(("note", None, note) for note in notes if not note.startswith("Feedback"))]
     unused = list(_unused(joined, data, chosen.expected))
     rows += [(f"could be {use}", name, example) for use, name, example in unused]
-    if unused:
+    if any(use != "the rating" for use, _, _ in unused):
         context, features = ([name for use, name, _ in unused if use == wanted] for wanted in ("context", "a feature"))
         kept = [key.name for key in data.context.keys]
         arguments = [
@@ -97,15 +98,27 @@ def _unused(joined: Joined, data: Dataset, named: list[str]) -> Iterator[tuple[s
         used = {*keys, *(table.find(name) for name in named if folded(name) not in dropped)}
         for name in (column for column in table.columns if column not in used):
             codes, values = cells.categories(cells.coded(table.frame[name]))
+            if (
+                role == "event"
+                and data.feedback.low == data.feedback.high
+                and any(word in folded(name) for word in ("rat", "score", "star"))
+            ):
+                yield "the rating", name, f"{some(values)}; pass --column rating={shlex.quote(name)}"
+                continue
             if len(values) < 2 or np.mean([len(value) for value in values]) > LONGEST_VALUE:
                 continue
             pairs = joined.one_per_pair[joined.one_per_pair < len(codes)] if role == "event" else slice(0)
             of_items = role == "item" or determined(joined.item, codes, pairs)
-            measured = not of_items and all(
-                np.isfinite(cells.as_number(value, ".")) and "." in value for value in values[-3:]
+            if of_items:
+                values = sorted(
+                    {value for parts in split_values(values) for value in parts if folded(value) not in PLACEHOLDERS}
+                )
+            measured = folded(name) == "age" or (
+                not of_items and all(np.isfinite(cells.as_number(value, ".")) and "." in value for value in values[-3:])
             )
             if measured or len(values) <= min(
-                MOST_FEATURE_VALUES if of_items else MOST_CONTEXT_VALUES, max(len(codes) / 3, 2)
+                MOST_FEATURE_VALUES if of_items else MOST_CONTEXT_VALUES,
+                max(0.7 * len(codes), 2) if role != "event" else max(len(codes) / 3, 2),
             ):
                 yield (
                     "a feature" if of_items else "context",
@@ -115,6 +128,6 @@ def _unused(joined: Joined, data: Dataset, named: list[str]) -> Iterator[tuple[s
     if data.time is not None and data.time.max() > 10**11 and not data.context.timed:
         yield from (
             ("context", name, "from the time")
-            for name in ("weekday", "daypart")
+            for name in ("weekday", "daypart")[: 1 + (len(np.unique(data.time[:10_000] % DAY)) > 2)]
             if not any(table.find(name) for _, table, _ in tables)
         )

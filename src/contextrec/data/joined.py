@@ -8,7 +8,9 @@ import numpy as np
 import polars as pl
 
 from contextrec.data import cells
+from contextrec.data.dataset import DAY
 from contextrec.data.events import EventTable, key_column
+from contextrec.data.feedback import plain_name
 from contextrec.data.tables import Table
 from contextrec.data.vocabulary import Vocabulary
 from contextrec.errors import DataError, counted, some
@@ -98,6 +100,14 @@ class Joined:
             raise DataError(
                 f"{self.name}: context {purpose!r} needs a column of that name, or one of dates or of seconds "
                 "since 1970. Name it with --column timestamp=NAME."
+            )
+        if (
+            plain_name(purpose) in ("daypart", "hour")
+            and self.times.n_unique() > 2
+            and (self.times % DAY).n_unique() <= 2
+        ):
+            raise DataError(
+                f"{self.name}: the times are dates with no time of day, so leave {purpose!r} out of --context."
             )
         return self.times
 

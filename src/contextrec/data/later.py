@@ -15,6 +15,7 @@ from contextrec.data.splits import Split
 from contextrec.data.tables import Source, Table, load
 from contextrec.data.times import calendar
 from contextrec.data.vocabulary import Vocabulary
+from contextrec.errors import DataError, counted, some
 from contextrec.kernels.jit import Ints
 from contextrec.kernels.sparse import distinct_rows
 
@@ -37,14 +38,36 @@ def lay_context(context: Context, table: Table, times: pl.Series | None, situati
     return unseen_counts
 
 
+def own_columns(table: Table, options: ReadOptions | None) -> dict[str, str]:
+    """The events' --column choices, as far as a further table uses the same names."""
+    return {role: name for role, name in (options.columns if options else {}).items() if not name or table.find(name)}
+
+
 def with_test(train: Dataset, source: Source | Dataset, notes: list[str]) -> Split:
     """A split whose test side is a table of the user's own. Its new users and items join the vocabularies."""
     options = train.options or ReadOptions()
     if isinstance(source, Dataset):
         source, options = source.to_polars(), replace(options, columns={})
-    part = event_table(load(source, "test events", options.expected, options.encoding), options)
+    table = load(source, "test events", options.expected, options.encoding)
+    part = event_table(table, replace(options, columns=own_columns(table, options)))
+    if part.time_problem and train.context.timed:
+        raise DataError(part.time_problem)
     notes += [part.describe(), *part.table.notes]
     user_ids, item_ids = (cells.ids(part.table, part.roles[role], notes) for role in ("user", "item"))
+    strange = int(np.count_nonzero(train.items.indices(item_ids.texts) < 0))
+    if strange == len(item_ids.texts):
+        raise DataError(
+            f"{table.name}: none of its items ({some(item_ids.texts, 3)}) is in the events. Write the ids alike."
+        )
+    if strange:
+        notes.append(f"{table.name}: {counted(strange, 'item')} that training lacks, and so can hardly find.")
+    for key, traits in zip(train.context.keys, train.context.traits.T, strict=True):
+        if not (table.find(key.name) or (traits >= 0).any() or (key.from_time and part.times is not None)):
+            raise DataError(
+                f"{table.name} has no column for the context {key.name!r}. Add it, or leave it out of --context."
+            )
+    if train.feedback.rated and "rating" not in part.roles:
+        notes.append(f"{table.name} has no rating column, so every row counts as a top rating.")
     train = _widened(
         train, Vocabulary.of(train.users.ids, user_ids.texts), Vocabulary.of(train.items.ids, item_ids.texts)
     )
@@ -57,8 +80,8 @@ def with_test(train: Dataset, source: Source | Dataset, notes: list[str]) -> Spl
     unseen = lay_context(context, part.table, part.times, codes, notes)
     # A value that training never saw gets a code past the known ones, which marks the case as cold.
     codes[unseen > 0] = np.where(codes[unseen > 0] < 0, [len(key.values) for key in context.keys], codes[unseen > 0])
-    table, situation = distinct_rows(np.concatenate([train.situations, codes]))
-    circumstances = Circumstances(list(context.keys), table, context.traits, context.timezone)
+    distinct, situation = distinct_rows(np.concatenate([train.situations, codes]))
+    circumstances = Circumstances(list(context.keys), distinct, context.traits, context.timezone)
     train = replace(train, circumstances=circumstances, situation=situation[train.situation])
     value = values_on(train.feedback, part, options)
     return Split(train, replace(train, user=user, item=item, value=value, situation=situation[-len(user) :], time=None))

@@ -1,6 +1,6 @@
 """The options of `read`, checked once."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -13,7 +13,11 @@ MOST_CONTEXT_KEYS = 64
 
 
 def name_list(names: str | Sequence[str] | None) -> list[str]:
-    parts = names.split(",") if isinstance(names, str) else names or ()
+    parts = (
+        names
+        if isinstance(names, Iterable) and not isinstance(names, str)
+        else str("" if names is None else names).split(",")
+    )
     return list({plain_name(str(name)): str(name).strip() for name in parts if str(name).strip()}.values())
 
 

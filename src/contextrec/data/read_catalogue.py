@@ -79,10 +79,10 @@ def _values(joined: Joined, name: str, options: ReadOptions) -> Tagged:
     holders = np.split(pairs[:, 1], np.flatnonzero(np.diff(pairs[:, 0])) + 1)
     if {folded(text) for text in texts} <= _FLAGS.keys():
         return [(held, name) for held, text in zip(holders, texts, strict=True) if _FLAGS[folded(text)]]
-    return [(held, value) for held, values in zip(holders, _split(texts), strict=True) for value in values]
+    return [(held, value) for held, values in zip(holders, split_values(texts), strict=True) for value in values]
 
 
-def _split(texts: list[str]) -> list[list[str]]:
+def split_values(texts: list[str]) -> list[list[str]]:
     """A pipe and list brackets always part values. A comma or a semicolon does if its parts recur."""
 
     def parted(marks: str) -> list[list[str]]:

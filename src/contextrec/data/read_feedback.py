@@ -4,32 +4,24 @@ import numpy as np
 
 from contextrec.data import cells
 from contextrec.data.events import EventTable
-from contextrec.data.feedback import ANY_AMOUNT, Feedback, plain_name
+from contextrec.data.feedback import ANY_AMOUNT, EVENT_WEIGHTS, Feedback, plain_name
 from contextrec.data.options import ReadOptions
 from contextrec.data.roles import COUNTS
 from contextrec.errors import DataError, SettingError, counted, some, unknown
 from contextrec.kernels.jit import Floats
 
 POSITIVE_SHARE = 0.7  # of the way up the scale: 4 of 1-5 and of 0.5-5, 8 of 1-10
-EVENT_WEIGHTS = {
-    name: weight
-    for weight, names in {
-        1.0: "view viewed click clicked pv open play listen watch read visit pageview viewitem",
-        3.0: "cart addtocart add wishlist addtowishlist favorite favourite fav like save share bookmark",
-        5.0: "purchase purchased buy bought order transaction checkout booking subscribe",
-        -1.0: "skip",
-        -3.0: "removefromcart unlike",
-        -5.0: "return refund cancel",
-        -10.0: "dislike hide block notinterested",
-    }.items()
-    for name in names.split()
-}
 
 
 def read_feedback(parts: list[EventTable], options: ReadOptions, notes: list[str]) -> tuple[Feedback, Floats]:
+    files = [part for part in parts if not part.log]
+    if files and len(files) < len(parts):  # live events are taken as the server took them, on the files' scale
+        feedback, values = read_feedback(files, options, notes)
+        live = (row for part in parts if part.log for row in part.table.frame.select("rating", "event").iter_rows())
+        return feedback, np.append(values, np.array([feedback.value_of_logged(*row) for row in live], np.float32))
     values = np.concatenate([_column(part, options) for part in parts], dtype=np.float32)
     given = values if not np.isnan(values.sum()) else values[~np.isnan(values)]
-    typed = any("event" in part.roles for part in parts)
+    typed = any("event" in part.roles and part.table.frame[part.roles["event"]].count() for part in parts)
     kind = options.feedback or _kind(parts, values, given, typed)
     if kind == "ratings":
         return _ratings(values, options, notes)
@@ -58,7 +50,11 @@ def values_on(feedback: Feedback, part: EventTable, options: ReadOptions) -> Flo
     if feedback.rated:
         if "rating" not in part.roles:  # a bare list of pairs names items that their users like
             return np.full(len(values), feedback.high, np.float32)
-        return np.where(values == feedback.unrated, np.float32(np.nan), values)
+        values = np.where(values == feedback.unrated, np.float32(np.nan), values)
+        if (outside := (values < min(feedback.low, 0)) | (values > 1.25 * feedback.high)).any():
+            problem = f"is outside the events' scale of {feedback.low:g} to {feedback.high:g}. Use one scale for both."
+            raise part.table.error(int(outside.argmax()), part.roles["rating"], problem)
+        return values
     return np.where(np.isnan(values), np.float32(1), values) * _event_weights(part, options, {})
 
 

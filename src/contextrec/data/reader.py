@@ -8,15 +8,16 @@ import numpy as np
 from contextrec.data import movielens
 from contextrec.data.context import AGE_BANDS
 from contextrec.data.dataset import Dataset
-from contextrec.data.events import EventTable, event_table
+from contextrec.data.events import EventTable, event_table, key_column
 from contextrec.data.feedback import plain_name
 from contextrec.data.joined import Joined, join
+from contextrec.data.logs import is_log, read_log, without_users
 from contextrec.data.options import ReadOptions, name_list
 from contextrec.data.read_catalogue import prose, read_catalogue
 from contextrec.data.read_context import read_context
 from contextrec.data.read_feedback import read_feedback
 from contextrec.data.tables import Source, Table, expand, load
-from contextrec.errors import DataError, counted
+from contextrec.errors import DataError, SettingError, counted
 
 
 def read(
@@ -81,6 +82,9 @@ def gather(
     **settled: Any,
 ) -> tuple[Joined, ReadOptions, list[str]]:
     """Load and join the tables. A MovieLens folder brings its own users, items, context and features."""
+    for name, given in {"columns": columns, "weights": weights, "bins": bins}.items():
+        if not isinstance(given, Mapping | None):
+            raise SettingError(f"{name} is {given!r}. Give a dictionary.", name)
     sources = list(events) if isinstance(events, list | tuple) else [events]
     if sources and (folder := movielens.open_folder(sources[0])):
         events = [folder.events, *sources[1:]]
@@ -101,12 +105,21 @@ def gather(
     def table(source: Source, what: str, sheet: str | None = None) -> Table:
         return load(source, what, options.expected, options.encoding, sheet)
 
-    parts = [event_table(table(source, "events", options.sheet), options) for source in expand(events)]
+    sources = expand(events)
+    logs = [read_log(source) for source in sources if is_log(source)]
+    parts = [event_table(table(source, "events", options.sheet), options) for source in sources if not is_log(source)]
+    erased = {user for log in logs for user in log.erased}
+    parts = [without_users(part, erased) for part in parts] + logs
+    if parts and not any(part.table.frame.height for part in parts):
+        raise DataError(f"{parts[0].table.name} holds no events. Name a file of events beside it.")
     if not parts:
         raise DataError("No events were given. Name a file, a folder or a frame.")
     sides = {
         role: table(source, role + "s") for role, source in {"user": users, "item": items}.items() if source is not None
     }
+    if erased and "user" in sides:
+        key = key_column(sides["user"], "user", parts[0].roles["user"])
+        sides["user"] = without_users(EventTable(sides["user"], {"user": key}), erased).table
     notes = [note for table in (*(part.table for part in parts), *sides.values()) for note in table.notes]
     return join(parts, sides, notes), options, [*_described(parts), *notes]
 
@@ -143,6 +156,7 @@ def assemble(joined: Joined, options: ReadOptions, notes: list[str]) -> Dataset:
         time,
         joined.time_problem,
         prose(joined, "text", options),
+        logs={identity: last for part in joined.events for identity, last in part.log.items()},
         options=options,
         notes=notes,
     )

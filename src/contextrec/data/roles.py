@@ -12,22 +12,7 @@ def _ids(stems: str) -> set[str]:
     }
 
 
-COUNTS = set(
-    [
-        "cnt",
-        "count",
-        "counts",
-        "quantity",
-        "qty",
-        "plays",
-        "playcount",
-        "listens",
-        "listencount",
-        "clicks",
-        "views",
-        "purchases",
-    ]
-)
+COUNTS = {*"cnt count counts quantity qty plays playcount listens listencount clicks views purchases".split()}
 CERTAIN = {
     "user": _ids("user visitor customer client member reviewer buyer shopper listener player reader")
     | {"uid", "users", "username", "custid", "accountid", "personid", "profileid"},

@@ -82,7 +82,8 @@ def expand(sources: Source) -> list[Source]:
             f"{path} is a folder with neither Parquet parts nor a MovieLens layout. "
             f"Name the events file in it: {some(file.name for file in files) or 'it is empty'}."
         )
-    return [sources] if path.exists() else sorted(glob.glob(str(path), recursive=True)) or [sources]
+    matches = glob.iglob(str(path), recursive=True)  # noqa: PTH207 (Path.glob takes no absolute pattern)
+    return [sources] if path.exists() else sorted(matches) or [sources]
 
 
 def load(
@@ -91,12 +92,13 @@ def load(
     expected: Sequence[str] = (),
     encoding: str | None = None,
     sheet: str | None = None,
+    keep_empty: bool = False,
 ) -> Table:
     """Read one table. `expected` holds column names that help to find its header."""
     if isinstance(source, Table):
         return source
     table = _from_file(os.fspath(source), expected, encoding, sheet) if is_path(source) else _from_frame(source, what)
-    table = _without_empty_rows(table)
+    table = table if keep_empty else _without_empty_rows(table)
     if table.frame.is_empty():
         raise DataError(f"{table.name} has no rows{' below its header' * bool(table.columns)}. Add the {what}.")
     return table
@@ -105,6 +107,8 @@ def load(
 def _from_frame(source: Any, what: str) -> Table:
     name = f"the {what} table"
     try:
+        if hasattr(source, "read"):
+            raise TypeError("an open file has no name to report")
         if isinstance(source, pl.LazyFrame):
             source = source.collect()
         if type(source).__module__.partition(".")[0] == "pandas":
@@ -208,12 +212,23 @@ def _without_empty_rows(table: Table) -> Table:
         pl.nth(place).str.strip_chars().replace("", None) if place in texts else pl.nth(place)
         for place in range(frame.width)
     ]
-    # Most tables have no empty row, which the first column alone shows.
-    first = frame.to_series(0)
-    if not first.null_count() and not (0 in texts and str(first.min())[:1] <= " "):
+    # Most tables have no empty row and no second header, which the first column alone shows.
+    first, repeated = (
+        frame.to_series(0),
+        table.header and len(texts) == frame.width > 1 and (frame.to_series(0) == frame.columns[0]).any(),
+    )
+    if not repeated and not first.null_count() and not (0 in texts and str(first.min())[:1] <= " "):
         return table
     filled = frame.select(pl.any_horizontal(cell.is_not_null() for cell in cells)).to_series()
+    if repeated:  # two files, joined end to end
+        filled &= ~frame.select(
+            pl.all_horizontal(cell.eq_missing(name) for cell, name in zip(cells, frame.columns, strict=True))
+        ).to_series()
     if filled.all():
         return table
-    note = f"{table.name}: skipped {counted(len(filled) - int(filled.sum()), 'empty row')}."
+    note = (
+        f"{table.name}: skipped {counted(len(filled) - int(filled.sum()), 'empty row')}"
+        + " or repeated header" * repeated
+        + "."
+    )
     return replace(table, frame=frame.filter(filled), kept=filled.arg_true(), notes=[*table.notes, note])

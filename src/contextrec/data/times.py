@@ -12,6 +12,7 @@ from contextrec.data.feedback import plain_name
 from contextrec.data.tables import Table
 from contextrec.errors import DataError, SettingError
 
+SPREADSHEET_1970 = 25_569
 DATE_ORDERS = ("dmy", "mdy")
 _DAYPARTS = ["night"] * 6 + ["morning"] * 6 + ["afternoon"] * 6 + ["evening"] * 6
 CALENDAR = {
@@ -29,7 +30,7 @@ _ORDERED = {"dmy": ("%d-%m-%y", "%d-%m-%Y"), "mdy": ("%m-%d-%y", "%m-%d-%Y")}
 def checked_zone(name: str) -> str:
     try:
         return name if name == "UTC" else ZoneInfo(name).key
-    except (ZoneInfoNotFoundError, ValueError, OSError):
+    except (ZoneInfoNotFoundError, ValueError, OSError, TypeError):
         raise SettingError(f"Unknown time zone {name!r}. Use a name such as Europe/Rome or UTC.") from None
 
 
@@ -67,10 +68,15 @@ def _refuse_unread(table: Table, column: str, cells: pl.Series, read: pl.Series)
 
 def _from_numbers(numbers: pl.Series, zone: str) -> pl.Series:
     low, high = float(numbers.min() or 0), float(numbers.max() or 0)  # type: ignore[arg-type]
-    if low >= 19_000_101 and high <= 21_001_231:
-        days = numbers.cast(pl.Int64).cast(pl.String).str.to_datetime("%Y%m%d", time_unit="ms", strict=False)
-        if days.null_count() == numbers.null_count():
-            return _epoch(days, zone)
+    for zeros, pattern in ((0, "%Y%m%d"), (4, "%Y%m%d%H%M"), (6, "%Y%m%d%H%M%S")):
+        if low >= 19_000_101 * 10**zeros and high < 21_001_232 * 10**zeros:
+            days = numbers.cast(pl.Int64).cast(pl.String).str.to_datetime(pattern, time_unit="ms", strict=False)
+            if days.null_count() == numbers.null_count():
+                return _epoch(days, zone)
+    if low >= 30_000 and high < 60_000:  # a spreadsheet's days, from 1982 to 2064
+        return _epoch(
+            (((numbers - SPREADSHEET_1970) * 86_400.0).round() * 1000).cast(pl.Int64).cast(pl.Datetime("ms")), zone
+        )
     if high < 1e11:
         return (numbers.cast(pl.Int64) * 1000 if numbers.dtype.is_integer() else (numbers * 1000).round()).cast(
             pl.Int64, strict=False

@@ -16,7 +16,8 @@ def by_content(terms: Mapping[str, Reply]) -> Floats:
     """The cosine of the domains' tf-idf vectors, where a word's idf is over the item texts of all of them."""
     if silent := [name for name, reply in terms.items() if "" not in reply.ids]:
         raise DataError(
-            f"correlation=content needs item text, and {silent[0]} has none. Give it an items table with text or titles."
+            f"correlation=content needs item text, and {silent[0]} has none. "
+            "Give it an items table with text or titles."
         )
     words = Vocabulary.of(*(reply.ids for reply in terms.values()))
     counts = np.array([reply.over(words).dense() for reply in terms.values()], np.float64)

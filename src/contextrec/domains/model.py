@@ -12,7 +12,7 @@ from contextrec.domains.messages import Question
 from contextrec.domains.network import Network
 from contextrec.domains.remotes import Remotes
 from contextrec.domains.slides import Centralized, Distributed
-from contextrec.domains.weighed import LOCAL, Weighed, Weights
+from contextrec.domains.weighed import LOCAL, DomainWeights, Weighed
 from contextrec.errors import RemoteError, SettingError, counted
 from contextrec.models.base import Model, Scorer
 from contextrec.models.people import Likeness
@@ -44,9 +44,12 @@ class CrossDomain(Likeness, Model):
     neighbors: int = setting(20, "users in a reply, and behind a prediction", 1)
     domain_by: str | None = setting(None, "cut one catalogue into domains by this feature")
     shared_items: bool = setting(False, "whether an item id means the same item in every domain")
+    use_remotes: bool = setting(True, "false gives `auto` with no help, to measure what the other domains add")
     timeout: float = setting(5.0, "seconds to wait for a node", high=3600, above=True)
     remotes: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False, metadata={"stored": False})
-    tuned: tuple[Model, Weights] | None = field(default=None, compare=False, repr=False, metadata={"stored": False})
+    tuned: tuple[Model, DomainWeights] | None = field(
+        default=None, compare=False, repr=False, metadata={"stored": False}
+    )
     """For `auto`: the local model and the weights, which training supplies."""
     predicts = True
 
@@ -74,7 +77,7 @@ class CrossDomain(Likeness, Model):
             return scorer(network, self.method, self.likeness, self.neighbors, weights, said)
         if self.tuned is None:
             raise SettingError("method=auto needs tuning. Pass the model to contextrec.fit.", "method")
-        popular, fans = TopPop(positive=True).fit(data, seed), np.count_nonzero(network.people.likes.lengths())
+        popular, fans = TopPop(positive=True).fit(data, seed), int(np.count_nonzero(network.people.likes.lengths()))
         popular = replace(popular, scores=popular.scores / np.float32(max(fans, 1)))
         return Weighed(network, self.tuned[0].fit(data, seed), popular, self.tuned[1], said)
 
@@ -89,7 +92,8 @@ class CrossDomain(Likeness, Model):
         for name, reply in network.remotes.ask(Question("about", ours), None).items():
             for kind in sorted(needs - set(reply.shares)):
                 raise RemoteError(
-                    f"method={self.method} needs {kind}, which {name} does not share. Its owner can add that to --share."
+                    f"method={self.method} needs {kind}, which {name} does not share. "
+                    "Its owner can add that to --share."
                 )
             shared = int(reply.known.sum())
             said.append(
@@ -99,7 +103,8 @@ class CrossDomain(Likeness, Model):
             )
         if self.method == "prediction" and not self.shared_items:
             said.append(
-                "Items are scoped by domain, so no remote predicts them. If ids mean the same everywhere, set shared_items=true."
+                "Items are scoped by domain, so no remote predicts them. "
+                "If ids mean the same everywhere, set shared_items=true."
             )
         return said
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -130,7 +131,7 @@ class Network:
         for group, places in groups:
             pairs, pair = tally(rows[places], items[places], batch.size, len(self.items))
             named, ends = [self.items.ids[item] for item in pairs.indices.tolist()], pairs.indptr.tolist()
-            lists = [named[start:stop] for start, stop in zip(ends, ends[1:], strict=False)]
+            lists = [named[start:stop] for start, stop in pairwise(ends)]
             users = [user if wanted else None for user, wanted in zip(batch.users, lists, strict=True)]
             asked = replace(question("predictions", batch._replace(users=users), likeness, count), items=lists)
             for name, reply in self.remotes.ask(asked, batch.trace, group).items() if len(places) else ():
@@ -145,7 +146,7 @@ def question(kind: Kind, batch: Batch, likeness: Likeness, count: int) -> Questi
     return Question(kind, [user or "" for user in batch.users], peers=min(count, 10**6), **vars(likeness.likeness))
 
 
-def credit(batch: Batch, rows: Ints | Flags) -> None:
+def credit(batch: Batch, rows: Any) -> None:
     """Record that another domain gave something for these queries."""
     if batch.trace is not None:
         batch.trace.helped.update(batch.users[row] for row in np.arange(batch.size)[rows].tolist())

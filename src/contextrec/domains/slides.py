@@ -1,5 +1,6 @@
 """The five methods of the slides. They differ only in what the remote domains reply."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -13,6 +14,16 @@ from contextrec.kernels.jit import Floats, Ints
 from contextrec.kernels.sparse import Sparse, tally
 from contextrec.models.base import Remark, Scorer
 from contextrec.models.people import Likeness, People, pairs_by_block, strongest
+
+Answers = Iterator[tuple[str, Ints, Floats]]
+"""Each target's name, the pairs that it answers for, and its predictions."""
+
+
+def mean_over_targets(answers: Answers, pairs: int) -> Floats:
+    mean = Mean(pairs)
+    for _, places, values in answers:
+        mean.add(values, places)
+    return mean.result()
 
 
 class Mean:
@@ -66,7 +77,7 @@ class Distributed(Scorer):
             remote[table.rows(), table.indices] += max(cor.get(name, 1), 0) * table.values
         credit(batch, helped := remote.any(axis=1))
         if self.method == "neighborhood":
-            # A peer that a reply lacks counts there as 0. The sum of the weights is the same for all, so it is left out.
+            # A peer that a reply lacks counts there as 0. Dividing by the sum of cor would change no ratio.
             return own, max(cor.get(target.name, 1), 1e-6) * weights.clip(0) + remote
         weights *= remote > 0
         if for_lists:  # with no local ratings to score them on, the peers count alike
@@ -75,7 +86,10 @@ class Distributed(Scorer):
         return own, weights
 
     def predict(self, batch: Batch, rows: Ints, items: Ints) -> Floats:
-        network, mean = self.network, Mean(len(rows))
+        return mean_over_targets(self.by_target(batch, rows, items), len(rows))
+
+    def by_target(self, batch: Batch, rows: Ints, items: Ints) -> Answers:
+        network = self.network
         remote = (
             network.predictions(batch, rows, items, self.likeness, self.neighbors)
             if self.method == "prediction"
@@ -95,8 +109,7 @@ class Distributed(Scorer):
                 for name in filter(remote.__contains__, network.others(target)):
                     answers.add(remote[name][mine])
                     credit(batch, rows[mine[~np.isnan(remote[name][mine])]])
-                mean.add(answers.result(), mine)
-        return mean.result()
+                yield target.name, mine, answers.result()
 
     def score(self, batch: Batch) -> Floats:
         return np.concatenate([self._votes(batch.between(*span)) for span in self.network.people.blocks(batch.size)])
@@ -179,9 +192,9 @@ class Centralized(Distributed):
         cells = [(part.strengths.rows(), part.strengths.indices, part.values) for part in (ours, theirs)]
         return self._pooled(cells, ours.strengths.height, theirs.strengths.width)
 
-    def predict(self, batch: Batch, rows: Ints, items: Ints) -> Floats:
+    def by_target(self, batch: Batch, rows: Ints, items: Ints) -> Answers:
         batch, scorer = self._union(batch)
-        return scorer.predict(batch, rows, items)
+        return scorer.by_target(batch, rows, items)
 
     def score(self, batch: Batch) -> Floats:
         batch, scorer = self._union(batch)

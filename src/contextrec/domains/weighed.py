@@ -9,8 +9,11 @@ import numpy as np
 
 from contextrec.data.histories import Batch
 from contextrec.domains.network import Network, Target, credit, within
+from contextrec.domains.slides import Answers, mean_over_targets
 from contextrec.kernels.jit import Floats, Ints
+from contextrec.kernels.linalg import singular_vectors
 from contextrec.kernels.neighborhood import neighbor_sums
+from contextrec.kernels.products import dense_product, times_sparse
 from contextrec.kernels.scores import add_scaled
 from contextrec.kernels.similarity import COSINE, Measure, nearest
 from contextrec.kernels.sparse import Sparse
@@ -22,7 +25,7 @@ from contextrec.stored import stored
 
 FOR_RATINGS = Likeness("cosine", corated=True, centered=True, min_overlap=3, shrinkage=50)
 FOR_LISTS = Likeness("cosine", corated=False, min_overlap=2)
-NEIGHBORS, PEERS, ITEM_NEIGHBORS = 40, 200, 400
+NEIGHBORS, PEERS, ITEM_NEIGHBORS, TASTES = 40, 200, 400, 30
 DAMPING = 0.3  # added to a sum of similarities, so that a few weak neighbours say little
 SHORT_HISTORY = 10
 LOCAL = "local"
@@ -30,26 +33,42 @@ LOCAL = "local"
 
 @stored
 class Vote(NamedTuple):
-    """How one remote's peers enter a list: the nearest `peers` of them, each at its similarity to this `power`."""
+    """How one remote's nearest `peers` enter a list. `smoothing` is the share taken from a low-rank view."""
 
     weight: float = 0.0
-    peers: int = 200
-    power: float = 1.0
+    peers: int = 150
+    smoothing: float = 0.5
 
 
 @stored
-class Weights(NamedTuple):
+class DomainWeights(NamedTuple):
     ratings: dict[str, dict[str, list[float]]]
     """By target, then by domain or `LOCAL`: one weight for each term."""
     known: dict[str, Vote]
     new: dict[str, Vote]
 
 
-def votes(people: People, peers: Sparse, vote: Vote) -> Floats:
-    """Peers who like nothing here have no say, and do not use up a place."""
-    peers = peers.where(people.likes.lengths()[peers.indices] > 0)
-    peers = peers.where(np.arange(len(peers.indices)) - np.repeat(peers.indptr[:-1], peers.lengths()) < vote.peers)
-    return people.votes(peers.with_values(peers.values**vote.power))
+class Voting:
+    """Turns a remote's peers into scores for local items, through what those peers like here."""
+
+    def __init__(self, people: People) -> None:
+        self._likes = people.likes
+        self._tastes = singular_vectors(people.likes, TASTES, seed=0)
+        self._tastes_by_item = np.ascontiguousarray(self._tastes.T)
+
+    def votes(self, peers: Sparse, vote: Vote) -> Floats:
+        """Each peer counts by its lead over the first one that is left out. Weak likeness so says little."""
+        peers = peers.where(self._likes.lengths()[peers.indices] > 0)
+        lengths, floors = peers.lengths(), np.zeros(peers.height, np.float32)
+        floors[lengths > vote.peers] = peers.values[peers.indptr[:-1][lengths > vote.peers] + vote.peers]
+        leads = peers.values - np.repeat(floors, lengths)
+        peers = peers.with_values(leads).where(leads > 0)
+        votes = times_sparse(peers, self._likes)
+        if vote.smoothing and self._tastes.size:
+            smooth = dense_product(dense_product(votes, self._tastes), self._tastes_by_item)
+            votes += np.float32(vote.smoothing) * (smooth - votes)
+        votes[peers.lengths() == 0] = np.nan
+        return votes
 
 
 class LocalRatings:
@@ -149,7 +168,7 @@ class Weighed(Scorer):
     local: Scorer
     popular: SameForAll
     """Each item's share of the users who like anything."""
-    weights: Weights
+    weights: DomainWeights
     said: list[str]
     source = "cross-domain"
 
@@ -160,29 +179,33 @@ class Weighed(Scorer):
     def _terms(self) -> RatingTerms:
         return RatingTerms(self.network)
 
+    @cached_property
+    def _voting(self) -> Voting:
+        return Voting(self.network.people)
+
     def predict(self, batch: Batch, rows: Ints, items: Ints) -> Floats:
-        weights, sums, counts = self.weights.ratings, np.zeros(len(rows)), np.zeros(len(rows))
+        return mean_over_targets(self.by_target(batch, rows, items), len(rows))
+
+    def by_target(self, batch: Batch, rows: Ints, items: Ints) -> Answers:
+        weights = self.weights.ratings
         useful = [name for name in self.network.remotes.names if any(name in found for found in weights.values())]
-        for target, pairs, baseline, columns in self._terms.of(batch, rows, items, useful):
-            sums[pairs], counts[pairs] = sums[pairs] + baseline, counts[pairs] + 1
+        for target, pairs, values, columns in self._terms.of(batch, rows, items, useful):
             for name in filter(columns.__contains__, weights.get(target, {})):
-                sums[pairs] += (term := columns[name] @ weights[target][name])
+                values = values + (term := columns[name] @ weights[target][name])
                 credit(batch, rows[pairs[term != 0]] if name != LOCAL else rows[:0])
-        return (sums / counts).astype(np.float32)
+            yield target, pairs, values
 
     def _remote(self, batch: Batch) -> dict[str, Floats]:
         """Each remote's weighted votes."""
         new, found = batch.histories.strengths.lengths() == 0, dict[str, Floats]()
         cases = [(rows, chosen) for rows, chosen in ((~new, self.weights.known), (new, self.weights.new)) if rows.any()]
-        counts = {name: vote.peers for _, chosen in cases for name, vote in chosen.items()}
-        for name, peers in (
-            self.network.peers(batch, "similarities", FOR_LISTS, 10**6, list(counts)).items() if counts else ()
-        ):
+        names = list({name: None for _, chosen in cases for name in chosen})
+        for name, peers in self.network.peers(batch, "similarities", FOR_LISTS, 10**6, names).items() if names else ():
             found[name] = np.full((batch.size, len(self.network.items)), np.nan, np.float32)
             for rows, chosen in cases:
                 if name in chosen:
-                    found[name][rows] = chosen[name].weight * votes(
-                        self.network.people, peers.take(np.flatnonzero(rows)), chosen[name]
+                    found[name][rows] = chosen[name].weight * self._voting.votes(
+                        peers.take(np.flatnonzero(rows)), chosen[name]
                     )
             credit(batch, ~np.isnan(found[name]).all(axis=1))
         return found
@@ -204,7 +227,7 @@ class Weighed(Scorer):
     def remark(self, query: Batch, item: int) -> Remark | None:
         remarks = [(self.local if len(query.histories.values) else self.popular).remark(query, item)]
         for name, found in query.once(id(self), lambda: self._remote(query)).items():
-            remarks.append(Remark(float(found[0, item]), f"liked by people whose taste in {name} is near yours"))
+            remarks.append(Remark(float(found[0, item]), f"suits people whose taste in {name} is near yours"))
         return max((remark for remark in remarks if remark and remark.amount > 0), default=None)
 
     def similar(self, items: Ints) -> Floats | None:

@@ -5,11 +5,14 @@ import numpy as np
 from contextrec.data import cells
 from contextrec.data.dataset import Dataset
 from contextrec.data.events import assign
+from contextrec.data.later import own_columns
 from contextrec.data.tables import Source, load
-from contextrec.errors import DataError, counted
+from contextrec.errors import DataError, counted, some
 from contextrec.kernels.jit import Ints
 from contextrec.kernels.sparse import distinct_rows, find, offsets
 from contextrec.metrics.cases import Cases
+
+RANKS, SCORES = ("rank", "position", "order"), ("score", "prediction", "estimate", "est", "rating")
 
 
 class GivenLists:
@@ -17,7 +20,7 @@ class GivenLists:
 
     def __init__(self, source: Source, train: Dataset, notes: list[str]) -> None:
         table = load(source, "lists")
-        roles, self._users = assign(table, ("user", "item"), {}), len(train.users)
+        roles, self._users = assign(table, ("user", "item"), own_columns(table, train.options)), len(train.users)
         users, items = (cells.ids(table, roles[role], notes) for role in ("user", "item"))
         user, item = (
             users.lookup(train.users.indices(users.texts)),
@@ -25,7 +28,12 @@ class GivenLists:
         )
         if not table.header and table.frame.width > 2:
             raise DataError(f"{table.name} has no header. Name its columns: user, item, and rank or score.")
-        column = table.find("rank") or table.find("score")
+        column = next(filter(None, map(table.find, (*RANKS, *SCORES))), None)
+        if column is None and (others := [name for name in table.columns if name not in roles.values()]):
+            raise DataError(
+                f"{table.name}: none of {some(map(repr, others))} is a rank or a score. Rename the one that is."
+            )
+        notes.append(f"{table.name}: each list is in the order of {'its rows' if column is None else repr(column)}.")
         order = np.arange(len(user), dtype=np.float64) if column is None else cells.numbers(table, column)
         if column is not None and np.isnan(order).any():
             raise table.error(int(np.isnan(order).argmax()), column, "is no rank or score. Fill it in.")
@@ -33,7 +41,7 @@ class GivenLists:
             raise DataError(f"{table.name}: no row has a user and an item of the data. Write the ids as the events do.")
         if strange := int(np.count_nonzero((user < 0) | (item < 0))):
             notes.append(f"{table.name}: {counted(strange, 'row')} with an unknown user or item, which cannot be hits.")
-        order = order if column is None or table.find("rank") else -order
+        order = order if column is None or column in map(table.find, RANKS) else -order
         rows = np.flatnonzero(user >= 0)
         rows = rows[np.lexsort((order[rows], user[rows]))]
         self._user, self._item, self._order = user[rows], item[rows], order[rows]

@@ -34,14 +34,15 @@ class Protocol:
         repeats: int,
         include_seen: bool,
     ) -> "Protocol":
-        name = name or _suited(data)
-        if name not in SHARES:
+        name = name or _suited(data if repeats == 1 else data.without_time())
+        if not isinstance(name, str) or name not in SHARES:
             raise SettingError(unknown("split", name, SHARES), "split")
-        if share is not None and not 0 < share < 1:
+        if share is not None and not (isinstance(share, float) and 0 < share < 1):
             raise SettingError(f"The test share is {share}. Give a share above 0 and below 1.", "test_share")
-        if not (2 <= folds <= 100 and 1 <= repeats <= 1000):
+        if folds not in range(2, 101) or repeats not in range(1, 1001):
             raise SettingError(f"There are {folds} folds and {repeats} repeats. Give 2 to 100, and 1 to 1000.")
-        return cls(name, 1 / folds if name == "kfold" else share or SHARES[name], repeats, include_seen)
+        repeats = 1 if name == "time" else repeats  # there is only one such split
+        return cls(name, 1 / folds if name == "kfold" else share or SHARES[name], int(repeats), include_seen)
 
     @property
     def runs(self) -> int:
@@ -70,8 +71,13 @@ class Protocol:
         train, test = split
         if not self.include_seen and (repeated := find(train.pairs[0], test.user, test.item) >= 0).any():
             notes.append(
-                f"Left out {counted(int(repeated.sum()), 'test event')} on items that the user already had (--include-seen keeps them)."
+                f"Left out {counted(int(repeated.sum()), 'test event')} on items that the user already had "
+                "(--include-seen keeps them)."
             )
+            if repeated.all():
+                raise DataError(
+                    "Every test event is on an item that its user has in training. Pass --include-seen to test repeats."
+                )
             test = test.take(~repeated)
         if not len(train) or not self.relevant(test).any():
             lack = (
@@ -90,7 +96,10 @@ class Protocol:
         share = f"{100 * self.share:.3g}%"
         text = {
             "given": "the test table that was given",
-            "probe": f"the paper's probe, {share} of all ratings; its top ratings are the cases, and recall@N ranks each among 1,000 unrated items",
+            "probe": (
+                f"the paper's probe, {share} of all ratings; "
+                "its top ratings are the cases, and recall@N ranks each among 1,000 unrated items"
+            ),
             "random": f"random, {share} of each user's items",
             "kfold": f"kfold, each user's items in {round(1 / self.share)} folds",
             "time": f"time, the latest {share} of the events",

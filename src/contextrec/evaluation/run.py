@@ -7,12 +7,14 @@ from itertools import permutations
 import numpy as np
 import polars as pl
 
+from contextrec.context.boost import Boost
 from contextrec.context.rules import Mining
+from contextrec.data.context import Situation
 from contextrec.data.dataset import Dataset
 from contextrec.data.histories import Batch
 from contextrec.data.splits import Split
 from contextrec.data.tables import Source
-from contextrec.errors import SettingError, counted
+from contextrec.errors import DataError, SettingError, counted
 from contextrec.evaluation.given_lists import GivenLists
 from contextrec.evaluation.ledger import Ledger, Setup
 from contextrec.evaluation.protocol import Protocol
@@ -36,6 +38,21 @@ DIAL = tuple(step / 10 for step in range(11))
 MOST_SLICES = 500
 
 
+@dataclass(frozen=True)
+class TiesOnly:
+    """The boost's control. Ties count against the cases, so it breaks them where the boost does, but at random."""
+
+    boost: Boost
+
+    def factors(self, situations: Ints, new: bool) -> Floats:
+        factors = self.boost.factors(situations, new)
+        noise = 1 + 1e-4 * np.random.default_rng(0).random(factors.shape[1], np.float32)
+        return np.where(factors == 1, factors, noise)
+
+    def citation(self, situation: Situation, new: bool, item: int) -> None:
+        return None
+
+
 @dataclass
 class Run:
     protocol: Protocol
@@ -55,11 +72,19 @@ class Run:
     """The first set-up, as fitted on the first split."""
 
     def measure(self, data: Dataset, seed: int) -> None:
-        for number, (split, own) in enumerate(
-            track(self.protocol.splits(data, seed), "Evaluating", self.protocol.runs)
-        ):
-            notes = self.notes if number == 0 else []
-            self._on(self.protocol.testable(split, notes), own, notes)
+        failures = []
+        for split, own in track(self.protocol.splits(data, seed), "Evaluating", self.protocol.runs):
+            notes = [] if self.per_user else self.notes
+            try:
+                split = self.protocol.testable(split, notes)
+            except DataError as error:
+                failures.append(error)
+                continue
+            self._on(split, own, notes)
+        if len(failures) == self.protocol.runs:
+            raise failures[0]
+        if failures:
+            self.notes.append(f"Skipped {counted(len(failures), 'split')} with nothing to test.")
 
     def _on(self, split: Split, seed: int, notes: list[str]) -> None:
         train, test = split
@@ -67,9 +92,13 @@ class Run:
             Cases.of(split, self.protocol.relevant(test), self.protocol.include_seen),
             Rivals.of(split),
         )
-        tested, active = len(np.unique(cases.user)), np.count_nonzero(rivals.rated.lengths())
+        tested, active = (
+            len(np.unique(cases.user)),
+            len(np.unique(test.user)) if self.protocol.name == "users" else np.count_nonzero(rivals.rated.lengths()),
+        )
         notes.append(
-            f"{'In the first split, tested' if self.protocol.runs > 1 else 'Tested'} {counted(tested, 'user')} on {counted(len(cases.relevant.indices), 'held-out item')}; "
+            f"{'In the first split, tested' if self.protocol.runs > 1 else 'Tested'} {counted(tested, 'user')} "
+            f"on {counted(len(cases.relevant.indices), 'held-out item')}; "
             f"skipped {counted(active - tested, 'user')} with no relevant test item."
         )
         segments = list(self._segments(train, cases.queries.situations, cases.new))
@@ -99,9 +128,10 @@ class Run:
                 yield setup, (fitted := trainer.fitted(rerank))
                 notes += [f"{setup}: {note}" for note in fitted.notes if not note.startswith("NDCG")]
                 if setup.rerank != "none" and train.context.keys:
+                    blind = TiesOnly(used) if isinstance(used := fitted.ranker.reranker, Boost) else None
                     yield (
                         setup._replace(control=NO_CONTEXT),
-                        replace(fitted, ranker=replace(fitted.ranker, reranker=None)),
+                        replace(fitted, ranker=replace(fitted.ranker, reranker=blind)),
                     )
                     # Novelty stays as it is, so that the context is all that differs.
                     shuffled = trainer.fitted(rerank, shuffled=True).ranker.reranker
@@ -154,7 +184,8 @@ class Run:
         train, test = split
         if not errors:
             notes.append(
-                f"Skipped MAE and RMSE: {'no model here predicts ratings' if train.feedback.rated else 'the data has no ratings'}."
+                "Skipped MAE and RMSE: "
+                f"{'no model here predicts ratings' if train.feedback.rated else 'the data has no ratings'}."
             )
             return
         new = train.pairs[0].lengths()[test.user] == 0

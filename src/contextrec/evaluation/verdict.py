@@ -22,7 +22,8 @@ def verdict(ledger: Ledger, metric: str, has_context: bool) -> list[str]:
     ranked = sorted((setup for setup in values if setup != POPULARITY), key=lambda setup: -values[setup].value)
     best = ranked[0]
     lines = [
-        f"{'The best set-up, ' * (len(ranked) > 1)}{best}{',' * (len(ranked) > 1)} has {metric} {interval(values[best])}."
+        f"{'The best set-up, ' * (len(ranked) > 1)}{best}{',' * (len(ranked) > 1)} has {metric} "
+        f"{interval(values[best])}."
     ]
     if values[best].users < LEAST_USERS:
         return [*lines, f"With under {LEAST_USERS} test users, no difference can be told from noise."]
@@ -45,7 +46,8 @@ def verdict(ledger: Ledger, metric: str, has_context: bool) -> list[str]:
         closest = min(errors, key=lambda setup: errors[setup].value)
         answered = ledger.estimate(closest, Key("coverage"))
         lines.append(
-            f"For ratings, {closest} has MAE {interval(errors[closest])} on the {answered.value if answered else 0:.0%} of cases that it answers."
+            f"For ratings, {closest} has MAE {interval(errors[closest])} on the "
+            f"{answered.value if answered else 0:.0%} of cases that it answers."
         )
     return lines
 

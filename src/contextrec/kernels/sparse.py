@@ -186,9 +186,9 @@ def _tally(rows: Ints, columns: Ints, height: int, width: int) -> tuple[Ints, In
         free[at(columns[source])] += 1
     free = _starts(rows, height)
     order = np.empty(total, np.uint32)
-    for source in by_column:
-        order[free[at(rows[source])]] = source
-        free[at(rows[source])] += 1
+    for visited in by_column:
+        order[free[at(rows[visited])]] = visited
+        free[at(rows[visited])] += 1
 
     indptr = np.zeros(height + 1, np.int64)
     indices: Ints = by_column  # its room is free again
@@ -199,7 +199,8 @@ def _tally(rows: Ints, columns: Ints, height: int, width: int) -> tuple[Ints, In
         while position < free[row]:
             column = columns[order[position]]
             size += column != previous
-            indices[size - 1], previous = column, column
+            indices[size - 1] = column
+            previous = column
             counts[size - 1] += 1
             entry[order[position]] = size - 1
             position += 1

@@ -43,8 +43,15 @@ class Ranked(NamedTuple):
     """For each relevant item, the rivals that rank before it; -1 if it cannot be listed at all."""
 
 
-def rank(ranker: Ranker, cases: Cases, n: int, novelty: float | None = None, rivals: Rivals | None = None) -> Ranked:
-    """Ties go against the held-out items."""
+def rank(
+    ranker: Ranker,
+    cases: Cases,
+    n: int,
+    novelty: float | None = None,
+    rivals: Rivals | None = None,
+    as_served: bool = False,
+) -> Ranked:
+    """Ties go against the held-out items, unless they are to fall `as_served`."""
     # Counting rivals needs every item scored, so that asks for a list of all of them.
     request = Request(n if rivals is None else cases.relevant.width, novelty, None, cases.include_seen)
 
@@ -54,7 +61,8 @@ def rank(ranker: Ranker, cases: Cases, n: int, novelty: float | None = None, riv
         ahead = None
         if rivals is not None:
             ahead = count_ahead(scored.scores, relevant, rivals.rated.take(cases.user[start:stop]), rivals.items)
-        lose_ties(scored.scores, relevant)
+        if not as_served:
+            lose_ties(scored.scores, relevant)
         return Ranked(ranker.best(scored, queries.batch, n).items, ahead)
 
     items, ahead = zip(*ranker.blocks(cases.queries, block), strict=True)

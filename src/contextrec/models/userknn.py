@@ -74,11 +74,13 @@ class NearestUsers(Scorer):
     def _selectively(self, batch: Batch, rows: Ints, items: Ints) -> Floats:
         people, settings, sums = self.people, self.settings, np.empty((len(rows), 3), np.float32)
         ratings, order = people.ratings_of(batch.histories), np.argsort(items, kind="stable")
-        tables = settings.vectors(ratings), people.by_item(settings), people.raters
+        queries, by_item = settings.vectors(ratings), people.by_item(settings)
         limits = settings.selected, min(settings.neighbors, len(people)), settings.measure, people.sizes
         for pairs in np.split(order, np.flatnonzero(np.diff(items[order])) + 1):
             item = int(items[pairs[0]])
-            sums[pairs] = selective_sums(*tables, rows[pairs], item, self._importance(item), *limits)
+            sums[pairs] = selective_sums(
+                queries, by_item, people.raters, rows[pairs], item, self._importance(item), *limits
+            )
         return np.asarray(means(ratings)[rows] + weighted_mean(sums))
 
     @cached_property

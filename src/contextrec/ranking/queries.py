@@ -77,7 +77,7 @@ def request(
 
 
 def _mapping(given: Any, field: str) -> dict[str, Any]:
-    if not isinstance(given, Mapping):
+    if not hasattr(given, "items"):
         raise SettingError(f"{field} is {given!r}. Give a dictionary of names and values.", field)
     return {str(name): value for name, value in given.items()}
 
@@ -108,21 +108,15 @@ def one_query(
     stored: Ints | None = np.array([index]) if index >= 0 else None
     if history is not None or live.events:
         histories, stored = _extended(fitted, histories, history, live, trace.notes), None
-    situation = fitted.context.situation(context and _mapping(context, "context"), index, trace.notes)
-    return Queries(Batch(histories, [name], stored, trace), np.array([situation], np.int32))
+    situation = fitted.context.situation(None if context is None else _mapping(context, "context"), index, trace.notes)
+    return Queries(Batch(histories, [None if live.erased else name], stored, trace), np.array([situation], np.int32))
 
 
 def _extended(fitted: Fitted, own: Histories, history: History | None, live: Live, notes: list[str]) -> Histories:
     """A new rating replaces the stored one, and a new count adds to it."""
     feedback, catalogue = fitted.feedback, fitted.catalogue
-    given = (
-        list(history.items())
-        if isinstance(history, Mapping)
-        else [
-            item if isinstance(item, tuple) and len(item) == 2 else (item, None)
-            for item in listed(() if history is None else history)
-        ]
-    )
+    given = list(history.items()) if hasattr(history, "items") else listed(() if history is None else history)  # type: ignore[union-attr]
+    given = [entry if isinstance(entry, tuple | list) and len(entry) == 2 else (entry, None) for entry in given]
     items = [catalogue.items.index(item) for item, _ in live.events]
     items += _noting_unknown(catalogue, [item for item, _ in given], "history", notes).tolist()
     amounts = [value for _, value in live.events] + [feedback.value_of(_rating(item, rating)) for item, rating in given]
@@ -133,7 +127,7 @@ def _extended(fitted: Fitted, own: Histories, history: History | None, live: Liv
     )
     for item, amount in zip(items, amounts, strict=True):
         if item >= 0 and not (amount != amount and item in values):
-            values[item] = amount if feedback.rated else values.get(item, 0) + amount
+            values[item] = amount if feedback.rated else values.get(item, 0) + (amount if amount == amount else 0)
             strengths[item] = np.nan
     order = sorted(values)
     merged, kept = (np.array([part[item] for item in order], np.float32) for part in (values, strengths))
@@ -158,7 +152,8 @@ def of_names(fitted: Fitted, ids: list[str], trace: Trace, live: Mapping[str, Li
         return of_users(fitted, fitted.users.indices(ids), ids, trace)
     rows = [one_query(fitted, name, None, None, trace, live.get(name, UNCHANGED)).batch.histories for name in ids]
     strengths, values = zip(*rows, strict=True)
-    return Batch(Histories(stacked(strengths), np.concatenate(values)), ids, None, trace)
+    named = [None if live.get(name, UNCHANGED).erased else name for name in ids]
+    return Batch(Histories(stacked(strengths), np.concatenate(values)), named, None, trace)
 
 
 def everyone(fitted: Fitted, context: Mapping[str, Any] | None, trace: Trace) -> Queries:
@@ -168,7 +163,7 @@ def everyone(fitted: Fitted, context: Mapping[str, Any] | None, trace: Trace) ->
 
 def overlaid(fitted: Fitted, situations: Ints, context: Mapping[str, Any] | None, notes: list[str]) -> Ints:
     """The situations with the given context laid over each."""
-    given = fitted.context.codes(_mapping(context or {}, "context"), notes)
+    given = fitted.context.codes(_mapping({} if context is None else context, "context"), notes)
     situations = situations.copy()
     situations[:, list(given)] = list(given.values())
     return situations

@@ -88,7 +88,10 @@ class Reasons:
             liked = value if clear or value == feature else f"{feature} {value}"
         digits = next((digits for digits in (1, 2, 3) if abs(citation.lift - 1) >= 10**-digits), 4)
         verb = "like" if self._feedback.rated else "choose"
-        return f"{audience(self._context.named(citation.conditions))} {verb} {liked} {citation.lift:.{digits}f}x as often as everyone"
+        return (
+            f"{audience(self._context.named(citation.conditions))} {verb} {liked} {citation.lift:.{digits}f}x as "
+            "often as everyone"
+        )
 
 
 def audience(conditions: Mapping[str, str]) -> str:

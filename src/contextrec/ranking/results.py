@@ -9,6 +9,7 @@ import numpy as np
 from contextrec.context.rules import Rules
 from contextrec.data.catalogue import Catalogue
 from contextrec.data.context import Context
+from contextrec.data.vocabulary import Vocabulary, as_id
 from contextrec.kernels.jit import Floats, Ints
 from contextrec.ranking.fitted import Fitted
 from contextrec.ranking.ranker import SOURCES, Lists, Queries, Request
@@ -40,7 +41,7 @@ def list_columns(catalogue: Catalogue, user: str | None, lists: Lists) -> dict[s
 
 
 def list_frames(
-    fitted: Fitted, chunks: Iterable[Queries], request: Request, reasons: Reasons | None
+    fitted: Fitted, chunks: Iterable[Queries], numbers: Ints, request: Request, reasons: Reasons | None
 ) -> Iterator["pl.DataFrame"]:
     """The lists of many queries in frames of bounded size."""
     import polars as pl
@@ -86,7 +87,7 @@ def list_frames(
                 frame = frame.with_columns(
                     reason=pl.Series([text for _, texts in waiting for text in texts], dtype=pl.String)
                 )
-            yield frame.with_columns(query=pl.Series(rows + done + 1))
+            yield frame.with_columns(query=pl.Series(numbers[rows + done]))
             first, done, waiting, size = first + size, done + size, [], 0
 
 
@@ -107,8 +108,8 @@ def similar_columns(catalogue: Catalogue, asked: Ints, items: Ints, scores: Floa
 class RuleRows(Rows):
     """All rules, by context and then by lift. Call it with a context for the rules that hold there."""
 
-    def __init__(self, rules: Rules, context: Context, catalogue: Catalogue) -> None:
-        self._rules, self._context, self._catalogue = rules, context, catalogue
+    def __init__(self, rules: Rules, context: Context, catalogue: Catalogue, users: Vocabulary) -> None:
+        self._rules, self._context, self._catalogue, self._users = rules, context, catalogue, users
         self.notes = [] if len(rules) else [why_no_rules(context, catalogue)]
 
     def __len__(self) -> int:
@@ -118,12 +119,14 @@ class RuleRows(Rows):
     def columns(self) -> Mapping[str, Sequence[Any]]:
         return self._of(np.lexsort((self._rules.counts.indices, -self._rules.lift, self._rules.part)))
 
-    def __call__(self, context: Mapping[str, Any] | None = None) -> Rows:
-        """The rules whose conditions all hold in `context`, the most specific first."""
-        if not context:
+    def __call__(self, context: Mapping[str, Any] | None = None, user: Any = None) -> Rows:
+        """The rules whose conditions all hold in `context`, the most specific first. A `user`'s traits fill it in."""
+        if not context and user is None:
             return self
         notes, rules = list(self.notes), self._rules
-        held = rules.holding(self._context.situation(context, -1, notes))
+        held = rules.holding(
+            self._context.situation(context, -1 if user is None else self._users.index(as_id(user)), notes)
+        )
         if len(rules) and not len(held):
             notes.append("No rule holds in this context. Fit with a lower --min-support to keep rarer ones.")
         order = np.lexsort((rules.counts.indices[held], -rules.lift[held], -rules.parts.lengths[rules.part[held]]))

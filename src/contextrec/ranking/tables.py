@@ -10,7 +10,7 @@ from contextrec.data import cells, roles
 from contextrec.data.events import assign
 from contextrec.data.histories import Trace
 from contextrec.data.later import lay_context
-from contextrec.data.tables import Source, Table, load
+from contextrec.data.tables import Source, Table, is_path, load
 from contextrec.data.times import milliseconds
 from contextrec.errors import DataError, counted, some, unknown
 from contextrec.kernels.jit import Ints
@@ -24,10 +24,13 @@ CHUNK = 20_000  # queries whose histories are gathered at once
 
 def read_queries(
     fitted: Fitted, source: Source, context: Mapping[str, Any] | None, trace: Trace
-) -> tuple[int, Iterator[Queries]]:
-    """The number of queries, and the queries in chunks. A column wins over `context`, and that over traits."""
+) -> tuple[Ints, Iterator[Queries]]:
+    """Each query's row in the table, from 1, and the queries in chunks.
+
+    A column wins over `context`, and that over the user's traits.
+    """
     names = [key.name for key in fitted.context.keys]
-    table = load(source, "queries", names)
+    table = load(source, "queries", names, keep_empty=not is_path(source))
     if not table.header:
         first = some((repr(cell) for cell in table.frame.row(0)), 8)
         raise DataError(f"{table.name} starts with {first}. Start it with a header of: {some(['user', *names], 12)}.")
@@ -52,7 +55,9 @@ def read_queries(
     times = milliseconds(table, clock, fitted.context.timezone) if clock else None
     lay_context(fitted.context, table, times, situations, trace.notes)
     chunks = (slice(*span) for span in spans(len(ids), CHUNK))
-    return len(ids), (Queries(of_users(fitted, users[rows], ids[rows], trace), situations[rows]) for rows in chunks)
+    return np.arange(1, len(ids) + 1) if table.kept is None else table.kept.to_numpy().astype(np.int64) + 1, (
+        Queries(of_users(fitted, users[rows], ids[rows], trace), situations[rows]) for rows in chunks
+    )
 
 
 def read_pairs(source: Source, notes: list[str]) -> tuple[cells.Coded, cells.Coded]:
@@ -65,6 +70,11 @@ def read_pairs(source: Source, notes: list[str]) -> tuple[cells.Coded, cells.Cod
         table = Table("the pairs", pl.DataFrame(texts, schema=dict.fromkeys(texts, pl.String)))
     else:
         table = load(source, "pairs")
-    found = assign(table, ("user", "item"), {})
+    try:
+        found = assign(table, ("user", "item"), {})
+    except DataError:
+        raise DataError(
+            f"{table.name} has the columns {some(map(repr, table.columns), 12)}. Call one 'user' and one 'item'."
+        ) from None
     notes.extend(table.notes)
     return cells.ids(table, found["user"], notes), cells.ids(table, found["item"], notes)

@@ -9,7 +9,7 @@ from contextrec.evaluation.result import Findings
 from contextrec.storage.files import StrPath, check_writable
 from contextrec.training.options import checked_seed
 
-STUDIES = {"context-rules": ("ml-1m", 5)}
+STUDIES = {"context-rules": ("ml-1m", 5), "cross-domain": ("ml-1m", 1), "item-selection": ("ml-100k", 1)}
 """Each study's own data set and number of splits."""
 
 

@@ -37,9 +37,29 @@ TABLE_1 = {
 }
 # Table 2, for ages 35-44: support and confidence in percent.
 TABLE_2 = {
-    "F": {"Drama": (1.72, 34.69), "Comedy": (1.59, 32.16), "Romance": (0.87, 17.62), "Children's": (0.38, 7.62), "Musical": (0.24, 4.89), "Animation": (0.22, 4.36), "Mystery": (0.19, 3.85), "Fantasy": (0.15, 2.98)},
-    "M": {"Action": (3.40, 22.76), "Thriller": (2.42, 16.18), "Sci-Fi": (2.15, 14.41), "Adventure": (1.72, 11.51), "War": (1.03, 6.91), "Horror": (0.90, 6.05), "Mystery": (0.52, 3.48), "Western": (0.33, 2.19), "Film-Noir": (0.30, 2.01), "Documentary": (0.12, 0.78)},
-}  # fmt: skip
+    "F": {
+        "Drama": (1.72, 34.69),
+        "Comedy": (1.59, 32.16),
+        "Romance": (0.87, 17.62),
+        "Children's": (0.38, 7.62),
+        "Musical": (0.24, 4.89),
+        "Animation": (0.22, 4.36),
+        "Mystery": (0.19, 3.85),
+        "Fantasy": (0.15, 2.98),
+    },
+    "M": {
+        "Action": (3.40, 22.76),
+        "Thriller": (2.42, 16.18),
+        "Sci-Fi": (2.15, 14.41),
+        "Adventure": (1.72, 11.51),
+        "War": (1.03, 6.91),
+        "Horror": (0.90, 6.05),
+        "Mystery": (0.52, 3.48),
+        "Western": (0.33, 2.19),
+        "Film-Noir": (0.30, 2.01),
+        "Documentary": (0.12, 0.78),
+    },
+}
 
 
 def filtered(model: str, confidence: float) -> Setup:
@@ -141,12 +161,14 @@ class Study:
         notes = [
             f"Data: {self.data!r}.",
             str(self.protocol),
-            f"The tail is the items with under {self.tail_below:.0f} ratings. An item that the filter removes is a miss.",
+            f"The tail is the items with under {self.tail_below:.0f} ratings. "
+            "An item that the filter removes is a miss.",
             "Table 2 counts ratings of 3 or more, divides by all ratings, and keeps support of 0.1% and lift above 1.",
         ]
         same = sum(row[2] == row[3] and row[4] == row[5] for row in table_2)
         verdict = [
-            f"Table 2: {same} of its {sum(map(len, TABLE_2.values()))} rules match to the last digit, among the {len(rules)} that either of us has.",
+            f"Table 2: {same} of its {sum(map(len, TABLE_2.values()))} rules match to the last digit, among the "
+            f"{len(rules)} that either of us has.",
             *self._claims(),
         ]
         return Findings(as_columns(rows, (*COLUMNS, "published")), notes, summary, verdict)
@@ -200,8 +222,8 @@ class Study:
         }
         apart = ", ".join(f"{model} {gap:+.1f}" for model, gap in gaps.items() if abs(gap) > 1.5)
         yield (
-            f"Plain models: {sum(abs(gap) <= 1.5 for gap in gaps.values())} of {len(gaps)} are within 1.5 points of Table 1 on all items"
-            + (f" (apart: {apart})." if apart else ".")
+            f"Plain models: {sum(abs(gap) <= 1.5 for gap in gaps.values())} of {len(gaps)} are within 1.5 points "
+            "of Table 1 on all items" + (f" (apart: {apart})." if apart else ".")
         )
         for segment, words in {"all": "all items", "tail": "the tail"}.items():
             signs = {
@@ -209,13 +231,19 @@ class Study:
                 for model in TABLE_1
             }
             helped, harmed = (", ".join(model for model in signs if signs[model] == sign) or "none" for sign in (1, -1))
-            yield f"The paper says that the filter helps every model on {words}. Here it clearly helps {helped}, and clearly harms {harmed}."
+            yield (
+                f"The paper says that the filter helps every model on {words}. "
+                f"Here it clearly helps {helped}, and clearly harms {harmed}."
+            )
         gain = self._percent(filtered("puresvd", 0.15), recall(5, "tail"), Setup("puresvd"))
         yield f"At confidence 15% the paper gives PureSVD +7.6 points of tail recall@5. Here: {gain}."
         plain, with_filter = (
             self._percent(setup, recall(10, "tail")) for setup in (Setup("toppop"), filtered("toppop", 0.15))
         )
-        yield f"For new users the paper takes TopPop's tail recall@10 from 0.25 to 18.9. Here it goes from {plain} to {with_filter}."
+        yield (
+            "For new users the paper takes TopPop's tail recall@10 from 0.25 to 18.9. "
+            f"Here it goes from {plain} to {with_filter}."
+        )
 
     def sections(self) -> list["Section"]:
         from contextrec.report import charts

@@ -47,7 +47,8 @@ def with_borrowed_rules(fitted: Fitted, source: Fitted, table: Source | None, re
         none = ItemLifts(Parts(old.parts.conditions[:0]), catalogue.holders.between(0, 0), np.zeros(0, np.float32))
         ranker = replace(ranker, reranker=Boost(rules, none, catalogue.features, KNOWN, NEW))
     notes.append(
-        f"Borrowed {counted(len(rules), 'rule')}, with the source's figures. This data cannot show whether they help here."
+        f"Borrowed {counted(len(rules), 'rule')}, with the source's figures. "
+        "This data cannot show whether they help here."
     )
     return replace(
         fitted, ranker=ranker, rules=rules, catalogue=catalogue, context=_context(fitted, source.context), notes=notes
@@ -63,7 +64,8 @@ def _links(theirs: Catalogue, ours: Catalogue, source: Source | None, notes: lis
         table = load(source, "map")
         if table.frame.width not in (2, 4):
             raise DataError(
-                f"{table.name} has {table.frame.width} columns. Give two (their value, ours) or four (their feature and value, ours)."
+                f"{table.name} has {table.frame.width} columns. "
+                "Give two (their value, ours) or four (their feature and value, ours)."
             )
         columns = [[found.texts[code] for code in found.codes] for found in map(cells.coded, table.frame)]
         rows = [
@@ -83,7 +85,8 @@ def _links(theirs: Catalogue, ours: Catalogue, source: Source | None, notes: lis
     ]
     if not any(found):
         raise DataError(
-            f"--map links no value of the source ({some(value for _, value in theirs.labels)}) to one here ({some(value for _, value in ours.labels)}). Put the source's first."
+            f"--map links no value of the source ({some(value for _, value in theirs.labels)}) to one here "
+            f"({some(value for _, value in ours.labels)}). Put the source's first."
         )
     # The first row may be a header.
     if source is not None and (

@@ -11,7 +11,7 @@ from contextrec.data.dataset import Dataset
 from contextrec.data.histories import Batch
 from contextrec.domains.model import CrossDomain
 from contextrec.domains.network import Network
-from contextrec.domains.weighed import FOR_LISTS, LOCAL, RatingTerms, Terms, Vote, Weights, votes
+from contextrec.domains.weighed import FOR_LISTS, LOCAL, DomainWeights, RatingTerms, Terms, Vote, Voting
 from contextrec.errors import some
 from contextrec.kernels.jit import Floats, Ints
 from contextrec.kernels.sparse import Sparse
@@ -26,9 +26,9 @@ from contextrec.training.validation import Validation, climb, lead, rounded, typ
 MOST_USERS, ENOUGH_PAIRS, LEAST_PAIRS = 4000, 40_000, 50
 RIDGE, ERRORS = 5.0, 2.0
 LADDERS = {
-    "weight": (0.05, 0.1, 0.25, 0.5, 1.0, 2.0, 4.0, 10.0, 30.0),
-    "peers": (20, 50, 100, 200, 500),
-    "power": (0.5, 1.0, 2.0, 3.0),
+    "weight": (0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0),
+    "peers": (20, 60, 150, 350, 1000),
+    "smoothing": (0.0, 0.5, 1.0),
 }
 
 
@@ -38,7 +38,9 @@ def choose_with_domains(data: Dataset, model: CrossDomain, seed: int) -> Choice:
     local = choose(data, Auto(), seed)
     ratings = _rating_weights(data, model, network, seed) if data.feedback.rated else {}
     known, new = {}, {}
-    if not network.parts:  # where the domains are parts of one catalogue, the local model has seen them all
+    if (
+        model.use_remotes and not network.parts
+    ):  # where the domains are parts of one catalogue, the local model has seen them all
         known = _votes(network, local.validation, local.scorers, new=False)
         strangers = Validation.of_new_users(data, seed)
         new = _votes(network, strangers, [fold.plain.fallback for fold in strangers.folds], new=True)
@@ -57,7 +59,7 @@ def choose_with_domains(data: Dataset, model: CrossDomain, seed: int) -> Choice:
         + "."
     )
     return local._replace(
-        model=replace(model, tuned=(local.model, Weights(ratings, known, new))), notes=(*local.notes, note)
+        model=replace(model, tuned=(local.model, DomainWeights(ratings, known, new))), notes=(*local.notes, note)
     )
 
 
@@ -66,12 +68,12 @@ class _Votes(Scorer):
 
     source = "cross-domain"
 
-    def __init__(self, people: People, users: Ints, peers: Sparse, vote: Vote) -> None:
-        self._people, self._users, self._peers, self._vote = people, users, peers, vote
+    def __init__(self, voting: Voting, users: Ints, peers: Sparse, vote: Vote) -> None:
+        self._voting, self._users, self._peers, self._vote = voting, users, peers, vote
 
     def score(self, batch: Batch) -> Floats:
         assert batch.stored is not None
-        return votes(self._people, self._peers.take(np.searchsorted(self._users, batch.stored)), self._vote)
+        return self._voting.votes(self._peers.take(np.searchsorted(self._users, batch.stored)), self._vote)
 
 
 class _ForAnyone(Sum):
@@ -84,27 +86,24 @@ def _votes(network: Network, validation: Validation, scorers: Sequence[Scorer], 
     users = np.unique(np.concatenate([fold.cases.user for fold in validation.folds]))
     everyone = Batch(network.people.histories.take(users), [network.users.ids[user] for user in users.tolist()])
     people = [People(fold.train.histories, fold.train.feedback) for fold in validation.folds]
-    # For new users, the base is popularity as a share of the users, which is the scale of the votes.
-    scales = [1 / max(np.count_nonzero(own.likes.lengths()), 1) if new else 1.0 for own in people]
+    voting = [Voting(own) for own in people]
+    # For new users the base is popularity, as a share of the users.
+    scales = [1 / max(int(np.count_nonzero(own.likes.lengths())), 1) if new else 1.0 for own in people]
     base: list[Scorer] = [_ForAnyone([scorer], [scale]) for scorer, scale in zip(scorers, scales, strict=True)]
     gains, chosen = validation.gains(validation.rankers(base)), {}
     for name, peers in track(network.peers(everyone, "similarities", FOR_LISTS, 10**6).items(), "Weighing domains"):
-        unit = (
-            1.0
-            if new
-            else typical_top(base[0], validation) / typical_top(_Votes(people[0], users, peers, Vote()), validation)
-        )
+        unit = typical_top(base[0], validation) / typical_top(_Votes(voting[0], users, peers, Vote()), validation)
 
         def with_vote(vote: Vote, base: list[Scorer] = base, peers: Sparse = peers) -> list[Scorer]:
             return [
                 _ForAnyone([scorer, _Votes(own, users, peers, vote)], [1.0, vote.weight])
-                for scorer, own in zip(base, people, strict=True)
+                for scorer, own in zip(base, voting, strict=True)
             ]
 
         def vote_at(point: dict[str, float], unit: float = unit) -> Vote:
-            return Vote(rounded(unit * point["weight"]), int(point["peers"]), point["power"])
+            return Vote(rounded(unit * point["weight"]), int(point["peers"]), point["smoothing"])
 
-        start = {"weight": 1.0 if new else 0.25, "peers": 200, "power": 1.0}
+        start = Vote(3.0 if new else 0.3)._asdict()
         point, found = climb(
             start, dict(LADDERS), lambda point: validation.gains(validation.rankers(with_vote(vote_at(point)))), 0.5
         )
@@ -123,14 +122,16 @@ def _rating_weights(
         order = test.canonical_order()
         test = test.take(order[(sampled[test.user] & ~np.isnan(test.value))[order]])
         if len(train) and len(test):
-            for terms, ratings in _held_out(replace(model, remotes=opened).network(train), train, test):
+            for terms, ratings in _held_out(
+                replace(model, remotes=opened).network(train), network.remotes.names * model.use_remotes, train, test
+            ):
                 found[terms.target].append((terms, ratings))
         if (pairs := pairs + len(test)) >= ENOUGH_PAIRS:
             break
     return {target: _regressed(parts) for target, parts in found.items()}
 
 
-def _held_out(network: Network, train: Dataset, test: Dataset) -> list[tuple[Terms, Floats]]:
+def _held_out(network: Network, names: list[str], train: Dataset, test: Dataset) -> list[tuple[Terms, Floats]]:
     users, rows = np.unique(test.user, return_inverse=True)
     batch, source = (
         Batch(train.histories.take(users), [train.users.ids[user] for user in users.tolist()]),
@@ -139,9 +140,7 @@ def _held_out(network: Network, train: Dataset, test: Dataset) -> list[tuple[Ter
 
     def block(span: tuple[int, int]) -> list[tuple[Terms, Floats]]:
         mine = slice(*np.searchsorted(rows, span))
-        terms = source.of(
-            batch.between(*span), (rows[mine] - span[0]).astype(np.int32), test.item[mine], network.remotes.names
-        )
+        terms = source.of(batch.between(*span), (rows[mine] - span[0]).astype(np.int32), test.item[mine], names)
         return [(part, test.value[mine][part.pairs]) for part in terms]
 
     return [part for parts in run(block, spans(len(users), 500)) for part in parts]

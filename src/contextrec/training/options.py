@@ -70,6 +70,6 @@ def _model(model: ModelOption) -> Model | Auto:
 def _reranker(rerank: RerankOption) -> Mining:
     if isinstance(rerank, Mining):
         return rerank
-    if (name := str(rerank).casefold()) not in RERANKERS:
+    if (name := str(rerank or None).casefold()) not in RERANKERS:
         raise SettingError(unknown("re-ranker", rerank, RERANKERS), "rerank")
     return RERANKERS[name]()

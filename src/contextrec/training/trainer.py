@@ -56,7 +56,8 @@ class Trainer:
             ranker = replace(ranker, habit=self._habit)
             if (share := self.data.repeat_share) > MOSTLY_REPEATS:
                 notes.append(
-                    f"{share:.0%} of the events repeat an item. To list what users already have too, pass --include-seen."
+                    f"{share:.0%} of the events repeat an item. "
+                    "To list what users already have too, pass --include-seen."
                 )
         if isinstance(rerank, ContextBoost):
             boost = fit_boost(data, rerank) if data.context.keys else None

@@ -14,7 +14,8 @@ from contextrec.ranking.ranker import Ranker
 from contextrec.training.validation import Validation, climb, lead, rounded, typical_top
 
 NONE = Weights()
-CONTEXT_ERRORS = 2.0
+# The best of many settings gets tested, so a gain needs more proof where the counts show no dependence at all.
+CONTEXT_ERRORS, DOUBTFUL_ERRORS, DEPENDENT = 2.0, 3.5, 3.0
 NOVELTIES = (0.1, 0.2, 0.25, 0.3, 0.35, 0.4, 0.5)
 HABIT_SHARES = (0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0)
 NEW_ITEM_WEIGHTS = (0.25, 0.5, 1.0)
@@ -65,7 +66,8 @@ def tune(
         point = start._replace(rules=start.rules * ("rules" in ladders))._asdict()
         for _ in range(2):
             point, found = climb(point, dict(ladders), measure, errors=0.5)
-        if found is not None and lead(found, plain, CONTEXT_ERRORS) > 0:
+        errors = CONTEXT_ERRORS if boosts[0].lifts.dependence() > DEPENDENT else DOUBTFUL_ERRORS
+        if found is not None and lead(found, plain, errors) > 0:
             weights, gains = Weights(**point), found
             rankers = boosted(weights)
     novelty = furthest(NOVELTIES, lambda amount: validation.gains(rankers, amount), gains, in_time) or 0.0

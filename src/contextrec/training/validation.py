@@ -104,10 +104,13 @@ class Validation:
         return sum(len(fold.cases) * len(fold.train.items) for fold in self.folds)
 
     def gains(self, rankers: Sequence[Ranker], novelty: float | None = None) -> Floats:
-        """Each user's NDCG@10, with one ranker for each fold."""
+        """Each user's NDCG@10, with one ranker for each fold.
+
+        Ties fall as they are served. If they went against the cases, any noise that broke them would be a gain.
+        """
         gains: list[Floats] = [np.zeros(0)]
         for fold, ranker in zip(self.folds, rankers, strict=True):
-            found = hits(rank(ranker, fold.cases, AT, novelty).items, fold.cases.relevant)
+            found = hits(rank(ranker, fold.cases, AT, novelty, as_served=True).items, fold.cases.relevant)
             gains.append(ndcg(found, fold.cases.relevant.lengths(), AT))
         return np.bincount(self._user, np.concatenate(gains)) / np.bincount(self._user)
 

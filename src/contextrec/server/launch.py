@@ -1,0 +1,60 @@
+"""Starting the service, in one process or in several."""
+
+import json
+import os
+import sys
+from collections.abc import Callable, Mapping
+from contextlib import closing
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from fastapi import FastAPI
+
+from contextrec.errors import SettingError
+from contextrec.kernels.threads import thread_count
+from contextrec.recommender import load
+from contextrec.rows import printable
+from contextrec.server.live import Watcher
+from contextrec.server.plumbing import free_port, run
+from contextrec.storage.events_db import EventsDatabase
+
+HANDOVER = "CONTEXTREC_WORKER"
+MOST_WORKERS = 64
+
+
+def serve(
+    model: Path,
+    events: Path | None,
+    remotes: Mapping[str, str],
+    host: str,
+    port: int,
+    workers: int,
+    say: Callable[[str], None],
+) -> None:
+    if not 1 <= workers <= MOST_WORKERS:
+        raise SettingError(f"--workers is {workers}. Give 1 to {MOST_WORKERS}.", "workers")
+    port = free_port(host, port)
+    load(model, mapped=True, remotes=remotes)  # fail before a database is made for it
+    events = events or model.with_name(f"{model.stem}.events.db")
+    with closing(EventsDatabase(events)):
+        say(f"Events go to {events}.")
+    if workers == 1:
+        return run(_app(str(model), str(events), remotes, None), host, port, say)
+    with TemporaryDirectory(prefix="contextrec-") as shared:
+        os.environ["PROMETHEUS_MULTIPROC_DIR"] = shared
+        os.environ["CONTEXTREC_THREADS"] = str(max(1, thread_count() // workers))
+        os.environ[HANDOVER] = json.dumps([str(model), str(events), remotes, shared])
+        return run(f"{__name__}:worker_app", host, port, say, workers)
+
+
+def worker_app() -> FastAPI:
+    return _app(*json.loads(os.environ[HANDOVER]))
+
+
+def _app(model: str, events: str, remotes: Mapping[str, str], shared: str | None) -> FastAPI:
+    from contextrec.server.service import service_app  # Prometheus reads its variable when it is imported
+
+    def say(note: str) -> None:
+        print(printable(note), file=sys.stderr, flush=True)
+
+    return service_app(Watcher(Path(model), EventsDatabase(events), remotes, Path(shared) if shared else None, say))

@@ -1,0 +1,173 @@
+"""The routes of `contextrec serve`. Each only passes its JSON to the library."""
+
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from importlib.resources import files
+from typing import Annotated
+
+from fastapi import Body, FastAPI, Path, Query, Response
+from pydantic_core import to_json
+from starlette.concurrency import run_in_threadpool
+
+from contextrec.data.vocabulary import as_id
+from contextrec.rows import Rows
+from contextrec.server import meters, shapes
+from contextrec.server.live import Served, Watcher
+from contextrec.server.plumbing import application
+from contextrec.server.shapes import Result
+
+PAGE = {
+    "/": ("index.html", "text/html"),
+    "/page.js": ("page.js", "text/javascript"),
+    "/page.css": ("page.css", "text/css"),
+}
+PAGE_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'self'; img-src data:; frame-ancestors 'none'; base-uri 'none'; form-action 'none'"
+    ),
+    "X-Content-Type-Options": "nosniff",
+}
+QUICK_ITEMS, QUICK_CATALOGUE = 100, 50_000
+InPath = Annotated[str, Path(min_length=1, max_length=shapes.LONGEST_TEXT)]
+
+
+def _result(served: Served, rows: Rows) -> Response:
+    names, cells = list(rows.columns), zip(*rows.columns.values(), strict=True)
+    result = {
+        "items": [dict(zip(names, row, strict=True)) for row in cells],
+        "model": served.recommender.version,
+        "notes": rows.notes,
+    }
+    return Response(to_json(result, inf_nan_mode="null"), media_type="application/json")
+
+
+def service_app(watcher: Watcher) -> FastAPI:
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        yield
+        watcher.stop()
+        watcher.served.events.close()
+
+    app = application("contextrec", shapes.LARGEST_BODY, PAGE, lifespan=lifespan)
+    app.add_middleware(meters.Metered)
+    _add_questions(app, watcher)
+    _add_changes(app, watcher)
+    _add_overview(app, watcher)
+    for path, (name, kind) in PAGE.items():
+        app.get(path, include_in_schema=False)(_page_file(name, kind))
+    return app
+
+
+def _page_file(name: str, kind: str) -> Callable[[], Response]:
+    content = (files(__package__) / "page" / name).read_bytes()
+    return lambda: Response(content, media_type=kind, headers=PAGE_HEADERS)
+
+
+def _add_questions(app: FastAPI, watcher: Watcher) -> None:
+    @app.post("/recommend", response_model=Result[shapes.Listed])
+    async def recommend(body: shapes.Recommend) -> Response:
+        """The best items for a known user, a given history, or a new user in a context."""
+        served = watcher.served
+
+        def answer() -> Response:
+            return _result(served, served.recommender.recommend(**vars(body), live=served.live(body.user)))
+
+        # Handing a usual request to a thread would take longer than answering it.
+        fitted, size = (
+            served.recommender.fitted,
+            max(body.n, len(body.history or ()), len(body.only or ()), len(body.exclude or ())),
+        )
+        quick = (
+            size <= QUICK_ITEMS
+            and len(fitted.catalogue) <= QUICK_CATALOGUE
+            and fitted.ranker.scorer.source != "cross-domain"
+        )
+        return answer() if quick else await run_in_threadpool(answer)
+
+    @app.post("/similar", response_model=Result[shapes.Neighbor])
+    def similar(body: shapes.Similar) -> Response:
+        """The items that are most like an item."""
+        served = watcher.served
+        return _result(served, served.recommender.similar(**vars(body), live=served.live()))
+
+    @app.post("/predict", response_model=Result[shapes.Prediction])
+    def predict(body: shapes.Predict) -> Response:
+        """A rating for each pair of a user and an item."""
+        served = watcher.served
+        pairs = [(pair.user, pair.item) if isinstance(pair, shapes.Pair) else tuple(pair) for pair in body.pairs]
+        live = {user: served.live(user) for user in {as_id(pair[0]) for pair in pairs}}
+        return _result(served, served.recommender.predict(pairs, live=live))
+
+    @app.post("/rules", response_model=Result[shapes.Rule])
+    def rules(body: shapes.Rules) -> Response:
+        """The rules that hold in a context, the most specific first; with no context, all rules."""
+        served = watcher.served
+        rows = served.recommender.rules(body.context, "" if served.live(body.user).erased else body.user)
+        cut = [f"These are the first {body.n:,} of {len(rows):,} rules."] * (len(rows) > body.n)
+        return _result(served, Rows(rows[: body.n].columns, [*rows.notes, *cut]))
+
+
+def _add_changes(app: FastAPI, watcher: Watcher) -> None:
+    @app.post("/events")
+    def events(body: Annotated[list[shapes.Event], Body(max_length=shapes.MOST_EVENTS)]) -> shapes.Accepted:
+        """Store feedback. It is on disk when this answers, and it shapes the user's next list."""
+        accepted = watcher.served.accept(body)
+        meters.EVENTS.inc(accepted.accepted)
+        return accepted
+
+    @app.delete("/users/{id:path}")
+    def erase(id: InPath) -> dict[str, int]:
+        """Erase a user's events, stop using their stored history, and keep them out of later fits."""
+        return {"erased_events": watcher.served.events.erase(as_id(id))}
+
+    @app.get("/hidden")
+    def hidden() -> list[str]:
+        """The items that are hidden."""
+        return watcher.served.events.hidden()
+
+    @app.put("/hidden/{item:path}")
+    def hide(item: InPath) -> dict[str, bool]:
+        """Keep an item out of every list, as when it is out of stock."""
+        served = watcher.served
+        served.events.set_hidden(as_id(item), True)
+        return {"hidden": True, "known": served.recommender.fitted.catalogue.items.index(as_id(item)) >= 0}
+
+    @app.delete("/hidden/{item:path}")
+    def show(item: InPath) -> dict[str, bool]:
+        """Let an item be listed again."""
+        watcher.served.events.set_hidden(as_id(item), False)
+        return {"hidden": False}
+
+
+def _add_overview(app: FastAPI, watcher: Watcher) -> None:
+    @app.get("/health")
+    async def health() -> dict[str, str]:
+        """`model_file` is `refused` while the file on disk is not the one being served."""
+        return {
+            "status": "ok",
+            "model": watcher.served.recommender.version,
+            "model_file": "refused" if watcher.problem else "ok",
+        }
+
+    @app.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
+    def metrics() -> Response:
+        """In Prometheus' text format."""
+        return Response(meters.exposition(), media_type="text/plain; version=0.0.4")
+
+    @app.get("/about")
+    def about() -> shapes.About:
+        """What the page needs to draw its controls."""
+        served = watcher.served
+        fitted = served.recommender.fitted
+        return shapes.About(
+            model=served.recommender.version,
+            description=str(fitted.model),
+            users=[user for user in fitted.users.ids[:20] if not served.live(user).erased],
+            context={key.name: key.values[:500] for key in fitted.context.keys},
+            novelty=fitted.ranker.novelty.known,
+        )
+
+    @app.get("/items")
+    def items(search: Annotated[str, Query(max_length=shapes.LONGEST_TEXT)] = "") -> list[shapes.Item]:
+        """The most popular items whose title holds the text."""
+        return watcher.served.search(search, 6)
