@@ -1,6 +1,6 @@
 """The default model against the paper, a hand-tuned EASE and our own single models.
 
-    python benchmarks/accuracy.py [headline] [everywhere] [--write]
+    python benchmarks/accuracy.py [headline] [everywhere] [domains] [papers] [--write]
 
 Every figure is on a split that the fit never saw, with default settings unless a row names one.
 """
@@ -21,6 +21,7 @@ from contextrec.metrics.cases import Cases
 from contextrec.metrics.figures import Figure, resample
 from contextrec.metrics.lists import Judged, Key, Segment
 from contextrec.metrics.passes import Rivals, rank
+from contextrec.rows import as_text
 
 SEEDS = range(101, 106)
 HAND_TUNED = cr.EASE(regularization=10_000)
@@ -190,5 +191,37 @@ def everywhere() -> None:
     table.close()
 
 
+def domains() -> None:
+    table = Table("cross-domain.md", "douban", "Direction", "Popularity", "`auto`", "Ratio", "Floor", "Goal")
+    for remote, target, floor, goal in (
+        ("books", "music", "1.08x", "1.5x"),
+        ("music", "books", "not clearly below 1x", "-"),
+    ):
+        result = cr.evaluate(
+            load(f"Douban {target}"),
+            split="users",
+            repeats=10,
+            at=10,
+            seed=SEEDS[0],
+            remote={remote: load(f"Douban {remote}")},
+        )
+        rows = {(row.model, row.versus): row for row in result if (row.metric, row.segment) == ("ndcg@10", "all")}
+        base, gain = rows["popularity", None].value, rows["cross-domain", "popularity"]
+        ratio = "{:.3f}x ({:.3f} to {:.3f})".format(*(1 + part / base for part in (gain.value, gain.low, gain.high)))
+        table.add(f"{remote} to {target}", f"{base:.4f}", f"{rows['cross-domain', None].value:.4f}", ratio, floor, goal)
+    table.close()
+
+
+def papers() -> None:
+    """The first table and the verdict of each study."""
+    for study in ("context-rules", "cross-domain", "item-selection"):
+        findings = cr.reproduce(study)
+        rows = next(iter(findings.summary.values()))
+        table = Table("papers.md", study, *rows.columns)
+        for row in rows:
+            table.add(*map(as_text, row.values()))
+        table.close(after=[f"- {line}" for line in findings.verdict.splitlines()])
+
+
 if __name__ == "__main__":
-    run_chosen({"headline": headline, "everywhere": everywhere})
+    run_chosen({part.__name__: part for part in (headline, everywhere, domains, papers)})

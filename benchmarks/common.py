@@ -21,15 +21,14 @@ def data_folder() -> Path:
     return Path(os.environ["CONTEXTREC_DATA"])
 
 
-def timed(job: Callable[[], Any], runs: int = 5, calls: int = 1, warm: bool = True) -> tuple[float, Any]:
+def timed(job: Callable[[], Any], runs: int = 5, warm: bool = True) -> tuple[float, Any]:
     """The median seconds of one call, and a result."""
     result, seconds = job() if warm else None, []
     for _ in range(runs):
         time.sleep(0.15)  # lets the previous job's idle threads stop spinning
         start = time.perf_counter()
-        for _ in range(calls):
-            result = job()
-        seconds.append((time.perf_counter() - start) / calls)
+        result = job()
+        seconds.append(time.perf_counter() - start)
     return statistics.median(seconds), result
 
 
@@ -89,8 +88,9 @@ class Table:
         self._lines.append("| " + " | ".join(map(str, cells)) + " |")
         print(self._lines[-1], flush=True)
 
-    def close(self) -> None:
-        print()
+    def close(self, after: Sequence[str] = ()) -> None:
+        self._lines += ["", *after] * bool(after)
+        print(*after, sep="\n")
         if "--write" in sys.argv:
             block = re.compile(rf"(<!-- {self._name} -->\n).*?(<!-- end -->)", re.S)
             text = self._page.read_text(encoding="utf-8")

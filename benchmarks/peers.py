@@ -15,6 +15,7 @@ from contextlib import redirect_stdout
 from functools import cache
 from pathlib import Path
 
+import cornac
 import fim
 import implicit
 import irspack
@@ -80,14 +81,14 @@ def plain(data, model) -> cr.Recommender:
     return cr.fit(data, model, None)
 
 
-def compare(job, peer, theirs, ours, floor, accuracy=None, metric="NDCG", calls=1, runs=5, scale=1) -> None:
-    their_time = timed(theirs, runs, calls, warm=runs > 1)[0] * scale
-    memory = f"{memory_of(theirs):.0f}, {memory_of(ours):.0f}" if calls == 1 else "-"
+def compare(job, peer, theirs, ours, floor, accuracy=None, metric="NDCG", runs=5) -> None:
+    their_time = timed(theirs, runs, warm=runs > 1)[0]
+    memory = f"{memory_of(theirs):.0f}, {memory_of(ours):.0f}"
     add(
         job,
         peer,
         their_time,
-        timed(ours, 5, calls)[0],
+        timed(ours)[0],
         floor,
         accuracy and "{} {:.4f}, {:.4f}".format(metric, *accuracy),
         memory,
@@ -176,6 +177,27 @@ def asysvd() -> None:
         "MAE",
         runs=1,
     )
+
+
+def userknn() -> None:
+    train, test = splits.probe(DATA, 0.1, 101)
+    rows = list(zip(train.user.tolist(), train.item.tolist(), train.value.tolist(), strict=True))
+    known, pairs = cornac.data.Dataset.from_uir(rows, seed=0), test.to_polars().select("user", "item")
+    asked = [
+        (known.uid_map.get(user), known.iid_map.get(item))
+        for user, item in zip(test.user.tolist(), test.item.tolist(), strict=True)
+    ]
+
+    def theirs():
+        peer = cornac.models.UserKNN(k=20, similarity="pearson", num_threads=thread_count(), verbose=False).fit(known)
+        return np.array([np.nan if None in pair else float(np.ravel(peer.rate(*pair))[0]) for pair in asked])
+
+    def ours():
+        return plain(train, cr.UserKNN()).predict(pairs).to_polars()["prediction"].to_numpy()
+
+    misses = np.abs(np.array([theirs(), ours()]) - test.value)
+    accuracy = tuple(misses[:, ~np.isnan(misses).any(axis=0)].mean(axis=1))
+    compare("User-kNN fit and 100,000 predictions", "Cornac", theirs, ours, 8, accuracy, "MAE", runs=1)
 
 
 def puresvd() -> None:
@@ -428,6 +450,7 @@ if __name__ == "__main__":
         ease,
         ials,
         asysvd,
+        userknn,
         rules,
         lists,
         ease_lists,

@@ -110,7 +110,11 @@ def test_selection_keeps_the_weightiest_shared_items(kind):
 def remote_prediction(user, item):
     weights = similarities(REMOTE, user)
     enough = np.count_nonzero(weights * (REMOTE[:, item] > 0) > 0) >= 3
-    return np.clip(predicted(REMOTE, user, item, weights), REMOTE[REMOTE > 0].min(), REMOTE.max()) if enough else np.nan
+    return (
+        np.clip(predicted(REMOTE, user, item, weights, 20), REMOTE[REMOTE > 0].min(), REMOTE.max())
+        if enough
+        else np.nan
+    )
 
 
 FORMULAS = {
@@ -425,3 +429,37 @@ def test_the_studies_judge_each_claim(real, study, metric, tmp_path):
         0.5 < row.value < 1.2 for row in result if row.metric == "mae" and not row.versus and not row.slice
     )
     assert "cannot be tested" not in result.verdict and (tmp_path / "r.html").read_text().count("<img") >= 3
+
+
+@pytest.mark.parametrize("method", ["centralized", "prediction"])
+def test_a_remote_on_another_scale_is_rescaled(method):
+    whole, remote = np.ceil(X), np.ceil(REMOTE)
+    found = [
+        cr.fit(data_of(whole), cr.CrossDomain(method=method, shared_items=True, remotes={"b": data_of(theirs)}), None)
+        .predict(PAIRS.tolist())
+        .to_polars()["prediction"]
+        for theirs in (remote, np.where(remote > 0, 1 + (remote - 1) * 24.75, 0))
+    ]
+    assert (found[0] - found[1]).abs().mean() < 0.01
+
+
+def test_events_with_no_ratings_still_have_neighbours():
+    assert cr.fit(data_of(np.sign(X)), "userknn", None).recommend(1)[0].source == "history"
+
+
+def test_a_caller_cannot_narrow_the_neighbours_behind_a_prediction():
+    node = Node.of("books", data_of(X))
+    for items in (None, [["1", "2"]]):
+        assert node.ask(Question("predictions", ["5"], items, peers=3)) == node.ask(
+            Question("predictions", ["5"], items, peers=4)
+        )
+
+
+@pytest.mark.parametrize(
+    "address",
+    ["http://me:SECRET@127.0.0.1:1", "http://127.0.0.1:1/?key=SECRET", "http://127.0.0.1:port", "127.0.0.1:1"],
+)
+def test_bad_addresses_are_refused_before_any_use(address):
+    with pytest.raises(cr.ContextRecError, match="http://") as refused:
+        cr.fit(data_of(X), cr.CrossDomain(method="local", remotes={"books": address}), None)
+    assert "SECRET" not in str(refused.value)

@@ -11,6 +11,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 import httpx
+import numpy as np
 import polars as pl
 import pytest
 from playwright.sync_api import expect
@@ -184,8 +185,15 @@ def test_no_event_counts_twice_across_fits_and_rollbacks(tmp_path):
 
 def test_an_erased_user_is_gone_at_once_and_from_later_fits(model, files):
     with Server("serve", model) as server:
-        server.post("/events", [{"user": "7", "item": "a private matter"}, {"user": "8", "item": "1", "rating": 2}])
+        server.post(
+            "/events",
+            [
+                private := {"id": 1, "user": "7", "item": "a private matter"},
+                {"id": 1, "user": "8", "item": "1", "rating": 2},
+            ],
+        )
         assert server.http.delete("/users/7").json() == {"erased_events": 1}
+        assert server.post("/events", [private])["accepted"] == 0
         assert server.listed(user=7) == server.listed() and server.post("/rules", {"user": 7})["items"] == []
         assert not any(b"private matter" in path.read_bytes() for path in model.parent.glob("*.db*"))
         data = cr.read(
@@ -287,3 +295,28 @@ def test_the_page_by_keyboard_on_a_phone(page, tmp_path):
         shows(user=12, history=[1], context={"companion": "kids"}, novelty=1)
         expect(page.locator("#rules")).to_contain_text("Animation")
         assert page.evaluate("document.documentElement.scrollWidth") <= 360 and not page.locator("img").count()
+
+
+def test_whatever_the_server_accepts_can_be_fitted(tmp_path):
+    table = pl.DataFrame(
+        {
+            "user": np.arange(40) // 2,
+            "item": np.arange(40) % 3,
+            "rating": np.arange(40) % 4 + 2,
+            "heat": np.arange(40) + 0.5,
+        }
+    )
+    options = {"users": pl.DataFrame({"user": range(20), "age": range(20, 40)}), "context": "heat,age"}
+    cr.fit(cr.read(table, **options), "toppop", None).save(tmp_path / "m")
+    contexts = [{"heat": "7.5 to 15.5"}, {"heat": "warm"}, {"age": "25-34"}, {"heat": "under 7.5", "age": 61}]
+    with Server("serve", tmp_path / "m") as server:
+        server.post(
+            "/events",
+            [
+                {"user": 0, "item": 0, "rating": 5},
+                *({"user": "new", "item": n, "context": context} for n, context in enumerate(contexts)),
+            ],
+        )
+    rows = cr.read([table, tmp_path / "m.events.db", tmp_path / "m.events.db"], **options).to_polars()
+    assert rows.filter(user="new").select("heat", "age").rows() == [(7.5, None), (None, None), (None, 25), (0.5, 61)]
+    assert rows.filter(user="0", item="0")["rating"].to_list() == [5]

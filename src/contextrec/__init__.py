@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from contextrec import datasets as datasets
+    from contextrec.cluster.lists import write_lists as write_lists
+    from contextrec.cluster.scan import scan as scan
     from contextrec.comparison import evaluate as evaluate
     from contextrec.context.boost import ContextBoost as ContextBoost
     from contextrec.context.filter import RuleFilter as RuleFilter

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -119,12 +119,17 @@ class Recommender:
         include_seen: bool = False,
         explain: bool = False,
         notes: list[str] | None = None,
+        span: tuple[int, int] | None = None,
     ) -> Iterator["pl.DataFrame"]:
-        """The lists of a table of queries, or of all users, a frame at a time. Notes are added to `notes`."""
+        """The lists of a table of queries, or of all users, a frame at a time. Notes are added to `notes`.
+
+        `span` takes only the users from one place to another, in the order of `recommend_all`.
+        """
         fitted, trace = self.fitted, Trace([] if notes is None else notes)
         request = asked.request(fitted.catalogue, trace.notes, n, novelty, exclude, only, where, include_seen)
         if queries is None:
-            numbers, chunks = np.arange(len(fitted.users)), iter([asked.everyone(fitted, context, trace)])
+            span = span or (0, len(fitted.users))
+            numbers, chunks = np.arange(*span), asked.everyone(fitted, span, context, trace)
         else:
             from contextrec.ranking.tables import read_queries
 
@@ -227,8 +232,15 @@ class Recommender:
         return Reasons(self.fitted.ranker, self.fitted.catalogue, self.fitted.context, self.fitted.feedback)
 
 
+@runtime_checkable
+class Scanned(Protocol):
+    """What `scan` gives."""
+
+    def fit_on(self, cluster: Any, model: Any, rerank: rules.Mining, seed: int) -> Fitted: ...
+
+
 def fit(
-    data: Dataset,
+    data: Dataset | Scanned,
     model: "ModelOption" = "auto",
     rerank: "RerankOption" = "boost",
     *,
@@ -236,11 +248,13 @@ def fit(
     settings: Mapping[str, Any] | None = None,
     rules_from: "Recommender | StrPath | None" = None,
     map: "Source | None" = None,
+    cluster: Any = None,
 ) -> Recommender:
     """Fit a model and a re-ranker, each given as an object or by name. `settings` is the command line's `--set`.
 
     With `rerank=None` or a `RuleFilter`, a named model is fitted once, as set, and nothing is tuned.
     `rules_from` takes the rules of another model, and `map` is a table from its feature values to those here.
+    `cluster` is a Dask client, a scheduler's address or `local`, for data from `scan`.
     """
     from contextrec.training.borrowing import with_borrowed_rules
     from contextrec.training.options import checked_seed, resolve
@@ -250,17 +264,25 @@ def fit(
     if rules_from is None and map is not None:
         raise SettingError("--map goes with --rules-from, which names the model whose rules are mapped.", "map")
     source = rules_from if rules_from is None or isinstance(rules_from, Recommender) else load(rules_from)
-    fitted = Trainer(checked_data(data), chosen, checked_seed(seed)).fitted(reranker)
+    if isinstance(data, Scanned) != (cluster is not None):
+        raise SettingError("Data from scan goes with a cluster, and data from read without one.", "cluster")
+    if isinstance(data, Scanned):
+        fitted = data.fit_on(cluster, chosen, reranker, checked_seed(seed))
+    else:
+        fitted = Trainer(checked_data(data), chosen, checked_seed(seed)).fitted(reranker)
     return Recommender(fitted if source is None else with_borrowed_rules(fitted, source.fitted, map, reranker))
 
 
-def load(path: StrPath, *, mapped: bool = False, remotes: Mapping[str, Any] | None = None) -> Recommender:
+def load(
+    path: StrPath, *, mapped: bool = False, remotes: Mapping[str, Any] | None = None, beside: StrPath | None = None
+) -> Recommender:
     """Open a model file. No code from it runs. A `mapped` file opens faster, but must not be rewritten in place.
 
-    `remotes` says where a cross-domain model's other domains are now.
+    `remotes` says where a cross-domain model's other domains are now. For a copy of a model that was
+    fitted on a cluster, `beside` names the original, by which its histories lie.
     """
     named_models()
-    fitted, version = model_file.load(path, mapped)
+    fitted, version = model_file.load(path, mapped, beside)
     network = getattr(fitted.ranker.scorer, "network", None)
     for name, source in (remotes or {}).items():
         if network is None or name not in network.addresses:

@@ -7,7 +7,7 @@ import typer
 import contextrec as cr
 from contextrec.cli import terminal
 from contextrec.cli.app import command
-from contextrec.cli.options import Context, Count, Filters, ModelPath, Novelty, Output, Remote, mapping, option
+from contextrec.cli.options import Cluster, Context, Count, Filters, ModelPath, Novelty, Output, Remote, mapping, option
 from contextrec.errors import SettingError
 
 
@@ -33,12 +33,11 @@ def recommend(
     include_seen: Annotated[bool, option("Also list items that are in the history.", None, "--include-seen")] = False,
     explain: Annotated[bool, option("Give reasons in batches too.", None, "--explain")] = False,
     remote: Remote = None,
+    cluster: Cluster = None,
 ) -> None:
     """List the best items for one user, for a table of queries, or for everyone."""
     if (user is not None or bool(history)) + everyone + (queries is not None) > 1:
         raise SettingError("--all and --queries go neither together nor with --user or --history. Keep one.")
-    out.check([model, queries])
-    recommender = cr.load(model, mapped=True, remotes=mapping(remote, "--remote"))
     asked = {
         "context": mapping(context, "--context"),
         "n": n,
@@ -46,17 +45,24 @@ def recommend(
         "include_seen": include_seen,
         **filters.arguments(),
     }
+    if cluster:
+        if not (everyone and out.output) or remote:
+            raise SettingError("--cluster goes with --all and -o FOLDER, and not with --remote.")
+        return terminal.say(
+            *cr.write_lists(model, out.output, cluster=cluster, explain=explain, **asked), f"Wrote {out.output}."
+        )
+    out.check([model, queries])
+    recommender = cr.load(model, mapped=True, remotes=mapping(remote, "--remote"))
     if everyone or queries is not None:
         out.pieces(recommender.batches(queries, explain=explain, notes=(notes := list[str]()), **asked))
-        terminal.say(*dict.fromkeys(notes))
-        return
+        return terminal.say(*dict.fromkeys(notes))
     items = recommender.fitted.catalogue.items
     # An id may itself hold "=".
     rated = [
         (text, None) if "=" not in text or items.index(text) >= 0 else tuple(text.rsplit("=", 1))
         for text in history or ()
     ]
-    out.rows(recommender.recommend(user, history=rated or None, **asked))
+    return out.rows(recommender.recommend(user, history=rated or None, **asked))
 
 
 @command

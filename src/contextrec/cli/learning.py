@@ -1,6 +1,7 @@
 """The commands that read data: demo, inspect and fit."""
 
 import shlex
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -8,7 +9,7 @@ import typer
 import contextrec as cr
 from contextrec.cli import terminal
 from contextrec.cli.app import command
-from contextrec.cli.options import Data, Output, Tuning, keep_inputs, mapping, option
+from contextrec.cli.options import Cluster, Data, Output, Tuning, keep_inputs, mapping, option
 from contextrec.rows import Rows, printable
 
 
@@ -82,13 +83,15 @@ def fit(
     map: Annotated[
         str | None, option("For --rules-from: a table from its feature values to those here.", "FILE")
     ] = None,
+    cluster: Cluster = None,
 ) -> None:
     """Fit a model and write it to one file."""
     from contextrec.training.options import resolve
 
     keep_inputs([output], [*data.inputs, rules_from, map, *mapping(tuning.remote, "--remote").values()])
     (chosen,), (reranker,) = resolve([model], [rerank], tuning.settings())
-    recommender = cr.fit(data.read(), chosen, reranker, seed=tuning.seed, rules_from=rules_from, map=map)
+    events = cr.scan(**data.arguments(), scratch=Path(output).parent) if cluster else data.read()
+    recommender = cr.fit(events, chosen, reranker, seed=tuning.seed, rules_from=rules_from, map=map, cluster=cluster)
     recommender.save(output)
     terminal.say(
         *recommender.notes,

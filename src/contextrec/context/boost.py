@@ -8,10 +8,10 @@ import numpy as np
 
 from contextrec.context.base import Citation
 from contextrec.context.filter import cite
-from contextrec.context.parts import Parts, grouped, item_counts
+from contextrec.context.parts import Counts, Parts, grouped
 from contextrec.context.rules import Mining, Rules
 from contextrec.data.context import Situation
-from contextrec.data.dataset import Dataset
+from contextrec.data.corpus import Corpus
 from contextrec.kernels.jit import Floats, Ints
 from contextrec.kernels.products import times_sparse
 from contextrec.kernels.sparse import Sparse, find, offsets, stacked, tally
@@ -48,10 +48,9 @@ class ItemLifts:
     expected: Floats
 
     @classmethod
-    def of(cls, data: Dataset) -> "ItemLifts":
-        situations, keys = data.situations, data.situations.shape[1]
-        by_item = item_counts(data.situation, data.item, data.positive, len(situations), len(data.items))
-        sizes = by_item.row_sums(by_item.values).astype(np.int64)
+    def of(cls, data: Corpus) -> "ItemLifts":
+        counted, keys = data.total(Counts.of), len(data.context.keys)
+        situations, by_item, sizes = counted.situations, counted.by_item, counted.positives
         subsets = [[key] for key in range(keys)] + [list(range(keys))] * (keys > 1)
         conditions, totals, members = zip(*(grouped(situations, sizes, subset, 2) for subset in subsets), strict=True)
         seen, total = stacked(members) @ by_item, np.concatenate(totals)

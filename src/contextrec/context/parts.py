@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from contextrec.data.context import Situation
-from contextrec.kernels.jit import Flags, Ints
-from contextrec.kernels.sparse import Sparse, distinct_rows, offsets, tally
+from contextrec.data.dataset import Dataset
+from contextrec.kernels.jit import Ints
+from contextrec.kernels.sparse import Sparse, distinct_rows, offsets, stacked, tally
 from contextrec.stored import stored
 
 
@@ -26,12 +27,38 @@ def grouped(situations: Ints, sizes: Ints, keys: Sequence[int], least: float) ->
     return conditions, totals[kept], membership
 
 
-def item_counts(situation: Ints, item: Ints, chosen: Flags, situations: int, items: int) -> Sparse:
-    """Situations x items: how many of the chosen events fall on each."""
-    if situations * items > 4 * len(item):
-        return tally(situation[chosen], item[chosen], situations, items)[0]
-    counts = np.bincount(situation.astype(np.int64) * items + item, chosen, situations * items)
-    return Sparse.of(counts.reshape(situations, items))
+@dataclass(frozen=True)
+class Counts:
+    """For each situation: its events, and its positive events on each item. Those of several parts add up."""
+
+    situations: Ints
+    events: Ints
+    by_item: Sparse
+
+    @classmethod
+    def of(cls, data: Dataset, least: float | None = None) -> "Counts":
+        """`least` is the lowest positive value, if it is not the data's own."""
+        chosen = data.positive if least is None else data.value >= np.float32(least)
+        height, width = len(data.situations), len(data.items)
+        if height * width > 4 * len(data):
+            by_item, _ = tally(data.situation[chosen], data.item[chosen], height, width)
+        else:
+            by_item = Sparse.of(
+                np.bincount(data.situation.astype(np.int64) * width + data.item, chosen, height * width).reshape(
+                    height, width
+                )
+            )
+        return cls(data.situations, np.bincount(data.situation, minlength=height), by_item)
+
+    def __add__(self, other: "Counts") -> "Counts":
+        situations, which = distinct_rows(np.concatenate([self.situations, other.situations]))
+        merging, _ = tally(which, np.arange(len(which)), len(situations), len(which))
+        events = np.bincount(which, np.append(self.events, other.events), len(situations)).astype(np.int64)
+        return Counts(situations, events, merging @ stacked([self.by_item, other.by_item]))
+
+    @property
+    def positives(self) -> Ints:
+        return self.by_item.row_sums(self.by_item.values).astype(np.int64)
 
 
 @stored

@@ -12,9 +12,9 @@ from typing import Literal
 
 import numpy as np
 
-from contextrec.context.parts import Parts, grouped, item_counts
+from contextrec.context.parts import Counts, Parts, grouped
 from contextrec.data.context import Situation
-from contextrec.data.dataset import Dataset
+from contextrec.data.corpus import Corpus
 from contextrec.errors import CapacityError
 from contextrec.kernels.jit import Floats, Ints
 from contextrec.kernels.sparse import Sparse, stacked
@@ -68,29 +68,24 @@ class Rules:
         return self.counts.locate(np.array(self.parts.holding(situation), np.int64))[1]
 
 
-def mine(data: Dataset, settings: Mining) -> Rules:
-    situations, features = data.situations, data.catalogue.features
-    keys = situations.shape[1]
+def mine(data: Corpus, settings: Mining) -> Rules:
+    features, keys = data.catalogue.features, len(data.context.keys)
     if not keys or not features.width:
-        return Rules(Parts(situations[:0]), features.between(0, 0), np.zeros(0, np.int64), np.zeros(features.width), 0)
-    positive = data.positive if settings.positive is None else data.value >= np.float32(settings.positive)
-    by_item = item_counts(data.situation, data.item, positive, len(situations), features.height)
-    by_label = by_item @ features
-    sizes = by_item.row_sums(by_item.values).astype(np.int64)
-    if settings.denominator == "all":
-        sizes = np.bincount(data.situation, minlength=len(situations))
+        return Rules(
+            Parts(np.zeros((0, keys), np.int32)),
+            features.between(0, 0),
+            np.zeros(0, np.int64),
+            np.zeros(features.width),
+            0,
+        )
+    counted = data.total(lambda part: Counts.of(part, settings.positive))
+    situations, by_label = counted.situations, counted.by_item @ features
+    sizes = counted.events if settings.denominator == "all" else counted.positives
     total, label_counts = int(sizes.sum()), by_label.column_sums(by_label.values)
-    least = max(1, math.ceil(settings.min_support * total * (1 - SLACK)))
 
     def rules_over(subset: tuple[int, ...]) -> tuple[Ints, Ints, Sparse]:
-        conditions, part_sizes, membership = grouped(situations, sizes, list(subset), least)
-        counts = membership @ by_label
-        count, size = counts.values.astype(np.float64), np.repeat(part_sizes, counts.lengths())
-        counts = counts.where(
-            (count >= least)
-            & (count >= settings.min_confidence * size * (1 - SLACK))
-            & (count * total > settings.min_lift * size * label_counts[counts.indices] * (1 + SLACK))
-        )
+        conditions, part_sizes, membership = grouped(situations, sizes, list(subset), _least_count(settings, total))
+        counts = passing(membership @ by_label, part_sizes, label_counts, total, settings)
         used = np.flatnonzero(counts.lengths())
         return conditions[used], part_sizes[used], counts.take(used)
 
@@ -101,6 +96,20 @@ def mine(data: Dataset, settings: Mining) -> Rules:
             raise CapacityError(f"There are over {MOST_RULES:,} rules. Raise --min-support, or set max_length lower.")
     conditions, part_sizes, counts = zip(*found, strict=True)
     return Rules(Parts(np.concatenate(conditions)), stacked(counts), np.concatenate(part_sizes), label_counts, total)
+
+
+def _least_count(settings: Mining, total: int) -> int:
+    return max(1, math.ceil(settings.min_support * total * (1 - SLACK)))
+
+
+def passing(counts: Sparse, part_sizes: Ints, label_counts: Floats, total: int, settings: Mining) -> Sparse:
+    """The entries of parts x labels that reach the thresholds."""
+    count, size = counts.values.astype(np.float64), np.repeat(part_sizes, counts.lengths())
+    return counts.where(
+        (count >= _least_count(settings, total))
+        & (count >= settings.min_confidence * size * (1 - SLACK))
+        & (count * total > settings.min_lift * size * label_counts[counts.indices] * (1 + SLACK))
+    )
 
 
 def _subsets(keys: int, length: int | None) -> list[tuple[int, ...]]:

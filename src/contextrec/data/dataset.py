@@ -1,5 +1,6 @@
 """The immutable `Dataset`: one row an event, with everything else derived on first use."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -8,11 +9,13 @@ import numpy as np
 
 from contextrec.data.catalogue import Catalogue
 from contextrec.data.context import Context, ContextKey, Measurement
+from contextrec.data.corpus import Corpus, RowStep, Sum
 from contextrec.data.feedback import Feedback
 from contextrec.data.histories import Batch, Histories
 from contextrec.data.vocabulary import Vocabulary
 from contextrec.errors import DataError, counted
 from contextrec.kernels.jit import Flags, Floats, Ints
+from contextrec.kernels.similarity import Measure, nearest
 from contextrec.kernels.sparse import Sparse, distinct_rows, tally
 
 if TYPE_CHECKING:
@@ -35,7 +38,7 @@ class Circumstances:
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Dataset:
+class Dataset(Corpus):
     users: Vocabulary
     catalogue: Catalogue
     feedback: Feedback
@@ -52,6 +55,8 @@ class Dataset:
     texts: list[str | None] | None = None
     half_life: float | None = None
     """In days. With it, older events are weaker in `histories`."""
+    latest: int | None = None
+    """The time from which age is counted, if it is not that of the newest event here."""
     logs: dict[str, int] = field(default_factory=dict)
     """The last event taken from each events database."""
     options: "ReadOptions | None" = None
@@ -67,10 +72,6 @@ class Dataset:
         keys = ", ".join(column.name for column in self.circumstances.columns)
         features = ", ".join(dict.fromkeys(feature for feature, _ in self.catalogue.labels))
         return text + f"; context: {keys}" * bool(keys) + f"; features: {features}" * bool(features)
-
-    @property
-    def items(self) -> Vocabulary:
-        return self.catalogue.items
 
     def take(self, events: Flags | Ints) -> "Dataset":
         """Some events, over the same users and items."""
@@ -109,7 +110,7 @@ class Dataset:
         time = self.clock()
         if time is None:
             raise DataError("A half-life needs timestamps. Name their column with --column timestamp=NAME.")
-        return np.asarray(np.exp2((time - time.max()) / (half_life * DAY)))
+        return np.asarray(np.exp2((time - (time.max() if self.latest is None else self.latest)) / (half_life * DAY)))
 
     @cached_property
     def pairs(self) -> tuple[Sparse, Ints]:
@@ -135,20 +136,20 @@ class Dataset:
         return self.feedback.is_positive(self.value)
 
     @cached_property
-    def item_events(self) -> Ints:
-        return np.bincount(self.item, minlength=len(self.items))
+    def by_item(self) -> Sparse:
+        """Items x users: the strengths."""
+        return self.histories.strengths.transposed()
 
-    @cached_property
-    def item_likes(self) -> Ints:
-        return np.bincount(self.item, self.positive, len(self.items)).astype(np.int64)
+    def total(self, term: Callable[["Dataset"], Sum]) -> Sum:
+        return term(self)
 
-    @cached_property
-    def head(self) -> Flags:
-        """The most popular items that together hold a third of the events."""
-        order = np.argsort(-self.item_events, kind="stable")
-        head = np.zeros(len(order), np.bool_)
-        head[order] = np.cumsum(self.item_events[order]) - self.item_events[order] < len(self) / 3
-        return head
+    def nearest(
+        self, vectors: Callable[["Dataset"], Sparse], k: int, measure: Measure, scale: Floats | None = None
+    ) -> Sparse:
+        return nearest(vectors(self), k, measure, scale)
+
+    def update(self, step: RowStep, by_item: bool, fixed: Floats, rows: Floats) -> None:
+        step(self.by_item if by_item else self.histories.strengths, fixed, rows)
 
     @property
     def repeat_share(self) -> float:

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from threading import get_ident
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, Protocol, TypeVar, cast
 
 import numpy as np
 
 from contextrec.data.feedback import Feedback
 from contextrec.kernels.jit import Floats, Ints
-from contextrec.kernels.sparse import Sparse
+from contextrec.kernels.sparse import Sparse, stacked
 from contextrec.stored import stored
 
 T = TypeVar("T")
@@ -33,6 +33,10 @@ class Histories(NamedTuple):
         values = pooled.astype(np.float32)
         return cls(pairs.with_values(feedback.strengths(values)), values)
 
+    @classmethod
+    def stacked(cls, parts: Sequence["Histories"]) -> "Histories":
+        return cls(stacked([part.strengths for part in parts]), np.concatenate([part.values for part in parts]))
+
     def ratings(self) -> Sparse:
         """Users x items, without the pairs that were only seen."""
         return self.strengths.with_values(self.values).where(~np.isnan(self.values))
@@ -46,6 +50,14 @@ class Histories(NamedTuple):
         indptr, entries = self.strengths.locate(rows)
         _, items, strengths, width = self.strengths
         return Histories(Sparse(indptr, items[entries], strengths[entries], width), self.values[entries])
+
+
+class UserHistories(Protocol):
+    """Where a fitted model finds its users' histories: in one `Histories`, or in parts on disk."""
+
+    def between(self, start: int, stop: int) -> Histories: ...
+
+    def take(self, rows: Ints) -> Histories: ...
 
 
 @dataclass

@@ -6,9 +6,11 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from contextrec.data import cells
+from contextrec.data.dataset import Dataset
 from contextrec.data.events import EventTable
 from contextrec.data.tables import Source, Table, is_path
 from contextrec.errors import StorageError, counted
@@ -72,3 +74,19 @@ def without_users(part: EventTable, users: set[str]) -> EventTable:
         table, frame=table.frame.filter(keep), kept=keep.arg_true() if table.kept is None else table.kept.filter(keep)
     )
     return replace(part, table=table, times=None if part.times is None else part.times.filter(keep))
+
+
+def without_superseded(data: Dataset, live: int) -> Dataset:
+    """A live rating replaces the earlier ones of its pair, as in the server, unless it names another context.
+
+    The last `live` events are the live ones.
+    """
+    if not (live and data.feedback.rated):
+        return data
+    pair, events = data.pairs[1], np.arange(len(data))
+    rated, latest = events[-live:][~np.isnan(data.value[-live:])], np.full(len(data), -1)
+    np.maximum.at(latest, pair[rated], rated)
+    earlier = np.flatnonzero(latest[pair] > events)
+    stated = [not getattr(column, "from_time", False) for column in data.circumstances.columns]
+    old, new = (data.circumstances.table[data.situation[rows]][:, stated] for rows in (earlier, latest[pair[earlier]]))
+    return data.take(np.delete(events, earlier[((new < 0) | (new == old)).all(axis=1)]))

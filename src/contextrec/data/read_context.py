@@ -50,17 +50,13 @@ def _one_key(joined: Joined, name: str, options: ReadOptions) -> tuple[ContextKe
     of_events, of_users = joined.event_column(name), joined.user_column(name)
     if of_users is not None:
         # Live events may carry a trait too. Where they do not, the users table speaks.
-        column, codes = _column(
-            name,
-            pl.concat([of_users, *([] if of_events is None else [of_events])], how="vertical_relaxed"),
-            options,
+        column, codes = (
+            _column(name, of_users, options)
+            if of_events is None
+            else _with_live(joined, name, of_users, of_events, options)
         )
         traits, own = codes[: len(of_users)], codes[len(of_users) :]
-        return (
-            column,
-            np.where(own >= 0, own, traits[joined.user]) if len(own) else traits[joined.user],
-            traits,
-        )
+        return column, np.where(own >= 0, own, traits[joined.user]) if len(own) else traits[joined.user], traits
     if plain_name(name) in CALENDAR and (of_events is None or not joined.events[0].table.find(name)):
         codes, values = cells.categories(cells.coded(calendar(joined.clock(name), name, options.timezone)))
         return ContextKey(name, values, from_time=True), codes, None
@@ -68,7 +64,24 @@ def _one_key(joined: Joined, name: str, options: ReadOptions) -> tuple[ContextKe
         names = [column for table in joined.tables_of("user") for column in table.columns]
         hint = " It is a column of the items: pass it to --features." * bool(joined.item_column(name) is not None)
         raise DataError(f"{joined.name}: {unknown('context column', name, names)}{hint}")
-    return *_column(name, of_events, options), None
+    return *_with_live(joined, name, of_events[:0], of_events, options), None
+
+
+def _with_live(
+    joined: Joined, name: str, of_users: pl.Series, of_events: pl.Series, options: ReadOptions
+) -> tuple[ContextKey | Measurement, Ints]:
+    """Nobody can mend a live event. In a column of numbers, its bin label counts as that bin's first number
+    and any other text as missing.
+    """
+    live = sum(part.table.frame.height for part in joined.events if part.log)
+    column = pl.concat([of_users.to_frame("cell"), of_events.to_frame("cell")], how="vertical_relaxed").to_series()
+    settled = len(column) - live
+    if live and settled and isinstance(own := _column(name, column[:settled], options)[0], Measurement):
+        late = column[settled:].cast(pl.String)
+        numbers = late.str.extract(r"^(-?\d+(?:\.\d+)?)(?:$|\+$|-\d| to )")
+        numbers = numbers.set(late.str.starts_with("under ").fill_null(False), str(own.numbers[0]))
+        column = pl.concat([column[:settled].cast(pl.String), numbers])
+    return _column(name, column, options)
 
 
 def _column(name: str, column: pl.Series, options: ReadOptions) -> tuple[ContextKey | Measurement, Ints]:

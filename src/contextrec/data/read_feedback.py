@@ -1,5 +1,8 @@
 """Deciding whether a table holds ratings, counts or event types, and on what scale."""
 
+from collections.abc import Mapping
+from dataclasses import replace
+
 import numpy as np
 
 from contextrec.data import cells
@@ -14,11 +17,21 @@ POSITIVE_SHARE = 0.7  # of the way up the scale: 4 of 1-5 and of 0.5-5, 8 of 1-1
 
 
 def read_feedback(parts: list[EventTable], options: ReadOptions, notes: list[str]) -> tuple[Feedback, Floats]:
-    files = [part for part in parts if not part.log]
-    if files and len(files) < len(parts):  # live events are taken as the server took them, on the files' scale
-        feedback, values = read_feedback(files, options, notes)
-        live = (row for part in parts if part.log for row in part.table.frame.select("rating", "event").iter_rows())
-        return feedback, np.append(values, np.array([feedback.value_of_logged(*row) for row in live], np.float32))
+    """Live events are taken as the server took them, on the scale of the files."""
+    files, logs = [part for part in parts if not part.log], [part for part in parts if part.log]
+    live = [row for part in logs for row in part.table.frame.select("rating", "event").iter_rows()]
+    typed = {
+        name: weight for name, weight in options.weights.items() if name in {plain_name(kind or "") for _, kind in live}
+    }
+    feedback, values = _settled(files or logs, options, notes, typed)
+    feedback = replace(feedback, event_weights=feedback.event_weights | typed)
+    taken = np.array([feedback.value_of_logged(*row) for row in live], np.float32)
+    return feedback, np.append(values, taken) if files and logs else values if files else taken
+
+
+def _settled(
+    parts: list[EventTable], options: ReadOptions, notes: list[str], live: Mapping[str, float]
+) -> tuple[Feedback, Floats]:
     values = np.concatenate([_column(part, options) for part in parts], dtype=np.float32)
     given = values if not np.isnan(values.sum()) else values[~np.isnan(values)]
     typed = any("event" in part.roles and part.table.frame[part.roles["event"]].count() for part in parts)
@@ -33,7 +46,7 @@ def read_feedback(parts: list[EventTable], options: ReadOptions, notes: list[str
         amounts = amounts * np.concatenate([_event_weights(part, options, weights) for part in parts])
         if strange := sorted(weights.keys() - EVENT_WEIGHTS.keys() - options.weights.keys()):
             notes.append(f"Event types that count as 1 until --weight TYPE=N says otherwise: {some(strange, 10)}.")
-    for name in options.weights.keys() - weights.keys():
+    for name in options.weights.keys() - weights.keys() - live.keys():
         raise SettingError(unknown("event type in --weight", name, weights), "weights")
     if (against := np.count_nonzero(amounts <= 0)) == len(amounts):
         raise DataError(f"{parts[0].table.name}: no event has an amount above 0. Check --column and --weight.")

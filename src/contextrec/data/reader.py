@@ -11,7 +11,7 @@ from contextrec.data.dataset import Dataset
 from contextrec.data.events import EventTable, event_table, key_column
 from contextrec.data.feedback import plain_name
 from contextrec.data.joined import Joined, join
-from contextrec.data.logs import is_log, read_log, without_users
+from contextrec.data.logs import is_log, read_log, without_superseded, without_users
 from contextrec.data.options import ReadOptions, name_list
 from contextrec.data.read_catalogue import prose, read_catalogue
 from contextrec.data.read_context import read_context
@@ -106,7 +106,7 @@ def gather(
         return load(source, what, options.expected, options.encoding, sheet)
 
     sources = expand(events)
-    logs = [read_log(source) for source in sources if is_log(source)]
+    logs = list({min(log.log): log for log in map(read_log, filter(is_log, sources))}.values())  # each only once
     parts = [event_table(table(source, "events", options.sheet), options) for source in sources if not is_log(source)]
     erased = {user for log in logs for user in log.erased}
     parts = [without_users(part, erased) for part in parts] + logs
@@ -144,7 +144,7 @@ def assemble(joined: Joined, options: ReadOptions, notes: list[str]) -> Dataset:
         if times.null_count():
             notes.append(f"{counted(times.null_count(), 'event')} with no time: taken as the oldest.")
         time = np.asarray(times.fill_null(times.min()) if times.null_count() else times)
-    return Dataset(
+    data = Dataset(
         joined.users,
         read_catalogue(joined, options),
         feedback,
@@ -160,3 +160,4 @@ def assemble(joined: Joined, options: ReadOptions, notes: list[str]) -> Dataset:
         options=options,
         notes=notes,
     )
+    return without_superseded(data, sum(part.table.frame.height for part in joined.events if part.log))

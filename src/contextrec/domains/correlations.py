@@ -17,7 +17,7 @@ def by_content(terms: Mapping[str, Reply]) -> Floats:
     if silent := [name for name, reply in terms.items() if "" not in reply.ids]:
         raise DataError(
             f"correlation=content needs item text, and {silent[0]} has none. "
-            "Give it an items table with text or titles."
+            "Give it --items with text or titles; a remote takes that through its own contextrec node."
         )
     words = Vocabulary.of(*(reply.ids for reply in terms.values()))
     counts = np.array([reply.over(words).dense() for reply in terms.values()], np.float64)

@@ -36,8 +36,6 @@ class HttpTransport:
             self._url = httpx.URL(url.rstrip("/") + "/ask")
         except httpx.InvalidURL:
             raise SettingError(f"The address of {domain} is not a valid URL. Write it as http://HOST:PORT.") from None
-        if self._url.userinfo or self._url.query:
-            raise SettingError(f"The address of {domain} holds a password or a query. Put its key in {self._key_name}.")
         self._key = os.environ.get(self._key_name, "").strip() if vouched else ""
         self._remedy = f"Set {self._key_name} to its key" + (
             "." if vouched else f", and name its address with --remote or {variable('URL', domain)}."

@@ -1,20 +1,22 @@
 """The one request and the one reply that domains exchange. `docs/protocol.md` describes them for other languages."""
 
 from dataclasses import dataclass, field
-from typing import Annotated, Literal, Protocol
+from typing import Annotated, Any, ClassVar, Literal, Protocol
 
 from annotated_types import Interval, MaxLen
 
-MOST_USERS, MOST_PAIRS = 1000, 200_000
+MOST_USERS, MOST_PAIRS, LONGEST_ID = 1000, 200_000, 1000
 Kind = Literal["about", "peers", "similarities", "predictions", "ratings", "sums", "terms"]
 SHARED_BY_DEFAULT = ("peers", "similarities", "predictions")
 SHAREABLE = (*SHARED_BY_DEFAULT, "ratings", "sums", "terms")
-Id = Annotated[str, MaxLen(1000)]
+Id = Annotated[str, MaxLen(LONGEST_ID)]
 
 
 @dataclass(frozen=True)
 class Question:
     """The slides' `<user, item or none, target domain>`, for many users at once."""
+
+    __pydantic_config__: ClassVar[Any] = {"extra": "forbid"}
 
     kind: Kind
     users: Annotated[list[Id], MaxLen(MOST_USERS)] = field(default_factory=list)
@@ -44,6 +46,8 @@ class Answer:
     rows: list[str] = field(default_factory=list)
     """The names of the rows, where they are not the question's users."""
     shares: list[str] = field(default_factory=list)
+    scale: list[float] = field(default_factory=list)
+    """The lowest and the highest rating; empty for a domain with no ratings."""
     version: Literal[1] = 1
 
 

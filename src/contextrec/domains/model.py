@@ -9,7 +9,7 @@ import numpy as np
 from contextrec.data.dataset import Dataset
 from contextrec.domains import correlations
 from contextrec.domains.messages import Question
-from contextrec.domains.network import Network
+from contextrec.domains.network import Network, sendable
 from contextrec.domains.remotes import Remotes
 from contextrec.domains.slides import Centralized, Distributed
 from contextrec.domains.weighed import LOCAL, DomainWeights, Weighed
@@ -88,13 +88,27 @@ class CrossDomain(Likeness, Model):
         if not self.remotes:
             return ["No other domain was named (--remote or --domain-by), so this model is local."]
         needs = {NEEDS[self.method]} | ({"predictions"} if self.method == "auto" and self.shared_items else set())
-        ours, said = [network.users.ids[user] for user in np.flatnonzero(network.people.sizes)[:20_000].tolist()], []
+        ours, said = (
+            [sendable(network.users.ids[user]) for user in np.flatnonzero(network.people.sizes)[:20_000].tolist()],
+            [],
+        )
         for name, reply in network.remotes.ask(Question("about", ours), None).items():
             for kind in sorted(needs - set(reply.shares)):
                 raise RemoteError(
                     f"method={self.method} needs {kind}, which {name} does not share. "
                     "Its owner can add that to --share."
                 )
+            if (
+                needs & {"ratings", "predictions"}
+                and self.method != "auto"
+                and bool(reply.scale) != network.people.feedback.rated
+            ):
+                raise RemoteError(
+                    f"method={self.method} pools ratings, but only one of {name} and this data has any. "
+                    "Use method=auto."
+                )
+            if reply.domain != name:
+                said.append(f"The node at the address of {name} calls itself {reply.domain[:80]!r}.")
             shared = int(reply.known.sum())
             said.append(
                 f"{name} knows {shared:,} of {counted(len(ours), 'user')} here."

@@ -11,7 +11,7 @@ import numpy as np
 from contextrec.data.dataset import Dataset
 from contextrec.data.histories import Batch, Histories
 from contextrec.data.vocabulary import Vocabulary
-from contextrec.domains.messages import Kind, Question
+from contextrec.domains.messages import LONGEST_ID, Kind, Question
 from contextrec.domains.node import Node
 from contextrec.domains.remotes import Remotes, address_of
 from contextrec.errors import SettingError
@@ -135,15 +135,23 @@ class Network:
             users = [user if wanted else None for user, wanted in zip(batch.users, lists, strict=True)]
             asked = replace(question("predictions", batch._replace(users=users), likeness, count), items=lists)
             for name, reply in self.remotes.ask(asked, batch.trace, group).items() if len(places) else ():
-                table, values = reply.over(self.items), np.full(len(named) + 1, np.nan, np.float32)
+                table, values = (
+                    reply.on_scale(self.people.feedback).over(self.items),
+                    np.full(len(named) + 1, np.nan, np.float32),
+                )
                 values[find(pairs, table.rows(), table.indices)] = table.values
                 found[name] = np.full(len(items), np.nan, np.float32)
                 found[name][places] = values[pair]
         return found
 
 
+def sendable(user: str | None) -> str:
+    """An id that the protocol cannot carry is one that no node holds."""
+    return user if user and len(user) <= LONGEST_ID and user.encode(errors="replace").decode() == user else ""
+
+
 def question(kind: Kind, batch: Batch, likeness: Likeness, count: int) -> Question:
-    return Question(kind, [user or "" for user in batch.users], peers=min(count, 10**6), **vars(likeness.likeness))
+    return Question(kind, [sendable(user) for user in batch.users], peers=min(count, 10**6), **vars(likeness.likeness))
 
 
 def credit(batch: Batch, rows: Any) -> None:

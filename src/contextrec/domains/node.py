@@ -14,11 +14,14 @@ from contextrec.domains.messages import MOST_PAIRS, SHAREABLE, Answer, Question
 from contextrec.errors import CapacityError, RemoteError, SettingError, unknown
 from contextrec.kernels.jit import Floats, Ints
 from contextrec.kernels.products import times_sparse
+from contextrec.kernels.select import strongest
 from contextrec.kernels.sparse import Sparse, offsets, stacked
 from contextrec.kernels.threads import run
-from contextrec.models.people import Likeness, People, strongest
+from contextrec.models.people import Likeness, People
 
 MOST_PEERS, LISTED_ITEMS = 500, 100
+# A caller who could choose these would learn single ratings, from two answers that differ by one neighbour.
+PREDICTING_NEIGHBORS, LISTING_NEIGHBORS = 20, 50
 LEAST_NEIGHBORS = 3  # behind a prediction, so that it is never one person's rating
 LEAST_OVERLAP = 2
 
@@ -49,7 +52,8 @@ class Node:
             raise NotShared(f"{self.domain} does not share {question.kind}. Its owner can add that to --share.")
         users = self.users.indices(question.users)
         known = (users >= 0) & (self.people.sizes[users] > 0)
-        answer, users = Answer(self.domain, known.tolist()), np.where(known, users, -1)
+        feedback, users = self.people.feedback, np.where(known, users, -1)
+        answer = Answer(self.domain, known.tolist(), scale=[feedback.low, feedback.high] * feedback.rated)
         match question.kind:
             case "about":
                 return replace(answer, shares=list(self.shares))
@@ -70,7 +74,7 @@ class Node:
             else self.people.ratings.between(0, 0)
         )
         if question.kind == "predictions":
-            return _table(answer, rows, self.items.ids, 2 if question.items is not None else 3)
+            return _table(answer, rows, self.items.ids, 2)
         table = _table(answer, rows, self.users.ids, 3)
         return table if question.kind == "similarities" else replace(table, values=[])
 
@@ -91,14 +95,20 @@ class Node:
                 len(self.items),
             ).where(items >= 0)
             values = people.predicted(
-                histories, weights, pairs.rows().view(np.int32), pairs.indices.view(np.int32), peers, LEAST_NEIGHBORS
+                histories,
+                weights,
+                pairs.rows().view(np.int32),
+                pairs.indices.view(np.int32),
+                PREDICTING_NEIGHBORS,
+                LEAST_NEIGHBORS,
             )
             return pairs.with_values(
                 values.clip(people.feedback.low, people.feedback.high) if people.feedback.rated else values
             ).where(~np.isnan(values))
-        neighbors = strongest(weights, peers)
         if question.kind != "predictions":
-            return neighbors
+            return strongest(weights, peers)
+        neighbors = strongest(weights, LISTING_NEIGHBORS)
+        neighbors = neighbors.where(np.repeat(neighbors.lengths() >= PREDICTING_NEIGHBORS, neighbors.lengths()))
         backing = times_sparse(neighbors.with_values(np.ones_like(neighbors.values)), people.likes)
         return strongest(np.where(backing >= LEAST_NEIGHBORS, people.votes(neighbors), np.float32(0)), LISTED_ITEMS)
 

@@ -1,21 +1,24 @@
 """The other domains as a target sees them: all asked at once, and every answer checked."""
 
 import os
+import re
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
+from urllib.parse import urlsplit
 
 import numpy as np
 
 from contextrec.data.dataset import Dataset
+from contextrec.data.feedback import Feedback
 from contextrec.data.histories import Trace
 from contextrec.data.vocabulary import Vocabulary
 from contextrec.domains.messages import MOST_PAIRS, MOST_USERS, Answer, Question, Transport
 from contextrec.domains.node import Node
-from contextrec.errors import ContextRecError, RemoteError
+from contextrec.errors import ContextRecError, DataError, RemoteError, SettingError
 from contextrec.kernels.jit import Flags
 from contextrec.kernels.sparse import Sparse, offsets, stacked
 
@@ -30,6 +33,17 @@ class Reply(NamedTuple):
     ids: list[str]
     rows: list[str]
     shares: list[str]
+    domain: str
+    scale: list[float]
+
+    def on_scale(self, feedback: Feedback) -> "Reply":
+        """With its ratings moved to our scale, if that is another."""
+        (low, high), span = self.scale or (feedback.low, feedback.high), feedback.high - feedback.low
+        if not feedback.rated or max(abs(low - feedback.low), abs(high - feedback.high)) <= 0.1 * span:
+            return self
+        return self._replace(
+            table=self.table.with_values(feedback.low + (self.table.values - low) * span / (high - low))
+        )
 
     def over(self, vocabulary: Vocabulary) -> Sparse:
         """The table with the vocabulary's columns, and without the ids that it lacks."""
@@ -41,10 +55,25 @@ def is_url(source: Any) -> bool:
     return isinstance(source, str) and source.lower().startswith(("http://", "https://"))
 
 
+def checked_url(url: str) -> str:
+    try:
+        parts = urlsplit(url)
+        if parts.hostname and parts.port != 0 and not ("@" in parts.netloc or parts.query or parts.fragment):
+            return url
+    except ValueError:
+        pass
+    # The address is not quoted, since it may hold a password.
+    raise SettingError(
+        "Write a node's address as http://HOST:PORT, and put any key in CONTEXTREC_KEY_<NAME>.", "remote"
+    )
+
+
 def address_of(source: Any) -> str:
     """What a model file may keep of a source: a URL, a full path, or nothing."""
+    if isinstance(source, str) and re.fullmatch(r"[\w.-]+:\d+/?", source):
+        raise SettingError(f"{source} is no file. For a node, write http://{source}", "remote")
     return (
-        source
+        checked_url(source)
         if is_url(source)
         else str(Path(source).expanduser().resolve())
         if isinstance(source, str | os.PathLike)
@@ -78,10 +107,13 @@ class Remotes:
         source = os.environ.get(variable("URL", name)) or None if source is None else source
         vouched, source = source is not None, self._addresses[name] if source is None else source
         if is_url(source):
-            return HttpTransport(name, source, self._timeout, vouched)
+            return HttpTransport(name, checked_url(source), self._timeout, vouched)
         if not vouched and not (source and (Path(source).is_file() or Path(source).is_dir())):
             raise RemoteError(f"its data is not where it was. Name it with --remote {name}=FILE_OR_URL.")
-        return Node.of(name, source if isinstance(source, Dataset) else read(source))
+        try:
+            return Node.of(name, source if isinstance(source, Dataset) else read(source))
+        except DataError as error:
+            raise DataError(f"{error} Data options reach a remote only through its own contextrec node.") from None
 
     def ask(self, question: Question, trace: Trace | None, names: Sequence[str] | None = None) -> dict[str, Reply]:
         """With a `trace`, a domain that fails is named there and left out. Without one, it is an error."""
@@ -148,13 +180,16 @@ def _checked(answer: Answer, question: Question) -> Reply:
     if not (
         (len(answer.known), len(counts)) == (len(question.users), height)
         and ((counts >= 0) & (counts <= len(entries))).all()
+        and (not answer.scale or (len(answer.scale) == 2 and -1e15 < answer.scale[0] < answer.scale[1] < 1e15))
         and counts.sum() == len(entries) == len(values)
         and ((entries >= 0) & (entries < len(answer.ids))).all()
         and ((values >= 0) & (values <= 1.001) if shares else np.abs(values) < 1e15).all()
     ):
         raise RemoteError("its answer does not follow the protocol.")
     table = Sparse(offsets(counts), entries.astype(np.uint32), values.astype(np.float32), len(answer.ids))
-    return Reply(np.array(answer.known, np.bool_), table, answer.ids, answer.rows, answer.shares)
+    return Reply(
+        np.array(answer.known, np.bool_), table, answer.ids, answer.rows, answer.shares, answer.domain, answer.scale
+    )
 
 
 def _joined(parts: list[Reply]) -> Reply:

@@ -11,9 +11,10 @@ from contextrec.data.vocabulary import Vocabulary
 from contextrec.domains.messages import Question
 from contextrec.domains.network import Network, Target, credit, question, within
 from contextrec.kernels.jit import Floats, Ints
+from contextrec.kernels.select import strongest
 from contextrec.kernels.sparse import Sparse, tally
 from contextrec.models.base import Remark, Scorer
-from contextrec.models.people import Likeness, People, pairs_by_block, strongest
+from contextrec.models.people import Likeness, People, pairs_by_block
 
 Answers = Iterator[tuple[str, Ints, Floats]]
 """Each target's name, the pairs that it answers for, and its predictions."""
@@ -148,7 +149,7 @@ class Centralized(Distributed):
             replies = {} if network.parts else network.remotes.ask(Question("ratings"), batch.trace)
             users = Vocabulary.of(network.users.ids, *(reply.rows for reply in replies.values()))
             cells, width = [], len(network.items)
-            for reply in replies.values():
+            for reply in (reply.on_scale(network.people.feedback) for reply in replies.values()):
                 columns = network.items.indices(reply.ids) if network.shared_items else np.full(len(reply.ids), -1)
                 foreign = columns < 0
                 columns[foreign], width = width + np.arange(foreign.sum()), width + int(foreign.sum())

@@ -75,7 +75,10 @@ class LocalRatings:
     """One target's baseline, with item and user neighbours on what the baseline leaves."""
 
     def __init__(self, people: People) -> None:
-        self.people, self.baseline = people, Baseline.from_histories(people.histories, people.feedback.rated)
+        ratings, self.people = people.ratings, people
+        self.baseline = Baseline.from_sums(
+            ratings.column_sums(ratings.values), ratings.column_sums(), people.feedback.rated
+        )
         residuals, _ = self.baseline.residuals(people.histories)
         self.raters = residuals.transposed()
         self.related = nearest(residuals, ITEM_NEIGHBORS, Measure(COSINE, 100.0))

@@ -1,5 +1,7 @@
 """Dense solvers over a sparse matrix: leading singular vectors, and EASE's constrained ridge weights."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from contextrec.errors import SettingError
@@ -19,28 +21,44 @@ def krylov_size(rank: int) -> int:
 
 def singular_vectors(matrix: Sparse, rank: int, seed: int) -> Floats:
     """The leading right singular vectors as columns, without those whose singular value is zero."""
+    transposed = matrix.transposed()
+    return gram_vectors(
+        lambda block: times_dense(transposed, times_dense(matrix, block)),
+        lambda: triangle(matrix),
+        matrix.width,
+        rank,
+        seed,
+    )
+
+
+def gram_vectors(
+    times: Callable[[Floats], Floats], lower: Callable[[], Floats], width: int, rank: int, seed: int
+) -> Floats:
+    """The same, from the Gram matrix: as its product with a block of columns or, if it is small, its lower half."""
     with blas_threads(1):
-        if matrix.width <= 2 * krylov_size(rank):
-            squares, vectors = np.linalg.eigh(triangle(matrix).astype(np.float64))
+        if width <= 2 * krylov_size(rank):
+            squares, vectors = np.linalg.eigh(lower().astype(np.float64))
         else:
-            squares, vectors = _block_lanczos(matrix, rank, np.random.default_rng(seed))
+            squares, vectors = _block_lanczos(times, width, rank, np.random.default_rng(seed))
     kept = np.flatnonzero(squares > 1e-6 * squares[-1])[::-1][:rank]
     return np.ascontiguousarray(vectors[:, kept], np.float32)
 
 
-def _block_lanczos(matrix: Sparse, rank: int, random: np.random.Generator) -> tuple[Floats, Floats]:
+def _block_lanczos(
+    times: Callable[[Floats], Floats], width: int, rank: int, random: np.random.Generator
+) -> tuple[Floats, Floats]:
     """Sixteen vectors cost little more than one in a sparse product, so the basis grows by blocks."""
-    most, transposed = krylov_size(rank), matrix.transposed()
-    basis = np.empty((most, matrix.width), np.float32)
+    most = krylov_size(rank)
+    basis = np.empty((most, width), np.float32)
     projected = np.zeros((most, most), np.float32)
-    noise = random.standard_normal((BLOCK, matrix.width), np.float32)
+    noise = random.standard_normal((BLOCK, width), np.float32)
     block, check = noise, 5 * rank
     for size in range(BLOCK, most + 1, BLOCK):
         old, new = basis[: size - BLOCK], slice(size - BLOCK, size)
         for _ in range(2):
             block = _orthonormal(block - (block @ old.T) @ old)
         basis[new] = block
-        block = times_dense(transposed, times_dense(matrix, np.ascontiguousarray(block.T))).T
+        block = times(np.ascontiguousarray(block.T)).T
         projected[new, :size] = block @ basis[:size].T
         scale = np.abs(block).max()
         block = block - projected[new, :size] @ basis[:size]
@@ -61,15 +79,20 @@ def _orthonormal(rows: Floats) -> Floats:
     return np.asarray((axes / np.sqrt(np.maximum(squares, 1e-14 * squares[-1]))).T @ exact, np.float32)
 
 
-def ridge_weights(matrix: Sparse, penalties: Floats) -> Floats:
-    """The B with a zero diagonal that minimises `|X - XB|^2 + sum_j penalties_j |B_j.|^2`."""
+def ridge_weights(gram: Floats, penalties: Floats) -> Floats:
+    """The B with a zero diagonal that minimises `|X - XB|^2 + sum_j penalties_j |B_j.|^2`.
+
+    `gram` is the lower half of X'X, and may be overwritten.
+    """
     from scipy.linalg import lapack
 
-    inverse = triangle(matrix)
-    inverse[np.diag_indices(matrix.width)] += penalties
+    gram = np.require(gram, requirements="W")
+    gram[np.diag_indices(len(gram))] += penalties
     with blas_threads(thread_count()):
-        # The transposed view is in Fortran order, so LAPACK works in place.
-        _, failed = lapack.spotrf(inverse.T, lower=False, clean=False, overwrite_a=True)
-        if failed or lapack.spotri(inverse.T, lower=False, overwrite_c=True)[1]:
-            raise SettingError("The regularization is too small to solve for this data. Raise it.")
-    return mirrored(inverse, -1 / inverse.diagonal())
+        # The transposed view is in Fortran order, which lets LAPACK work in place.
+        factor, failed = lapack.spotrf(gram.T, lower=False, clean=False, overwrite_a=True)
+        if not failed:
+            inverse, failed = lapack.spotri(factor, lower=False, overwrite_c=True)
+    if failed:
+        raise SettingError("The regularization is too small to solve for this data. Raise it.")
+    return mirrored(inverse.T, -1 / inverse.diagonal())

@@ -5,6 +5,17 @@ from typing import Any
 import numpy as np
 
 from contextrec.kernels.jit import Flags, Floats, Ints, at, f32, kernel
+from contextrec.kernels.sparse import Sparse, offsets
+
+
+def strongest(scores: Floats, k: int) -> Sparse:
+    """Each row's k largest positive values, largest first."""
+    return positive_rows(*top_rows(scores, min(k, scores.shape[1])), scores.shape[1])
+
+
+def positive_rows(columns: Ints, values: Floats, width: int) -> Sparse:
+    found = values > 0
+    return Sparse(offsets(found.sum(axis=1)), columns[found].view(np.uint32), values[found], width)
 
 
 @kernel

@@ -1,13 +1,14 @@
 """Similarities between sparse vectors, a row at a time. Matrices must have sorted rows."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
 from contextrec.kernels.jit import Floats, Ints, at, f32, kernel
-from contextrec.kernels.select import select, top_rows, workspace
+from contextrec.kernels.select import positive_rows, select, strongest, top_rows, workspace
 from contextrec.kernels.simd import add_lanes
-from contextrec.kernels.sparse import Sparse, first_at_least, offsets
+from contextrec.kernels.sparse import Sparse, first_at_least
 from contextrec.kernels.threads import over_rows, run, spans
 
 # Each form is also the number of sums that it keeps for a pair.
@@ -46,8 +47,24 @@ def nearest(matrix: Sparse, k: int, measure: Measure, scale: Floats | None = Non
         left, right = matrix.transposed(), matrix.scaled(columns=scale)
         indices, values = np.empty((width, k), np.int32), np.zeros((width, k), np.float32)
         over_rows(_nearest, left.indptr, left, right, measure, indices, values, cost=200)
-    found = values > 0
-    return Sparse(offsets(found.sum(axis=1)), indices[found].view(np.uint32), values[found], width)
+    return positive_rows(indices, values, width)
+
+
+def nearest_over(
+    parts: Iterable[tuple[Sparse, Sparse]], start: int, stop: int, width: int, k: int, measure: Measure
+) -> Sparse:
+    """Some rows of `nearest`, for a matrix that comes in parts: each as its transpose, and as itself, scaled."""
+    sums, table = (
+        np.zeros((stop - start, measure.form * width), np.float32),
+        np.empty((stop - start, width), np.float32),
+    )
+    for left, right in parts:
+        for row in range(start, stop):
+            _accumulate(left, row, right, right.indptr[1:], measure, sums[row - start])
+    for row in range(start, stop):
+        finish(sums[row - start], measure, table[row - start])
+        table[row - start, row] = 0
+    return strongest(table, k)
 
 
 def triangle(matrix: Sparse, measure: Measure = DOT) -> Floats:

@@ -79,6 +79,17 @@ def blas_threads(count: int) -> Iterator[None]:
                 _restore.pop().restore_original_limits()
 
 
+@contextmanager
+def on_this_thread() -> Iterator[None]:
+    """Keep kernels and BLAS on the calling thread, for a caller that has threads of its own."""
+    before, _worker.inside = getattr(_worker, "inside", False), True
+    try:
+        with blas_threads(1):
+            yield
+    finally:
+        _worker.inside = before
+
+
 def stream(work: Callable[[Job], Result], jobs: Sequence[Job]) -> Iterator[Result]:
     """Results in the order of `jobs`, with only a few of them in memory at once."""
     if len(jobs) <= 1 or getattr(_worker, "inside", False):

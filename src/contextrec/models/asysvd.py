@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from contextrec.data.corpus import Corpus
 from contextrec.data.dataset import Dataset
 from contextrec.data.histories import Batch, Histories
 from contextrec.errors import SettingError
@@ -70,5 +71,5 @@ class AsySVD(Model):
             raise SettingError(f"AsySVD diverged at learning_rate={self.learning_rate:g}. Lower it.", "learning_rate")
         return Asymmetric(q, None, x, y * np.float32(unit), baseline).cached(data)
 
-    def memory(self, data: Dataset) -> float:
+    def memory(self, data: Corpus) -> float:
         return 4.0 * self.factors * (6 * len(data.items) + 3 * len(data.users))

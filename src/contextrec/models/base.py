@@ -7,6 +7,7 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
+from contextrec.data.corpus import Corpus
 from contextrec.data.dataset import Dataset
 from contextrec.data.histories import Batch
 from contextrec.kernels.jit import Floats, Ints
@@ -59,13 +60,15 @@ class Model(Settings, ABC):
     predicts: ClassVar[bool] = False
     """Whether the model can give ratings."""
     finds_similar: ClassVar[bool] = False
+    distributes: ClassVar[bool] = False
+    """Whether `fit` uses only what a `Corpus` offers, and so runs on a cluster."""
     named: ClassVar[bool] = True
     """Whether `--model` offers it."""
 
     @abstractmethod
     def fit(self, data: Dataset, seed: int) -> Scorer: ...
 
-    def memory(self, data: Dataset) -> float:
+    def memory(self, data: Corpus) -> float:
         """About how many bytes fitting takes, beyond the data."""
         return 0
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from contextrec.data.corpus import Corpus
 from contextrec.data.dataset import Dataset
 from contextrec.data.histories import Histories
 from contextrec.kernels.jit import Floats
@@ -19,6 +20,10 @@ def grades(histories: Histories, rated: bool) -> Sparse:
     return histories.ratings() if rated else histories.strengths
 
 
+def grades_of(part: Dataset) -> Sparse:
+    return grades(part.histories, part.feedback.rated)
+
+
 @stored
 @dataclass(frozen=True)
 class Baseline:
@@ -27,15 +32,14 @@ class Baseline:
     rated: bool
 
     @classmethod
-    def of(cls, data: Dataset) -> "Baseline":
-        return cls.from_histories(data.histories, data.feedback.rated)
+    def of(cls, data: Corpus) -> "Baseline":
+        return cls.from_sums(data.item_sums(grades_of), data.item_sums(grades_of, 0), data.feedback.rated)
 
     @classmethod
-    def from_histories(cls, histories: Histories, rated: bool) -> "Baseline":
-        ratings = grades(histories, rated)
-        mean = float(ratings.values.sum(dtype=np.float64) / max(len(ratings.values), 1))
-        biases = ratings.column_sums(ratings.values - mean) / (ITEM_DAMPING + ratings.column_sums())
-        return cls(mean, biases.astype(np.float32), rated)
+    def from_sums(cls, sums: Floats, counts: Floats, rated: bool) -> "Baseline":
+        """From each item's sum and number of ratings."""
+        mean = float(sums.sum() / max(counts.sum(), 1))
+        return cls(mean, ((sums - mean * counts) / (ITEM_DAMPING + counts)).astype(np.float32), rated)
 
     def residuals(self, histories: Histories) -> tuple[Sparse, Floats]:
         """`r_uj - b_uj` for every rating, and each user's `mu + b_u`."""

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from contextrec.data.corpus import Corpus
 from contextrec.data.dataset import Dataset
 from contextrec.data.histories import Batch
 from contextrec.kernels.jit import Floats, Ints
@@ -63,7 +64,7 @@ class Blend(Model):
     def fit(self, data: Dataset, seed: int) -> Sum:
         return Sum([model.fit(data, seed) for model, _ in self.parts], [float(weight) for _, weight in self.parts])
 
-    def memory(self, data: Dataset) -> float:
+    def memory(self, data: Corpus) -> float:
         return sum(model.memory(data) for model, _ in self.parts)
 
     def __str__(self) -> str:
@@ -93,5 +94,5 @@ class Content(Model):
 
     named = False
 
-    def fit(self, data: Dataset, seed: int) -> SharedFeatures:
+    def fit(self, data: Corpus, seed: int) -> SharedFeatures:
         return SharedFeatures(data.catalogue.profiles, data.catalogue.profile_holders)

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from contextrec.data.dataset import Dataset
-from contextrec.kernels.similarity import COSINE, Measure, nearest
+from contextrec.data.corpus import Corpus
+from contextrec.kernels.similarity import COSINE, Measure
 from contextrec.models.base import Model
 from contextrec.models.baseline import Baseline
 from contextrec.models.neighbors import ResidualNeighbors, neighbor_memory
@@ -19,13 +19,14 @@ class CorNgbr(Model):
 
     neighbors: int = setting(200, "positive neighbours that each target item keeps", 1)
     shrinkage: float = setting(100.0, "common raters at which a similarity counts half")
-    predicts = finds_similar = True
+    predicts = finds_similar = distributes = True
 
-    def fit(self, data: Dataset, seed: int) -> ResidualNeighbors:
+    def fit(self, data: Corpus, seed: int) -> ResidualNeighbors:
         baseline = Baseline.of(data)
-        residuals, _ = baseline.residuals(data.histories)
-        by_target = nearest(residuals, self.neighbors, Measure(COSINE, self.shrinkage))
+        by_target = data.nearest(
+            lambda part: baseline.residuals(part.histories)[0], self.neighbors, Measure(COSINE, self.shrinkage)
+        )
         return ResidualNeighbors(by_target.transposed(), baseline, averaged=True)
 
-    def memory(self, data: Dataset) -> float:
+    def memory(self, data: Corpus) -> float:
         return neighbor_memory(data, self.neighbors)

@@ -5,11 +5,13 @@ from functools import cached_property
 
 import numpy as np
 
+from contextrec.data.corpus import Corpus, strengths_of
 from contextrec.data.dataset import Dataset
 from contextrec.data.histories import Batch
 from contextrec.kernels.jit import Floats, Ints
 from contextrec.kernels.linalg import ridge_weights
 from contextrec.kernels.products import pick_dense, times_dense
+from contextrec.kernels.similarity import triangle
 from contextrec.kernels.sparse import Sparse
 from contextrec.models.base import Model, Scorer
 from contextrec.settings import setting
@@ -65,27 +67,29 @@ class EASE(Model):
     damping: float = setting(0.0, "a user with n items weighs `n^-damping`", high=2)
     scaling: float = setting(0.0, "an item's penalty grows as `popularity^scaling`", high=1)
     max_items: int | None = setting(None, "model only this many of the most popular items", 1)
-    finds_similar = True
+    finds_similar = distributes = True
 
-    def fit(self, data: Dataset, seed: int) -> Regression:
-        strengths, size = data.histories.strengths, self._size(data)
+    def fit(self, data: Corpus, seed: int) -> Regression:
+        size, width = self._size(data), len(data.items)
         slots = np.arange(size, dtype=np.int32)
-        if size < strengths.width:
-            kept = np.argsort(-strengths.column_sums(strengths.values), kind="stable")[:size]
-            slots = np.full(strengths.width, -1, np.int32)
-            slots[np.sort(kept)] = np.arange(size)
-        x = inputs(strengths, self.emphasis, slots if size < strengths.width else None)
-        penalties = np.full(size, self.regularization)
-        if (self.emphasis, self.damping, self.scaling) != (1, 0, 0):
-            x = x.scaled(rows=np.maximum(strengths.lengths(), 1) ** (-self.damping / 2))
-            squares = x.column_sums(x.values**2) + 1e-9
-            # The penalty keeps its meaning however the inputs were reweighted.
-            penalties *= squares.sum() / max(np.sum(strengths.values**2, dtype=np.float64), 1e-9)
-            penalties *= (0.01 + 0.99 * squares / squares.mean()) ** self.scaling
-        return Regression(ridge_weights(x, penalties), slots, self.emphasis)
+        if size < width:
+            slots = np.full(width, -1, np.int32)
+            slots[np.sort(np.argsort(-data.item_sums(strengths_of), kind="stable")[:size])] = np.arange(size)
 
-    def _size(self, data: Dataset) -> int:
+        def gram_of(part: Dataset) -> Floats:
+            x = inputs(strengths_of(part), self.emphasis, slots if size < width else None)
+            return triangle(x.scaled(rows=np.maximum(strengths_of(part).lengths(), 1) ** (-self.damping / 2)))
+
+        gram, penalties = data.total(gram_of), np.full(size, self.regularization)
+        if (self.emphasis, self.damping, self.scaling) != (1, 0, 0):
+            squares = gram.diagonal().astype(np.float64) + 1e-9
+            # The penalty keeps its meaning however the inputs were reweighted.
+            penalties *= squares.sum() / max(data.item_sums(strengths_of, 2).sum(), 1e-9)
+            penalties *= (0.01 + 0.99 * squares / squares.mean()) ** self.scaling
+        return Regression(ridge_weights(gram, penalties), slots, self.emphasis)
+
+    def _size(self, data: Corpus) -> int:
         return min(len(data.items), self.max_items or len(data.items))
 
-    def memory(self, data: Dataset) -> float:
+    def memory(self, data: Corpus) -> float:
         return 4.0 * self._size(data) ** 2

@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 
+from contextrec.data.corpus import Corpus
 from contextrec.data.dataset import Dataset
 from contextrec.data.histories import Batch, Histories
 from contextrec.kernels.jit import Floats, Ints
@@ -25,8 +26,9 @@ class Factors(Scorer):
     def fold_in(self, histories: Histories) -> Floats:
         """The profile of each history."""
 
-    def cached(self, data: Dataset) -> Self:
-        return replace(self, users=self.fold_in(data.histories))
+    def cached(self, data: Corpus) -> Self:
+        """On a cluster there is no cache, which would grow with the users."""
+        return replace(self, users=self.fold_in(data.histories)) if isinstance(data, Dataset) else self
 
     def score(self, batch: Batch) -> Floats:
         if batch.stored is None or self.users is None:

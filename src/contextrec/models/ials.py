@@ -1,10 +1,11 @@
 """iALS: weighted matrix factorisation of implicit feedback (Hu, Koren and Volinsky 2008)."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
-from contextrec.data.dataset import Dataset
+from contextrec.data.corpus import Corpus, strengths_of
 from contextrec.data.histories import Batch, Histories
 from contextrec.kernels.als import padded, rotate, solve_rows
 from contextrec.kernels.jit import Floats, Ints
@@ -19,6 +20,10 @@ TRAINING_STEPS, EXACT_STEPS = 2, 200
 
 def _confidences(strengths: Sparse, scale: float, emphasis: float) -> Sparse:
     return strengths.with_values(scale * strengths.values**emphasis)
+
+
+def _step(diagonal: Floats, scale: float, emphasis: float, strengths: Sparse, fixed: Floats, rows: Floats) -> None:
+    solve_rows(_confidences(strengths, scale, emphasis), fixed, diagonal, TRAINING_STEPS, rows)
 
 
 @dataclass(frozen=True)
@@ -53,23 +58,21 @@ class IALS(Model):
     regularization: float = setting(30.0, "ridge penalty", 1e-3)
     confidence: float = setting(2.0, "weight of an average pair, against 1 for any cell", high=1e4, above=True)
     emphasis: float = setting(2.0, "how much more strong pairs weigh", high=4)
-    finds_similar = True
+    finds_similar = distributes = True
 
-    def fit(self, data: Dataset, seed: int) -> LeastSquares:
-        strengths = data.histories.strengths
-        scale = self.confidence / max(float(strengths.values.mean(dtype=np.float64)), 1e-6) ** self.emphasis
-        by_user = _confidences(strengths, scale, self.emphasis)
-        by_item = by_user.transposed()
-        users, items = (np.zeros((size, padded(self.factors)), np.float32) for size in (by_user.height, by_item.height))
+    def fit(self, data: Corpus, seed: int) -> LeastSquares:
+        mean = data.item_sums(strengths_of).sum() / data.item_sums(strengths_of, 0).sum()
+        scale = self.confidence / max(float(mean), 1e-6) ** self.emphasis
+        users, items = (np.zeros((len(ids), padded(self.factors)), np.float32) for ids in (data.users, data.items))
         items[:, : self.factors] = 0.1 * np.random.default_rng(seed).standard_normal(
             (len(items), self.factors), np.float32
         )
         for _ in track(range(self.epochs), "iALS", self.epochs):
-            for c, fixed, rows in ((by_user, items, users), (by_item, users, items)):
+            for by_item, fixed, rows in ((False, items, users), (True, users, items)):
                 diagonal = rotate(fixed, rows, self.factors) + self.regularization
-                solve_rows(c, fixed, diagonal, TRAINING_STEPS, rows)
+                data.update(partial(_step, diagonal, scale, self.emphasis), by_item, fixed, rows)
         diagonal = rotate(items, users[:0], self.factors) + self.regularization
         return LeastSquares(items, None, diagonal, scale, self.emphasis).cached(data)
 
-    def memory(self, data: Dataset) -> float:
-        return 8.0 * padded(self.factors) * (len(data.users) + len(data.items)) + 12.0 * len(data)
+    def memory(self, data: Corpus) -> float:
+        return 8.0 * padded(self.factors) * (len(data.users) + len(data.items))

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from contextrec.data.dataset import Dataset
+from contextrec.data.corpus import Corpus
 from contextrec.models.base import Model
-from contextrec.models.baseline import grades
+from contextrec.models.baseline import grades_of
 from contextrec.models.toppop import SameForAll
 
 
@@ -14,11 +14,10 @@ from contextrec.models.toppop import SameForAll
 class MovieAvg(Model):
     """The score of an item is its mean rating, not damped: a single 5 beats a thousand 4s."""
 
-    predicts = True
+    predicts = distributes = True
 
-    def fit(self, data: Dataset, seed: int) -> SameForAll:
-        ratings = grades(data.histories, data.feedback.rated)
-        counts = ratings.column_sums().astype(np.int64)
-        means = np.where(counts > 0, ratings.column_sums(ratings.values) / np.maximum(counts, 1), np.nan)
+    def fit(self, data: Corpus, seed: int) -> SameForAll:
+        counts = data.item_sums(grades_of, 0).astype(np.int64)
+        means = np.where(counts > 0, data.item_sums(grades_of) / np.maximum(counts, 1), np.nan)
         wording = "rated SCORE on average, in COUNT" if data.feedback.rated else "picked by COUNT"
         return SameForAll(means.astype(np.float32), counts, "rating" if data.feedback.rated else "user", wording)

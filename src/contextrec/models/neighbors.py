@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from contextrec.data.dataset import Dataset
+from contextrec.data.corpus import Corpus
 from contextrec.data.histories import Batch
 from contextrec.kernels.jit import Floats, Ints
 from contextrec.kernels.products import pick, times_sparse
@@ -14,7 +14,7 @@ from contextrec.models.base import Remark, Scorer
 from contextrec.models.baseline import Baseline
 
 
-def neighbor_memory(data: Dataset, neighbors: int) -> float:
+def neighbor_memory(data: Corpus, neighbors: int) -> float:
     return 24.0 * len(data.items) * min(neighbors, len(data.items))
 
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from contextrec.data.dataset import Dataset
-from contextrec.kernels.similarity import Measure, nearest
+from contextrec.data.corpus import Corpus, strengths_of
+from contextrec.kernels.similarity import Measure
 from contextrec.models.base import Model
 from contextrec.models.baseline import Baseline
 from contextrec.models.neighbors import Neighbors, ResidualNeighbors, neighbor_memory
@@ -22,13 +22,14 @@ class NNCosNgbr(Model):
     neighbors: int = setting(20, "neighbours that each target item keeps", 1)
     shrinkage: float = setting(100.0, "common raters at which a similarity counts half")
     residuals: bool = setting(False, "sum `r_uj - b_uj` and add `b_ui`, in place of raw ratings")
-    finds_similar = True
+    finds_similar = distributes = True
 
-    def fit(self, data: Dataset, seed: int) -> Neighbors:
-        ratings = data.histories.strengths
-        unit = ratings.scaled(columns=np.maximum(ratings.column_sums(ratings.values**2), 1e-12) ** -0.5)
-        weights = nearest(unit, self.neighbors, Measure(shrinkage=self.shrinkage)).transposed()
+    def fit(self, data: Corpus, seed: int) -> Neighbors:
+        scale, measure = np.maximum(data.item_sums(strengths_of, 2), 1e-12) ** -0.5, Measure(shrinkage=self.shrinkage)
+        weights = data.nearest(
+            lambda part: strengths_of(part).scaled(columns=scale), self.neighbors, measure
+        ).transposed()
         return ResidualNeighbors(weights, Baseline.of(data), False) if self.residuals else Neighbors(weights)
 
-    def memory(self, data: Dataset) -> float:
+    def memory(self, data: Corpus) -> float:
         return neighbor_memory(data, self.neighbors)

@@ -12,9 +12,8 @@ from contextrec.data.histories import Histories
 from contextrec.kernels.jit import Floats, Ints
 from contextrec.kernels.neighborhood import neighbor_sums
 from contextrec.kernels.products import times_sparse
-from contextrec.kernels.select import top_rows
 from contextrec.kernels.similarity import COSINE, PEARSON, PRODUCT, Measure, similarities
-from contextrec.kernels.sparse import Sparse, offsets
+from contextrec.kernels.sparse import Sparse
 from contextrec.kernels.threads import spans
 from contextrec.models.baseline import grades
 from contextrec.settings import Settings, setting
@@ -66,13 +65,6 @@ def weighted_mean(sums: Floats, least: int = 1) -> Floats:
     return np.where(sums[:, 2] >= least, sums[:, 0] / np.maximum(sums[:, 1], 1e-30), np.float32(np.nan))
 
 
-def strongest(weights: Floats, k: int) -> Sparse:
-    """Each row's k largest positive weights, largest first."""
-    columns, values = top_rows(weights, min(k, weights.shape[1]))
-    found = values > 0
-    return Sparse(offsets(found.sum(axis=1)), columns[found].view(np.uint32), values[found], weights.shape[1])
-
-
 @stored
 @dataclass(frozen=True)
 class People:
@@ -116,6 +108,8 @@ class People:
 
     def similar_to(self, histories: Histories, likeness: Likeness, useful: bool = True) -> Floats:
         """Queries x users. With `useful`, 0 for whoever has nothing beyond the query's items, such as its own user."""
+        if self.feedback.low == self.feedback.high:  # with one value only, nothing but overlap tells users apart
+            likeness = Likeness("cosine", False, False, likeness.min_overlap, likeness.shrinkage)
         queries = likeness.vectors(self.ratings_of(histories))
         return similarities(queries, self.by_item(likeness), likeness.measure, self.sizes if useful else None)
 

@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from contextrec.data.dataset import Dataset
+from contextrec.data.corpus import Corpus, strengths_of
 from contextrec.data.histories import Batch, Histories
 from contextrec.kernels.jit import Floats, Ints
-from contextrec.kernels.linalg import krylov_size, singular_vectors
+from contextrec.kernels.linalg import gram_vectors, krylov_size
 from contextrec.kernels.products import times_dense
+from contextrec.kernels.similarity import triangle
 from contextrec.models.base import Model
 from contextrec.models.factors import Factors
 from contextrec.settings import setting
@@ -29,12 +30,18 @@ class PureSVD(Model):
     """`r_u Q Q'`, where Q holds the leading right singular vectors. Missing is 0, and nothing is centred."""
 
     factors: int = setting(50, "singular vectors to keep", 1)
-    finds_similar = True
+    finds_similar = distributes = True
 
-    def fit(self, data: Dataset, seed: int) -> Projection:
-        return Projection(singular_vectors(data.histories.strengths, self.factors, seed), None).cached(data)
+    def fit(self, data: Corpus, seed: int) -> Projection:
+        def times(block: Floats) -> Floats:
+            return data.total(lambda part: times_dense(part.by_item, times_dense(strengths_of(part), block)))
 
-    def memory(self, data: Dataset) -> float:
+        def lower() -> Floats:
+            return data.total(lambda part: triangle(strengths_of(part)))
+
+        return Projection(gram_vectors(times, lower, len(data.items), self.factors, seed), None).cached(data)
+
+    def memory(self, data: Corpus) -> float:
         items, rank = len(data.items), min(self.factors, len(data.items))
         basis = items * 24 * items if items <= 2 * krylov_size(rank) else items * 4 * krylov_size(rank)
         return basis + 4.0 * rank * (len(data.users) + 2 * items)

@@ -4,8 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from contextrec.data.corpus import Corpus, strengths_of
 from contextrec.data.dataset import Dataset
-from contextrec.kernels.similarity import DOT, nearest
+from contextrec.kernels.similarity import DOT
+from contextrec.kernels.sparse import Sparse
 from contextrec.models.base import Model
 from contextrec.models.neighbors import Neighbors, neighbor_memory
 from contextrec.settings import setting
@@ -21,16 +23,18 @@ class RP3beta(Model):
     neighbors: int = setting(100, "neighbours that each target item keeps", 1)
     alpha: float = setting(0.7, "power of each step's probability", high=3, above=True)
     beta: float = setting(0.3, "how strongly popular targets are held back", high=3)
-    finds_similar = True
+    finds_similar = distributes = True
 
-    def fit(self, data: Dataset, seed: int) -> Neighbors:
-        strengths = data.histories.strengths
-        of_users = np.maximum(strengths.row_sums(strengths.values), 1e-6)
-        of_items = np.maximum(strengths.column_sums(strengths.values), 1e-6)
-        # With each user's share split between the two steps, the sum over users is symmetric.
-        steps = strengths.with_values(strengths.values**self.alpha).scaled(rows=of_users ** (-self.alpha / 2))
-        by_target = nearest(steps, self.neighbors, DOT, scale=of_items**-self.alpha)
+    def fit(self, data: Corpus, seed: int) -> Neighbors:
+        def steps(part: Dataset) -> Sparse:
+            # With each user's share split between the two steps, the sum over users is symmetric.
+            strengths = strengths_of(part)
+            of_users = np.maximum(strengths.row_sums(strengths.values), 1e-6)
+            return strengths.with_values(strengths.values**self.alpha).scaled(rows=of_users ** (-self.alpha / 2))
+
+        of_items = np.maximum(data.item_sums(strengths_of), 1e-6)
+        by_target = data.nearest(steps, self.neighbors, DOT, scale=of_items**-self.alpha)
         return Neighbors(by_target.scaled(rows=of_items**-self.beta).transposed())
 
-    def memory(self, data: Dataset) -> float:
+    def memory(self, data: Corpus) -> float:
         return neighbor_memory(data, self.neighbors)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from contextrec.data.corpus import Corpus
 from contextrec.data.dataset import Dataset
 from contextrec.data.histories import Batch
 from contextrec.errors import counted
@@ -37,13 +38,20 @@ class TopPop(Model):
 
     positive: bool = setting(False, "count only positive events")
     half_life: float | None = setting(None, "days after which an event counts half", above=True)
+    distributes = True
 
-    def fit(self, data: Dataset, seed: int) -> SameForAll:
+    def fit(self, data: Corpus, seed: int) -> SameForAll:
         counts = data.item_likes if self.positive else data.item_events
         noun = "event" if not data.feedback.rated else "high rating" if self.positive else "rating"
         if self.half_life is None:
             return SameForAll(counts.astype(np.float32), counts, noun, "picked by others: COUNT")
-        # The floor keeps old favourites in order among themselves.
-        weights = (data.recency(self.half_life) + 1e-4) * (data.positive if self.positive else 1)
-        scores = np.bincount(data.item, weights, len(counts)).astype(np.float32)
+        half_life = self.half_life
+
+        def recent(part: Dataset) -> Floats:
+            # The floor keeps old favourites in order among themselves.
+            return np.bincount(
+                part.item, (part.recency(half_life) + 1e-4) * (part.positive if self.positive else 1), len(part.items)
+            )
+
+        scores = data.total(recent).astype(np.float32)
         return SameForAll(scores, counts, noun, "picked by others: COUNT, recent ones counting most")

@@ -12,10 +12,11 @@ from contextrec.data.histories import Batch
 from contextrec.errors import SettingError
 from contextrec.kernels.jit import Floats, Ints
 from contextrec.kernels.neighborhood import selective_sums
+from contextrec.kernels.select import strongest
 from contextrec.kernels.sparse import Sparse
 from contextrec.models.base import Model, Remark, Scorer
 from contextrec.models.item_selection import importance
-from contextrec.models.people import Likeness, People, means, pairs_by_block, strongest, weighted_mean
+from contextrec.models.people import Likeness, People, means, pairs_by_block, weighted_mean
 from contextrec.settings import setting
 
 

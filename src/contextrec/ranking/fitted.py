@@ -6,7 +6,7 @@ from contextrec.context.rules import Rules
 from contextrec.data.catalogue import Catalogue
 from contextrec.data.context import Context
 from contextrec.data.feedback import Feedback
-from contextrec.data.histories import Histories
+from contextrec.data.histories import UserHistories
 from contextrec.data.vocabulary import Vocabulary
 from contextrec.models.base import Model
 from contextrec.ranking.ranker import Ranker
@@ -20,7 +20,7 @@ class Fitted:
     ranker: Ranker
     rules: Rules
     users: Vocabulary
-    histories: Histories
+    histories: UserHistories
     catalogue: Catalogue
     context: Context
     feedback: Feedback

@@ -5,12 +5,12 @@ from functools import cached_property
 
 import numpy as np
 
-from contextrec.data.dataset import Dataset
+from contextrec.data.corpus import Corpus
 from contextrec.kernels.jit import Floats, Ints
 from contextrec.kernels.products import times_sparse
 from contextrec.kernels.scores import borrow
-from contextrec.kernels.select import top_rows
-from contextrec.kernels.sparse import Sparse, offsets, stacked
+from contextrec.kernels.select import strongest
+from contextrec.kernels.sparse import Sparse, stacked
 from contextrec.kernels.threads import run, spans
 from contextrec.stored import stored
 
@@ -27,7 +27,7 @@ class NewItems:
     """How much of the lenders' mean score a new item gets."""
 
     @classmethod
-    def of(cls, data: Dataset) -> "NewItems":
+    def of(cls, data: Corpus) -> "NewItems":
         items, width = np.flatnonzero(data.item_events == 0).astype(np.int32), len(data.items)
         if not len(items) or not data.catalogue.labels:
             return cls(items, Sparse.of(np.zeros((len(items), 0)))._replace(width=width))
@@ -35,9 +35,8 @@ class NewItems:
         holders = profiles.where(data.item_events[profiles.rows()] > 0).transposed()
 
         def nearest(span: tuple[int, int]) -> Sparse:
-            lenders, cosines = top_rows(times_sparse(profiles.take(items[slice(*span)]), holders, np.nan), LENDERS)
-            found = lenders >= 0
-            return Sparse(offsets(found.sum(axis=1)), lenders[found].astype(np.uint32), cosines[found] ** 4, width)
+            cosines = strongest(times_sparse(profiles.take(items[slice(*span)]), holders), LENDERS)
+            return cosines.with_values(cosines.values**4)
 
         lenders = stacked(run(nearest, spans(len(items), max(1, 2**22 // width))))
         return cls(items, lenders.scaled(rows=1 / np.maximum(lenders.row_sums(lenders.values), 1e-30)))

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from contextrec.data.dataset import Dataset
+from contextrec.data.corpus import Corpus
 from contextrec.kernels.jit import Flags, Floats
 from contextrec.ranking.new_items import NewItems
 from contextrec.stored import stored
@@ -23,7 +23,7 @@ class Novelty:
     new: float = 0.0
 
     @classmethod
-    def of(cls, data: Dataset) -> "Novelty":
+    def of(cls, data: Corpus) -> "Novelty":
         return cls(data.item_events.astype(np.float32), data.head)
 
     def factors(self, amount: float, new_items: NewItems) -> Floats:

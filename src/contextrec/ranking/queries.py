@@ -1,7 +1,7 @@
 """A caller's words (ids, context values, filters) as checked indices."""
 
 import numbers
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,10 +11,12 @@ from contextrec.data.histories import Batch, Histories, Trace
 from contextrec.data.vocabulary import as_id
 from contextrec.errors import SettingError, counted, some
 from contextrec.kernels.jit import Flags, Ints
-from contextrec.kernels.sparse import Sparse, stacked
+from contextrec.kernels.sparse import Sparse
+from contextrec.kernels.threads import spans
 from contextrec.ranking.fitted import Fitted
 from contextrec.ranking.ranker import Queries, Request
 
+CHUNK = 20_000  # queries whose histories are gathered at once
 History = Mapping[Any, float | None] | Iterable[Any]
 """Items with their ratings or counts, or just items, which then count as liked."""
 
@@ -151,14 +153,23 @@ def of_names(fitted: Fitted, ids: list[str], trace: Trace, live: Mapping[str, Li
     if not live:
         return of_users(fitted, fitted.users.indices(ids), ids, trace)
     rows = [one_query(fitted, name, None, None, trace, live.get(name, UNCHANGED)).batch.histories for name in ids]
-    strengths, values = zip(*rows, strict=True)
     named = [None if live.get(name, UNCHANGED).erased else name for name in ids]
-    return Batch(Histories(stacked(strengths), np.concatenate(values)), named, None, trace)
+    return Batch(Histories.stacked(rows), named, None, trace)
 
 
-def everyone(fitted: Fitted, context: Mapping[str, Any] | None, trace: Trace) -> Queries:
-    batch = Batch(fitted.histories, fitted.users.ids, np.arange(len(fitted.users)), trace)
-    return Queries(batch, overlaid(fitted, fitted.context.traits, context, trace.notes))
+def everyone(
+    fitted: Fitted, span: tuple[int, int], context: Mapping[str, Any] | None, trace: Trace
+) -> Iterator[Queries]:
+    """The users of a span, in chunks."""
+    first, situations = span[0], overlaid(fitted, fitted.context.traits[slice(*span)], context, trace.notes)
+    chunks = ((first + start, first + stop) for start, stop in spans(span[1] - first, CHUNK))
+    return (
+        Queries(
+            Batch(fitted.histories.between(start, stop), fitted.users.ids[start:stop], np.arange(start, stop), trace),
+            situations[start - first : stop - first],
+        )
+        for start, stop in chunks
+    )
 
 
 def overlaid(fitted: Fitted, situations: Ints, context: Mapping[str, Any] | None, notes: list[str]) -> Ints:

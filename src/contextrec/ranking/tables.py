@@ -16,10 +16,8 @@ from contextrec.errors import DataError, counted, some, unknown
 from contextrec.kernels.jit import Ints
 from contextrec.kernels.threads import spans
 from contextrec.ranking.fitted import Fitted
-from contextrec.ranking.queries import of_users, overlaid
+from contextrec.ranking.queries import CHUNK, of_users, overlaid
 from contextrec.ranking.ranker import Queries
-
-CHUNK = 20_000  # queries whose histories are gathered at once
 
 
 def read_queries(

@@ -1,6 +1,8 @@
 """The model that is being served, with the events that came after its fit."""
 
+import os
 import shutil
+import signal
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -65,9 +67,11 @@ class Served:
         given = {name: value for name, value in (event.context or {}).items() if folded(value)}
         context = {fitted.context.keys[fitted.context.place(name)].name: as_id(value) for name, value in given.items()}
         when = int(time.time() * 1000) if event.timestamp is None else moment(event.timestamp, fitted.context.timezone)
-        if not (user := as_id(event.user)) or not (item := as_id(event.item)) or "\n" in user + item:
-            raise SettingError("An id is blank or holds a line break.", "user")
-        return Event(None if event.id is None else str(event.id), user, item, event.rating, event.event, when, context)
+        for field in ("user", "item"):
+            if not (text := as_id(getattr(event, field))) or "\n" in text:
+                raise SettingError(f"The {field} is blank or holds a line break.", field)
+        own = None if event.id is None else as_id(event.id)
+        return Event(own, as_id(event.user), as_id(event.item), event.rating, event.event, when, context)
 
     def search(self, text: str, most: int) -> list[shapes.Item]:
         """Items whose title or id holds the text, the most popular first."""
@@ -122,6 +126,7 @@ class Watcher:
             self._path if self._copies is None else self._copied(self._copies / f"{signature}.crec"),
             mapped=self._copies is not None,
             remotes=self._remotes,
+            beside=self._path,
         )
         # Load the kernels and the caches before the first request needs them.
         recommender.recommend(recommender.fitted.users.ids[0], history=recommender.fitted.catalogue.items.ids[:1])
@@ -134,7 +139,7 @@ class Watcher:
             draft = copy.with_suffix(f".{threading.get_native_id()}")
             try:
                 load(self._path)  # so that an error names the user's file
-                load(shutil.copyfile(self._path, draft), mapped=True)
+                load(shutil.copyfile(self._path, draft), mapped=True, beside=self._path)
                 copy.hardlink_to(draft)
             except FileExistsError:
                 pass  # another worker was faster
@@ -145,7 +150,11 @@ class Watcher:
         return copy
 
     def _watch(self) -> None:
+        parent = os.getppid()
         while not self._stop.wait(POLL_SECONDS):
+            if self._copies and os.getppid() != parent:  # the supervisor was killed, and left this worker behind
+                shutil.rmtree(self._copies, ignore_errors=True)
+                return os.kill(os.getpid(), signal.SIGTERM)
             if (signature := self._signature()) == self._seen:
                 continue
             self._seen = signature
@@ -155,3 +164,4 @@ class Watcher:
             except Exception as error:  # whatever is wrong with the new file, the old model must go on
                 self.problem = str(error)
                 self._say(f"Kept the model {self.served.recommender.version}: {error}")
+        return None

@@ -1,5 +1,6 @@
 """Live feedback in SQLite. A write returns only once it is on disk, and every worker sees it at once."""
 
+import hashlib
 import json
 import sqlite3
 import threading
@@ -19,11 +20,12 @@ MOST_LIVE_EVENTS = 5000  # of one user, so that a request's work is bounded unti
 SCHEMA = f"""
 CREATE TABLE state (identity TEXT NOT NULL, last INTEGER NOT NULL, hidden_changes INTEGER NOT NULL);
 CREATE TABLE events (
-    number INTEGER PRIMARY KEY, id TEXT UNIQUE, user TEXT NOT NULL, item TEXT NOT NULL,
-    rating REAL, event TEXT, timestamp INTEGER NOT NULL, context TEXT NOT NULL
+    number INTEGER PRIMARY KEY, id TEXT, user TEXT NOT NULL, item TEXT NOT NULL,
+    rating REAL, event TEXT, timestamp INTEGER NOT NULL, context TEXT NOT NULL, UNIQUE (user, id)
 );
 CREATE INDEX events_by_user ON events (user, number);
 CREATE TABLE erased (user TEXT PRIMARY KEY, number INTEGER NOT NULL);
+CREATE TABLE erased_ids (digest BLOB PRIMARY KEY);
 CREATE TABLE hidden (item TEXT PRIMARY KEY);
 PRAGMA application_id = {APPLICATION_ID};
 PRAGMA user_version = {FORMAT}
@@ -54,6 +56,7 @@ class EventsDatabase:
         try:
             if not self._path.exists():
                 self._path.touch(0o600)
+            self._inode = self._path.stat().st_ino
             self._writer, self._reader = self._connect(), self._connect()
             with self._transaction() as database:
                 if not database.execute("SELECT 1 FROM sqlite_master").fetchone():
@@ -79,6 +82,8 @@ class EventsDatabase:
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
         with self._lock, self._writer as database:
+            if not self._path.exists() or self._path.stat().st_ino != self._inode:
+                raise sqlite3.OperationalError("its file was moved or deleted, so restart the server")
             database.execute("BEGIN IMMEDIATE")
             yield database
 
@@ -87,18 +92,24 @@ class EventsDatabase:
         self._writer.close()
 
     def add(self, events: Sequence[Event]) -> int:
-        """All or none. Returns how many were new; an id that is already there is a retry."""
+        """All or none. Returns how many were new; an id that its user has had before is a retry."""
         with self._transaction() as database:
             (last,) = database.execute("SELECT last FROM state").fetchone()
-            rows = [(last + place, *event[:-1], json.dumps(event.context)) for place, event in enumerate(events, 1)]
+            spent = "SELECT 1 FROM erased_ids WHERE digest = ?"
+            fresh = [
+                event for event in events if not database.execute(spent, [_digest(event.user, event.id)]).fetchone()
+            ]
+            rows = [(last + place, *event[:-1], json.dumps(event.context)) for place, event in enumerate(fresh, 1)]
             added = database.executemany(
-                "INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO NOTHING", rows
+                "INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (user, id) DO NOTHING", rows
             ).rowcount
             database.execute("UPDATE state SET last = ?", [last + len(events)])
         return max(added, 0)
 
     def erase(self, user: str) -> int:
         with self._transaction() as database:
+            ids = database.execute("SELECT id FROM events WHERE user = ? AND id IS NOT NULL", [user]).fetchall()
+            database.executemany("INSERT OR IGNORE INTO erased_ids VALUES (?)", [[_digest(user, id)] for (id,) in ids])
             removed = database.execute("DELETE FROM events WHERE user = ?", [user]).rowcount
             database.execute("UPDATE state SET last = last + 1")
             database.execute("INSERT OR REPLACE INTO erased SELECT ?, last FROM state", [user])
@@ -125,8 +136,15 @@ class EventsDatabase:
     def changes(self, user: str | None, after: int) -> Changes:
         with self._reading:
             state = """SELECT EXISTS (SELECT 1 FROM events WHERE user = :user AND number > :after),
-                EXISTS (SELECT 1 FROM erased WHERE user = :user AND number > :after), hidden_changes FROM state"""
+                EXISTS (SELECT 1 FROM erased WHERE user = :user
+                    AND (number > :after OR NOT EXISTS (SELECT 1 FROM events WHERE user = :user))),
+                hidden_changes FROM state"""
             ((active, erased, hidden_changes),) = self._reader.execute(state, {"user": user, "after": after}).fetchall()
             latest = "SELECT item, rating, event FROM events WHERE user = ? AND number > ? ORDER BY number DESC LIMIT ?"
             events = self._reader.execute(latest, (user, after, MOST_LIVE_EVENTS)).fetchall()[::-1] if active else []
         return Changes(events, bool(erased), hidden_changes)
+
+
+def _digest(user: str, event_id: str | None) -> bytes:
+    """Keeps a late retry from bringing an erased event back, without keeping its id."""
+    return hashlib.sha256(json.dumps([user, event_id]).encode()).digest()

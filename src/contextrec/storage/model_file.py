@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from contextrec.errors import StorageError
 from contextrec.ranking.fitted import Fitted
 from contextrec.storage.files import StrPath, replacing
+from contextrec.storage.partitioned import PartitionedHistories
 from contextrec.stored import CLASSES, stored_name
 
 FORMAT = 1
@@ -38,15 +39,21 @@ def save(fitted: Fitted, path: StrPath) -> None:
     from safetensors.numpy import save_file
 
     arrays: Arrays = {}
-    arrays["tree"] = np.frombuffer(json.dumps(_flattened(fitted, arrays, {})).encode(), np.uint8)
     with replacing(path) as draft:
+        if isinstance(fitted.histories, PartitionedHistories):  # the parts first, and then the file that names them
+            fitted = dataclasses.replace(
+                fitted, histories=fitted.histories.placed_beside(draft.with_name(Path(path).name))
+            )
+        arrays["tree"] = np.frombuffer(json.dumps(_flattened(fitted, arrays, {})).encode(), np.uint8)
         try:
             save_file(arrays, draft, metadata={"contextrec": f"{FORMAT} {_checksum(arrays)}"})
         except SafetensorError as error:
             raise OSError(str(error)) from None
+    if isinstance(fitted.histories, PartitionedHistories):
+        fitted.histories.remove_older()
 
 
-def load(path: StrPath, mapped: bool = False) -> tuple[Fitted, str]:
+def load(path: StrPath, mapped: bool = False, beside: StrPath | None = None) -> tuple[Fitted, str]:
     """The model, and a version that changes with its content.
 
     A `mapped` file loads at once and is shared between processes, but must not be rewritten in place.
@@ -78,6 +85,10 @@ def load(path: StrPath, mapped: bool = False) -> tuple[Fitted, str]:
         if _checksum(arrays) == checksum and isinstance(
             fitted := _built(json.loads(arrays["tree"].tobytes()), arrays, path), Fitted
         ):
+            if isinstance(fitted.histories, PartitionedHistories):
+                fitted = dataclasses.replace(
+                    fitted, histories=fitted.histories.found_at(Path(beside or path).expanduser().resolve())
+                )
             return fitted, checksum
     except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
         pass

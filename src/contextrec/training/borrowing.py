@@ -7,7 +7,7 @@ import numpy as np
 from contextrec.context.boost import Boost, ContextBoost, ItemLifts, Weights
 from contextrec.context.filter import Filter, RuleFilter
 from contextrec.context.parts import Parts
-from contextrec.context.rules import Mining, Rules
+from contextrec.context.rules import Mining, Rules, passing
 from contextrec.data import cells
 from contextrec.data.catalogue import Catalogue, same_name
 from contextrec.data.context import Context, folded
@@ -38,7 +38,9 @@ def with_borrowed_rules(fitted: Fitted, source: Fitted, table: Source | None, re
         old.counts @ tally(theirs, np.array(columns), old.counts.width, len(labels))[0],
         np.zeros(len(labels)),
     )
-    label_counts[columns], used = old.label_counts[theirs], np.flatnonzero(counts.lengths())
+    label_counts[columns] = old.label_counts[theirs]
+    counts = passing(counts, old.part_sizes, label_counts, old.total, rerank)
+    used = np.flatnonzero(counts.lengths())
     rules = Rules(Parts(old.parts.conditions[used]), counts.take(used), old.part_sizes[used], label_counts, old.total)
     ranker = replace(fitted.ranker, reranker=None)
     if isinstance(rerank, RuleFilter):
@@ -46,6 +48,12 @@ def with_borrowed_rules(fitted: Fitted, source: Fitted, table: Source | None, re
     elif isinstance(rerank, ContextBoost):
         none = ItemLifts(Parts(old.parts.conditions[:0]), catalogue.holders.between(0, 0), np.zeros(0, np.float32))
         ranker = replace(ranker, reranker=Boost(rules, none, catalogue.features, KNOWN, NEW))
+    if lost := [
+        key.name
+        for key in fitted.context.keys
+        if not any(same_name(key.name, theirs.name) for theirs in source.context.keys)
+    ]:
+        raise SettingError(f"The borrowed rules have no context {lost[0]!r}. Leave it out of --context.", "context")
     notes.append(
         f"Borrowed {counted(len(rules), 'rule')}, with the source's figures. "
         "This data cannot show whether they help here."
@@ -88,9 +96,9 @@ def _links(theirs: Catalogue, ours: Catalogue, source: Source | None, notes: lis
             f"--map links no value of the source ({some(value for _, value in theirs.labels)}) to one here "
             f"({some(value for _, value in ours.labels)}). Put the source's first."
         )
-    # The first row may be a header.
+    header = not (labels(theirs, *rows[0][:2]) or labels(ours, *rows[0][2:]))
     if source is not None and (
-        idle := [f"{row[1]} -> {row[3]}" for row, links in zip(rows[1:], found[1:], strict=True) if not links]
+        idle := [f"{row[1]} -> {row[3]}" for row, links in zip(rows[header:], found[header:], strict=True) if not links]
     ):
         notes.append(f"Ignored {counted(len(idle), 'row')} of the map with an unknown value: {some(idle)}.")
     return sorted({link for links in found for link in links})

@@ -4,7 +4,7 @@ import os
 import time
 from pathlib import Path
 
-from contextrec.data.dataset import Dataset
+from contextrec.data.corpus import Corpus
 from contextrec.errors import CapacityError
 from contextrec.models.base import Model
 
@@ -18,7 +18,7 @@ def machine_memory() -> float:
     return min(total, int(text)) if limit.exists() and (text := limit.read_text().strip()).isdecimal() else total
 
 
-def check_memory(model: Model, data: Dataset) -> None:
+def check_memory(model: Model, data: Corpus) -> None:
     needed, there = model.memory(data), 0.8 * machine_memory()
     if needed > there:
         raise CapacityError(

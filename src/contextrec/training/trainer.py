@@ -1,15 +1,19 @@
 """From a data set and settings to a fitted model. One trainer serves several re-rankers with one fit."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
+from typing import cast
 
 from contextrec.context.boost import Boost, ContextBoost
 from contextrec.context.filter import Filter, RuleFilter
 from contextrec.context.rules import Mining, mine
+from contextrec.data.corpus import Corpus
 from contextrec.data.dataset import Dataset
 from contextrec.domains.model import CrossDomain
 from contextrec.errors import DataError
 from contextrec.models.base import Model
+from contextrec.models.blend import Blend, Sum
 from contextrec.models.toppop import SameForAll, TopPop
 from contextrec.progress import track
 from contextrec.ranking.fitted import Fitted
@@ -20,14 +24,17 @@ from contextrec.ranking.results import why_no_rules
 from contextrec.training.auto import SECONDS_PER_CELL, Auto, Choice, choose, half_lives
 from contextrec.training.budget import check_memory
 from contextrec.training.domains import choose_with_domains
-from contextrec.training.tuning import NONE, Tuned, fit_boost, habit_weight, new_item_weight, tune
+from contextrec.training.tuning import NONE, Tuned, fit_boost, habit_weight, new_item_weight, rescaled, tune
 from contextrec.training.validation import Validation, lead
 
 SOME_REPEATS, MOSTLY_REPEATS = 0.1, 0.5
 
 
 class Trainer:
-    def __init__(self, data: Dataset, model: Model | Auto, seed: int) -> None:
+    def __init__(
+        self, data: Dataset, model: Model | Auto, seed: int, spread: Callable[[float | None], Corpus] | None = None
+    ) -> None:
+        """With `spread`, `data` is only a sample to tune on, and `spread(half_life)` gives all the events."""
         if not len(data):
             raise DataError("There are no events to fit on.")
         self._asked, self._seed, self._choice = model, seed, None
@@ -40,17 +47,20 @@ class Trainer:
             data = replace(data, half_life=self._choice.half_life) if self._choice.half_life else data
         assert isinstance(model, Model)
         check_memory(model, data)
-        self.data, self._model = data, model
-        scorer = model.fit(data, seed)
-        fallback = scorer if isinstance(scorer, SameForAll) else TopPop(positive=True).fit(data, seed)
-        self._plain = Ranker(scorer, fallback, NewItems.of(data), Novelty.of(data))
+        self.data, self._model, self._sampled_model = data, model, model
+        self.whole = whole = spread(data.half_life) if spread else data
+        scorer = model.fit(cast(Dataset, whole), seed)
+        if spread and self._choice and isinstance(model, Blend) and isinstance(scorer, Sum):
+            self._model, scorer = rescaled(model, scorer, self._choice.validation, seed)
+        fallback = scorer if isinstance(scorer, SameForAll) else TopPop(positive=True).fit(whole, seed)
+        self._plain = Ranker(scorer, fallback, NewItems.of(whole), Novelty.of(whole))
 
     def fitted(self, rerank: Mining | None, shuffled: bool = False) -> Fitted:
         """A bare `Mining` sets the thresholds of the rules and re-ranks nothing.
 
         With `shuffled`, the re-ranker learns from context that was dealt out at random.
         """
-        data, ranker = self._shuffled(self.data, shuffled), self._plain
+        data, ranker = self._shuffled(self.data, True) if shuffled else self.whole, self._plain
         notes = [*ranker.scorer.notes(), *(self._choice.notes if self._choice else ())]
         if self._choice or isinstance(rerank, ContextBoost):
             ranker = replace(ranker, habit=self._habit)
@@ -77,7 +87,7 @@ class Trainer:
             )
             if not len(rules):
                 notes.append(f"The filter removes nothing. {why_no_rules(data.context, data.catalogue)}")
-        own = self.data
+        own = self.whole
         return Fitted(
             self._model,
             ranker,
@@ -88,7 +98,7 @@ class Trainer:
             own.context,
             own.feedback,
             notes,
-            own.logs,
+            self.data.logs,
         )
 
     def _shuffled(self, data: Dataset, shuffled: bool) -> Dataset:
@@ -140,7 +150,7 @@ class Trainer:
         if self._choice:
             return self._choice
         validation = Validation.of_known_users(self.data, self._seed, by_time=False)
-        scorers = [self._model.fit(fold.train, self._seed) for fold in validation.folds]
+        scorers = [self._sampled_model.fit(fold.train, self._seed) for fold in validation.folds]
         return Choice(self._model, validation, validation.remembered(scorers))
 
     @cached_property
@@ -150,7 +160,7 @@ class Trainer:
             return 0.0
         folds = Validation.of_known_users(self.data, self._seed, self._validated.validation.by_time, repeats=True).folds
         validation = Validation(folds[:1])
-        scorers = validation.remembered([self._model.fit(fold.train, self._seed) for fold in validation.folds])
+        scorers = validation.remembered([self._sampled_model.fit(fold.train, self._seed) for fold in validation.folds])
         return habit_weight(validation, validation.rankers(scorers)) if scorers else 0.0
 
     @cached_property
@@ -169,7 +179,7 @@ class Trainer:
                 )
                 if lead(found, gains, 2) > 0:
                     best, gains = model, found
-        return best.fit(self.data, self._seed)
+        return best.fit(self.whole, self._seed)
 
 
 def _worded(tuned: Tuned) -> str:

@@ -8,8 +8,9 @@ import numpy as np
 
 from contextrec.context.boost import Boost, ContextBoost, ItemLifts, Weights
 from contextrec.context.rules import mine
-from contextrec.data.dataset import Dataset
+from contextrec.data.corpus import Corpus
 from contextrec.kernels.jit import Floats
+from contextrec.models.blend import Blend, Sum
 from contextrec.ranking.ranker import Ranker
 from contextrec.training.validation import Validation, climb, lead, rounded, typical_top
 
@@ -36,7 +37,7 @@ class Tuned(NamedTuple):
     """Each fold's ranker with these weights."""
 
 
-def fit_boost(data: Dataset, settings: ContextBoost) -> Boost:
+def fit_boost(data: Corpus, settings: ContextBoost) -> Boost:
     return Boost(mine(data, settings), ItemLifts.of(data), data.catalogue.features, NONE, NONE)
 
 
@@ -83,7 +84,8 @@ def furthest(
     for step in steps if base.mean() > 0 else ():
         if misses == 2 or not in_time():
             break
-        gains = measure(step)
+        if np.array_equal(gains := measure(step), base):
+            continue  # the data says nothing of a step that changes no hit
         if lead(gains, base, 0) >= -MEAN_LOSS * base.mean() and lead(gains, base, 1.96) > -MOST_LOSS * base.mean():
             chosen = step
         else:
@@ -112,4 +114,17 @@ def habit_weight(validation: Validation, rankers: Sequence[Ranker]) -> float:
     point, gains = climb({"share": 1.0}, {"share": HABIT_SHARES}, measure)
     return (
         rounded(unit * point["share"]) if gains is not None and lead(gains, validation.gains(rankers), 0) > 0 else 0.0
+    )
+
+
+def rescaled(model: Blend, scorer: Sum, validation: Validation, seed: int) -> tuple[Blend, Sum]:
+    """Weights that were tuned on a sample, for parts that were fitted on everything and so changed their scale."""
+    small = model.fit(validation.folds[0].train, seed).parts
+    ratios = [
+        typical_top(before, validation) / typical_top(after, validation)
+        for before, after in zip(small, scorer.parts, strict=True)
+    ]
+    weights = [rounded(weight * ratio) for weight, ratio in zip(scorer.weights, ratios, strict=True)]
+    return Blend(tuple((part, weight) for (part, _), weight in zip(model.parts, weights, strict=True))), Sum(
+        scorer.parts, weights
     )

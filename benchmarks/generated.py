@@ -1,0 +1,60 @@
+"""Power-law event logs with planted taste and context, at any size."""
+
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+TASTES, CONTEXT_KEYS = 40, 10
+
+
+def events(count: int, users: int, items: int, seed: int = 0, context_keys: int = 0) -> pl.DataFrame:
+    """Exactly `count` distinct pairs. Each user has two tastes, and the context `c0` brings a third."""
+    random = np.random.default_rng(seed)
+    activity, tastes = np.cumsum(random.lognormal(0, 1, users)), random.integers(0, TASTES, (users, 2))
+    popularity = np.cumsum((np.arange(items // TASTES) + 2.0) ** -1.05)
+    found = pl.DataFrame()
+    while len(found) < count:
+        size = min(count, 10_000_000)
+        user = np.searchsorted(activity, np.sort(random.random(size)) * activity[-1])
+        draw, mood = random.random(size), random.integers(0, 4, size, np.int8)
+        own = draw < 0.6
+        taste = np.where(
+            own, tastes[user, (draw < 0.2).astype(int)], np.where(draw < 0.7, mood, random.integers(0, TASTES, size))
+        )
+        item = np.searchsorted(popularity, random.random(size) * popularity[-1]) * TASTES + taste
+        rating = np.clip(np.round(3 + own + random.normal(0, 0.9, size)), 1, 5).astype(np.int8)
+        part = pl.DataFrame(
+            {"user": user.astype(np.int32), "item": item.astype(np.int32), "rating": rating, "c0": mood}
+        )
+        found = pl.concat([found, part]).unique(["user", "item"], keep="first", maintain_order=True)
+    others = {f"c{key}": random.integers(0, 3, count, np.int8) for key in range(1, context_keys)}
+    found = found.head(count).with_columns(pl.Series(name, codes) for name, codes in others.items())
+    return found if context_keys else found.drop("c0")
+
+
+def catalogue(items: int) -> pl.DataFrame:
+    return pl.DataFrame({"item": range(items), "genre": [f"g{item % TASTES // 2}" for item in range(items)]})
+
+
+def with_hubs(table: pl.DataFrame) -> pl.DataFrame:
+    """Plus one user who has every item, and one item that every user has."""
+    everything = table.select(pl.col("item").unique()).select(pl.lit(-1, pl.Int32).alias("user"), "item")
+    everyone = table.select(pl.col("user").unique()).with_columns(item=pl.lit(-1, pl.Int32))
+    return pl.concat([table, pl.concat([everything, everyone]).with_columns(rating=pl.lit(4, pl.Int8))])
+
+
+SHAPES = {
+    "2.5M": lambda: events(2_500_000, 16_000, 60_000),
+    "25M": lambda: events(25_000_000, 160_000, 60_000),
+    "wide": lambda: events(5_000_000, 1_000_000, 500_000),
+    "hubs": lambda: with_hubs(events(1_000_000, 50_000, 20_000)),
+}
+
+
+def file_of(shape: str, folder: Path) -> Path:
+    """Written once, as CSV."""
+    if not (path := folder / f"{shape}.csv").exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        SHAPES[shape]().write_csv(path)
+    return path

@@ -1,0 +1,280 @@
+"""The events in parts on shared storage, behind the interface that models fit on."""
+
+import operator
+import pickle
+import shutil
+import weakref
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache, reduce
+from pathlib import Path
+from tempfile import mkdtemp
+from typing import Any
+from uuid import uuid4
+
+import numpy as np
+
+from contextrec.cluster.client import each, shuffled, slots
+from contextrec.cluster.survey import Piece, Survey
+from contextrec.data import cells
+from contextrec.data.context import Context
+from contextrec.data.corpus import Corpus, RowStep, Sum
+from contextrec.data.dataset import Circumstances, Dataset
+from contextrec.data.later import lay_context
+from contextrec.data.read_feedback import values_on
+from contextrec.data.vocabulary import Vocabulary
+from contextrec.errors import CapacityError
+from contextrec.kernels.jit import Floats, Ints
+from contextrec.kernels.similarity import Measure, nearest_over
+from contextrec.kernels.sparse import Sparse, distinct_rows, stacked, tally
+from contextrec.kernels.threads import spans
+from contextrec.progress import track
+from contextrec.storage.partitioned import PartitionedHistories, read_part, write_part
+
+PART_EVENTS, BLOCK_BYTES, MOST_NEIGHBOR_ITEMS = 1_000_000, 2**26, 200_000
+
+
+def _dump(value: Any, path: Path) -> Path:
+    """Scratch files are written whole, since a task may die and run again."""
+    (draft := path.with_suffix(f".{uuid4().hex}")).write_bytes(pickle.dumps(value, 5))
+    return draft.replace(path)
+
+
+def _loaded(path: Path) -> Any:
+    return pickle.loads(path.read_bytes())
+
+
+_remembered = lru_cache(1)(_loaded)
+
+
+def _keep_matrix(matrix: Sparse, path: Path) -> None:
+    for name, array in zip(matrix._fields[:3], matrix[:3], strict=True):
+        np.save(draft := path.with_suffix(f".{uuid4().hex}.npy"), array)
+        draft.replace(path.with_suffix(f".{name}.npy"))
+
+
+def _mapped_matrix(path: Path, width: int) -> Sparse:
+    indptr, indices, values = (
+        np.asarray(np.load(path.with_suffix(f".{name}.npy"), "c")) for name in Sparse._fields[:3]
+    )
+    return Sparse(indptr, indices, values, width)
+
+
+def _ranges(sizes: Ints) -> Ints:
+    """Where each part starts, for runs of about equal size; and then the end."""
+    ends = np.cumsum(sizes)
+    return np.unique([0, *np.searchsorted(ends, np.arange(PART_EVENTS, ends[-1], PART_EVENTS)).tolist(), len(sizes)])
+
+
+class Scratch:
+    """A private folder that lasts as long as this object: a model's histories lie in it until it is saved."""
+
+    def __init__(self, parent: Path | None) -> None:
+        self.path = Path(mkdtemp(prefix=".contextrec-", dir=parent))
+        self.remove = weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
+
+
+@dataclass(frozen=True)
+class Shelf:
+    """What a task needs to find a part. It is small, since it travels with every task."""
+
+    folder: Path
+    starts: Ints
+    checksums: Sequence[int] = ()
+
+    def frame(self) -> Dataset:
+        """Everything but the events."""
+        return _remembered(self.folder / "frame")  # type: ignore[no-any-return]
+
+    def dataset(self, number: int, columns: dict[str, Any]) -> Dataset:
+        frame, users = self.frame(), slice(self.starts[number], self.starts[number + 1])
+        own = replace(frame.circumstances, table=columns["table"], traits=frame.circumstances.traits[users])
+        events = {name: columns[name] for name in ("user", "item", "value", "situation", "time")}
+        return replace(frame, users=Vocabulary(frame.users.ids[users]), circumstances=own, **events)
+
+    def part(self, number: int) -> Dataset:
+        part = self.dataset(number, _loaded(self.folder / f"events-{number}"))
+        vars(part)["histories"] = read_part(
+            self.folder / f"{number}.safetensors", len(part.items), self.checksums[number]
+        )
+        return part
+
+
+class Spread(Corpus):
+    def __init__(
+        self,
+        client: Any,
+        pieces: list[Piece],
+        survey: Survey,
+        half_life: float | None,
+        scratch: Scratch,
+    ) -> None:
+        sample, self._client, self._events = survey.sample, client, int(survey.user_events.sum())
+        self.users, self.catalogue, self.feedback = survey.users, sample.catalogue, sample.feedback
+        shelf, context = Shelf(scratch.path, _ranges(survey.user_events)), sample.context
+        known = sample.users.indices(self.users.ids)
+        traits = np.where(known[:, None] >= 0, context.traits[known], -1)
+        circumstances = Circumstances(list(context.keys), sample.situations[:0], traits, context.timezone)
+        frame = replace(
+            sample.take(np.zeros(0, np.int64)),
+            users=self.users,
+            circumstances=circumstances,
+            half_life=half_life,
+            latest=survey.latest,
+            texts=None,
+        )
+        _dump(frame, shelf.folder / "frame")
+        keys, personal = [f"key{place}" for place in range(len(context.keys))], (context.traits >= 0).any(axis=0)
+        kinds = {"user": "int32", "item": "int32", "value": "float32", "time": "int64", **dict.fromkeys(keys, "int32")}
+        found = shuffled(
+            client,
+            lambda piece: _encoded(shelf, piece),
+            pieces,
+            kinds,
+            len(shelf.starts) - 1,
+            lambda number, columns: _shelved(shelf, number, columns, keys, personal),
+        )
+        checksums, own_traits = zip(*found, strict=True)
+        self._shelf, self._context = (
+            replace(shelf, checksums=checksums),
+            replace(context, traits=np.concatenate(own_traits)),
+        )
+        self._histories = PartitionedHistories(
+            ".", shelf.starts, list(checksums), len(self.items), shelf.folder, scratch
+        )
+
+    def __len__(self) -> int:
+        return self._events
+
+    @property
+    def context(self) -> Context:
+        return self._context
+
+    @property
+    def histories(self) -> PartitionedHistories:
+        return self._histories
+
+    @property
+    def _numbers(self) -> range:
+        return range(len(self._shelf.checksums))
+
+    def total(self, term: Callable[[Dataset], Sum]) -> Sum:
+        # Each task adds up several parts, so that few large sums travel to the driver.
+        shelf, groups = self._shelf, np.array_split(self._numbers, min(len(self._numbers), slots(self._client)))
+        sums = each(
+            self._client, lambda group: reduce(operator.add, (term(shelf.part(number)) for number in group)), groups
+        )
+        return reduce(operator.add, sums)
+
+    def nearest(
+        self, vectors: Callable[[Dataset], Sparse], k: int, measure: Measure, scale: Floats | None = None
+    ) -> Sparse:
+        shelf, width, numbers = self._shelf, len(self.items), self._numbers
+        if width > MOST_NEIGHBOR_ITEMS:
+            raise CapacityError(f"On a cluster, neighbour models take up to {MOST_NEIGHBOR_ITEMS:,} items. Use ials.")
+
+        def prepare(number: int) -> None:
+            matrix = vectors(shelf.part(number))
+            _keep_matrix(matrix.transposed(), shelf.folder / f"left-{number}")
+            _keep_matrix(matrix.scaled(columns=scale), shelf.folder / f"right-{number}")
+
+        def block(span: tuple[int, int]) -> Sparse:
+            sides = (
+                [_mapped_matrix(shelf.folder / f"{side}-{number}", width) for side in ("left", "right")]
+                for number in numbers
+            )
+            return nearest_over(((left, right) for left, right in sides), *span, width, k, measure)
+
+        list(each(self._client, prepare, numbers))
+        blocks = spans(width, max(1, BLOCK_BYTES // (4 * measure.form * width)))
+        return stacked(list(track(each(self._client, block, blocks), "Neighbours", len(blocks))))
+
+    def update(self, step: RowStep, by_item: bool, fixed: Floats, rows: Floats) -> None:
+        shelf, starts = self._shelf, self._item_starts if by_item else self._shelf.starts
+        np.save(path := shelf.folder / f"fixed-{uuid4().hex}.npy", fixed)
+
+        def work(job: tuple[int, Floats]) -> Floats:
+            number, own, other = job[0], job[1].copy(), np.asarray(np.load(path, "c"))
+            step(
+                _mapped_matrix(shelf.folder / f"items-{number}", len(other))
+                if by_item
+                else shelf.part(number).histories.strengths,
+                other,
+                own,
+            )
+            return own
+
+        pieces = np.split(rows, starts[1:-1])
+        for piece, updated in zip(pieces, each(self._client, work, enumerate(pieces)), strict=True):
+            piece[:] = updated
+        path.unlink()
+
+    @cached_property
+    def _item_starts(self) -> Ints:
+        """The second partition, by item."""
+        shelf, starts, users = self._shelf, _ranges(self.item_events), len(self.users)
+
+        def entries(number: int) -> dict[str, Any]:
+            matrix = shelf.part(number).histories.strengths
+            part = np.searchsorted(starts, matrix.indices, side="right") - 1
+            return {
+                "item": matrix.indices,
+                "user": matrix.rows() + shelf.starts[number],
+                "strength": matrix.values,
+                "part": part,
+            }
+
+        def keep(number: int, columns: dict[str, Any]) -> None:
+            matrix, entry = tally(
+                columns["item"] - starts[number], columns["user"], starts[number + 1] - starts[number], users
+            )
+            matrix.values[entry] = columns["strength"]
+            _keep_matrix(matrix, shelf.folder / f"items-{number}")
+
+        shuffled(
+            self._client,
+            entries,
+            list(self._numbers),
+            {"item": "int32", "user": "int32", "strength": "float32"},
+            len(starts) - 1,
+            keep,
+        )
+        return starts
+
+    def tidy(self) -> None:
+        """Leave only the histories."""
+        for path in self._shelf.folder.iterdir():
+            if path.suffix != ".safetensors":
+                path.unlink(missing_ok=True)
+
+
+def _encoded(shelf: Shelf, piece: Piece) -> dict[str, Any]:
+    frame = shelf.frame()
+    assert frame.options is not None
+    part = piece.read(frame.options)
+    users, items = (cells.ids(part.table, part.roles[role], []) for role in ("user", "item"))
+    user, item = users.lookup(frame.users.indices(users.texts)), items.lookup(frame.items.indices(items.texts))
+    # A trait that the sample's events showed is read from each event again, as on one machine.
+    codes = frame.context.traits[user]
+    lay_context(frame.context, part.table, part.times, codes, [])
+    time = np.zeros(len(user), np.int64) if part.times is None else part.times.fill_null(0).to_numpy()
+    columns = {"user": user, "item": item, "value": values_on(frame.feedback, part, frame.options), "time": time}
+    return (
+        columns
+        | {f"key{place}": column for place, column in enumerate(codes.T)}
+        | {"part": np.searchsorted(shelf.starts, user, side="right") - 1}
+    )
+
+
+def _shelved(shelf: Shelf, number: int, columns: dict[str, Any], keys: list[str], personal: Any) -> tuple[int, Ints]:
+    """Write one part. Returns the checksum of its histories, and its users' traits."""
+    columns["user"] -= shelf.starts[number].astype(np.int32)
+    codes = np.array([columns.pop(key) for key in keys], np.int32).reshape(len(keys), len(columns["user"])).T
+    columns["table"], columns["situation"] = distinct_rows(codes)
+    columns["time"] = None if shelf.frame().time is None else columns["time"]
+    part = shelf.dataset(number, columns)
+    _dump(columns, shelf.folder / f"events-{number}")
+    traits = part.circumstances.traits.copy()
+    for place in np.flatnonzero(personal):
+        np.maximum.at(traits[:, place], part.user, np.where(traits[part.user, place] < 0, codes[:, place], -1))
+    return write_part(part.histories, shelf.folder / f"{number}.safetensors"), traits
