@@ -97,10 +97,10 @@ def test_odd_bodies_get_json_errors(server):
         (large, 413),
         (iter([large]), 413),
         (b"{", 422),
-        (b"[" * 100_000, 400),
+        (b"[" * 100_000, 422),
         (b'{"novelty": NaN}', 422),
         (b'{"user": "\\ud800", "\\ud800": 1}', 422),
-        (b"\xff", 400),
+        (b"\xff", 422),
     ):
         response = server.http.post("/recommend", content=content, headers={"Content-Type": "application/json"})
         assert response.status_code == status and response.json()["error"]

@@ -38,7 +38,16 @@ class Catalogue:
         return len(self.items)
 
     def name(self, item: int) -> str:
-        return (self.titles and self.titles[item]) or self.items.ids[item]
+        return self.names[item]
+
+    @cached_property
+    def names(self) -> list[str]:
+        """Each item's title, or else its id."""
+        return (
+            [title or text for title, text in zip(self.titles, self.items.ids, strict=True)]
+            if self.titles
+            else self.items.ids
+        )
 
     @cached_property
     def title_series(self) -> "pl.Series":

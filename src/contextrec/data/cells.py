@@ -12,7 +12,7 @@ from contextrec.data.tables import Table
 from contextrec.data.vocabulary import as_id
 from contextrec.errors import counted
 from contextrec.kernels.jit import Floats, Ints
-from contextrec.kernels.sparse import offsets
+from contextrec.kernels.sparse import renumber
 
 _MANGLED = re.compile(r"\d(?:[.,]\d+)?[eE]\+\d\d")
 _GROUPED = {mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}(?:\{mark}\d{{3}})+") for mark in ",."}
@@ -34,9 +34,7 @@ class Coded(NamedTuple):
 
 def coded(column: pl.Series) -> Coded:
     if (small := _small_whole_numbers(column)) is not None:
-        used = np.zeros(int(small.max()) + 1, np.bool_)
-        used[small] = True
-        return Coded(offsets(used).astype(np.int32).take(small), list(map(str, np.flatnonzero(used).tolist())))
+        return small
     if column.dtype.is_float():
         column = column.fill_nan(None)
     elif column.dtype.is_nested() or column.dtype in (pl.Object, pl.Duration, pl.Binary):
@@ -47,20 +45,26 @@ def coded(column: pl.Series) -> Coded:
     return Coded(codes, [as_id(text) for text in distinct.to_list()])
 
 
-def _small_whole_numbers(column: pl.Series) -> Ints | None:
+def _small_whole_numbers(column: pl.Series) -> Coded | None:
     """Most ids are plain numbers, which need no hashing."""
     if column.null_count() or column.is_empty() or not (column.dtype == pl.String or column.dtype.is_integer()):
         return None
     if column.head(20).cast(pl.UInt32, strict=False).null_count():
         return None
-    numbers = column.cast(pl.UInt32, strict=False)
-    if numbers.null_count() or (values := numbers.to_numpy()).max() > 4 * len(values) + 100_000:
+    numbers = column.cast(pl.Int32, strict=False)
+    values = np.require(numbers.to_numpy(), requirements="W")
+    if numbers.null_count() or values.min() < 0 or values.max() > 4 * len(values) + 100_000:
         return None
-    if column.dtype == pl.String:  # "007" and "+7" are longer than the numbers that they stand for
-        digits = len(values) + sum(np.count_nonzero(values >= 10**power) for power in range(1, len(str(values.max()))))
-        if digits != column.str.len_bytes().cast(pl.Int64).sum():
-            return None
-    return values
+    counts = renumber(values)
+    used = np.flatnonzero(counts)
+    texts = list(map(str, used.tolist()))
+    # "007" and "+7" are longer than the numbers that they stand for.
+    if (
+        column.dtype == pl.String
+        and (int(counts[used] @ list(map(len, texts))) - int(column.str.len_bytes().sum())) % 2**32
+    ):
+        return None
+    return Coded(values, texts)
 
 
 def ids(table: Table, column: str, notes: list[str], required: bool = True) -> Coded:
@@ -98,6 +102,8 @@ def numbers(table: Table, column: str, decimal: str | None = None) -> Floats:
     cells = table.frame[column]
     if cells.dtype.is_numeric() or cells.dtype == pl.Boolean:
         values = cells.cast(pl.Float64).to_numpy()
+    elif (whole := _whole_numbers(cells)) is not None:
+        return whole
     else:
         found = coded(cells)
         mark = decimal or decimal_mark(found.texts)
@@ -109,6 +115,13 @@ def numbers(table: Table, column: str, decimal: str | None = None) -> Floats:
     if (wrong := np.abs(values) > 1e15).any():
         raise table.error(int(wrong.argmax()), column, "is not a usable number. Write a number, or leave it empty.")
     return values
+
+
+def _whole_numbers(cells: pl.Series) -> Floats | None:
+    if cells.dtype != pl.String or cells.head(20).cast(pl.Int16, strict=False).null_count():
+        return None
+    whole = cells.cast(pl.Int16, strict=False)
+    return whole.cast(pl.Float32).to_numpy() if whole.null_count() == cells.null_count() else None
 
 
 def decimal_mark(texts: Sequence[str]) -> str | None:

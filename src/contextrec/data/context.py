@@ -3,9 +3,9 @@
 import math
 import re
 from bisect import bisect_right
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -126,12 +126,20 @@ class Context:
         """The code of each given value, by the place of its key. A missing value is as if not given."""
         codes = {}
         for name, value in self._with_calendar(given).items():
-            place = self.place(name)
-            if folded(value):
-                codes[place] = self.keys[place].code(value)
-                if codes[place] < 0:
+            place, code = self._coded(name, None if value is None else str(value))
+            if code is not None:
+                codes[place] = code
+                if code < 0:
                     notes.append(self.unseen(place, [value]))
         return codes
+
+    @cached_property
+    def _coded(self) -> Callable[[str, str | None], tuple[int, int | None]]:
+        def coded(name: str, value: str | None) -> tuple[int, int | None]:
+            place = self.place(name)
+            return place, self.keys[place].code(value) if folded(value) else None
+
+        return lru_cache(4096)(coded)
 
     def _with_calendar(self, given: Mapping[str, object]) -> Mapping[str, object]:
         if not self.timed or "timestamp" not in given:

@@ -213,11 +213,13 @@ def _without_empty_rows(table: Table) -> Table:
         for place in range(frame.width)
     ]
     # Most tables have no empty row and no second header, which the first column alone shows.
-    first, repeated = (
-        frame.to_series(0),
-        table.header and len(texts) == frame.width > 1 and (frame.to_series(0) == frame.columns[0]).any(),
+    first = frame.to_series(0)
+    # Numbers sort before letters and after spaces, so the two ends of a column of them rule both out.
+    least, most = frame.select(least=pl.nth(0).min(), most=pl.nth(0).max()).row(0) if 0 in texts else ("0", "")
+    repeated = (
+        table.header and len(texts) == frame.width > 1 and (most or "") >= first.name and (first == first.name).any()
     )
-    if not repeated and not first.null_count() and not (0 in texts and str(first.min())[:1] <= " "):
+    if not repeated and not first.null_count() and (least or "")[:1] > " ":
         return table
     filled = frame.select(pl.any_horizontal(cell.is_not_null() for cell in cells)).to_series()
     if repeated:  # two files, joined end to end

@@ -3,7 +3,7 @@
 import numpy as np
 
 from contextrec.kernels.jit import Floats, Ints, at, kernel
-from contextrec.kernels.simd import weighted_rows_1, weighted_rows_16, weighted_rows_64
+from contextrec.kernels.simd import weighted_rows_1, weighted_rows_16, weighted_rows_64, weighted_rows_256
 from contextrec.kernels.sparse import Sparse, first_at_least
 from contextrec.kernels.threads import blas_threads, over_rows
 
@@ -19,13 +19,16 @@ def times_dense(left: Sparse, right: Floats) -> Floats:
 def _times_dense(start: int, stop: int, left: Sparse, right: Floats, out: Floats) -> None:
     indptr, indices, values, _ = left
     width = right.shape[1]
-    size = 64 if width >= 64 else 16 if width >= 16 else 1
+    # One row reads each value once, from memory, where long runs come fastest.
+    size = 256 if width >= 256 and stop - start == 1 else 64 if width >= 64 else 16 if width >= 16 else 1
     # A strip of columns stays in cache for all rows. The last strip overlaps the one before it.
     for strip in range(0, width, size):
         column = min(strip, width - size)
         for row in range(start, stop):
             target, span = row * width + column, (indptr[row], indptr[row + 1])
-            if size == 64:
+            if size == 256:
+                weighted_rows_256(out, target, right, column, indices, values, span)
+            elif size == 64:
                 weighted_rows_64(out, target, right, column, indices, values, span)
             elif size == 16:
                 weighted_rows_16(out, target, right, column, indices, values, span)

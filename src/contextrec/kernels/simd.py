@@ -71,4 +71,4 @@ def _weighted_rows(size: int) -> Any:
     return weighted_rows
 
 
-weighted_rows_64, weighted_rows_16, weighted_rows_1 = (_weighted_rows(size) for size in (64, 16, 1))
+weighted_rows_256, weighted_rows_64, weighted_rows_16, weighted_rows_1 = map(_weighted_rows, (256, 64, 16, 1))

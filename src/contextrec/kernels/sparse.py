@@ -145,6 +145,23 @@ def _renumbered(keys: Ints, size: int) -> tuple[Ints, int]:
 
 
 @kernel
+def renumber(keys: Ints) -> Ints:
+    """In place: each key becomes its rank among the distinct keys. Returns how often each old key occurred."""
+    top = 0
+    for key in keys:
+        top = max(top, key)
+    counts, ranks, rank = np.zeros(top + 1, np.int64), np.empty(top + 1, np.int32), 0
+    for key in keys:
+        counts[at(key)] += 1
+    for key in range(top + 1):
+        ranks[key] = rank
+        rank += counts[key] > 0
+    for place in range(len(keys)):
+        keys[place] = ranks[at(keys[place])]
+    return counts
+
+
+@kernel
 def first_at_least(matrix: Sparse, row: int, column: int) -> Any:
     """The first entry of a sorted row at or after `column`; the row's end if there is none."""
     low, high = matrix.indptr[row], matrix.indptr[row + 1]

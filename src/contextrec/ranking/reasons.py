@@ -52,25 +52,27 @@ class Reasons:
         """For each item, the history that raised it most, and all that the history raised it by."""
         items, histories = lists.items[row, :count], query.histories
         parts = self._ranker.scorer.contributions(query, items)
-        if parts is None:
+        if parts is None or not parts.size:
             return [("", 0.0)] * count
-        liked, name = self._feedback.is_positive(histories.values), self._catalogue.name
+        liked, names = self._feedback.is_positive(histories.values), self._catalogue.names
         places, totals = two_largest(parts, liked)
         history, phrases = histories.strengths.indices, []
         verb = "liked" if self._feedback.rated else "chose"
         habits = set(history[liked].tolist()) if self._ranker.habit else ()
-        for item, (first, second) in zip(items.tolist(), places.tolist(), strict=True):
+        for item, (first, second), (cause, other) in zip(
+            items.tolist(), places.tolist(), history.take(places).tolist(), strict=True
+        ):
             if item in habits:
                 phrases.append(f"you {verb} this before")
             elif first < 0:
                 phrases.append("")
-            elif (cause := history.item(first)) == item:
+            elif cause == item:
                 phrases.append(f"you {verb if liked[first] else 'came across'} this before")
-            elif second >= 0 and history.item(second) != item:
-                phrases.append(f"because you {verb} {name(cause)} and {name(history.item(second))}")
+            elif second >= 0 and other != item:
+                phrases.append(f"because you {verb} {names[cause]} and {names[other]}")
             else:
                 seen = "rated" if self._feedback.rated and not math.isnan(histories.values[first]) else "came across"
-                phrases.append(f"because you {verb if liked[first] else seen} {name(cause)}")
+                phrases.append(f"because you {verb if liked[first] else seen} {names[cause]}")
         return list(zip(phrases, totals.tolist(), strict=True))
 
     def _context_phrase(self, situation: Situation, new: bool, item: int) -> str:

@@ -5,13 +5,14 @@ import signal
 import socket
 import sqlite3
 import sys
-from collections.abc import Callable, Collection
-from typing import Any
+from collections.abc import Callable, Collection, Coroutine
+from typing import Any, get_type_hints
 
 import uvicorn
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from pydantic import BaseModel
+from fastapi.routing import APIRoute
+from pydantic import BaseModel, ValidationError
 from starlette.exceptions import HTTPException
 
 from contextrec import __version__
@@ -29,6 +30,27 @@ REFUSALS = {
     415: "The body is not marked as JSON.",
     422: "A field has no usable value.",
 }
+
+
+class DirectRoute(APIRoute):
+    """For a handler whose one parameter is the body. Pydantic reads it straight from the bytes, which spares
+    FastAPI's search for dependencies: a quarter of a quick request. The description is made as usual.
+    """
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        endpoint, shape = self.endpoint, get_type_hints(self.endpoint)["body"]
+
+        async def handle(request: Request) -> Response:
+            try:
+                body = shape.model_validate_json(await request.body())
+            except ValidationError as error:
+                raise RequestValidationError(
+                    [fault | {"loc": ("body", *fault["loc"])} for fault in error.errors()]
+                ) from None
+            response: Response = await endpoint(body)
+            return response
+
+        return handle
 
 
 class Problem(BaseModel):

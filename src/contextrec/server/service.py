@@ -13,7 +13,7 @@ from contextrec.data.vocabulary import as_id
 from contextrec.rows import Rows
 from contextrec.server import meters, shapes
 from contextrec.server.live import Served, Watcher
-from contextrec.server.plumbing import application
+from contextrec.server.plumbing import DirectRoute, application
 from contextrec.server.shapes import Result
 
 PAGE = {
@@ -64,7 +64,6 @@ def _page_file(name: str, kind: str) -> Callable[[], Response]:
 
 
 def _add_questions(app: FastAPI, watcher: Watcher) -> None:
-    @app.post("/recommend", response_model=Result[shapes.Listed])
     async def recommend(body: shapes.Recommend) -> Response:
         """The best items for a known user, a given history, or a new user in a context."""
         served = watcher.served
@@ -83,6 +82,14 @@ def _add_questions(app: FastAPI, watcher: Watcher) -> None:
             and fitted.ranker.scorer.source != "cross-domain"
         )
         return answer() if quick else await run_in_threadpool(answer)
+
+    app.router.add_api_route(
+        "/recommend",
+        recommend,
+        methods=["POST"],
+        response_model=Result[shapes.Listed],
+        route_class_override=DirectRoute,
+    )
 
     @app.post("/similar", response_model=Result[shapes.Neighbor])
     def similar(body: shapes.Similar) -> Response:
