@@ -117,16 +117,23 @@ def service() -> None:
         "MB before, after",
     )
     rates = []
-    for name, command, path, seconds in (
-        ("Empty, on the same stack", [sys.executable, "-c", EMPTY], "/empty", 15),
-        ("Empty, on FastAPI without our guard and meters", [sys.executable, "-c", BARE], "/empty", 15),
-        ("`/recommend`, with context and reasons", [*CONTEXTREC, "serve", default_model()], "/recommend", 60),
+    for name, command, path, seconds, fields in (
+        ("Empty, on the same stack", [sys.executable, "-c", EMPTY], "/empty", 15, "{}"),
+        ("Empty, on FastAPI without our guard and meters", [sys.executable, "-c", BARE], "/empty", 15, "{}"),
+        ("`/recommend`, with context and reasons", [*CONTEXTREC, "serve", default_model()], "/recommend", 60, "{}"),
+        (
+            "The same with an added history, so scored afresh",
+            [*CONTEXTREC, "serve", default_model()],
+            "/recommend",
+            15,
+            '{"history": ["1"]}',
+        ),
     ):
         with listening(command) as (port, pid):
             memory = []
             for length in (seconds / 3, seconds):  # the first round fills the caches
                 found = subprocess.run(
-                    [sys.executable, Path(__file__).with_name("load.py"), str(port), path, str(length), "6040"],
+                    [sys.executable, Path(__file__).with_name("load.py"), str(port), path, str(length), fields],
                     capture_output=True,
                     check=True,
                 )

@@ -1,4 +1,4 @@
-"""Load on a server of this machine: python load.py PORT PATH SECONDS USERS prints rate, p50, p99 and errors.
+"""Load on a server of this machine: python load.py PORT PATH SECONDS FIELDS prints rate, p50, p99 and errors.
 
 It speaks just enough HTTP to cost far less than the server does.
 """
@@ -13,7 +13,8 @@ import numpy as np
 import uvloop
 
 CONNECTIONS = 8
-port, path, seconds, users = int(sys.argv[1]), sys.argv[2], float(sys.argv[3]), int(sys.argv[4])
+USERS = 6040
+port, path, seconds, fields = int(sys.argv[1]), sys.argv[2], float(sys.argv[3]), json.loads(sys.argv[4])
 
 
 async def client(seed: int, times: list[float], errors: list[bytes]) -> None:
@@ -21,7 +22,7 @@ async def client(seed: int, times: list[float], errors: list[bytes]) -> None:
     choose, end = random.Random(seed), time.perf_counter() + seconds
     while (start := time.perf_counter()) < end:
         context = {"age": choose.randint(15, 70), "gender": choose.choice("FM")}
-        body = json.dumps({"user": str(choose.randint(1, users)), "context": context})
+        body = json.dumps({"user": str(choose.randint(1, USERS)), "context": context, **fields})
         head = f"POST {path} HTTP/1.1\r\nHost: 127.0.0.1:{port}\r\nContent-Type: application/json\r\n"
         writer.write(f"{head}Content-Length: {len(body)}\r\n\r\n{body}".encode())
         reply = await reader.readuntil(b"\r\n\r\n")

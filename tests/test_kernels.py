@@ -74,7 +74,7 @@ def test_singular_vectors_hold_what_numpys_do(shape):
 
 def test_ridge_weights_equal_one_regression_for_each_item():
     x, penalties = random_ratings(5, 60, 300), np.linspace(5, 50, 300)
-    weights = linalg.ridge_weights(similarity.triangle(sparse_of(x)), penalties)
+    weights, _ = linalg.ridge_weights(similarity.triangle(sparse_of(x)), penalties)
     for target in (0, 130, 299):
         others = np.arange(300) != target
         solved = np.linalg.solve(

@@ -79,10 +79,10 @@ def _orthonormal(rows: Floats) -> Floats:
     return np.asarray((axes / np.sqrt(np.maximum(squares, 1e-14 * squares[-1]))).T @ exact, np.float32)
 
 
-def ridge_weights(gram: Floats, penalties: Floats) -> Floats:
+def ridge_weights(gram: Floats, penalties: Floats) -> tuple[Floats, Floats]:
     """The B with a zero diagonal that minimises `|X - XB|^2 + sum_j penalties_j |B_j.|^2`.
 
-    `gram` is the lower half of X'X, and may be overwritten.
+    `gram` is the lower half of X'X, and may be overwritten. Also returns the d for which `B d` is symmetric.
     """
     from scipy.linalg import lapack
 
@@ -95,4 +95,5 @@ def ridge_weights(gram: Floats, penalties: Floats) -> Floats:
             inverse, failed = lapack.spotri(factor, lower=False, overwrite_c=True)
     if failed:
         raise SettingError("The regularization is too small to solve for this data. Raise it.")
-    return mirrored(inverse.T, -1 / inverse.diagonal())
+    diagonal = inverse.diagonal().copy()
+    return mirrored(inverse.T, -1 / diagonal), diagonal

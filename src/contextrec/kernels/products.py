@@ -91,11 +91,15 @@ def pick(matrix: Sparse, rows: Ints, columns: Ints) -> Floats:
 
 
 @kernel
-def pick_dense(matrix: Floats, slots: Ints, rows: Ints, columns: Ints) -> Floats:
-    """The block `matrix[slots[rows]][:, slots[columns]]`, transposed, with 0 where a slot is -1."""
+def pick_mirrored(matrix: Floats, scale: Floats, slots: Ints, rows: Ints, columns: Ints) -> Floats:
+    """The block `matrix[slots[rows]][:, slots[columns]]`, transposed, with 0 where a slot is -1.
+
+    `matrix * scale` is symmetric, so the values are read along a few rows, and not from all over memory.
+    """
     out = np.zeros((len(columns), len(rows)), np.float32)
-    for i in range(len(rows)):
-        for j in range(len(columns)):
-            if slots[rows[i]] >= 0 and slots[columns[j]] >= 0:
-                out[j, i] = matrix[slots[rows[i]], slots[columns[j]]]
+    for j in range(len(columns)):
+        if (column := slots[columns[j]]) >= 0:
+            for i in range(len(rows)):
+                if (row := slots[rows[i]]) >= 0:
+                    out[j, i] = matrix[at(column), at(row)] * (scale[at(row)] / scale[at(column)])
     return out

@@ -10,7 +10,7 @@ from contextrec.data.dataset import Dataset
 from contextrec.data.histories import Batch
 from contextrec.kernels.jit import Floats, Ints
 from contextrec.kernels.linalg import ridge_weights
-from contextrec.kernels.products import pick_dense, times_dense
+from contextrec.kernels.products import pick_mirrored, times_dense
 from contextrec.kernels.similarity import triangle
 from contextrec.kernels.sparse import Sparse
 from contextrec.models.base import Model, Scorer
@@ -21,6 +21,8 @@ from contextrec.settings import setting
 class Regression(Scorer):
     weights: Floats
     """From history item to target item, both by slot."""
+    scale: Floats
+    """`weights * scale` is symmetric."""
     slots: Ints
     """Each item's row and column in `weights`, or -1 if it was left out."""
     emphasis: float
@@ -30,7 +32,9 @@ class Regression(Scorer):
 
     def contributions(self, query: Batch, items: Ints) -> Floats:
         history = query.histories.strengths
-        return pick_dense(self.weights, self.slots, history.indices, items) * history.values**self.emphasis
+        return (
+            pick_mirrored(self.weights, self.scale, self.slots, history.indices, items) * history.values**self.emphasis
+        )
 
     def similar(self, items: Ints) -> Floats:
         weights = self._by_item(self.weights[self.slots[items]])
@@ -86,7 +90,7 @@ class EASE(Model):
             # The penalty keeps its meaning however the inputs were reweighted.
             penalties *= squares.sum() / max(data.item_sums(strengths_of, 2).sum(), 1e-9)
             penalties *= (0.01 + 0.99 * squares / squares.mean()) ** self.scaling
-        return Regression(ridge_weights(gram, penalties), slots, self.emphasis)
+        return Regression(*ridge_weights(gram, penalties), slots, self.emphasis)
 
     def _size(self, data: Corpus) -> int:
         return min(len(data.items), self.max_items or len(data.items))

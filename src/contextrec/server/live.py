@@ -21,6 +21,7 @@ from contextrec.kernels.jit import Flags
 from contextrec.ranking.queries import Live
 from contextrec.recommender import Recommender, load
 from contextrec.server import shapes
+from contextrec.server.warm import warmed
 from contextrec.storage.events_db import Event, EventsDatabase
 
 POLL_SECONDS = 0.3
@@ -128,9 +129,7 @@ class Watcher:
             remotes=self._remotes,
             beside=self._path,
         )
-        # Load the kernels and the caches before the first request needs them.
-        recommender.recommend(recommender.fitted.users.ids[0], history=recommender.fitted.catalogue.items.ids[:1])
-        recommender.recommend()
+        recommender = warmed(recommender, self._copies and self._copies / f"{signature}.npy")
         self._events.catch_up(recommender.fitted.logs.get(self._events.identity, 0))
         return Served(recommender, self._events)
 
@@ -147,6 +146,7 @@ class Watcher:
                 draft.unlink(missing_ok=True)
             for old in set(copy.parent.glob("*.crec")) - {copy}:
                 old.unlink(missing_ok=True)
+                old.with_suffix(".npy").unlink(missing_ok=True)
         return copy
 
     def _watch(self) -> None:

@@ -5,8 +5,8 @@ from contextlib import asynccontextmanager
 from importlib.resources import files
 from typing import Annotated
 
+import orjson
 from fastapi import Body, FastAPI, Path, Query, Response
-from pydantic_core import to_json
 from starlette.concurrency import run_in_threadpool
 
 from contextrec.data.vocabulary import as_id
@@ -34,11 +34,11 @@ InPath = Annotated[str, Path(min_length=1, max_length=shapes.LONGEST_TEXT)]
 def _result(served: Served, rows: Rows) -> Response:
     names, cells = list(rows.columns), zip(*rows.columns.values(), strict=True)
     result = {
-        "items": [dict(zip(names, row, strict=True)) for row in cells],
+        "items": [dict(zip(names, row, strict=False)) for row in cells],
         "model": served.recommender.version,
         "notes": rows.notes,
     }
-    return Response(to_json(result, inf_nan_mode="null"), media_type="application/json")
+    return Response(orjson.dumps(result), media_type="application/json")
 
 
 def service_app(watcher: Watcher) -> FastAPI:

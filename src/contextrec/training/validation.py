@@ -21,6 +21,7 @@ from contextrec.models.toppop import TopPop
 from contextrec.ranking.new_items import NewItems
 from contextrec.ranking.novelty import Novelty
 from contextrec.ranking.ranker import Queries, Ranker
+from contextrec.ranking.remembered import Remembered
 
 Point = TypeVar("Point")
 AT = 10
@@ -122,26 +123,20 @@ class Validation:
         if self.cells > REMEMBERED_CELLS:
             return list(scorers)
         return [
-            Remembered(scorer, fold) if scorer.source != "popular" else scorer
+            _remembered(scorer, fold) if scorer.source != "popular" else scorer
             for fold, scorer in zip(self.folds, scorers, strict=True)
         ]
 
 
-class Remembered(Scorer):
-    def __init__(self, scorer: Scorer, fold: Fold) -> None:
-        users, first = np.unique(fold.cases.user, return_index=True)
-        self._users, self._scores = users, np.empty((len(users), len(fold.train.items)), np.float32)
+def _remembered(scorer: Scorer, fold: Fold) -> Scorer:
+    users, first = np.unique(fold.cases.user, return_index=True)
+    scores = np.empty((len(users), len(fold.train.items)), np.float32)
 
-        def block(queries: Queries, start: int) -> None:
-            self._scores[start : start + queries.batch.size] = scorer.score(queries.batch)
+    def block(queries: Queries, start: int) -> None:
+        scores[start : start + queries.batch.size] = scorer.score(queries.batch)
 
-        cases = fold.cases if len(users) == len(fold.cases) else fold.cases.take(first)
-        for _ in fold.plain.blocks(cases.queries, block):
-            pass
-
-    def score(self, batch: Batch) -> Floats:
-        assert batch.stored is not None
-        return self._scores.take(np.searchsorted(self._users, batch.stored), axis=0)
+    list(fold.plain.blocks((fold.cases if len(users) == len(fold.cases) else fold.cases.take(first)).queries, block))
+    return Remembered(scorer, users, scores, len(fold.train.users))
 
 
 def _backwards(data: Dataset) -> Iterable[Split]:

@@ -1,0 +1,46 @@
+"""Getting a model ready before the first request needs it."""
+
+import os
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from contextrec.data.histories import Batch, Histories
+from contextrec.ranking.remembered import Remembered
+from contextrec.recommender import Recommender
+
+REMEMBERED_BYTES, MOST_SECONDS = 2**27, 2.0
+
+
+def warmed(recommender: Recommender, shared: Path | None) -> Recommender:
+    """Loads the kernels, and scores the users with the longest histories, who cost most, as far as memory allows.
+
+    Workers map one `shared` file of those scores.
+    """
+    fitted = recommender.fitted
+    recommender.recommend(fitted.users.ids[0], history=fitted.catalogue.items.ids[:1])
+    recommender.recommend()
+    scorer, histories = fitted.ranker.scorer, fitted.histories
+    if scorer.source != "history" or not isinstance(histories, Histories):
+        return recommender
+    users = np.argsort(-histories.strengths.lengths(), kind="stable")[: REMEMBERED_BYTES // (4 * len(fitted.catalogue))]
+    scores, done, deadline = (
+        np.empty((len(users), len(fitted.catalogue)), np.float32),
+        0,
+        time.monotonic() + MOST_SECONDS,
+    )
+    # One at a time, so that each is the very number that the library gives.
+    while done < len(users) and time.monotonic() < deadline and not (shared and shared.exists()):
+        user = users[done : done + 1]
+        scores[done] = scorer.score(Batch(histories.take(user), [None], user))[0]
+        done += 1
+    scores = scores[:done]
+    if shared:
+        if not shared.exists():
+            np.save(draft := shared.with_suffix(f".{os.getpid()}.npy"), scores)
+            draft.replace(shared)
+        scores = np.asarray(np.load(shared, "c"))
+    remembered = Remembered(scorer, users[: len(scores)], scores, len(fitted.users))
+    return Recommender(replace(fitted, ranker=replace(fitted.ranker, scorer=remembered)), recommender.version)
