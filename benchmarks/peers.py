@@ -6,6 +6,7 @@ Times are on all the ratings, already in memory in each library's own form. Accu
 80% of each user's ratings. Memory is the rise in resident memory during the job.
 """
 
+import io
 import os
 import subprocess
 import sys
@@ -245,7 +246,7 @@ def ials() -> None:
             "nu": 0.0,
             "n_threads": thread_count(),
         }
-        with redirect_stdout(None):
+        with redirect_stdout(io.StringIO()):
             return irspack.IALSRecommender(matrix(data).power(2) / 8, **options).learn()
 
     accuracy = of_scores(theirs(SPLIT.train).get_score_block(0, len(DATA.users))), of_model(cr.IALS())

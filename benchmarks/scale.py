@@ -5,10 +5,12 @@
 Generated sets are written once to the temporary folder. All parts together take about twenty minutes.
 """
 
+import io
 import sys
 import tempfile
 import time
 import warnings
+from contextlib import redirect_stdout
 from pathlib import Path
 
 import implicit
@@ -94,8 +96,12 @@ def _ratios(data: cr.Dataset):
     yield (
         ratio(fit(cr.EASE()), lambda: irspack.DenseSLIMRecommender(x, reg=500).learn()) if x.shape[1] < 10_000 else "-"
     )
-    other = irspack.IALSRecommender(x, n_components=64, train_epochs=epochs, n_threads=thread_count())
-    yield ratio(fit(cr.IALS(epochs=epochs)), lambda: implicit_als(x, epochs), other.learn)
+
+    def irspack_als():
+        with redirect_stdout(io.StringIO()):  # its progress bar
+            irspack.IALSRecommender(x, n_components=64, train_epochs=epochs, n_threads=thread_count()).learn()
+
+    yield ratio(fit(cr.IALS(epochs=epochs)), lambda: implicit_als(x, epochs), irspack_als)
     peer, scorer = AlternatingLeastSquares(factors=64), fitted[cr.IALS].fitted.ranker.scorer
     peer.user_factors, peer.item_factors = scorer.users, scorer.items
     yield ratio(lists(cr.IALS), lambda: peer.recommend(users, x[users], N=10))
@@ -205,16 +211,19 @@ def large() -> None:
     table.close()
 
 
-ON_CLUSTER = """
+MODEL = """
 import resource, sys, contextrec as cr
+folder, model = sys.argv[1], cr.EASE(max_items=2000) if sys.argv[2] == "ease" else cr.IALS(epochs=3)
+"""
+ALONE = MODEL + "cr.fit(cr.read(folder), model, None)"
+ON_CLUSTER = (
+    MODEL
+    + """
 from distributed import Client
-with Client(n_workers=2, threads_per_worker=1, memory_limit=sys.argv[3], dashboard_address=None, host="127.0.0.1") as client:
-    cr.fit(cr.scan(sys.argv[1]), cr.EASE(max_items=2000) if sys.argv[2] == "ease" else cr.IALS(epochs=3), None, cluster=client)
+with Client(n_workers=2, threads_per_worker=1, memory_limit=sys.argv[3], dashboard_address=None) as client:
+    cr.fit(cr.scan(folder), model, None, cluster=client)
 open(sys.argv[4], "w").write(str(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024))
 """
-ALONE = (
-    "import sys, contextrec as cr; cr.fit(cr.read(sys.argv[1]), cr.EASE(max_items=2000) if sys.argv[2] == 'ease' "
-    "else cr.IALS(epochs=3), None)"
 )
 
 

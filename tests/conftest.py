@@ -6,7 +6,6 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import contextrec as cr
-from contextrec.data.synthetic import demo_tables
 
 settings.register_profile(
     "quick", max_examples=60, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -40,8 +39,7 @@ def fitted(demo):
 def files(tmp_path_factory, fitted):
     """The demo's tables and its model, on disk."""
     folder = tmp_path_factory.mktemp("demo")
-    for name, table in zip(("ratings", "users", "films"), demo_tables(), strict=True):
-        table.write_csv(folder / f"{name}.csv")
+    cr.datasets.write_demo(folder)
     fitted.save(folder / "demo.crec")
     return folder
 

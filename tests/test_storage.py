@@ -1,11 +1,16 @@
+import json
 import pickle
+import sqlite3
 import subprocess
 import sys
 import time
+from contextlib import closing
+from pathlib import Path
 
 import pytest
 
 import contextrec as cr
+from contextrec.storage.events_db import EventsDatabase
 
 
 def test_damaged_files_are_refused(files, tmp_path):
@@ -45,3 +50,26 @@ def test_saving_keeps_a_private_file_private(fitted, tmp_path):
     (path := tmp_path / "m.crec").touch(0o600)
     fitted.save(path)
     assert path.stat().st_mode & 0o777 == 0o600 and list(tmp_path.iterdir()) == [path]
+
+
+FORMATS = Path(__file__).parent / "formats"
+
+
+@pytest.mark.parametrize("path", sorted(FORMATS.glob("*/*.crec")), ids=lambda path: f"{path.parent.name}/{path.stem}")
+def test_model_files_of_every_format_still_answer_alike(path):
+    rows = cr.load(path).recommend("3", context={"place": "home"}, n=4)
+    assert [[row["item"], row.reason] for row in rows] == json.loads(path.with_name("lists.json").read_text())[
+        path.stem
+    ]
+
+
+@pytest.mark.parametrize("path", sorted(FORMATS.glob("*/events.sql")), ids=lambda path: path.parent.name)
+def test_event_databases_of_every_format_still_open(path, tmp_path):
+    with closing(sqlite3.connect(tmp_path / "e.db")) as database:
+        database.executescript(path.read_text())
+    with closing(EventsDatabase(tmp_path / "e.db")) as events:
+        assert events.hidden() == ["2"] and events.changes("gone", 0).erased
+    assert cr.read(tmp_path / "e.db", context="place").to_polars().drop("timestamp").rows() == [
+        ("3", "1", 5, "home"),
+        ("3", "4", 2, None),
+    ]

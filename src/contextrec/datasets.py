@@ -6,7 +6,7 @@ from pathlib import Path
 from contextrec.data.dataset import Dataset
 from contextrec.data.reader import read
 from contextrec.data.synthetic import demo_tables
-from contextrec.errors import DataError, SettingError, unknown
+from contextrec.errors import DataError, SettingError, StorageError, unknown
 
 BASE_URL = "https://files.grouplens.org/datasets/movielens/"
 CHECKSUMS = {
@@ -48,3 +48,16 @@ def demo(seed: int = 0) -> Dataset:
     """Synthetic film ratings, with planted effects of companion, age and gender."""
     events, users, items = demo_tables(seed)
     return read(events, users=users, items=items, context=["companion", "age", "gender"], features=["genre"])
+
+
+def write_demo(folder: str | os.PathLike[str]) -> None:
+    """The demo's tables as ratings.csv, users.csv and films.csv. No file is written over."""
+    paths = [Path(folder, f"{name}.csv") for name in ("ratings", "users", "films")]
+    if taken := [path for path in paths if path.exists()]:
+        raise StorageError(f"{taken[0]} exists already. Name another folder.")
+    try:
+        Path(folder).mkdir(exist_ok=True)
+        for path, table in zip(paths, demo_tables(), strict=True):
+            table.write_csv(path)
+    except OSError as error:
+        raise StorageError(f"Cannot write to {folder}: {error.strerror}. Name another folder.") from None

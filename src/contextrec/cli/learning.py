@@ -18,9 +18,14 @@ def demo(
     output: Annotated[
         str | None, option("Also save the demo's model, to try other commands on.", "MODEL", "-o", "--output")
     ] = None,
+    tables: Annotated[
+        Path | None, option("Also write its ratings.csv, users.csv and films.csv to a folder.", "FOLDER")
+    ] = None,
 ) -> None:
     """See it work, on a small synthetic data set. Needs no network."""
     keep_inputs([output], [])
+    if tables:
+        cr.datasets.write_demo(tables)
     data = cr.datasets.demo()
     recommender = cr.fit(data)
     print(f"Synthetic film ratings with planted context effects: {data!r}.")

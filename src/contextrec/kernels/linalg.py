@@ -22,6 +22,9 @@ def krylov_size(rank: int) -> int:
 def singular_vectors(matrix: Sparse, rank: int, seed: int) -> Floats:
     """The leading right singular vectors as columns, without those whose singular value is zero."""
     transposed = matrix.transposed()
+    if 3 * matrix.height < 2 * matrix.width:  # the shorter side has the shorter basis to keep orthogonal
+        right = times_dense(transposed, singular_vectors(transposed, rank, seed))
+        return np.asarray(right / np.linalg.norm(right, axis=0))
     return gram_vectors(
         lambda block: times_dense(transposed, times_dense(matrix, block)),
         lambda: triangle(matrix),
@@ -36,7 +39,7 @@ def gram_vectors(
 ) -> Floats:
     """The same, from the Gram matrix: as its product with a block of columns or, if it is small, its lower half."""
     with blas_threads(1):
-        if width <= 2 * krylov_size(rank):
+        if width <= krylov_size(rank) + 2 * BLOCK:
             squares, vectors = np.linalg.eigh(lower().astype(np.float64))
         else:
             squares, vectors = _block_lanczos(times, width, rank, np.random.default_rng(seed))
@@ -52,12 +55,11 @@ def _block_lanczos(
     basis = np.empty((most, width), np.float32)
     projected = np.zeros((most, most), np.float32)
     noise = random.standard_normal((BLOCK, width), np.float32)
-    block, check = noise, 5 * rank
+    block, check = noise, 4 * rank + BLOCK
     for size in range(BLOCK, most + 1, BLOCK):
         old, new = basis[: size - BLOCK], slice(size - BLOCK, size)
-        for _ in range(2):
-            block = _orthonormal(block - (block @ old.T) @ old)
-        basis[new] = block
+        block = _orthonormal(block)
+        basis[new] = block = _orthonormal(block - (block @ old.T) @ old)
         block = times(np.ascontiguousarray(block.T)).T
         projected[new, :size] = block @ basis[:size].T
         scale = np.abs(block).max()
@@ -65,11 +67,11 @@ def _block_lanczos(
         if size >= check or size == most:
             squares, mix = (part[..., -rank:] for part in np.linalg.eigh(projected[:size, :size]))
             residuals = np.einsum("br,bc,cr->r", mix[new], block @ block.T, mix[new])
-            if (residuals <= (1e-3 * squares + 1e-7 * squares[-1]) ** 2).all():
+            if (residuals <= (3e-4 * squares + 1e-7 * squares[-1]) ** 2).all():
                 break
             check = size + rank
         # A trace of noise keeps the block at full rank once the matrix has no new direction left.
-        block += (1e-7 * scale + 1e-12) * random.random(block.shape, np.float32)
+        block += (1e-7 * scale + 1e-12) * np.roll(noise, size // BLOCK, axis=1)
     return squares, basis[:size].T @ mix
 
 

@@ -98,8 +98,9 @@ def pick_mirrored(matrix: Floats, scale: Floats, slots: Ints, rows: Ints, column
     """
     out = np.zeros((len(columns), len(rows)), np.float32)
     for j in range(len(columns)):
-        if (column := slots[columns[j]]) >= 0:
-            for i in range(len(rows)):
-                if (row := slots[rows[i]]) >= 0:
-                    out[j, i] = matrix[at(column), at(row)] * (scale[at(row)] / scale[at(column)])
+        column = slots[columns[j]]
+        for i in range(len(rows)):
+            row = slots[rows[i]]
+            if row >= 0 and column >= 0:
+                out[j, i] = matrix[column, row] * (scale[row] / scale[column])
     return out

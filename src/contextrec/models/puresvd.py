@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from contextrec.data.corpus import Corpus, strengths_of
+from contextrec.data.dataset import Dataset
 from contextrec.data.histories import Batch, Histories
 from contextrec.kernels.jit import Floats, Ints
-from contextrec.kernels.linalg import gram_vectors, krylov_size
+from contextrec.kernels.linalg import gram_vectors, krylov_size, singular_vectors
 from contextrec.kernels.products import times_dense
 from contextrec.kernels.similarity import triangle
 from contextrec.models.base import Model
@@ -33,15 +34,18 @@ class PureSVD(Model):
     finds_similar = distributes = True
 
     def fit(self, data: Corpus, seed: int) -> Projection:
+        if isinstance(data, Dataset):
+            return Projection(singular_vectors(strengths_of(data), self.factors, seed), None).cached(data)
+
         def times(block: Floats) -> Floats:
             return data.total(lambda part: times_dense(part.by_item, times_dense(strengths_of(part), block)))
 
         def lower() -> Floats:
             return data.total(lambda part: triangle(strengths_of(part)))
 
-        return Projection(gram_vectors(times, lower, len(data.items), self.factors, seed), None).cached(data)
+        return Projection(gram_vectors(times, lower, len(data.items), self.factors, seed), None)
 
     def memory(self, data: Corpus) -> float:
         items, rank = len(data.items), min(self.factors, len(data.items))
-        basis = items * 24 * items if items <= 2 * krylov_size(rank) else items * 4 * krylov_size(rank)
+        basis = items * 24 * items if items <= krylov_size(rank) + 32 else items * 4 * krylov_size(rank)
         return basis + 4.0 * rank * (len(data.users) + 2 * items)
