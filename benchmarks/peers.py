@@ -86,13 +86,7 @@ def compare(job, peer, theirs, ours, floor, accuracy=None, metric="NDCG", runs=5
     their_time = timed(theirs, runs, warm=runs > 1)[0]
     memory = f"{memory_of(theirs):.0f}, {memory_of(ours):.0f}"
     add(
-        job,
-        peer,
-        their_time,
-        timed(ours)[0],
-        floor,
-        accuracy and "{} {:.4f}, {:.4f}".format(metric, *accuracy),
-        memory,
+        job, peer, their_time, timed(ours)[0], floor, accuracy and "{} {:.4f}, {:.4f}".format(metric, *accuracy), memory
     )
 
 

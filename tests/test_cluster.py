@@ -139,3 +139,18 @@ def test_failures_are_clear_and_leave_nothing(client, table, tmp_path, monkeypat
     with socket.socket() as closed, pytest.raises(cr.ContextRecError, match="No Dask scheduler"):
         closed.bind(("127.0.0.1", 0))
         cr.fit(cr.scan(table[0]), cluster=f"tcp://127.0.0.1:{closed.getsockname()[1]}")
+
+
+def test_the_sample_misses_no_month_and_values_mean_the_same(client, tmp_path, monkeypatch):
+    monkeypatch.setattr(survey, "SAMPLE_EVENTS", 500)
+    ratings, _, films = demo_tables()
+    rare = (pl.col("user") < 9) * pl.col("user") * 31 * 86400
+    ratings.with_columns(rating=5, timestamp=1_600_000_000 + rare).write_parquet(tmp_path / "0.parquet")
+    ratings.clear().write_parquet(tmp_path / "1.parquet")
+    options = {"items": films, "context": "month", "features": "genre"}
+    here, there = (
+        cr.fit(cr.read(tmp_path, **options), "ease", None),
+        cr.fit(cr.scan(tmp_path, **options), "ease", None, cluster=client),
+    )
+    assert here.rules == there.rules and len(there.fitted.context.keys[0].values) == 9
+    assert_same_lists(here.recommend_all(), there.recommend_all())

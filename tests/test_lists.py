@@ -157,3 +157,11 @@ def test_rows_keep_text_as_text():
     rows = cr.fit(cr.read(events(SMALL), items=items), "toppop", None).recommend()
     assert "[bold]x" in repr(rows) and "\x1b" not in repr(rows)
     assert "&lt;script&gt;" in rows._repr_html_() and "<script>" not in rows._repr_html_()
+
+
+def test_a_history_of_dislikes_does_not_bring_more_of_the_same(fitted):
+    assert (
+        ids(fitted.recommend(history={"12": 1}))
+        == ids(fitted.recommend(exclude="12"))
+        != ids(fitted.recommend(history={"12": 5}))
+    )

@@ -60,8 +60,7 @@ def evaluate(
         protocol = Protocol("given", 1, repeats, include_seen, with_test(data, test, notes))
     if protocol.runs > 1 and (lists is not None or save_split):
         raise SettingError(
-            "--lists and --save-split need one split. Pass --split random or --test, with no repeats.",
-            "split",
+            "--lists and --save-split need one split. Pass --split random or --test, with no repeats.", "split"
         )
     if lists is not None and test is None:
         notes.append("The given lists must come from this split's training side, which --save-split writes out.")

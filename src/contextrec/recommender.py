@@ -11,7 +11,6 @@ from contextrec.data.dataset import Dataset
 from contextrec.data.histories import Trace
 from contextrec.data.vocabulary import as_id
 from contextrec.errors import DataError, SettingError, counted, unknown
-from contextrec.kernels.threads import spans, stream
 from contextrec.models.base import Model
 from contextrec.progress import track
 from contextrec.ranking import queries as asked
@@ -88,6 +87,8 @@ class Recommender:
             columns["reason"] = self._reasons.of(query.batch, tuple(query.situations[0].tolist()), lists, 0, novelty)
         if name is not None and not len(query.batch.histories.values) and name not in trace.helped:
             trace.notes.append(f"User {name!r} has no history here, so this is the list for a new user.")
+        if fitted.ranker.reranker is None and context is not None and len(context):
+            trace.notes.append("This model does not use context: its fit found no gain in it, or had no re-ranker.")
         return Rows(columns, trace.notes)
 
     def recommend_all(self, n: int = 10, *, explain: bool = False, **options: Any) -> "pl.DataFrame":
@@ -154,12 +155,7 @@ class Recommender:
         return next(self._similar(np.array([index], np.int32), n, exclude, only, where, live))
 
     def similar_batches(
-        self,
-        n: int = 10,
-        *,
-        exclude: Items = None,
-        only: Items = None,
-        where: Mapping[str, Any] | None = None,
+        self, n: int = 10, *, exclude: Items = None, only: Items = None, where: Mapping[str, Any] | None = None
     ) -> Iterator[Rows]:
         """`similar` for every item, some rows at a time."""
         return self._similar(np.arange(len(self.fitted.catalogue), dtype=np.int32), n, exclude, only, where, UNCHANGED)
@@ -175,11 +171,8 @@ class Recommender:
         catalogue, notes = self.fitted.catalogue, list[str]()
         request = asked.request(catalogue, notes, n, None, exclude, only, where, False, live.shown)
 
-        def block(span: tuple[int, int]) -> Rows:
-            found = most_similar(self.fitted, items[slice(*span)], request.n, request.allowed)
-            return Rows(results.similar_columns(catalogue, items[slice(*span)], *found), notes)
-
-        return stream(block, spans(len(items), max(32, 2**21 // len(catalogue))))
+        blocks = most_similar(self.fitted, items, request.n, request.allowed)
+        return (Rows(results.similar_columns(catalogue, *block), notes) for block in blocks)
 
     def predict(self, pairs: "Source", *, live: Mapping[str, Live] | None = None) -> Rows:
         """A rating for each (user, item) of a list or a table; None where the model cannot answer."""
@@ -190,33 +183,12 @@ class Recommender:
             raise SettingError("This model was fitted on events with no ratings, so it has none to predict.", "model")
         if not self.model.predicts:
             raise SettingError(
-                f"{self.model} only ranks. To predict ratings, fit one of: {models_that('predicts')}.",
-                "model",
+                f"{self.model} only ranks. To predict ratings, fit one of: {models_that('predicts')}.", "model"
             )
         users, items = read_pairs(pairs, trace.notes)
         batch = asked.of_names(fitted, users.texts, trace, live or {})
-        values = predict(fitted, batch, users.codes, items.lookup(fitted.catalogue.items.indices(items.texts))).tolist()
-        names = [users.texts[code] for code in users.codes.tolist()]
-        own = "popular" if fitted.ranker.scorer.source == "popular" else "history"
-        predictions = [None if value != value else value for value in values]
-        if unanswered := predictions.count(None):
-            trace.notes.append(
-                f"No prediction for {counted(unanswered, 'pair')}: "
-                "the user or the item is unknown, or has no neighbours."
-            )
-        sources = [
-            None if value is None else "cross-domain" if name in trace.helped else own
-            for name, value in zip(names, predictions, strict=True)
-        ]
-        return Rows(
-            {
-                "user": names,
-                "item": [items.texts[code] for code in items.codes.tolist()],
-                "prediction": predictions,
-                "source": sources,
-            },
-            trace.notes,
-        )
+        values = predict(fitted, batch, users.codes, items.lookup(fitted.catalogue.items.indices(items.texts)))
+        return results.prediction_rows(fitted, users.cells(), items.cells(), values, trace)
 
     @cached_property
     def rules(self) -> results.RuleRows:

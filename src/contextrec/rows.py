@@ -78,10 +78,7 @@ class Rows(Sequence[Row]):
         for name, cells in shown.items():
             numeric = any(isinstance(cell, int | float) for cell in cells)
             table.add_column(
-                Text(printable(name)),
-                justify="right" if numeric else "left",
-                no_wrap=numeric,
-                overflow="fold",
+                Text(printable(name)), justify="right" if numeric else "left", no_wrap=numeric, overflow="fold"
             )
         for cells in zip(*shown.values(), strict=True):
             table.add_row(*(Text(printable(as_text(cell))) for cell in cells))

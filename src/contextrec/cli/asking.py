@@ -24,8 +24,7 @@ def recommend(
         str | None, option("A list for each row of a table with user and context columns.", "FILE")
     ] = None,
     history: Annotated[
-        list[str] | None,
-        option("An item to add to the history; with no rating, it is liked.", "ITEM[=RATING]"),
+        list[str] | None, option("An item to add to the history; with no rating, it is liked.", "ITEM[=RATING]")
     ] = None,
     context: Context = None,
     n: Count = 10,
@@ -46,8 +45,15 @@ def recommend(
         **filters.arguments(),
     }
     if cluster:
-        if not (everyone and out.output) or remote:
-            raise SettingError("--cluster goes with --all and -o FOLDER, and not with --remote.")
+        if (
+            not (everyone and out.output)
+            or remote
+            or out.format
+            or out.output.lower().endswith((".csv", ".tsv", ".json"))
+        ):
+            raise SettingError(
+                "--cluster writes Parquet parts: it goes with --all and -o FOLDER, and not with --format or --remote."
+            )
         return terminal.say(
             *cr.write_lists(model, out.output, cluster=cluster, explain=explain, **asked), f"Wrote {out.output}."
         )

@@ -75,8 +75,7 @@ def reproduce(
     study: Annotated[str, typer.Argument(metavar="context-rules|cross-domain|item-selection", help="The experiment.")],
     out: Output,
     folder: Annotated[
-        str | None,
-        typer.Argument(metavar="[FOLDER]", help="A MovieLens folder [default: found or downloaded]."),
+        str | None, typer.Argument(metavar="[FOLDER]", help="A MovieLens folder [default: found or downloaded].")
     ] = None,
     report: Report = None,
     repeats: Annotated[int | None, option("Splits [default: the study's own].", "R")] = None,

@@ -36,14 +36,11 @@ def demo(
     }
     for title, rows in lists.items():
         terminal.show(
-            Rows({name: rows.columns[name] for name in ("rank", "title", "reason")}),
-            f"\n{title}",
-            header=False,
+            Rows({name: rows.columns[name] for name in ("rank", "title", "reason")}), f"\n{title}", header=False
         )
     strongest = sorted((rule for rule in recommender.rules if len(rule.context) == 1), key=lambda rule: -rule.lift)[:3]
     terminal.show(
-        Rows({name: [rule[name] for rule in strongest] for name in strongest[0]}),
-        "\nThe strongest simple rules",
+        Rows({name: [rule[name] for rule in strongest] for name in strongest[0]}), "\nThe strongest simple rules"
     )
     print(f"\n{next(note for note in recommender.notes if note.startswith('Context'))}")
     if output:
@@ -98,7 +95,4 @@ def fit(
     events = cr.scan(**data.arguments(), scratch=Path(output).parent) if cluster else data.read()
     recommender = cr.fit(events, chosen, reranker, seed=tuning.seed, rules_from=rules_from, map=map, cluster=cluster)
     recommender.save(output)
-    terminal.say(
-        *recommender.notes,
-        f"Wrote {output}: {chosen}, {len(recommender.rules):,} rules.",
-    )
+    terminal.say(*recommender.notes, f"Wrote {output}: {chosen}, {len(recommender.rules):,} rules.")

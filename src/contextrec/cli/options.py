@@ -86,14 +86,10 @@ class Data:
     features: Annotated[list[str] | None, option("Columns of the items or the events.", "COL,...")] = None
     column: Annotated[
         list[str] | None,
-        option(
-            "The column of user, item, rating, timestamp, event, title or text; no name means none.",
-            "ROLE=NAME",
-        ),
+        option("The column of user, item, rating, timestamp, event, title or text; no name means none.", "ROLE=NAME"),
     ] = None
     feedback: Annotated[
-        Literal["ratings", "counts"] | None,
-        option("What the numbers are [default: by their name and spread]."),
+        Literal["ratings", "counts"] | None, option("What the numbers are [default: by their name and spread].")
     ] = None
     positive: Annotated[float | None, option("The least value that is a liking [default: by the scale].", "N")] = None
     unrated: Annotated[
@@ -101,8 +97,7 @@ class Data:
     ] = "auto"
     weight: Annotated[list[str] | None, option("The weight of an event type.", "TYPE=N")] = None
     bins: Annotated[
-        list[str] | None,
-        option("Bin a numeric context: a count of bins, or edges such as 18,30,50.", "KEY=N"),
+        list[str] | None, option("Bin a numeric context: a count of bins, or edges such as 18,30,50.", "KEY=N")
     ] = None
     timezone: Annotated[str, option("For context from time, and times with no offset [default: UTC].", "NAME")] = "UTC"
     dates: Annotated[Literal["dmy", "mdy"] | None, option("Whether dates give the day or the month first.")] = None
@@ -127,11 +122,7 @@ class Data:
         return (
             plain
             | names
-            | {
-                "columns": mapping(self.column, "--column"),
-                "weights": mapping(self.weight, "--weight"),
-                "bins": bins,
-            }
+            | {"columns": mapping(self.column, "--column"), "weights": mapping(self.weight, "--weight"), "bins": bins}
         )
 
     def read(self) -> "Dataset":
@@ -174,8 +165,7 @@ class Filters:
     exclude: Annotated[list[str] | None, option("An item that must not be listed.", "ITEM")] = None
     only: Annotated[list[str] | None, option("List only these items.", "ITEM")] = None
     where: Annotated[
-        list[str] | None,
-        option("Keep items with this feature: OR within a feature, AND across.", "FEATURE=VALUE"),
+        list[str] | None, option("Keep items with this feature: OR within a feature, AND across.", "FEATURE=VALUE")
     ] = None
 
     def arguments(self) -> dict[str, Any]:

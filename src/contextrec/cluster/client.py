@@ -28,6 +28,7 @@ def connected(cluster: Any) -> Iterator[Any]:
             options: Any = {
                 "threads_per_worker": 1,
                 "dashboard_address": None,
+                "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"},
                 "host": "127.0.0.1",
                 "silence_logs": logging.ERROR,
             }

@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from contextrec.cluster.client import check_shared, connected
-from contextrec.cluster.spread import Scratch, Spread
+from contextrec.cluster.shelf import Scratch
+from contextrec.cluster.spread import Spread
 from contextrec.cluster.survey import pieces_of, survey
 from contextrec.context.rules import Mining
 from contextrec.data.options import ReadOptions, name_list

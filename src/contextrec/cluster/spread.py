@@ -1,20 +1,16 @@
 """The events in parts on shared storage, behind the interface that models fit on."""
 
 import operator
-import pickle
-import shutil
-import weakref
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache, reduce
-from pathlib import Path
-from tempfile import mkdtemp
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property, reduce
 from typing import Any
 from uuid import uuid4
 
 import numpy as np
 
 from contextrec.cluster.client import each, shuffled, slots
+from contextrec.cluster.shelf import Scratch, Shelf, dump, keep_matrix, mapped_matrix
 from contextrec.cluster.survey import Piece, Survey
 from contextrec.data import cells
 from contextrec.data.context import Context
@@ -22,42 +18,15 @@ from contextrec.data.corpus import Corpus, RowStep, Sum
 from contextrec.data.dataset import Circumstances, Dataset
 from contextrec.data.later import lay_context
 from contextrec.data.read_feedback import values_on
-from contextrec.data.vocabulary import Vocabulary
 from contextrec.errors import CapacityError
 from contextrec.kernels.jit import Floats, Ints
 from contextrec.kernels.similarity import Measure, nearest_over
 from contextrec.kernels.sparse import Sparse, distinct_rows, stacked, tally
 from contextrec.kernels.threads import spans
 from contextrec.progress import track
-from contextrec.storage.partitioned import PartitionedHistories, read_part, write_part
+from contextrec.storage.partitioned import PartitionedHistories, write_part
 
 PART_EVENTS, BLOCK_BYTES, MOST_NEIGHBOR_ITEMS = 1_000_000, 2**26, 200_000
-
-
-def _dump(value: Any, path: Path) -> Path:
-    """Scratch files are written whole, since a task may die and run again."""
-    (draft := path.with_suffix(f".{uuid4().hex}")).write_bytes(pickle.dumps(value, 5))
-    return draft.replace(path)
-
-
-def _loaded(path: Path) -> Any:
-    return pickle.loads(path.read_bytes())
-
-
-_remembered = lru_cache(1)(_loaded)
-
-
-def _keep_matrix(matrix: Sparse, path: Path) -> None:
-    for name, array in zip(matrix._fields[:3], matrix[:3], strict=True):
-        np.save(draft := path.with_suffix(f".{uuid4().hex}.npy"), array)
-        draft.replace(path.with_suffix(f".{name}.npy"))
-
-
-def _mapped_matrix(path: Path, width: int) -> Sparse:
-    indptr, indices, values = (
-        np.asarray(np.load(path.with_suffix(f".{name}.npy"), "c")) for name in Sparse._fields[:3]
-    )
-    return Sparse(indptr, indices, values, width)
 
 
 def _ranges(sizes: Ints) -> Ints:
@@ -66,48 +35,9 @@ def _ranges(sizes: Ints) -> Ints:
     return np.unique([0, *np.searchsorted(ends, np.arange(PART_EVENTS, ends[-1], PART_EVENTS)).tolist(), len(sizes)])
 
 
-class Scratch:
-    """A private folder that lasts as long as this object: a model's histories lie in it until it is saved."""
-
-    def __init__(self, parent: Path | None) -> None:
-        self.path = Path(mkdtemp(prefix=".contextrec-", dir=parent))
-        self.remove = weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
-
-
-@dataclass(frozen=True)
-class Shelf:
-    """What a task needs to find a part. It is small, since it travels with every task."""
-
-    folder: Path
-    starts: Ints
-    checksums: Sequence[int] = ()
-
-    def frame(self) -> Dataset:
-        """Everything but the events."""
-        return _remembered(self.folder / "frame")  # type: ignore[no-any-return]
-
-    def dataset(self, number: int, columns: dict[str, Any]) -> Dataset:
-        frame, users = self.frame(), slice(self.starts[number], self.starts[number + 1])
-        own = replace(frame.circumstances, table=columns["table"], traits=frame.circumstances.traits[users])
-        events = {name: columns[name] for name in ("user", "item", "value", "situation", "time")}
-        return replace(frame, users=Vocabulary(frame.users.ids[users]), circumstances=own, **events)
-
-    def part(self, number: int) -> Dataset:
-        part = self.dataset(number, _loaded(self.folder / f"events-{number}"))
-        vars(part)["histories"] = read_part(
-            self.folder / f"{number}.safetensors", len(part.items), self.checksums[number]
-        )
-        return part
-
-
 class Spread(Corpus):
     def __init__(
-        self,
-        client: Any,
-        pieces: list[Piece],
-        survey: Survey,
-        half_life: float | None,
-        scratch: Scratch,
+        self, client: Any, pieces: list[Piece], survey: Survey, half_life: float | None, scratch: Scratch
     ) -> None:
         sample, self._client, self._events = survey.sample, client, int(survey.user_events.sum())
         self.users, self.catalogue, self.feedback = survey.users, sample.catalogue, sample.feedback
@@ -123,7 +53,7 @@ class Spread(Corpus):
             latest=survey.latest,
             texts=None,
         )
-        _dump(frame, shelf.folder / "frame")
+        dump(frame, shelf.folder / "frame")
         keys, personal = [f"key{place}" for place in range(len(context.keys))], (context.traits >= 0).any(axis=0)
         kinds = {"user": "int32", "item": "int32", "value": "float32", "time": "int64", **dict.fromkeys(keys, "int32")}
         found = shuffled(
@@ -175,12 +105,12 @@ class Spread(Corpus):
 
         def prepare(number: int) -> None:
             matrix = vectors(shelf.part(number))
-            _keep_matrix(matrix.transposed(), shelf.folder / f"left-{number}")
-            _keep_matrix(matrix.scaled(columns=scale), shelf.folder / f"right-{number}")
+            keep_matrix(matrix.transposed(), shelf.folder / f"left-{number}")
+            keep_matrix(matrix.scaled(columns=scale), shelf.folder / f"right-{number}")
 
         def block(span: tuple[int, int]) -> Sparse:
             sides = (
-                [_mapped_matrix(shelf.folder / f"{side}-{number}", width) for side in ("left", "right")]
+                [mapped_matrix(shelf.folder / f"{side}-{number}", width) for side in ("left", "right")]
                 for number in numbers
             )
             return nearest_over(((left, right) for left, right in sides), *span, width, k, measure)
@@ -196,7 +126,7 @@ class Spread(Corpus):
         def work(job: tuple[int, Floats]) -> Floats:
             number, own, other = job[0], job[1].copy(), np.asarray(np.load(path, "c"))
             step(
-                _mapped_matrix(shelf.folder / f"items-{number}", len(other))
+                mapped_matrix(shelf.folder / f"items-{number}", len(other))
                 if by_item
                 else shelf.part(number).histories.strengths,
                 other,
@@ -229,7 +159,7 @@ class Spread(Corpus):
                 columns["item"] - starts[number], columns["user"], starts[number + 1] - starts[number], users
             )
             matrix.values[entry] = columns["strength"]
-            _keep_matrix(matrix, shelf.folder / f"items-{number}")
+            keep_matrix(matrix, shelf.folder / f"items-{number}")
 
         shuffled(
             self._client,
@@ -273,7 +203,7 @@ def _shelved(shelf: Shelf, number: int, columns: dict[str, Any], keys: list[str]
     columns["table"], columns["situation"] = distinct_rows(codes)
     columns["time"] = None if shelf.frame().time is None else columns["time"]
     part = shelf.dataset(number, columns)
-    _dump(columns, shelf.folder / f"events-{number}")
+    dump(columns, shelf.folder / f"events-{number}")
     traits = part.circumstances.traits.copy()
     for place in np.flatnonzero(personal):
         np.maximum.at(traits[:, place], part.user, np.where(traits[part.user, place] < 0, codes[:, place], -1))

@@ -13,16 +13,19 @@ from contextrec.cluster.client import each
 from contextrec.data import cells
 from contextrec.data.dataset import Dataset
 from contextrec.data.events import EventTable, event_table
+from contextrec.data.feedback import plain_name
 from contextrec.data.logs import is_log
 from contextrec.data.options import ReadOptions
 from contextrec.data.reader import read
 from contextrec.data.tables import Table, expand, is_path, load
+from contextrec.data.times import CALENDAR, calendar
 from contextrec.data.vocabulary import Vocabulary
 from contextrec.errors import DataError
 from contextrec.kernels.jit import Ints
 from contextrec.progress import track
 
 PIECE_ROWS, SAMPLE_EVENTS, MOST_DISTINCT = 500_000, 1_000_000, 50_000
+DERIVED = "from the time: "
 
 
 class Piece(NamedTuple):
@@ -81,12 +84,15 @@ def survey(client: Any, pieces: Sequence[Piece], options: ReadOptions, arguments
         part = piece.read(options)
         found, table = cells.ids(part.table, part.roles["user"], []), part.table
         chosen = pl.Series(found.lookup([_sampled(text, share) for text in found.texts]) > 0)
-        groups = _must_occur(part, options)
-        return (
-            replace(table, frame=table.frame.filter(chosen), kept=None, first_line=None),
-            _witnesses(table.frame.filter(~chosen), groups),
-            groups,
-        )
+        # Context from the time has no column of its own, yet each of its values must be in the sample too.
+        derived = [
+            calendar(part.times, name, options.timezone).alias(DERIVED + name)
+            for name in options.context
+            if plain_name(name) in CALENDAR and part.times is not None
+        ]
+        groups = _must_occur(part, options) + [[column.name] for column in derived]
+        sample = replace(table, frame=table.frame.filter(chosen), kept=None, first_line=None)
+        return sample, _witnesses(table.frame.with_columns(derived).filter(~chosen), groups), groups
 
     samples, witnesses = [], pl.DataFrame()
     for table, more, groups in track(each(client, excerpt, pieces), "Sampling", len(pieces)):
@@ -94,7 +100,10 @@ def survey(client: Any, pieces: Sequence[Piece], options: ReadOptions, arguments
         witnesses = _witnesses(
             pl.concat([witnesses, more], how="diagonal_relaxed") if witnesses.width else more, groups
         )
-    frames = [*(table.frame for table in samples), witnesses]
+    frames = [
+        *(table.frame for table in samples),
+        witnesses.select(name for name in witnesses.columns if not name.startswith(DERIVED)),
+    ]
     name = f"a sample of {pieces[0].path.parent if len({piece.path for piece in pieces}) > 1 else pieces[0].path}"
     data = read(replace(samples[0], name=name, frame=pl.concat(frames, how="diagonal_relaxed"), notes=[]), **arguments)
     users = Vocabulary.of(data.users.ids, counts["id"].to_list())

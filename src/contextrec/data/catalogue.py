@@ -74,8 +74,7 @@ class Catalogue:
                 return values
         if not self.labels:
             raise SettingError(
-                f"Feature {feature!r} was given, but the items have no features. Name them with --features.",
-                field,
+                f"Feature {feature!r} was given, but the items have no features. Name them with --features.", field
             )
         raise SettingError(unknown("feature", feature, self._labels_by_feature), field)
 

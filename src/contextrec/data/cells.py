@@ -28,6 +28,9 @@ class Coded(NamedTuple):
         """For each row, the result of its text."""
         return np.asarray(results, np.int32).take(self.codes)
 
+    def cells(self) -> list[str]:
+        return [self.texts[code] for code in self.codes.tolist()]
+
     def first_row(self, text: int) -> int:
         return int(np.argmax(self.codes == text))
 

@@ -76,11 +76,7 @@ def parse(text: bytes, name: str, expected: Sequence[str]) -> tuple[pl.DataFrame
     if line > 1:
         text = text.split(b"\n", line - 1)[-1]
     cells = _parse_quickly(text, separator)
-    return (
-        _parse_carefully(text, separator, width, name, line) if cells is None else cells,
-        line,
-        start.header,
-    )
+    return (_parse_carefully(text, separator, width, name, line) if cells is None else cells, line, start.header)
 
 
 def _records(text: str, separator: str, strict: bool = False, quoted: bool = True) -> Iterator[tuple[int, list[str]]]:

@@ -43,10 +43,17 @@ class Feedback:
     positive: float = ANY_AMOUNT
     unrated: float | None = None
     event_weights: dict[str, float] = field(default_factory=dict)
+    ignores_numbers: bool = False
+    """For counts: the table had a rating column that is no amount, such as one with a single value."""
 
     @property
     def rated(self) -> bool:
         return self.kind == "ratings"
+
+    @property
+    def disliked(self) -> float:
+        """The highest value that speaks against its item."""
+        return self.low + 0.3 * (self.high - self.low) if self.rated else 0.0
 
     def is_positive(self, values: Floats) -> Flags:
         return values >= np.float32(self.positive)
@@ -65,7 +72,7 @@ class Feedback:
         if rating is not None and not (math.isfinite(rating) and abs(rating) < 1e15):
             raise SettingError(f"The rating {rating} is not a usable number.", field)
         if not self.rated:
-            return (1.0 if rating is None else rating) * self._weight(event)
+            return (1.0 if rating is None or self.ignores_numbers else rating) * self._weight(event)
         if rating is None:
             weight = STRONG_EVENT if event is None else self._weight(event)
             return self.high if weight >= STRONG_EVENT else self.low if weight < 0 else math.nan

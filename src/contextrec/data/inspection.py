@@ -120,11 +120,7 @@ def _unused(joined: Joined, data: Dataset, named: list[str]) -> Iterator[tuple[s
                 MOST_FEATURE_VALUES if of_items else MOST_CONTEXT_VALUES,
                 max(0.7 * len(codes), 2) if role != "event" else max(len(codes) / 3, 2),
             ):
-                yield (
-                    "a feature" if of_items else "context",
-                    name,
-                    f"{counted(len(values), 'value')}: {some(values)}",
-                )
+                yield ("a feature" if of_items else "context", name, f"{counted(len(values), 'value')}: {some(values)}")
     if data.time is not None and data.time.max() > 10**11 and not data.context.timed:
         yield from (
             ("context", name, "from the time")

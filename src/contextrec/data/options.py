@@ -45,11 +45,7 @@ class ReadOptions:
         self.positive = None if self.positive is None else _number(self.positive, "--positive")
         if self.unrated != "auto":
             self.unrated = None if self.unrated in (None, "none") else _number(self.unrated, "--unrated")
-        for name, choices in {
-            "feedback": ("ratings", "counts"),
-            "dates": DATE_ORDERS,
-            "decimal": ".,",
-        }.items():
+        for name, choices in {"feedback": ("ratings", "counts"), "dates": DATE_ORDERS, "decimal": ".,"}.items():
             if getattr(self, name) not in (None, *choices):
                 raise SettingError(unknown(f"--{name}", getattr(self, name), choices), name)
         for name in self.bins.keys() - map(plain_name, self.context):

@@ -38,10 +38,16 @@ def _settled(
     kind = options.feedback or _kind(parts, values, given, typed)
     if kind == "ratings":
         return _ratings(values, options, notes)
-    if typed and options.feedback is None and not _named_as_counts(parts):
+    ignored = (
+        bool(len(given))
+        and options.feedback is None
+        and not _named_as_counts(parts)
+        and (typed or given.min() == given.max())
+    )
+    if ignored:
         values = np.full(len(values), np.nan, np.float32)
     weights: dict[str, float] = {}
-    amounts = values if len(given) == len(values) and not typed else np.where(np.isnan(values), 1, values)
+    amounts = values if len(given) == len(values) and not ignored else np.where(np.isnan(values), 1, values)
     if typed:
         amounts = amounts * np.concatenate([_event_weights(part, options, weights) for part in parts])
         if strange := sorted(weights.keys() - EVENT_WEIGHTS.keys() - options.weights.keys()):
@@ -54,7 +60,9 @@ def _settled(
         notes.append(f"{counted(against, 'event')} of 0 or less: seen, and counted against the item.")
     positive = ANY_AMOUNT if options.positive is None else options.positive
     scale = float(amounts.min()), float(amounts.max())
-    return Feedback("counts", *scale, positive, None, dict(sorted(weights.items()))), amounts.astype(np.float32)
+    return Feedback("counts", *scale, positive, None, dict(sorted(weights.items())), bool(ignored)), amounts.astype(
+        np.float32
+    )
 
 
 def values_on(feedback: Feedback, part: EventTable, options: ReadOptions) -> Floats:
@@ -68,7 +76,9 @@ def values_on(feedback: Feedback, part: EventTable, options: ReadOptions) -> Flo
             problem = f"is outside the events' scale of {feedback.low:g} to {feedback.high:g}. Use one scale for both."
             raise part.table.error(int(outside.argmax()), part.roles["rating"], problem)
         return values
-    return np.where(np.isnan(values), np.float32(1), values) * _event_weights(part, options, {})
+    return np.where(np.isnan(values) | feedback.ignores_numbers, np.float32(1), values) * _event_weights(
+        part, options, {}
+    )
 
 
 def _column(part: EventTable, options: ReadOptions) -> Floats:
@@ -86,7 +96,6 @@ def _kind(parts: list[EventTable], values: Floats, given: Floats, typed: bool) -
         return "counts"
     low, high = given.min(), given.max()
     if low == high:
-        values[:] = 1
         return "counts"
     if high <= 10 or low < 0:
         return "ratings"

@@ -16,7 +16,7 @@ from contextrec.data.options import ReadOptions, name_list
 from contextrec.data.read_catalogue import prose, read_catalogue
 from contextrec.data.read_context import read_context
 from contextrec.data.read_feedback import read_feedback
-from contextrec.data.tables import Source, Table, expand, load
+from contextrec.data.tables import EmptyTable, Source, Table, expand, load
 from contextrec.errors import DataError, SettingError, counted
 
 
@@ -55,17 +55,7 @@ def read(
     }
     return assemble(
         *gather(
-            events,
-            users,
-            items,
-            context,
-            features,
-            columns,
-            weights,
-            bins,
-            encoding=encoding,
-            sheet=sheet,
-            **settled,
+            events, users, items, context, features, columns, weights, bins, encoding=encoding, sheet=sheet, **settled
         )
     )
 
@@ -94,12 +84,7 @@ def gather(
         if users is folder.users and "age" in map(plain_name, name_list(context)):
             bins = {"age": AGE_BANDS, **(bins or {})}
     options = ReadOptions(
-        name_list(context),
-        name_list(features),
-        dict(columns or {}),
-        weights=weights or {},
-        bins=bins or {},
-        **settled,
+        name_list(context), name_list(features), dict(columns or {}), weights=weights or {}, bins=bins or {}, **settled
     )
 
     def table(source: Source, what: str, sheet: str | None = None) -> Table:
@@ -107,7 +92,13 @@ def gather(
 
     sources = expand(events)
     logs = list({min(log.log): log for log in map(read_log, filter(is_log, sources))}.values())  # each only once
-    parts = [event_table(table(source, "events", options.sheet), options) for source in sources if not is_log(source)]
+    parts, files = [], [source for source in sources if not is_log(source)]
+    for source in files:
+        try:
+            parts.append(event_table(table(source, "events", options.sheet), options))
+        except EmptyTable:
+            if source is files[-1] and not (parts or logs):
+                raise
     erased = {user for log in logs for user in log.erased}
     parts = [without_users(part, erased) for part in parts] + logs
     if parts and not any(part.table.frame.height for part in parts):

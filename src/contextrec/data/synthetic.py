@@ -7,30 +7,15 @@ import polars as pl
 
 TITLES = {
     "Action": ("Iron, Final, Rogue, Midnight, Double", "Pursuit, Strike, Convoy, Protocol"),
-    "Animation": (
-        "Pip and the, Milo's, The Little, Juno's, The Great",
-        "Balloon, Lighthouse, Dragon, Treehouse",
-    ),
-    "Comedy": (
-        "My Awful, The Accidental, One More, A Very Long, The Wrong",
-        "Wedding, Holiday, Neighbour, Reunion",
-    ),
+    "Animation": ("Pip and the, Milo's, The Little, Juno's, The Great", "Balloon, Lighthouse, Dragon, Treehouse"),
+    "Comedy": ("My Awful, The Accidental, One More, A Very Long, The Wrong", "Wedding, Holiday, Neighbour, Reunion"),
     "Documentary": (
         "Inside the, Secrets of the, Mapping the, Voices of the, Saving the",
         "Reef, Glacier, Archive, Delta",
     ),
-    "Drama": (
-        "The Quiet, A Distant, The Last, An Honest, The Winter",
-        "Harvest, Shore, Verdict, Inheritance",
-    ),
-    "Horror": (
-        "The Hollow, Beneath the, The Whispering, Night in the, The Sealed",
-        "Cellar, Marsh, Attic, Ward",
-    ),
-    "Romance": (
-        "Letters from, A Summer in, Meet Me in, Two Weeks in, Last Train to",
-        "Lisbon, Verona, Kyoto, Galway",
-    ),
+    "Drama": ("The Quiet, A Distant, The Last, An Honest, The Winter", "Harvest, Shore, Verdict, Inheritance"),
+    "Horror": ("The Hollow, Beneath the, The Whispering, Night in the, The Sealed", "Cellar, Marsh, Attic, Ward"),
+    "Romance": ("Letters from, A Summer in, Meet Me in, Two Weeks in, Last Train to", "Lisbon, Verona, Kyoto, Galway"),
     "Sci-Fi": ("Signal from, Return to, The Fall of, Colony, Beyond", "Europa, Vega, Titan, Andromeda"),
 }
 # How many times as likely a genre is to be picked.

@@ -24,6 +24,10 @@ Source: TypeAlias = Any
 LARGEST_UNPACKED = 16 * 2**30
 
 
+class EmptyTable(DataError):
+    """It has columns but no rows, which is no fault in one part of several."""
+
+
 @dataclass(frozen=True)
 class Table:
     name: str
@@ -100,7 +104,7 @@ def load(
     table = _from_file(os.fspath(source), expected, encoding, sheet) if is_path(source) else _from_frame(source, what)
     table = table if keep_empty else _without_empty_rows(table)
     if table.frame.is_empty():
-        raise DataError(f"{table.name} has no rows{' below its header' * bool(table.columns)}. Add the {what}.")
+        raise EmptyTable(f"{table.name} has no rows{' below its header' * bool(table.columns)}. Add the {what}.")
     return table
 
 

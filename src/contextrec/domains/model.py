@@ -12,7 +12,8 @@ from contextrec.domains.messages import Question
 from contextrec.domains.network import Network, sendable
 from contextrec.domains.remotes import Remotes
 from contextrec.domains.slides import Centralized, Distributed
-from contextrec.domains.weighed import LOCAL, DomainWeights, Weighed
+from contextrec.domains.terms import LOCAL
+from contextrec.domains.weighed import DomainWeights, Weighed
 from contextrec.errors import RemoteError, SettingError, counted
 from contextrec.models.base import Model, Scorer
 from contextrec.models.people import Likeness

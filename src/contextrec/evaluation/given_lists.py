@@ -22,10 +22,7 @@ class GivenLists:
         table = load(source, "lists")
         roles, self._users = assign(table, ("user", "item"), own_columns(table, train.options)), len(train.users)
         users, items = (cells.ids(table, roles[role], notes) for role in ("user", "item"))
-        user, item = (
-            users.lookup(train.users.indices(users.texts)),
-            items.lookup(train.items.indices(items.texts)),
-        )
+        user, item = (users.lookup(train.users.indices(users.texts)), items.lookup(train.items.indices(items.texts)))
         if not table.header and table.frame.width > 2:
             raise DataError(f"{table.name} has no header. Name its columns: user, item, and rank or score.")
         column = next(filter(None, map(table.find, (*RANKS, *SCORES))), None)

@@ -7,19 +7,7 @@ from typing import Any, NamedTuple
 from contextrec.metrics.figures import Estimate, Figure, Resampled, resample
 from contextrec.metrics.lists import Key
 
-COLUMNS = (
-    "model",
-    "rerank",
-    "setting",
-    "segment",
-    "slice",
-    "versus",
-    "metric",
-    "value",
-    "low",
-    "high",
-    "cases",
-)
+COLUMNS = ("model", "rerank", "setting", "segment", "slice", "versus", "metric", "value", "low", "high", "cases")
 
 
 class Setup(NamedTuple):
@@ -73,10 +61,7 @@ class Ledger:
             return found[Entry(setup, key)].estimate() if Entry(setup, key) in found else None
         # Errors are comparable only on the cases that both answer.
         common = key.metric in ("mae", "rmse") and Entry(setup, key._replace(metric="coverage"), versus) in found
-        ours, theirs = (
-            Entry(setup, key, versus if common else None),
-            Entry(versus, key, setup if common else None),
-        )
+        ours, theirs = (Entry(setup, key, versus if common else None), Entry(versus, key, setup if common else None))
         return found[ours].estimate(found[theirs]) if ours in found and theirs in found else None
 
     def row(self, setup: Setup, key: Key, versus: Setup | None = None) -> list[tuple[Any, ...]]:

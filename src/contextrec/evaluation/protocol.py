@@ -26,13 +26,7 @@ class Protocol:
 
     @classmethod
     def choose(
-        cls,
-        data: Dataset,
-        name: str | None,
-        share: float | None,
-        folds: int,
-        repeats: int,
-        include_seen: bool,
+        cls, data: Dataset, name: str | None, share: float | None, folds: int, repeats: int, include_seen: bool
     ) -> "Protocol":
         name = name or _suited(data if repeats == 1 else data.without_time())
         if not isinstance(name, str) or name not in SHARES:

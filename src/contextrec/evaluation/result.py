@@ -18,11 +18,7 @@ class Findings(Rows):
     """Iterates over every figure. Printed, it shows the `summary` tables and the `verdict`."""
 
     def __init__(
-        self,
-        columns: Mapping[str, Sequence[Any]],
-        notes: Sequence[str],
-        summary: dict[str, Rows],
-        verdict: list[str],
+        self, columns: Mapping[str, Sequence[Any]], notes: Sequence[str], summary: dict[str, Rows], verdict: list[str]
     ) -> None:
         super().__init__(columns, notes)
         self.summary, self.verdict = summary, "\n".join(verdict)
@@ -52,10 +48,7 @@ class Evaluation(Findings):
             for row in ledger.row(setup, key, rival)
         ]
         super().__init__(
-            as_columns(rows),
-            run.notes,
-            _summary(ledger, metric, run.at),
-            verdict(ledger, metric, has_context),
+            as_columns(rows), run.notes, _summary(ledger, metric, run.at), verdict(ledger, metric, has_context)
         )
         self._per_user = run.per_user
 
@@ -85,14 +78,7 @@ def _summary(ledger: Ledger, lead: str, at: Sequence[int]) -> dict[str, Rows]:
             cells[name] = [interval(one) if place < with_interval else one and f"{one.value:.4f}" for one in found]
         return Rows(cells)
 
-    others = [
-        lead,
-        f"ndcg@{n}",
-        *(f"recall@{size}" for size in at),
-        f"hit_rate@{n}",
-        f"tail_share@{n}",
-        "mae",
-    ]
+    others = [lead, f"ndcg@{n}", *(f"recall@{size}" for size in at), f"hit_rate@{n}", f"tail_share@{n}", "mae"]
     tables = {
         "All cases, with 95% intervals": table({metric: Key(metric) for metric in others}, 1),
         f"{lead} by segment": table({segment: Key(lead, segment) for segment in ("head", "tail", "cold")}, 3),

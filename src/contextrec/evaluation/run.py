@@ -88,10 +88,7 @@ class Run:
 
     def _on(self, split: Split, seed: int, notes: list[str]) -> None:
         train, test = split
-        cases, rivals = (
-            Cases.of(split, self.protocol.relevant(test), self.protocol.include_seen),
-            Rivals.of(split),
-        )
+        cases, rivals = (Cases.of(split, self.protocol.relevant(test), self.protocol.include_seen), Rivals.of(split))
         tested, active = (
             len(np.unique(cases.user)),
             len(np.unique(test.user)) if self.protocol.name == "users" else np.count_nonzero(rivals.rated.lengths()),

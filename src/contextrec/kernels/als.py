@@ -44,11 +44,7 @@ def _solve_rows(
     for row in range(start, stop):
         longest = max(longest, confidences.indptr[row + 1] - confidences.indptr[row])
     weights = np.empty(longest + 3, np.float32)
-    residual, direction, image = (
-        np.empty(size, np.float32),
-        np.empty(size, np.float32),
-        np.empty(size, np.float32),
-    )
+    residual, direction, image = (np.empty(size, np.float32), np.empty(size, np.float32), np.empty(size, np.float32))
     for row in range(start, stop):
         x = rows[row]
         indices = confidences.indices[confidences.indptr[row] : confidences.indptr[row + 1]]
@@ -98,12 +94,7 @@ def _dot_rows(out: Floats, fixed: Floats, indices: Ints, x: Floats) -> None:
     # Four rows at a time share the loads of x and hide the latency of the horizontal sums.
     last = len(indices) - 1
     for j in range(0, len(indices), 4):
-        a, b, c, d = (
-            indices[j],
-            indices[min(j + 1, last)],
-            indices[min(j + 2, last)],
-            indices[min(j + 3, last)],
-        )
+        a, b, c, d = (indices[j], indices[min(j + 1, last)], indices[min(j + 2, last)], indices[min(j + 3, last)])
         first = second = third = fourth = f32(0)
         for f in range(len(x)):
             first += fixed[a, f] * x[f]

@@ -36,6 +36,17 @@ def add_habit(scores: Floats, histories: Sparse, weight: float) -> None:
 
 
 @kernel
+def drop_if_all_disliked(scores: Floats, indptr: Ints, values: Floats, disliked: float) -> None:
+    """Remove the whole of each row whose history has no value above `disliked`."""
+    for row in range(len(scores)):
+        entry = indptr[row]
+        while entry < indptr[row + 1] and values[entry] <= disliked:
+            entry += 1
+        for item in range(scores.shape[1] if indptr[row] < entry == indptr[row + 1] else 0):
+            scores[row, item] = np.nan
+
+
+@kernel
 def strike(scores: Floats, histories: Sparse, seen: bool, empty: bool, n: int) -> int:
     """Remove the `seen` items, and all of a row with an `empty` history.
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from contextrec.kernels.jit import Flags, Floats, Ints, at, f32, kernel
-from contextrec.kernels.sparse import Sparse, offsets
+from contextrec.kernels.sparse import Sparse
 
 
 def strongest(scores: Floats, k: int) -> Sparse:
@@ -14,8 +14,23 @@ def strongest(scores: Floats, k: int) -> Sparse:
 
 
 def positive_rows(columns: Ints, values: Floats, width: int) -> Sparse:
-    found = values > 0
-    return Sparse(offsets(found.sum(axis=1)), columns[found].view(np.uint32), values[found], width)
+    """From rows that are sorted, largest first."""
+    return Sparse(*_positive_rows(columns, values), width)
+
+
+@kernel
+def _positive_rows(columns: Ints, values: Floats) -> tuple[Ints, Ints, Floats]:
+    indptr = np.zeros(len(values) + 1, np.int64)
+    for row in range(len(values)):
+        count = 0
+        while count < values.shape[1] and values[row, count] > 0:
+            count += 1
+        indptr[row + 1] = indptr[row] + count
+    indices, kept = np.empty(indptr[-1], np.uint32), np.empty(indptr[-1], np.float32)
+    for row in range(len(values)):
+        for place in range(indptr[row + 1] - indptr[row]):
+            indices[at(indptr[row] + place)], kept[at(indptr[row] + place)] = columns[row, place], values[row, place]
+    return indptr, indices, kept
 
 
 @kernel
@@ -40,7 +55,7 @@ def workspace(k: int) -> tuple[Ints, Floats]:
 def select(values: Floats, heap: Ints, maxima: Floats) -> int:
     """Write the indices of the best `len(heap)` values to `heap`, best first, and return how many."""
     k, size = len(heap), 0
-    floor = _lower_bound(values, k, maxima)
+    floor = _lower_bound(values, k, maxima) if len(values) > k else f32(-np.inf)
     for start in range(0, len(values) if k else 0, 64):
         chunk = values[start : start + 64]
         passing = np.int32(0)

@@ -130,13 +130,7 @@ def _mirror(start: int, stop: int, matrix: Floats, scale: Floats) -> None:
 
 @kernel
 def _nearest(
-    start: int,
-    stop: int,
-    left: Sparse,
-    right: Sparse,
-    measure: Measure,
-    indices: Ints,
-    values: Floats,
+    start: int, stop: int, left: Sparse, right: Sparse, measure: Measure, indices: Ints, values: Floats
 ) -> None:
     width, lanes = right.width, measure.form
     sums, packed = np.zeros(lanes * width, np.float32), np.empty(2 * width, np.float32)

@@ -23,10 +23,7 @@ class Sparse(NamedTuple):
         filled = dense != 0
         columns = np.flatnonzero(filled) % dense.shape[1]
         return cls(
-            offsets(filled.sum(axis=1)),
-            columns.astype(np.uint32),
-            dense[filled].astype(np.float32),
-            dense.shape[1],
+            offsets(filled.sum(axis=1)), columns.astype(np.uint32), dense[filled].astype(np.float32), dense.shape[1]
         )
 
     @property

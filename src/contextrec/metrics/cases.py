@@ -49,8 +49,5 @@ class Cases:
         stored = None if batch.stored is None else batch.stored[rows]
         batch = Batch(batch.histories.take(rows), [batch.users[row] for row in rows.tolist()], stored, batch.trace)
         return replace(
-            self,
-            queries=Queries(batch, situations[rows]),
-            user=self.user[rows],
-            relevant=self.relevant.take(rows),
+            self, queries=Queries(batch, situations[rows]), user=self.user[rows], relevant=self.relevant.take(rows)
         )

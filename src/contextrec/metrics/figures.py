@@ -60,10 +60,7 @@ class Resampled(NamedTuple):
         value, replicates = self.figure.value, self.replicates
         if versus is not None:
             value, replicates = value - versus.figure.value, replicates - versus.replicates
-        users, replicates = (
-            int(np.count_nonzero(self.figure.weights)),
-            np.sort(replicates[~np.isnan(replicates)]),
-        )
+        users, replicates = (int(np.count_nonzero(self.figure.weights)), np.sort(replicates[~np.isnan(replicates)]))
         if users < 2:
             return Estimate(value, None, None, self.figure.cases, users)
         margin = int(0.025 * len(replicates))

@@ -80,10 +80,7 @@ class Judged:
             user = self.cases.user[rows[chosen]]
             chances = sampled_hits(self.ranked.ahead[chosen], self.rivals.counts[user], at)
             for n, chance in zip(at, chances.T, strict=True):
-                yield (
-                    Key(f"sampled_recall@{n}", *segment[:2]),
-                    Figure.over_cases(user, chance, len(self.train.users)),
-                )
+                yield (Key(f"sampled_recall@{n}", *segment[:2]), Figure.over_cases(user, chance, len(self.train.users)))
 
     def _variety(self, user: Ints, lists: Ints) -> Iterator[tuple[str, Figure]]:
         train, (rows, places) = self.train, np.nonzero(lists >= 0)

@@ -27,10 +27,7 @@ class Rivals(NamedTuple):
     def of(cls, split: Split) -> "Rivals":
         train, test = split
         rated, _ = tally(
-            np.append(train.user, test.user),
-            np.append(train.item, test.item),
-            len(train.users),
-            len(train.items),
+            np.append(train.user, test.user), np.append(train.item, test.item), len(train.users), len(train.items)
         )
         items = rated.column_sums() > 0
         return cls(items, rated, items.sum() - rated.lengths())

@@ -28,6 +28,9 @@ class Scorer(ABC):
     source: ClassVar[str] = "history"
     """`history` scorers are not asked about an empty history. `popular` ones ignore the history."""
 
+    least_block: ClassVar[int] = 32
+    """Queries to score at once even in a large catalogue, where fewer would keep their scores in the cache."""
+
     def __init_subclass__(cls) -> None:
         stored(cls)
 

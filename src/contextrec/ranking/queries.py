@@ -97,12 +97,7 @@ def _noting_unknown(catalogue: Catalogue, ids: Sequence[Any], field: str, notes:
 
 
 def one_query(
-    fitted: Fitted,
-    user: Any,
-    history: History | None,
-    context: Mapping[str, Any] | None,
-    trace: Trace,
-    live: Live,
+    fitted: Fitted, user: Any, history: History | None, context: Mapping[str, Any] | None, trace: Trace, live: Live
 ) -> Queries:
     name = None if user is None else as_id(user) or None
     index = -1 if name is None or live.erased else fitted.users.index(name)

@@ -23,7 +23,7 @@ from contextrec.stored import stored
 
 Result = TypeVar("Result")
 SOURCES = ("history", "popular", "context", "cross-domain")
-HISTORY, POPULAR, CONTEXT, CROSS_DOMAIN = range(4)
+POPULAR, CROSS_DOMAIN = SOURCES.index("popular"), SOURCES.index("cross-domain")
 CACHED_CELLS = 2**23
 
 
@@ -81,11 +81,13 @@ class Ranker:
     reranker: Reranker | None = None
     habit: float = 0.0
     """The weight of what the user already takes most, in lists that include seen items."""
+    disliked: float | None = None
+    """A ranking model would answer a history with nothing above this with more of the same, so the fallback does."""
 
     def blocks(self, queries: Queries, work: Callable[[Queries, int], Result]) -> Iterator[Result]:
         """`work(block, first row)` on all threads, in order, for blocks whose scores stay near the cache."""
         total, width = queries.batch.size, len(self.fallback.scores)
-        size = min(max(2**21 // width, 32), 4096, max(-(-total // 2), 64))
+        size = min(max(2**21 // width, self.scorer.least_block), 4096, max(-(-total // 2), 64))
         return stream(lambda span: work(queries.between(*span), span[0]), spans(total, size))
 
     def top(self, queries: Queries, request: Request) -> Lists:
@@ -95,6 +97,8 @@ class Ranker:
         batch, hide_seen = queries.batch, not request.include_seen
         scores = self.scorer.score(batch)
         self.new_items.lend(scores)
+        if self.disliked is not None:
+            passes.drop_if_all_disliked(scores, batch.histories.strengths.indptr, batch.histories.values, self.disliked)
         if self.habit and not hide_seen:
             passes.add_habit(scores, batch.histories.strengths, self.habit)
         own = self._factors(queries.situations, False, request)
@@ -160,4 +164,5 @@ class Ranker:
 
 
 def _impersonal(contextual: Flags | None) -> Ints:
+    """The source `popular`, or the next one, `context`."""
     return np.full((1, 1), POPULAR, np.int8) if contextual is None else (POPULAR + contextual[:, None]).astype(np.int8)

@@ -9,7 +9,9 @@ import numpy as np
 from contextrec.context.rules import Rules
 from contextrec.data.catalogue import Catalogue
 from contextrec.data.context import Context
+from contextrec.data.histories import Trace
 from contextrec.data.vocabulary import Vocabulary, as_id
+from contextrec.errors import counted
 from contextrec.kernels.jit import Floats, Ints
 from contextrec.ranking.fitted import Fitted
 from contextrec.ranking.ranker import SOURCES, Lists, Queries, Request
@@ -103,6 +105,20 @@ def similar_columns(catalogue: Catalogue, asked: Ints, items: Ints, scores: Floa
     if titles := catalogue.titles:
         columns["title"] = [titles[item] for item in found]
     return columns
+
+
+def prediction_rows(fitted: Fitted, users: list[str], items: list[str], values: Floats, trace: Trace) -> Rows:
+    own = "popular" if fitted.ranker.scorer.source == "popular" else "history"
+    predictions = [None if value != value else value for value in values.tolist()]
+    if unanswered := predictions.count(None):
+        trace.notes.append(
+            f"No prediction for {counted(unanswered, 'pair')}: an unknown user or item, or no neighbours."
+        )
+    sources = [
+        None if value is None else "cross-domain" if user in trace.helped else own
+        for user, value in zip(users, predictions, strict=True)
+    ]
+    return Rows({"user": users, "item": items, "prediction": predictions, "source": sources}, trace.notes)
 
 
 class RuleRows(Rows):

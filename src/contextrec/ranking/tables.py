@@ -40,7 +40,7 @@ def read_queries(
     if user_column:
         found = cells.ids(table, user_column, trace.notes, required=False)
         indices = fitted.users.indices(found.texts)
-        users, ids = found.lookup(indices), [found.texts[code] or None for code in found.codes.tolist()]
+        users, ids = found.lookup(indices), [text or None for text in found.cells()]
         if strangers := sorted({text for text, index in zip(found.texts, indices, strict=True) if text and index < 0}):
             trace.notes.append(f"{counted(len(strangers), 'unknown user')}, taken as new: {some(strangers)}.")
     situations = overlaid(fitted, np.where(users[:, None] >= 0, fitted.context.traits[users], -1), context, trace.notes)

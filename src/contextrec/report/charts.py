@@ -36,9 +36,7 @@ def _canvas(into: list[str], width: float = 5.4, height: float = 3.9) -> Iterato
         figure = Figure((width, height), layout="constrained")
         yield figure.subplots()
         figure.savefig(
-            text := io.StringIO(),
-            format="svg",
-            metadata={"Date": None, "Creator": None, "Format": None, "Type": None},
+            text := io.StringIO(), format="svg", metadata={"Date": None, "Creator": None, "Format": None, "Type": None}
         )
     into.append(text.getvalue())
 
@@ -78,19 +76,11 @@ def trade_off(points: Mapping[str, tuple[float, float]], x_label: str, y_label: 
 def popularity(counts: Ints, head: int) -> str:
     """`counts` in falling order, of which the first `head` are the head."""
     with _canvas(svg := list[str]()) as axes:
-        for name, first, last, colour in (
-            ("head", 0, head, COLOURS[1]),
-            ("tail", head - 1, len(counts), COLOURS[0]),
-        ):
+        for name, first, last, colour in (("head", 0, head, COLOURS[1]), ("tail", head - 1, len(counts), COLOURS[0])):
             ranks = np.unique(np.geomspace(first + 1, last, 200).round().astype(np.int64))
             size = last - first - (name == "tail")
             axes.fill_between(
-                ranks,
-                counts[ranks - 1],
-                color=colour,
-                alpha=0.75,
-                linewidth=0,
-                label=f"{name}: {size:,} items",
+                ranks, counts[ranks - 1], color=colour, alpha=0.75, linewidth=0, label=f"{name}: {size:,} items"
             )
         axes.set(xlabel="items, most popular first", ylabel="events", ylim=0)
         axes.legend(frameon=False)

@@ -23,11 +23,7 @@ MAP_ROWS, MAP_COLUMNS, LEAST_EXPECTED = 28, 18, 5
 def write_report(path: StrPath, data: Dataset, run: Run, result: Evaluation) -> None:
     counts = np.sort(data.item_events[data.item_events > 0])[::-1]
     sections = [
-        Section(
-            "Recall at N",
-            "The share of held-out items found in the first N places.",
-            list(_recall_curves(run)),
-        ),
+        Section("Recall at N", "The share of held-out items found in the first N places.", list(_recall_curves(run))),
         Section(
             "Head and tail",
             "The head is the most popular items that together hold a third of the events.",
@@ -84,9 +80,7 @@ def _lift_map(data: Dataset) -> Section:
     )
     expected = np.outer(rules.part_sizes[parts], rules.label_counts[labels]) / rules.total
     lifts = np.where(
-        expected >= LEAST_EXPECTED,
-        rules.counts.take(parts).dense()[:, labels] / np.maximum(expected, 1),
-        np.nan,
+        expected >= LEAST_EXPECTED, rules.counts.take(parts).dense()[:, labels] / np.maximum(expected, 1), np.nan
     )
     rows = [as_text(data.context.named(codes)) for codes in rules.parts.conditions[parts].tolist()]
     text = (

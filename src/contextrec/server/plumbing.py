@@ -5,6 +5,8 @@ import signal
 import socket
 import sqlite3
 import sys
+import threading
+import time
 from collections.abc import Callable, Collection, Coroutine
 from typing import Any, get_type_hints
 
@@ -128,7 +130,7 @@ def run(app: FastAPI | str, host: str, port: int, say: Callable[[str], None], wo
     # Uvicorn finishes the open requests and then raises the signal again; that is an orderly end.
     for stop in (signal.SIGTERM, signal.SIGINT):
         signal.signal(stop, lambda *_: sys.exit(0))
-    say(f"Serving on http://{f'[{host}]' if ':' in host else host}:{port}")
+    threading.Thread(target=_announce, args=(host, port, say), daemon=True).start()
     # There is no access log, since paths hold user ids.
     quiet: Any = {
         "log_level": "warning",
@@ -140,3 +142,13 @@ def run(app: FastAPI | str, host: str, port: int, say: Callable[[str], None], wo
     uvicorn.run(
         app, host=host, port=port, workers=workers, factory=isinstance(app, str), timeout_graceful_shutdown=20, **quiet
     )
+
+
+def _announce(host: str, port: int, say: Callable[[str], None]) -> None:
+    """Only once the port listens, since a script may connect as soon as it reads the line."""
+    while True:
+        try:
+            socket.create_connection(({"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host), port), 1).close()
+            return say(f"Serving on http://{f'[{host}]' if ':' in host else host}:{port}")
+        except OSError:
+            time.sleep(0.02)

@@ -15,8 +15,10 @@ StrPath = str | os.PathLike[str]
 def check_writable(path: StrPath) -> None:
     """Fail before the work, and not after it."""
     target = Path(path).expanduser()
-    if target.is_dir():
-        raise StorageError(f"Cannot write {path}: it is a folder. Name a file.")
+    if target.is_dir() or str(path).endswith(os.sep):
+        raise StorageError(
+            f"Cannot write {path}: it is a folder. Name a file; only recommend --cluster writes folders."
+        )
     if not target.parent.is_dir():
         raise StorageError(f"Cannot write {path}: the folder {target.parent} does not exist. Create it first.")
 

@@ -34,9 +34,7 @@ def reproduce(
         raise DataError(f"{path} is no folder. Name a MovieLens folder as it is published, such as {usual_data}.")
     module = import_module(f"{__package__}.{study.replace('-', '_')}")
     outcome = module.Study(
-        path / usual_data if (path / usual_data).is_dir() else path,
-        repeats or usual_repeats,
-        checked_seed(seed),
+        path / usual_data if (path / usual_data).is_dir() else path, repeats or usual_repeats, checked_seed(seed)
     )
     findings: Findings = outcome.findings()
     if report:

@@ -105,10 +105,7 @@ class Study:
                     **{filtered(model, least): RuleFilter(min_confidence=least) for least in CONFIDENCES},
                 }.items():
                     judged = Judged(
-                        split.train,
-                        cases,
-                        rank(trainer.fitted(rerank).ranker, cases, 1, rivals=rivals),
-                        rivals,
+                        split.train, cases, rank(trainer.fitted(rerank).ranker, cases, 1, rivals=rivals), rivals
                     )
                     figures = (entry for segment in segments for entry in judged.sampled(segment, AT))
                     self.ledger.add(
@@ -153,8 +150,7 @@ class Study:
             "Table 1: recall@3 in percent": self._table_1(),
             "Table 2: rules for ages 35-44, in percent": Rows(
                 as_columns(
-                    table_2,
-                    ("gender", "genre", "support", "paper's support", "confidence", "paper's confidence"),
+                    table_2, ("gender", "genre", "support", "paper's support", "confidence", "paper's confidence")
                 )
             ),
         }

@@ -93,8 +93,7 @@ def in_eight_genres(folder: Path) -> tuple[Dataset, str]:
     if not (plots.is_file() and (folder / "movies.dat").is_file()):
         return data, "titles, as there is no ml-1m-plots beside the folder"
     table = load(plots, "plots")
-    found = cells.coded(table.frame["1"])
-    texts = dict(zip((found.texts[code] for code in found.codes), table.frame["10"], strict=True))
+    texts = dict(zip(cells.coded(table.frame["1"]).cells(), table.frame["10"], strict=True))
     return replace(data, texts=[texts.get(item) for item in data.items.ids]), "the plots in ml-1m-plots"
 
 

@@ -75,7 +75,7 @@ def _links(theirs: Catalogue, ours: Catalogue, source: Source | None, notes: lis
                 f"{table.name} has {table.frame.width} columns. "
                 "Give two (their value, ours) or four (their feature and value, ours)."
             )
-        columns = [[found.texts[code] for code in found.codes] for found in map(cells.coded, table.frame)]
+        columns = [cells.coded(column).cells() for column in table.frame]
         rows = [
             ("", row[0], "", row[1]) if len(row) == 2 else row
             for row in [tuple(table.columns), *zip(*columns, strict=True)][not table.header :]

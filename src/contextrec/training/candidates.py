@@ -38,12 +38,7 @@ def families(data: Dataset, memory: float) -> list[Family]:
     found = [
         Family(
             IALS,
-            {
-                "factors": 64,
-                "epochs": 10,
-                "regularization": 25.0 if pairs > 50 * users else 12.0,
-                "confidence": 2.0,
-            },
+            {"factors": 64, "epochs": 10, "regularization": 25.0 if pairs > 50 * users else 12.0, "confidence": 2.0},
             {
                 "regularization": (0.5, 2.0, 6.0, 12.0, 25.0, 50.0, 100.0, 200.0, 400.0),
                 "confidence": (0.5, 1.0, 2.0, 4.0, 10.0, 25.0),
@@ -54,11 +49,7 @@ def families(data: Dataset, memory: float) -> list[Family]:
         Family(
             RP3beta,
             {"neighbors": 200, "alpha": 0.7, "beta": 0.3},
-            {
-                "beta": (0.0, 0.15, 0.3, 0.45, 0.6, 0.8),
-                "alpha": (0.3, 0.5, 0.7, 1.0),
-                "neighbors": (20, 60, 200, 600),
-            },
+            {"beta": (0.0, 0.15, 0.3, 0.45, 0.6, 0.8), "alpha": (0.3, 0.5, 0.7, 1.0), "neighbors": (20, 60, 200, 600)},
             neighbor_seconds,
         ),
         Family(
@@ -70,12 +61,7 @@ def families(data: Dataset, memory: float) -> list[Family]:
         Family(PureSVD, {"factors": 16}, {"factors": (2, 4, 8, 16, 32, 64)}, 1e-7 * pairs + 1e-5 * items),
     ]
     if (size := _ease_size(data, memory)) is not None:
-        start = {
-            "regularization": penalties[5],
-            "emphasis": 1.5 if graded else 1.0,
-            "damping": 0.5,
-            "scaling": 0.3,
-        }
+        start = {"regularization": penalties[5], "emphasis": 1.5 if graded else 1.0, "damping": 0.5, "scaling": 0.3}
         ladders: dict[str, Sequence[Any]] = {
             "regularization": penalties,
             "damping": (0.0, 0.5, 1.0),

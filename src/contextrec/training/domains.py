@@ -11,7 +11,8 @@ from contextrec.data.dataset import Dataset
 from contextrec.data.histories import Batch
 from contextrec.domains.model import CrossDomain
 from contextrec.domains.network import Network
-from contextrec.domains.weighed import FOR_LISTS, LOCAL, DomainWeights, RatingTerms, Terms, Vote, Voting
+from contextrec.domains.terms import LOCAL, RatingTerms, Terms
+from contextrec.domains.weighed import FOR_LISTS, DomainWeights, Vote, Voting
 from contextrec.errors import some
 from contextrec.kernels.jit import Floats, Ints
 from contextrec.kernels.sparse import Sparse

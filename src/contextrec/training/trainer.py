@@ -63,7 +63,9 @@ class Trainer:
         data, ranker = self._shuffled(self.data, True) if shuffled else self.whole, self._plain
         notes = [*ranker.scorer.notes(), *(self._choice.notes if self._choice else ())]
         if self._choice or isinstance(rerank, ContextBoost):
-            ranker = replace(ranker, habit=self._habit)
+            ranker = replace(
+                ranker, habit=self._habit, disliked=None if self._model.predicts else self.data.feedback.disliked
+            )
             if (share := self.data.repeat_share) > MOSTLY_REPEATS:
                 notes.append(
                     f"{share:.0%} of the events repeat an item. "
@@ -71,19 +73,15 @@ class Trainer:
                 )
         if isinstance(rerank, ContextBoost):
             boost = fit_boost(data, rerank) if data.context.keys else None
-            rules, ranker = (
-                boost.rules if boost else mine(data, rerank),
-                self._boosted(ranker, boost, rerank, shuffled, notes),
-            )
+            rules = boost.rules if boost else mine(data, rerank)
+            ranker = self._boosted(ranker, boost, rerank, shuffled, notes)
         else:
             rules = mine(data, rerank or Mining())
         if isinstance(rerank, RuleFilter):
             # The paper gives a new user TopPop as it defines it, by all ratings.
             fallback = ranker.fallback if ranker.fallback is ranker.scorer else TopPop().fit(data, self._seed)
             ranker = replace(
-                ranker,
-                fallback=fallback,
-                reranker=Filter(rules, data.catalogue.features, data.catalogue.holders),
+                ranker, fallback=fallback, reranker=Filter(rules, data.catalogue.features, data.catalogue.holders)
             )
             if not len(rules):
                 notes.append(f"The filter removes nothing. {why_no_rules(data.context, data.catalogue)}")
@@ -120,13 +118,10 @@ class Trainer:
             )
 
         inner = choice.validation.rankers(choice.scorers)
-        jobs = [
-            (choice.validation, inner, False),
-            (strangers, [fold.plain for fold in strangers.folds], True),
-        ]
+        jobs = [(choice.validation, inner, False), (strangers, [fold.plain for fold in strangers.folds], True)]
         known, new = (tuned(*job) for job in track(jobs, "Weighing context", 2))
         if boost:
-            notes.append(f"Context: {_worded(known)} for known users; {_worded(new)} for new users.")
+            notes.append(f"Context for known users: {_worded(known)}. For new users: {_worded(new)}.")
             if (known.weights, new.weights) != (NONE, NONE):
                 ranker = replace(ranker, reranker=replace(boost, known=known.weights, new=new.weights))
         if ranker.scorer.source == "cross-domain":  # its default would reach new users too, and was not tuned on them
@@ -156,7 +151,7 @@ class Trainer:
     @cached_property
     def _habit(self) -> float:
         """Tuned on a split that lets items repeat, if enough of them do."""
-        if self.data.repeat_share < SOME_REPEATS or not self._in_time(self._validated.validation):
+        if self.data.repeat_share < SOME_REPEATS:
             return 0.0
         folds = Validation.of_known_users(self.data, self._seed, self._validated.validation.by_time, repeats=True).folds
         validation = Validation(folds[:1])

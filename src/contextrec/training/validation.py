@@ -66,10 +66,7 @@ class Validation:
 
     @classmethod
     def of_new_users(cls, data: Dataset, seed: int) -> "Validation":
-        places, most = (
-            splits.user_places(data, seed),
-            max(1, min(FOLDS, 5 * MOST_REFITTED_EVENTS // len(data))),
-        )
+        places, most = (splits.user_places(data, seed), max(1, min(FOLDS, 5 * MOST_REFITTED_EVENTS // len(data))))
         parts = (splits.divide(data, (places * FOLDS).astype(np.int32) == fold) for fold in range(most))
         return cls(_folds(parts, seed, True, False))
 
@@ -92,8 +89,7 @@ class Validation:
     def _user(self) -> Ints:
         """Each query's user, numbered from 0."""
         return np.unique(
-            np.concatenate([np.zeros(0, np.int32), *(fold.cases.user for fold in self.folds)]),
-            return_inverse=True,
+            np.concatenate([np.zeros(0, np.int32), *(fold.cases.user for fold in self.folds)]), return_inverse=True
         )[1]
 
     @property
