@@ -25,7 +25,8 @@ def blocks(path, language):
     "path", [path for path in PAGES if blocks(path, "(?:python|console)")], ids=lambda path: path.name
 )
 def test_examples_run(path, tmp_path):
-    cr.datasets.write_demo(tmp_path)
+    if "$ contextrec demo --tables" not in PAGES[path]:
+        cr.datasets.write_demo(tmp_path)
     for command in re.findall(r"^\$ contextrec (.*)", "".join(blocks(path, "console")), re.M):
         run(*shlex.split(command), cwd=tmp_path)
     (tmp_path / "example.py").write_text("\n".join(blocks(path, "python")), encoding="utf-8")
