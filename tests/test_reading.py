@@ -271,3 +271,7 @@ def test_downloads_are_checked(tmp_path, monkeypatch):
 
 def test_a_repeated_header_is_no_event(read):
     assert read("user,item\nu,a\nuser,item\nv,b\n").users.ids == ["u", "v"]
+
+
+def test_both_spellings_of_an_accent_are_one_id(read):
+    assert read("user,item\nu,caf\u00e9\nv,cafe\u0301\n").items.ids == ["café"]

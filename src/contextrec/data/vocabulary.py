@@ -1,6 +1,7 @@
 """Ids are the user's text and indices are our positions. This is the one rule between them."""
 
 import re
+import unicodedata
 from bisect import bisect_left
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -21,6 +22,8 @@ _WHOLE_AS_FLOAT = re.compile(r"(-?\d+)\.0+")
 def as_id(value: object) -> str:
     """`7`, `7.0` and `" 7 "` are one id. Leading zeros, letter case and `NA` are kept."""
     text = str(value).strip()
+    if not text.isascii():  # macOS writes an accent as a character of its own
+        text = unicodedata.normalize("NFC", text)
     if text[-1:] == "0" and (whole := _WHOLE_AS_FLOAT.fullmatch(text)):
         return whole[1]
     # The apostrophe that keeps a formula as text in a spreadsheet is not part of the id.
