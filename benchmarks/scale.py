@@ -236,20 +236,20 @@ def cluster() -> None:
         "Model",
         "One process",
         "Its MB",
-        "Two workers of 800 MB",
+        "Two workers of 1 GB",
         "The driver's MB",
     )
     base = pl.read_csv(file_of("25M", GENERATED))
-    for copies, share in ((1, 0.4), (3, 1)):
+    for copies, share, models in ((1, 0.4, ("ease", "ials")), (4, 1, ("ease",))):
         (folder := SCRATCH / f"events-{copies}").mkdir()
         rows = base.filter(pl.col("user") < share * 160_000)
         for copy in range(copies):
             rows.with_columns(pl.col("user") + 160_000 * copy).write_parquet(
                 folder / f"{copy}.parquet", row_group_size=250_000
             )
-        for model in ("ease", "ials"):
+        for model in models:
             alone = process([sys.executable, "-c", ALONE, folder, model])
-            seconds = process([sys.executable, "-c", ON_CLUSTER, folder, model, "800MB", SCRATCH / "peak"])[0]
+            seconds = process([sys.executable, "-c", ON_CLUSTER, folder, model, "1GB", SCRATCH / "peak"])[0]
             size, peak = copies * rows.estimated_size("mb"), float((SCRATCH / "peak").read_text())
             table.add(
                 f"{copies * len(rows):,}",

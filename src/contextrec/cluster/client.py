@@ -12,7 +12,7 @@ from contextrec.errors import RemoteError, SettingError
 from contextrec.kernels.threads import on_this_thread, thread_count
 
 Result = TypeVar("Result")
-CONNECT_SECONDS, WORKER_SECONDS = 10, 60
+CONNECT_SECONDS, WORKER_SECONDS, CHECK_SECONDS, PAUSED_CHECKS = 10, 60, 5, 12
 
 
 @contextmanager
@@ -64,8 +64,25 @@ def check_shared(client: Any, paths: Iterable[Path]) -> None:
 
 
 def _task(work: Callable[..., Result], *arguments: Any) -> Result:
-    with on_this_thread():  # Dask already runs one task on each core
-        return work(*arguments)
+    import pyarrow
+
+    try:
+        with on_this_thread():  # Dask already runs one task on each core
+            return work(*arguments)
+    finally:  # Dask pauses a worker over memory that Arrow only keeps for later
+        pyarrow.default_memory_pool().release_unused()
+
+
+def _result(client: Any, future: Any) -> Any:
+    """Dask would wait for ever for workers that it has paused for memory."""
+    stuck = 0
+    while stuck < PAUSED_CHECKS:
+        try:
+            return future.result(timeout=CHECK_SECONDS)
+        except TimeoutError:
+            workers = client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.running))
+            stuck = 0 if workers else stuck + 1
+    raise RemoteError("No worker can go on: all are gone or out of memory. Give each worker 1 GB for each thread.")
 
 
 def each(client: Any, work: Callable[[Any], Result], jobs: Iterable[Any]) -> Iterator[Result]:
@@ -76,9 +93,9 @@ def each(client: Any, work: Callable[[Any], Result], jobs: Iterable[Any]) -> Ite
             # As a closure, the job is opaque: Dask would look into a tuple or a list for its own keys.
             running.append(client.submit(lambda job=job: _task(work, job), pure=False))
             if len(running) > window:
-                yield running.popleft().result()
+                yield _result(client, running.popleft())
         while running:
-            yield running.popleft().result()
+            yield _result(client, running.popleft())
     finally:
         client.cancel(list(running))
 
@@ -112,4 +129,5 @@ def shuffled(
     with client.as_current():
         rows = dd.from_map(frame_of, range(len(jobs)), meta=empty, enforce_metadata=False)
         divided = rows.set_index("part", divisions=list(range(parts + 1)), shuffle_method="p2p").to_delayed()
-        return list(client.gather(client.compute([dask.delayed(kept)(*pair) for pair in enumerate(divided)])))
+        futures = client.compute([dask.delayed(kept)(*pair) for pair in enumerate(divided)])
+        return [_result(client, future) for future in futures]

@@ -24,7 +24,7 @@ from contextrec.errors import DataError
 from contextrec.kernels.jit import Ints
 from contextrec.progress import track
 
-PIECE_ROWS, SAMPLE_EVENTS, MOST_DISTINCT = 500_000, 1_000_000, 50_000
+PIECE_ROWS, SAMPLE_EVENTS, MOST_DISTINCT = 250_000, 1_000_000, 50_000
 DERIVED = "from the time: "
 
 
