@@ -1,8 +1,9 @@
 """What a user waits for: start-up, whole commands, reading, the service and a node.
 
-python benchmarks/interfaces.py [commands] [reading] [service] [node] [--write]
+python benchmarks/interfaces.py [commands] [limits] [reading] [service] [node] [--write]
 """
 
+from contextrec.kernels.products import dense_product
 import re
 import socket
 import subprocess
@@ -64,6 +65,17 @@ def commands() -> None:
         process([*CONTEXTREC, *words])
         seconds, peak = process([*CONTEXTREC, *words], 5)
         table.add(f"`contextrec {line}`", duration(seconds), f"{peak:.0f}")
+    table.close()
+
+
+def limits() -> None:
+    """What the two jobs that stay under twice the peer's speed cannot do without."""
+    table, lists = Table("performance.md", "limits", "Part", "Time"), cr.fit(cr.read(FOLDER), "ials", None)
+    scorer = lists.fitted.ranker.scorer
+    columns, rounds = scorer.items.T.copy(), range(2000)
+    product = timed(lambda: sum(len(dense_product(scorer.users[:1], columns)) for _ in rounds))[0] / len(rounds)
+    table.add(f"One user: the product alone, over {columns.nbytes / 1e6:.1f} MB of factors", f"{duration(product)} ({columns.nbytes / product / 1e9:.0f} GB/s)")
+    table.add("Whole process: only importing NumPy, Polars and Numba", duration(process([sys.executable, "-c", "import numpy, polars, numba"], 5)[0]))
     table.close()
 
 
@@ -169,4 +181,4 @@ def node() -> None:
 
 
 if __name__ == "__main__":
-    run_chosen({part.__name__: part for part in (commands, reading, service, node)})
+    run_chosen({part.__name__: part for part in (commands, limits, reading, service, node)})
