@@ -3,7 +3,6 @@
 python benchmarks/interfaces.py [commands] [limits] [reading] [service] [node] [--write]
 """
 
-from contextrec.kernels.products import dense_product
 import re
 import socket
 import subprocess
@@ -20,6 +19,7 @@ from common import CONTEXTREC, Table, data_folder, duration, process, run_chosen
 from generated import file_of
 
 import contextrec as cr
+from contextrec.kernels.products import dense_product
 
 FOLDER, SCRATCH = data_folder() / "ml-1m", Path(tempfile.mkdtemp())
 GENERATED = Path(tempfile.gettempdir()) / "contextrec-generated"
@@ -69,13 +69,19 @@ def commands() -> None:
 
 
 def limits() -> None:
-    """What the two jobs that stay under twice the peer's speed cannot do without."""
+    """The parts of two short jobs that no tuning of ours can remove."""
     table, lists = Table("performance.md", "limits", "Part", "Time"), cr.fit(cr.read(FOLDER), "ials", None)
     scorer = lists.fitted.ranker.scorer
     columns, rounds = scorer.items.T.copy(), range(2000)
     product = timed(lambda: sum(len(dense_product(scorer.users[:1], columns)) for _ in rounds))[0] / len(rounds)
-    table.add(f"One user: the product alone, over {columns.nbytes / 1e6:.1f} MB of factors", f"{duration(product)} ({columns.nbytes / product / 1e9:.0f} GB/s)")
-    table.add("Whole process: only importing NumPy, Polars and Numba", duration(process([sys.executable, "-c", "import numpy, polars, numba"], 5)[0]))
+    table.add(
+        f"One user: the product alone, over {columns.nbytes / 1e6:.1f} MB of factors",
+        f"{duration(product)} ({columns.nbytes / product / 1e9:.0f} GB/s)",
+    )
+    table.add(
+        "Whole process: only importing NumPy, Polars and Numba",
+        duration(process([sys.executable, "-c", "import numpy, polars, numba"], 5)[0]),
+    )
     table.close()
 
 

@@ -230,6 +230,8 @@ def auto() -> None:
 
 
 def ials() -> None:
+    model = cr.IALS(regularization=45)  # like the peer's, picked on another split
+
     def theirs(data=DATA):
         # Settings near its best here, since its defaults score far lower at the same speed.
         options = {
@@ -243,8 +245,8 @@ def ials() -> None:
         with redirect_stdout(io.StringIO()):
             return irspack.IALSRecommender(matrix(data).power(2) / 8, **options).learn()
 
-    accuracy = of_scores(theirs(SPLIT.train).get_score_block(0, len(DATA.users))), of_model(cr.IALS())
-    compare("iALS fit, 64 factors, 15 epochs", "irspack", theirs, lambda: plain(DATA, cr.IALS()), 1.3, accuracy, runs=3)
+    accuracy = of_scores(theirs(SPLIT.train).get_score_block(0, len(DATA.users))), of_model(model)
+    compare("iALS fit, 64 factors, 15 epochs", "irspack", theirs, lambda: plain(DATA, model), 1.3, accuracy, runs=3)
 
 
 def rules() -> None:

@@ -222,3 +222,11 @@ class Mine(cr.Model):
 def test_a_users_own_model_fits_saves_and_lists(tmp_path):
     cr.fit(cr.read(events("u a 5, v b 4, v c 3")), Mine(), None).save(tmp_path / "mine.crec")
     assert ids(cr.load(tmp_path / "mine.crec").recommend("u")) == ["c", "b"]
+
+
+def test_a_few_pairs_are_predicted_as_whole_rows_are():
+    data = data_of(random_ratings(2, 60, 1200, 0.2))
+    scorer, (rows, items) = cr.CorNgbr().fit(data, 0), np.random.default_rng(0).integers(0, 60, (2, 40), np.int32)
+    assert np.allclose(
+        scorer.predict(data.everyone(), rows, items), scorer.score(data.everyone())[rows, items], atol=1e-5
+    )

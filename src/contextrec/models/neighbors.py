@@ -9,7 +9,7 @@ from contextrec.data.corpus import Corpus
 from contextrec.data.histories import Batch
 from contextrec.kernels.jit import Floats, Ints
 from contextrec.kernels.products import pick, times_sparse
-from contextrec.kernels.sparse import Sparse
+from contextrec.kernels.sparse import Sparse, find
 from contextrec.models.base import Remark, Scorer
 from contextrec.models.baseline import Baseline
 
@@ -55,6 +55,17 @@ class ResidualNeighbors(Neighbors):
         scores += user_levels[:, None]
         scores += self.baseline.item_biases
         return scores
+
+    def predict(self, batch: Batch, rows: Ints, items: Ints) -> Floats:
+        if len(rows) * 500 > batch.size * self.weights.width:  # so many pairs that whole rows are cheaper
+            return super().predict(batch, rows, items)
+        (residuals, user_levels), near = self.baseline.residuals(batch.histories), self._by_target.take(items)
+        entries = find(residuals, rows[near.rows()], near.indices)
+        rated = near.where(entries >= 0)
+        sums = rated.row_sums(rated.values * residuals.values[entries[entries >= 0]])
+        if self.averaged:
+            sums /= np.maximum(rated.row_sums(rated.values), 1e-30)
+        return np.asarray(user_levels[rows] + self.baseline.item_biases[items] + sums, np.float32)
 
     def contributions(self, query: Batch, items: Ints) -> Floats:
         residuals, _ = self.baseline.residuals(query.histories)
