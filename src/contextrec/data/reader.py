@@ -45,19 +45,25 @@ def read(
     events. `columns` maps a role to its column where the name does not show it. The other options settle
     what a table leaves open; `docs/input.md` gives each. The result's `notes` say how the tables were taken.
     """
-    settled = {
-        "feedback": feedback,
-        "positive": positive,
-        "unrated": unrated,
-        "timezone": timezone,
-        "dates": dates,
-        "decimal": decimal,
-    }
-    return assemble(
-        *gather(
-            events, users, items, context, features, columns, weights, bins, encoding=encoding, sheet=sheet, **settled
-        )
+    gathered = gather(
+        events,
+        users,
+        items,
+        context,
+        features,
+        columns,
+        weights,
+        bins,
+        feedback=feedback,
+        positive=positive,
+        unrated=unrated,
+        timezone=timezone,
+        dates=dates,
+        decimal=decimal,
+        encoding=encoding,
+        sheet=sheet,
     )
+    return assemble(*gathered)
 
 
 def gather(
