@@ -45,9 +45,10 @@ def write_lists(model: StrPath, folder: StrPath, *, cluster: Any = "local", n: i
             stray.unlink()
         (draft / MARKER).touch()
         if ours:
-            folder.replace(old := draft.with_suffix(".old"))
-            shutil.rmtree(old)
+            folder.replace(draft.with_suffix(".old"))
         draft.replace(folder)
+        if ours:  # only once the new lists are in place
+            shutil.rmtree(draft.with_suffix(".old"))
     except OSError as error:
         raise StorageError(f"Cannot write {folder}: {error.strerror or error}. Choose another place.") from None
     finally:
