@@ -6,12 +6,15 @@ import re
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 DOCS = Path(__file__).parent.parent / "docs"
+_scratch = tempfile.TemporaryDirectory()
+SCRATCH = Path(_scratch.name)
 CONTEXTREC = [sys.executable, "-m", "contextrec"]
 
 
@@ -67,13 +70,8 @@ def process(command: Sequence[Any], runs: int = 1) -> tuple[float, float]:
 
 
 def duration(seconds: float) -> str:
-    return (
-        f"{seconds:.3g} s"
-        if seconds >= 1
-        else f"{seconds * 1e3:.3g} ms"
-        if seconds >= 1e-3
-        else f"{seconds * 1e6:.3g} µs"
-    )
+    unit, size = ("s", 1) if seconds >= 1 else ("ms", 1e-3) if seconds >= 1e-3 else ("µs", 1e-6)
+    return f"{float(f'{seconds / size:.3g}'):g} {unit}"
 
 
 class Table:

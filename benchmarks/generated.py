@@ -1,14 +1,18 @@
 """Power-law event logs with planted taste and context, at any size."""
 
+import tempfile
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
+import contextrec as cr
+
 TASTES, CONTEXT_KEYS = 40, 10
+FOLDER = Path(tempfile.gettempdir()) / "contextrec-generated"
 
 
-def events(count: int, users: int, items: int, seed: int = 0, context_keys: int = 0) -> pl.DataFrame:
+def events(count: int, users: int, items: int, seed: int = 0) -> pl.DataFrame:
     """Exactly `count` distinct pairs. Each user has two tastes, and the context `c0` brings a third."""
     random = np.random.default_rng(seed)
     activity, tastes = np.cumsum(random.lognormal(0, 1, users)), random.integers(0, TASTES, (users, 2))
@@ -28,9 +32,13 @@ def events(count: int, users: int, items: int, seed: int = 0, context_keys: int 
             {"user": user.astype(np.int32), "item": item.astype(np.int32), "rating": rating, "c0": mood}
         )
         found = pl.concat([found, part]).unique(["user", "item"], keep="first", maintain_order=True)
-    others = {f"c{key}": random.integers(0, 3, count, np.int8) for key in range(1, context_keys)}
-    found = found.head(count).with_columns(pl.Series(name, codes) for name, codes in others.items())
-    return found if context_keys else found.drop("c0")
+    return found.head(count)
+
+
+def with_noise(table: pl.DataFrame, names: list[str]) -> pl.DataFrame:
+    """Plus context columns of three values that say nothing."""
+    random = np.random.default_rng(0)
+    return table.with_columns(pl.Series(name, random.integers(0, 3, len(table), np.int8)) for name in names)
 
 
 def catalogue(items: int) -> pl.DataFrame:
@@ -41,7 +49,9 @@ def with_hubs(table: pl.DataFrame) -> pl.DataFrame:
     """Plus one user who has every item, and one item that every user has."""
     everything = table.select(pl.col("item").unique()).select(pl.lit(-1, pl.Int32).alias("user"), "item")
     everyone = table.select(pl.col("user").unique()).with_columns(item=pl.lit(-1, pl.Int32))
-    return pl.concat([table, pl.concat([everything, everyone]).with_columns(rating=pl.lit(4, pl.Int8))])
+    return pl.concat(
+        [table, pl.concat([everything, everyone]).with_columns(rating=pl.lit(4, pl.Int8), c0=pl.lit(0, pl.Int8))]
+    )
 
 
 SHAPES = {
@@ -52,9 +62,16 @@ SHAPES = {
 }
 
 
-def file_of(shape: str, folder: Path) -> Path:
+def file_of(shape: str) -> Path:
     """Written once, as CSV."""
-    if not (path := folder / f"{shape}.csv").exists():
-        folder.mkdir(parents=True, exist_ok=True)
+    if not (path := FOLDER / f"{shape}-events.csv").exists():
+        FOLDER.mkdir(exist_ok=True)
         SHAPES[shape]().write_csv(path)
     return path
+
+
+def dataset(shape: str) -> cr.Dataset:
+    """With its context and the items' genres."""
+    table = pl.read_csv(file_of(shape))
+    items = catalogue(table["item"].max() + 1).filter(pl.col("item").is_in(table["item"].unique().implode()))
+    return cr.read(table, items=items, context="c0", features="genre")

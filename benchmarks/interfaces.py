@@ -7,7 +7,6 @@ import re
 import socket
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,14 +14,13 @@ from functools import cache
 from pathlib import Path
 
 import polars as pl
-from common import CONTEXTREC, Table, data_folder, duration, process, run_chosen, timed
+from common import CONTEXTREC, SCRATCH, Table, data_folder, duration, process, run_chosen, timed
 from generated import file_of
 
 import contextrec as cr
 from contextrec.kernels.products import dense_product
 
-FOLDER, SCRATCH = data_folder() / "ml-1m", Path(tempfile.mkdtemp())
-GENERATED = Path(tempfile.gettempdir()) / "contextrec-generated"
+FOLDER = data_folder() / "ml-1m"
 EMPTY = """
 import sys
 from contextrec.server.plumbing import application, run
@@ -94,8 +92,8 @@ def reading() -> None:
     )
     for name, path in {
         "MovieLens-1M": clean,
-        "2.5 million rows": file_of("2.5M", GENERATED),
-        "25 million rows": file_of("25M", GENERATED),
+        "2.5 million rows": file_of("2.5M"),
+        "25 million rows": file_of("25M"),
     }.items():
         bare, ours = (timed(lambda read=read, path=path: len(read(path)))[0] for read in (pl.read_csv, cr.read))
         peak = process([sys.executable, "-c", "import sys, contextrec; contextrec.read(sys.argv[1])", path])[1]

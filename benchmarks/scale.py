@@ -1,45 +1,23 @@
-"""Shapes that the kernels were not tuned to, growth with the data, and the cluster.
+"""Growth with the data, the largest sets as whole commands, and the cluster.
 
-    python benchmarks/scale.py [shapes] [growth] [large] [cluster] [--write]
+    python benchmarks/scale.py [growth] [large] [cluster] [--write]
 
 Generated sets are written once to the temporary folder. All parts together take about twenty minutes.
 """
 
-import io
 import sys
-import tempfile
 import time
-import warnings
-from contextlib import redirect_stdout
-from pathlib import Path
 
-import implicit
-import irspack
 import numpy as np
 import polars as pl
-import scipy.sparse as sp
-import similaripy
-from common import CONTEXTREC, Table, duration, memory_of, process, run_chosen, timed
-from generated import CONTEXT_KEYS, catalogue, events, file_of
-from implicit.als import AlternatingLeastSquares
-from real_data import load
-from scipy.sparse.linalg import svds
-from threadpoolctl import threadpool_limits
+from common import CONTEXTREC, SCRATCH, Table, duration, memory_of, process, run_chosen, timed
+from generated import CONTEXT_KEYS, catalogue, file_of, with_noise
+from rivals import implicit_als, matrix
 
 import contextrec as cr
 from contextrec.data import splits
-from contextrec.kernels.threads import thread_count
 from contextrec.metrics.cases import Cases
 from contextrec.metrics.passes import hits, ndcg
-
-warnings.filterwarnings("ignore", module=implicit.__name__)
-GENERATED, SCRATCH = Path(tempfile.gettempdir()) / "contextrec-generated", Path(tempfile.mkdtemp())
-LISTED_USERS = 10_000
-
-
-def matrix(data: cr.Dataset) -> sp.csr_matrix:
-    indptr, indices, values, width = data.histories.strengths
-    return sp.csr_matrix((values, indices.astype(np.int32), indptr), (len(data.users), width))
 
 
 def once(job) -> tuple[float, float]:
@@ -49,73 +27,9 @@ def once(job) -> tuple[float, float]:
     return time.perf_counter() - start, memory
 
 
-def implicit_als(ratings, epochs=15) -> AlternatingLeastSquares:
-    with threadpool_limits(1, "blas"):
-        model = AlternatingLeastSquares(factors=64, iterations=epochs, regularization=30, alpha=0.5, random_state=0)
-        model.fit(ratings, show_progress=False)
-    return model
-
-
-def shapes() -> None:
-    """Each cell is the fastest peer's time over ours."""
-    table = Table(
-        "performance.md",
-        "shapes",
-        "Data",
-        "Cosine kNN fit",
-        "RP3beta fit",
-        "PureSVD fit",
-        "EASE fit",
-        "iALS fit",
-        "Lists, factors",
-        "Lists, kNN",
-    )
-    for name in ("ml-100k", "Frappe", "Douban books", "hubs", "wide", "25M"):
-        data = cr.read(file_of(name, GENERATED) if name in ("hubs", "wide", "25M") else load(name).to_polars()[:, :3])
-        table.add(name, *_ratios(data))
-    table.close()
-
-
-def _ratios(data: cr.Dataset):
-    x, small, epochs = matrix(data), len(data) < 10**6, 15 if len(data) < 2 * 10**6 else 3
-    users, fitted = np.arange(min(x.shape[0], LISTED_USERS)), {}
-
-    def ratio(ours, *peers) -> str:
-        times = [timed(job, 5 if small else 1, warm=small)[0] for job in (ours, *peers)]
-        return f"{min(times[1:]) / times[0]:.1f}x ({duration(times[0])})"
-
-    def fit(model):
-        return lambda: fitted.update({type(model): cr.fit(data, model, None)})
-
-    def lists(kind):
-        return lambda: list(fitted[kind].batches(span=(0, len(users))))
-
-    yield ratio(fit(cr.NNCosNgbr(100, 0)), lambda: similaripy.cosine(x.T, k=100, verbose=False))
-    yield ratio(fit(cr.RP3beta()), lambda: similaripy.rp3beta(x.T, k=100, alpha=0.7, beta=0.3, verbose=False))
-    yield ratio(fit(cr.PureSVD()), lambda: svds(x, 50, solver="propack"))
-    yield (
-        ratio(fit(cr.EASE()), lambda: irspack.DenseSLIMRecommender(x, reg=500).learn()) if x.shape[1] < 10_000 else "-"
-    )
-
-    def irspack_als():
-        with redirect_stdout(io.StringIO()):  # its progress bar
-            irspack.IALSRecommender(x, n_components=64, train_epochs=epochs, n_threads=thread_count()).learn()
-
-    yield ratio(fit(cr.IALS(epochs=epochs)), lambda: implicit_als(x, epochs), irspack_als)
-    peer, scorer = AlternatingLeastSquares(factors=64), fitted[cr.IALS].fitted.ranker.scorer
-    peer.user_factors, peer.item_factors = scorer.users, scorer.items
-    yield ratio(lists(cr.IALS), lambda: peer.recommend(users, x[users], N=10))
-    indptr, indices, values, width = fitted[cr.NNCosNgbr].fitted.ranker.scorer.weights
-    weights = sp.csr_matrix((values, indices.astype(np.int32), indptr), (width, width))
-    yield ratio(
-        lists(cr.NNCosNgbr),
-        lambda: similaripy.dot_product(x[users], weights, k=10, filter_cols=x[users], verbose=False),
-    )
-
-
 def growth() -> None:
     """Ten times the users and the events, over the same 60,000 items."""
-    small, large = (dict(_jobs(count)) for count in (2_500_000, 25_000_000))
+    small, large = (dict(_jobs(shape)) for shape in ("2.5M", "25M"))
     table = Table("performance.md", "growth", "Job", "2.5 million ratings", "25 million", "Time grows", "MB")
     for job, (seconds, memory) in small.items():
         table.add(
@@ -128,9 +42,10 @@ def growth() -> None:
     table.close()
 
 
-def _jobs(count: int):
-    table, held = events(count, count * 160_000 // 25_000_000, 60_000, context_keys=CONTEXT_KEYS), {}
-    keys, items = [f"c{key}" for key in range(CONTEXT_KEYS)], catalogue(60_000)
+def _jobs(shape: str):
+    keys, items, held = [f"c{key}" for key in range(CONTEXT_KEYS)], catalogue(60_000), {}
+    table = with_noise(pl.read_csv(file_of(shape), schema_overrides=[pl.Int32, pl.Int32, pl.Int8, pl.Int8]), keys[1:])
+    count = len(table)
 
     def step(name, job):
         found = once(lambda: held.update({name: job()}))
@@ -185,7 +100,7 @@ def large() -> None:
     table = Table(
         "performance.md", "large", "25 million ratings, 20% held out", "Fit and all lists", "NDCG@10", "Peak MB"
     )
-    split = splits.by_share(cr.read(file_of("25M", GENERATED)), 0.2, 101)
+    split = splits.by_share(cr.read(file_of("25M")), 0.2, 101)
     split.train.to_polars().write_parquet(SCRATCH / "train.parquet")
     cases, x = Cases.of(split), matrix(split.train)
 
@@ -194,7 +109,9 @@ def large() -> None:
             f"{ndcg(hits(items[cases.user].astype(np.int32), cases.relevant), cases.relevant.lengths(), 10).mean():.4f}"
         )
 
-    seconds, (found, _) = timed(lambda: implicit_als(x).recommend(np.arange(x.shape[0]), x, N=10), 1, warm=False)
+    seconds, (found, _) = timed(
+        lambda: implicit_als(split.train).recommend(np.arange(x.shape[0]), x, N=10), 1, warm=False
+    )
     table.add("implicit, one iALS fit, data in memory", duration(seconds), gain(found), "-")
     fit = process([*CONTEXTREC, "fit", SCRATCH / "train.parquet", "-o", SCRATCH / "m.crec"])
     listed = process([*CONTEXTREC, "recommend", SCRATCH / "m.crec", "--all", "-o", SCRATCH / "lists.parquet"])
@@ -239,7 +156,7 @@ def cluster() -> None:
         "Two workers of 1 GB",
         "The driver's MB",
     )
-    base = pl.read_csv(file_of("25M", GENERATED))
+    base = pl.read_csv(file_of("25M")).drop("c0")
     for copies, share, models in ((1, 0.4, ("ease", "ials")), (4, 1, ("ease",))):
         (folder := SCRATCH / f"events-{copies}").mkdir()
         rows = base.filter(pl.col("user") < share * 160_000)
@@ -264,4 +181,4 @@ def cluster() -> None:
 
 
 if __name__ == "__main__":
-    run_chosen({part.__name__: part for part in (shapes, growth, large, cluster)})
+    run_chosen({part.__name__: part for part in (growth, large, cluster)})

@@ -8,7 +8,7 @@ from hypothesis.extra.numpy import arrays
 from scipy.stats import hypergeom
 from support import random_ratings, sparse_of
 
-from contextrec.kernels import als, asymmetric, linalg, products, similarity
+from contextrec.kernels import als, asymmetric, nearest, products, ridge, similarity, svd
 from contextrec.kernels.select import top_rows
 from contextrec.kernels.sparse import distinct_rows, tally
 from contextrec.metrics.passes import sampled_hits
@@ -53,13 +53,13 @@ def test_products(width):
 @pytest.mark.parametrize("corated", [False, True])
 @pytest.mark.parametrize(("items", "density", "dense_width"), [(150, 0.3, 6000), (150, 0.3, 0), (900, 0.003, 0)])
 def test_nearest_on_every_path(corated, items, density, dense_width, monkeypatch):
-    monkeypatch.setattr(similarity, "DENSE_WIDTH", dense_width)
+    monkeypatch.setattr(nearest, "DENSE_WIDTH", dense_width)
     seen = (random_ratings(3, 200, items, density) > 0).astype(float)
     x = seen * np.random.default_rng(0).normal(size=seen.shape)
     shared, norms = seen.T @ seen, np.sqrt((x.T**2 @ seen) * (seen.T @ x**2))
     expected = x.T @ x / (np.maximum(norms, 1e-30) if corated else 1) * shared / (shared + 7)
     np.fill_diagonal(expected, 0)
-    found = similarity.nearest(sparse_of(x), 5, similarity.Measure(4 if corated else 2, 7.0)).dense()
+    found = nearest.nearest(sparse_of(x), 5, similarity.Measure(4 if corated else 2, 7.0)).dense()
     assert np.allclose(np.sort(found)[:, -5:], np.sort(expected.clip(0))[:, -5:], atol=1e-5)
     assert np.allclose(found[found > 0], expected[found > 0], atol=1e-5)
 
@@ -67,14 +67,16 @@ def test_nearest_on_every_path(corated, items, density, dense_width, monkeypatch
 @pytest.mark.parametrize("shape", [(50, 40), (400, 900), (6, 900)])
 def test_singular_vectors_hold_what_numpys_do(shape):
     x = random_ratings(4, *shape)
-    q = linalg.singular_vectors(sparse_of(x), 8, seed=0)
+    q = svd.singular_vectors(sparse_of(x), 8, seed=0)
     assert np.allclose(np.linalg.norm(x @ q, axis=0), np.linalg.svd(x, compute_uv=False)[:8], rtol=1e-3)
     assert np.allclose(q.T @ q, np.eye(q.shape[1]), atol=1e-4)
 
 
-def test_ridge_weights_equal_one_regression_for_each_item():
-    x, penalties = random_ratings(5, 60, 300), np.linspace(5, 50, 300)
-    weights, _ = linalg.ridge_weights(similarity.triangle(sparse_of(x)), penalties)
+@pytest.mark.parametrize("users", [60, 400])
+def test_ridge_weights_equal_one_regression_for_each_item(users):
+    x, penalties = random_ratings(5, users, 300), np.linspace(5, 50, 300)
+    weights, diagonal = ridge.ridge_weights(sparse_of(x), penalties)
+    assert np.allclose(diagonal, np.linalg.inv(x.T @ x + np.diag(penalties)).diagonal(), rtol=1e-3)
     for target in (0, 130, 299):
         others = np.arange(300) != target
         solved = np.linalg.solve(

@@ -20,7 +20,8 @@ from contextrec.data.later import lay_context
 from contextrec.data.read_feedback import values_on
 from contextrec.errors import CapacityError
 from contextrec.kernels.jit import Floats, Ints
-from contextrec.kernels.similarity import Measure, nearest_over
+from contextrec.kernels.nearest import nearest_over
+from contextrec.kernels.similarity import Measure
 from contextrec.kernels.sparse import Sparse, distinct_rows, stacked, tally
 from contextrec.kernels.threads import spans
 from contextrec.progress import track

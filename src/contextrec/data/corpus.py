@@ -49,7 +49,7 @@ class Corpus(ABC):
     def nearest(
         self, vectors: Callable[["Dataset"], Sparse], k: int, measure: Measure, scale: Floats | None = None
     ) -> Sparse:
-        """`kernels.similarity.nearest` on the parts' users x items `vectors`, one below the other."""
+        """`kernels.nearest.nearest` on the parts' users x items `vectors`, one below the other."""
 
     @abstractmethod
     def update(self, step: RowStep, by_item: bool, fixed: Floats, rows: Floats) -> None:

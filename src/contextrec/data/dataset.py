@@ -15,7 +15,8 @@ from contextrec.data.histories import Batch, Histories
 from contextrec.data.vocabulary import Vocabulary
 from contextrec.errors import DataError, counted
 from contextrec.kernels.jit import Flags, Floats, Ints
-from contextrec.kernels.similarity import Measure, nearest
+from contextrec.kernels.nearest import nearest
+from contextrec.kernels.similarity import Measure
 from contextrec.kernels.sparse import Sparse, distinct_rows, tally
 
 if TYPE_CHECKING:

@@ -8,8 +8,9 @@ import numpy as np
 from contextrec.data.histories import Batch
 from contextrec.domains.network import Network, Target, within
 from contextrec.kernels.jit import Floats, Ints
+from contextrec.kernels.nearest import nearest
 from contextrec.kernels.neighborhood import neighbor_sums
-from contextrec.kernels.similarity import COSINE, Measure, nearest
+from contextrec.kernels.similarity import COSINE, Measure
 from contextrec.kernels.sparse import Sparse
 from contextrec.models.baseline import Baseline
 from contextrec.models.people import Likeness, People, pairs_by_block

@@ -11,10 +11,10 @@ from contextrec.domains.network import Network, credit
 from contextrec.domains.slides import Answers, mean_over_targets
 from contextrec.domains.terms import LOCAL, RatingTerms
 from contextrec.kernels.jit import Floats, Ints
-from contextrec.kernels.linalg import singular_vectors
 from contextrec.kernels.products import dense_product, times_sparse
 from contextrec.kernels.scores import add_scaled
 from contextrec.kernels.sparse import Sparse
+from contextrec.kernels.svd import singular_vectors
 from contextrec.models.base import Remark, Scorer
 from contextrec.models.people import Likeness, People
 from contextrec.models.toppop import SameForAll

@@ -7,6 +7,7 @@ from contextrec.kernels.simd import weighted_rows_16, weighted_rows_64
 from contextrec.kernels.sparse import Sparse
 from contextrec.kernels.threads import blas_threads, over_rows, run, spans
 
+BLOCK_ROWS = 2048
 TOLERANCE = 1e-11  # on the squared, preconditioned residual, relative to its start
 
 
@@ -17,12 +18,12 @@ def padded(factors: int) -> int:
 
 def rotate(fixed: Floats, other: Floats, factors: int) -> Floats:
     """Turn both sides in place so that the Gram matrix of `fixed` is diagonal, and return that diagonal."""
-    blocks = [fixed[start:stop] for start, stop in spans(len(fixed), 16384)]
+    blocks = [fixed[start:stop] for start, stop in spans(len(fixed), BLOCK_ROWS)]
     axes, diagonal = np.eye(fixed.shape[1], dtype=np.float32), np.zeros(fixed.shape[1], np.float32)
     with blas_threads(1):
         gram = np.array(run(lambda block: block.T @ block, blocks), np.float64).sum(axis=0)
         diagonal[:factors], axes[:factors, :factors] = np.linalg.eigh(gram[:factors, :factors])
-        blocks += [other[start:stop] for start, stop in spans(len(other), 16384)]
+        blocks += [other[start:stop] for start, stop in spans(len(other), BLOCK_ROWS)]
         run(lambda block: np.copyto(block, block @ axes), blocks)
     return np.maximum(diagonal, 0)
 

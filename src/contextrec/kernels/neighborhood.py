@@ -3,7 +3,7 @@
 import numpy as np
 
 from contextrec.kernels.jit import Floats, Ints, at, f32, kernel
-from contextrec.kernels.select import select, workspace
+from contextrec.kernels.select import ANY, POSITIVE, index_of, select, sort_keys, workspace
 from contextrec.kernels.similarity import PRODUCT, Measure, finish
 from contextrec.kernels.sparse import Sparse
 
@@ -16,25 +16,23 @@ def neighbor_sums(weights: Floats, raters: Sparse, rows: Ints, items: Ints, k: i
     """
     out, found = np.zeros((len(rows), 3), np.float32), np.empty(raters.width, np.float32)
     values = np.empty(raters.width, np.float32)
-    heap, maxima = workspace(k)
+    keys, maxima = workspace(k)
     for pair in range(len(rows)):
         row, count = weights[rows[pair]], 0
         for entry in range(at(raters.indptr[items[pair]]), at(raters.indptr[items[pair] + 1])):
             found[at(count)], values[at(count)] = row[raters.indices[entry]], raters.values[entry]
             count += found[at(count)] > 0
-        _sum_best(found[:count], values, heap, maxima, out[pair])
+        _sum_best(found[:count], values, k, keys, maxima, out[pair])
     return out
 
 
 @kernel
-def _sum_best(weights: Floats, values: Floats, heap: Ints, maxima: Floats, out: Floats) -> None:
-    cut = len(weights) > len(heap)
-    for place in range(select(weights, heap, maxima) if cut else len(weights)):
-        chosen = heap[place] if cut else place
-        if weights[chosen] > 0:
-            out[0] += weights[chosen] * values[chosen]
-            out[1] += weights[chosen]
-            out[2] += 1
+def _sum_best(weights: Floats, values: Floats, k: int, keys: Ints, maxima: Floats, out: Floats) -> None:
+    for key in keys[: select(weights, None, k, POSITIVE, keys, maxima)]:
+        chosen = index_of(key)
+        out[0] += weights[chosen] * values[chosen]
+        out[1] += weights[chosen]
+        out[2] += 1
 
 
 @kernel
@@ -56,7 +54,7 @@ def selective_sums(
     for place in range(size):
         slots[raters.indices[first + place]] = place + 1  # slot 0 takes everyone else
     sums, shared, weights = np.zeros(lanes * size, np.float32), np.empty(size + 1, np.int64), np.empty(size, np.float32)
-    heap, maxima = workspace(k)
+    keys, maxima = workspace(k)
     for pair in range(len(rows)):
         start, length = queries.indptr[rows[pair]], queries.indptr[rows[pair] + 1] - queries.indptr[rows[pair]]
         order, order_maxima = workspace(length)
@@ -65,8 +63,10 @@ def selective_sums(
             mine[place] = importance[queries.indices[start + place]]
         for slot in range(size + 1):
             shared[slot] = 0 if slot else kept
-        for place in order[: select(mine, order, order_maxima)]:
-            own, x = queries.indices[start + place], queries.values[start + place]
+        ranked = select(mine, None, length, ANY, order, order_maxima)
+        sort_keys(order, 0, ranked)
+        for key in order[:ranked]:
+            own, x = queries.indices[start + index_of(key)], queries.values[start + index_of(key)]
             for entry in range(at(by_item.indptr[own]), at(by_item.indptr[own + 1])):
                 slot = slots[by_item.indices[entry]]
                 shared[slot] += 1
@@ -79,7 +79,7 @@ def selective_sums(
         for place in range(size):
             if not measure.min_overlap <= shared[place + 1] < lengths[raters.indices[first + place]]:
                 weights[place] = 0
-        _sum_best(weights, raters.values[first : first + size], heap, maxima, out[pair])
+        _sum_best(weights, raters.values[first : first + size], k, keys, maxima, out[pair])
     return out
 
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from contextrec.kernels.jit import Floats, Ints, at, kernel
-from contextrec.kernels.simd import weighted_rows_1, weighted_rows_16, weighted_rows_64, weighted_rows_256
+from contextrec.kernels.jit import Floats, Ints, at, f32, kernel
+from contextrec.kernels.simd import or_zero, weighted_rows_1, weighted_rows_16, weighted_rows_64, weighted_rows_256
 from contextrec.kernels.sparse import Sparse, first_at_least
 from contextrec.kernels.threads import blas_threads, over_rows
 
@@ -66,7 +66,14 @@ def times_sparse(left: Sparse, right: Sparse, empty: float = 0.0) -> Floats:
 def _times_sparse(start: int, stop: int, left: Sparse, right: Sparse, empty: float, out: Floats) -> None:
     indptr, indices, values, width = right
     for row in range(start, stop):
-        sums = out[row]
+        sums, terms = out[row], 0
+        for entry in range(at(left.indptr[row]), at(left.indptr[row + 1])):
+            terms += indptr[left.indices[entry] + 1] - indptr[left.indices[entry]]
+        if empty != empty and 4 * terms < width:  # a check in each term is then cheaper than a pass to find the zeros
+            for column in range(width):
+                sums[column] = empty
+            _add_sparse(row, row + 1, left, right, f32(1), out)
+            continue
         for column in range(width):
             sums[column] = 0
         for entry in range(at(left.indptr[row]), at(left.indptr[row + 1])):
@@ -76,6 +83,23 @@ def _times_sparse(start: int, stop: int, left: Sparse, right: Sparse, empty: flo
         if empty != 0:
             for column in range(width):
                 sums[column] = empty if sums[column] == 0 else sums[column]
+
+
+def add_sparse(total: Floats, weight: float, left: Sparse, right: Sparse) -> None:
+    """`total += weight * left @ right`, where NaN counts as nothing, and stays if nothing is added to it."""
+    over_rows(_add_sparse, left.indptr, left, right, np.float32(weight), total, cost=64)
+
+
+@kernel
+def _add_sparse(start: int, stop: int, left: Sparse, right: Sparse, weight: float, total: Floats) -> None:
+    indptr, indices, values, _ = right
+    for row in range(start, stop):
+        sums = total[row]
+        for entry in range(at(left.indptr[row]), at(left.indptr[row + 1])):
+            middle, factor = left.indices[entry], weight * left.values[entry]
+            for other in range(at(indptr[middle]), at(indptr[middle + 1] if factor else 0)):
+                old = sums[indices[other]]
+                sums[indices[other]] = or_zero(old) + factor * values[other]
 
 
 @kernel

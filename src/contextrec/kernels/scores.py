@@ -8,12 +8,13 @@ from contextrec.kernels.sparse import Sparse
 
 @kernel
 def add_scaled(total: Floats, weight: float, scores: Floats) -> None:
-    """`total += weight * scores`, where NaN on one side counts as nothing."""
+    """`total += weight * scores`, where NaN on one side counts as nothing. One row of `scores` serves all."""
     weight = f32(weight)
     for row in range(len(total)):
-        for item in range(total.shape[1]):
-            old, new = total[row, item], weight * scores[row, item]
-            total[row, item] = new if old != old else old if new != new else old + new
+        sums, added = total[row], scores[row % len(scores)]
+        for item in range(len(sums)):
+            old, new = sums[item], weight * added[item]
+            sums[item] = new if old != old else old if new != new else old + new
 
 
 @kernel
@@ -47,12 +48,12 @@ def drop_if_all_disliked(scores: Floats, indptr: Ints, values: Floats, disliked:
 
 
 @kernel
-def strike(scores: Floats, histories: Sparse, seen: bool, empty: bool, n: int) -> int:
+def strike(scores: Floats, histories: Sparse, seen: bool, empty: bool, n: int) -> Ints:
     """Remove the `seen` items, and all of a row with an `empty` history.
 
-    Returns the number of rows left with fewer than n items.
+    Returns the rows that are left with fewer than n items.
     """
-    short = 0
+    short, count = np.empty(len(scores), np.int64), 0
     for row in range(len(scores)):
         values, first, last = scores[row], histories.indptr[row], histories.indptr[row + 1]
         if empty and first == last:
@@ -67,24 +68,27 @@ def strike(scores: Floats, histories: Sparse, seen: bool, empty: bool, n: int) -
                 live += chunk[item] == chunk[item]
             if live >= n:
                 break
-        short += live < n
-    return short
+        short[count] = row
+        count += live < n
+    return short[:count]
 
 
 @kernel
-def fill(scores: Floats, spare: Floats, spare_rows: Ints) -> Floats:
-    """Put `spare` scores (0 or more) in each row's gaps; where the row has scores of its own, below them.
+def fill(scores: Floats, rows: Ints, spare: Floats, spare_rows: Ints) -> Floats:
+    """Put `spare` scores (0 or more) in the gaps of these rows; where a row has scores of its own, below them.
 
     Returns each row's line between the two. It is infinite where the row had no score of its own.
     """
     lines = np.empty(len(scores), np.float32)
     for row in range(len(scores)):
+        lines[row] = -np.inf
+    for row in rows:
         values, fallback = scores[row], spare[spare_rows[row]]
-        lowest, own = f32(0), False
+        bits, own = np.uint32(0), False  # the lowest negative number has the largest bits, and integers vectorise
         for item in range(len(values)):
-            lowest = values[item] if values[item] < lowest else lowest
+            bits = max(bits, np.float32(values[item] if values[item] < 0 else f32(0)).view(np.uint32))
             own |= values[item] == values[item]
-        line = f32(1.001 * lowest - 0.5)
+        line = f32(1.001 * np.uint32(bits).view(np.float32) - 0.5)
         lines[row] = line if own else np.inf
         for item in range(len(values)):
             below = line * (1 + f32(1) / (1 + fallback[item])) * f32(1.001)

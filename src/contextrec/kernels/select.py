@@ -1,92 +1,146 @@
-"""The k largest values of a row. NaN is never chosen, and the lower index wins a tie."""
+"""The k largest values of a row. NaN is never chosen, and the lower index wins a tie.
+
+A candidate is one integer, its key, which sorts by the value and then by the index.
+"""
 
 from typing import Any
 
 import numpy as np
 
-from contextrec.kernels.jit import Flags, Floats, Ints, at, f32, kernel
+from contextrec.kernels.jit import Floats, Ints, at, f32, kernel
+from contextrec.kernels.simd import lowest_bit, reaching_64
 from contextrec.kernels.sparse import Sparse
+
+ANY, POSITIVE = np.float32(-np.inf), np.finfo(np.float32).tiny
+SAMPLED = 16384  # values behind the first bound, so that a long row is read from memory only once
 
 
 def strongest(scores: Floats, k: int) -> Sparse:
     """Each row's k largest positive values, largest first."""
-    return positive_rows(*top_rows(scores, min(k, scores.shape[1])), scores.shape[1])
+    columns, values = top_rows(scores, min(k, scores.shape[1]), POSITIVE)
+    starts = np.arange(len(scores) + 1) * columns.shape[1]
+    return Sparse(starts, columns.ravel().view(np.uint32), values.ravel(), scores.shape[1]).where(columns.ravel() >= 0)
 
 
-def positive_rows(columns: Ints, values: Floats, width: int) -> Sparse:
-    """From rows that are sorted, largest first."""
-    return Sparse(*_positive_rows(columns, values), width)
-
-
-@kernel
-def _positive_rows(columns: Ints, values: Floats) -> tuple[Ints, Ints, Floats]:
-    indptr = np.zeros(len(values) + 1, np.int64)
-    for row in range(len(values)):
-        count = 0
-        while count < values.shape[1] and values[row, count] > 0:
-            count += 1
-        indptr[row + 1] = indptr[row] + count
-    indices, kept = np.empty(indptr[-1], np.uint32), np.empty(indptr[-1], np.float32)
-    for row in range(len(values)):
-        for place in range(indptr[row + 1] - indptr[row]):
-            indices[at(indptr[row] + place)], kept[at(indptr[row] + place)] = columns[row, place], values[row, place]
-    return indptr, indices, kept
-
-
-@kernel
-def top_rows(scores: Floats, k: int) -> tuple[Ints, Floats]:
+def top_rows(scores: Floats, k: int, least: np.float32 = ANY) -> tuple[Ints, Floats]:
     """Columns and values of each row's best, in order. Short rows end in -1 and NaN."""
     columns, values = np.empty((len(scores), k), np.int32), np.empty((len(scores), k), np.float32)
-    heap, maxima = workspace(k)
-    for row in range(len(scores)):
-        found = select(scores[row], heap, maxima)
-        for place in range(k):
-            columns[row, place] = heap[place] if place < found else -1
-            values[row, place] = scores[row, heap[place]] if place < found else np.nan
+    _top_rows(scores, least, columns, values)
     return columns, values
 
 
 @kernel
-def workspace(k: int) -> tuple[Ints, Floats]:
-    return np.empty(k, np.int64), np.empty((k // 32 + 1) * 64, np.float32)
+def _top_rows(scores: Floats, least: np.float32, columns: Ints, values: Floats) -> None:
+    k = columns.shape[1]
+    keys, maxima = workspace(k)
+    for row in range(len(scores)):
+        found = select(scores[row], None, k, least, keys, maxima)
+        sort_keys(keys, 0, found)
+        for place in range(k):
+            columns[row, place] = index_of(keys[place]) if place < found else -1
+            values[row, place] = value_of(keys[place]) if place < found else np.nan
 
 
 @kernel
-def select(values: Floats, heap: Ints, maxima: Floats) -> int:
-    """Write the indices of the best `len(heap)` values to `heap`, best first, and return how many."""
-    k, size = len(heap), 0
-    floor = _lower_bound(values, k, maxima) if len(values) > k else f32(-np.inf)
+def workspace(k: int) -> tuple[Ints, Floats]:
+    """The `keys` and `maxima` of `select`."""
+    return np.empty(3 * k + 128, np.int64), np.empty((k // 32 + 1) * 64, np.float32)
+
+
+@kernel
+def select(values: Floats, labels: Ints | None, k: int, least: Any, keys: Ints, maxima: Floats) -> int:
+    """Write the keys of the k best values that reach `least`, in no order, and return how many.
+
+    A key's index is the value's place, or its label if there are any.
+    """
+    floor, size = least, 0
+    if len(values) > len(maxima) > k:
+        floor = max(least, _lower_bound(values[: max(SAMPLED, 8 * len(maxima))], k, maxima))
     for start in range(0, len(values) if k else 0, 64):
-        chunk = values[start : start + 64]
-        passing = np.int32(0)
-        for lane in range(len(chunk)):
-            passing = np.int32(passing + (chunk[lane] >= floor))
-        lane = 0
+        passing = np.uint64(0)
+        if start + 64 <= len(values):
+            passing = reaching_64(values, start, floor)
+        else:
+            for lane in range(len(values) - start):
+                passing |= np.uint64(values[at(start + lane)] >= floor) << np.uint64(lane)
         while passing:
-            while not chunk[at(lane)] >= floor:
-                lane += 1
-            # One integer holds the order of the value and then of the index.
-            key = (_ordered(chunk[lane]) << 32) | (0xFFFFFFFF - start - lane)
-            if size < k:
-                _rise(heap, size, key)
-                size += 1
-            elif key > heap[0]:
-                _sink(heap, k, key)
-            lane, passing = lane + 1, np.int32(passing - 1)
-        if size == k:  # later ties cannot win, so only larger values need a look
-            floor = max(floor, _value((heap[0] >> 32) + 1))
-    for last in range(size - 1, -1, -1):
-        smallest = heap[0]
-        _sink(heap, last, heap[last])
-        heap[last] = 0xFFFFFFFF - (smallest & 0xFFFFFFFF)
-    return size
+            place = at(start + lowest_bit(passing))
+            index = np.int64(place) if labels is None else np.int64(labels[place])
+            keys[at(size)] = (_ordered(values[place]) << 32) | (0xFFFFFFFF - index)
+            size += 1
+            passing &= passing - np.uint64(1)
+        if size + 64 > len(keys):
+            size = _keep_largest(keys, size, k)
+            # Where indices rise, a later tie cannot win, so only larger values need a look.
+            floor = _value((keys[k - 1] >> 32) + (labels is None))
+    return _keep_largest(keys, size, k)
+
+
+@kernel
+def index_of(key: int) -> int:
+    return 0xFFFFFFFF - (key & 0xFFFFFFFF)
+
+
+@kernel
+def value_of(key: int) -> Any:
+    return _value(key >> 32)
+
+
+@kernel
+def sort_keys(keys: Ints, low: int, high: int) -> None:
+    """Largest first. Each round settles a short run at the front, whose end earlier pivots have marked."""
+    ends = np.empty(64, np.int64) if high - low > 16 else keys[:0]
+    depth = 0
+    while True:
+        while high - low > 16 and depth < len(ends):
+            ends[depth] = high
+            high, depth = _partition(keys, low, high), depth + 1
+        for place in range(low + 1, high):
+            key = keys[at(place)]
+            while place > low and keys[at(place - 1)] < key:
+                keys[at(place)] = keys[at(place - 1)]
+                place -= 1
+            keys[at(place)] = key
+        if not depth:
+            return
+        depth -= 1
+        low, high = high + 1, ends[depth]
+
+
+@kernel
+def _keep_largest(keys: Ints, size: int, k: int) -> int:
+    """Quickselect: move the k largest to the front, with the least of them last."""
+    low, high = 0, size if size > k else 0
+    while high - low > 1:
+        pivot = _partition(keys, low, high)
+        low, high = (pivot + 1 if pivot <= k - 1 else low), (pivot if pivot >= k - 1 else high)
+    return min(size, k)
+
+
+@kernel
+def _partition(keys: Ints, low: int, high: int) -> int:
+    """Put the keys above a pivot before it, and return its place. No branch depends on a key."""
+    quarter = (high - low) >> 2
+    a, b, c = low + quarter, (low + high) >> 1, high - 1 - quarter
+    x, y, z = keys[at(a)], keys[at(b)], keys[at(c)]
+    pivot = max(min(x, y), min(max(x, y), z))
+    keys[at(a if pivot == x else b if pivot == y else c)] = keys[at(high - 1)]
+    edge = at(low)
+    for place in range(at(low), at(high - 1)):
+        key = keys[place]
+        keys[place] = keys[edge]
+        keys[edge] = key
+        edge += at(key > pivot)
+    keys[at(high - 1)] = keys[edge]
+    keys[edge] = pivot
+    return np.int64(edge)  # type: ignore[return-value]
 
 
 @kernel
 def _lower_bound(values: Floats, k: int, maxima: Floats) -> Any:
     """A value that at least k others reach: the k-th largest maximum of interleaved groups.
 
-    It costs one vectorised pass, and spares the heap nearly all of its work.
+    It costs one vectorised pass, and leaves few candidates beyond the k.
     """
     groups = len(maxima)
     for group in range(groups):
@@ -115,50 +169,3 @@ def _ordered(value: float) -> Any:
 @kernel
 def _value(ordered: int) -> Any:
     return np.uint32(ordered if ordered >= 0 else 0x80000000 - ordered).view(np.float32)
-
-
-@kernel
-def _rise(heap: Ints, place: int, key: int) -> None:
-    while place and heap[at((place - 1) >> 1)] > key:
-        heap[at(place)] = heap[at((place - 1) >> 1)]
-        place = (place - 1) >> 1
-    heap[at(place)] = key
-
-
-@kernel
-def _sink(heap: Ints, size: int, key: int) -> None:
-    """Replace the smallest key."""
-    place, child = 0, 1
-    while child < size:
-        child += heap[at(min(child + 1, size - 1))] < heap[at(child)]
-        if heap[at(child)] >= key:
-            break
-        heap[at(place)] = heap[at(child)]
-        place, child = child, 2 * child + 1
-    heap[at(place)] = key
-
-
-@kernel
-def two_largest(values: Floats, preferred: Flags) -> tuple[Ints, Floats]:
-    """Each row's two largest positive columns, or -1, and the sum of its positive values.
-
-    A column that is not `preferred` is given only where it is ten times any that is.
-    A second under a tenth of the first is left out.
-    """
-    columns, totals = np.empty((len(values), 2), np.int64), np.zeros(len(values), np.float32)
-    for row in range(len(values)):
-        first = second = other = -1
-        most = next_most = other_most = f32(0)
-        for column in range(values.shape[1]):
-            value = values[row, column]
-            totals[row] += max(value, f32(0))
-            if not preferred[column]:
-                other, other_most = (column, value) if value > other_most else (other, other_most)
-            elif value > most:
-                first, most, second, next_most = column, value, first, most
-            elif value > next_most:
-                second, next_most = column, value
-        weak = most < 0.1 * other_most or first < 0
-        columns[row, 0] = other if weak else first
-        columns[row, 1] = -1 if weak or next_most < 0.1 * most else second
-    return columns, totals

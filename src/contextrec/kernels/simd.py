@@ -36,6 +36,51 @@ def add_lanes(typing: Any, sums: Any, offset: Any, terms: Any) -> Any:
     return types.void(sums, types.int64, terms), generate
 
 
+@_intrinsic
+def reaching_64(typing: Any, values: Any, offset: Any, floor: Any) -> Any:
+    """`values[offset : offset + 64] >= floor`, as the bits of one integer."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        chunk = builder.load(_vector_at(context, builder, values, arguments[0], arguments[1], 64), align=4)
+        return builder.bitcast(builder.fcmp_ordered(">=", chunk, _packed(builder, [arguments[2]] * 64)), ir.IntType(64))
+
+    return types.uint64(values, types.int64, types.float32), generate
+
+
+@_intrinsic
+def or_zero(typing: Any, value: Any) -> Any:
+    """0 in place of NaN, by a mask: a branch on it would be mispredicted."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        mask = builder.sext(builder.fcmp_ordered("ord", arguments[0], arguments[0]), _INT)
+        return builder.bitcast(builder.and_(builder.bitcast(arguments[0], _INT), mask), _FLOAT)
+
+    return types.float32(types.float32), generate
+
+
+@_intrinsic
+def lowest_bit(typing: Any, bits: Any) -> Any:
+    """The place of the lowest 1, of which there must be one."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], ir.IntType(1)(1))
+
+    return types.int64(types.uint64), generate
+
+
+@_intrinsic
+def prefetch(typing: Any, array: Any, offset: Any) -> Any:
+    """Start to bring `array.flat[offset]` into the cache. An offset past the end does no harm."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        place = builder.bitcast(builder.gep(data, [arguments[1]]), ir.IntType(8).as_pointer())
+        kind = ir.FunctionType(ir.VoidType(), [place.type, _INT, _INT, _INT])
+        builder.call(builder.module.declare_intrinsic("llvm.prefetch.p0", (), kind), [place, _INT(0), _INT(3), _INT(1)])
+
+    return types.void(array, types.int64), generate
+
+
 def _weighted_rows(size: int) -> Any:
     @_intrinsic
     def weighted_rows(

@@ -1,13 +1,11 @@
 """Similarities between sparse vectors, a row at a time. Matrices must have sorted rows."""
 
-from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
 from contextrec.kernels.jit import Floats, Ints, at, f32, kernel
-from contextrec.kernels.select import positive_rows, select, strongest, top_rows, workspace
-from contextrec.kernels.simd import add_lanes
+from contextrec.kernels.simd import add_lanes, prefetch
 from contextrec.kernels.sparse import Sparse, first_at_least
 from contextrec.kernels.threads import over_rows, run, spans
 
@@ -28,43 +26,7 @@ class Measure(NamedTuple):
 
 
 DOT = Measure()
-DENSE_WIDTH = 6000  # a table of all pairs then takes 144 MB at most
-
-
-def nearest(matrix: Sparse, k: int, measure: Measure, scale: Floats | None = None) -> Sparse:
-    """For each column, the k others with the largest positive similarity, best first.
-
-    `scale` multiplies the dot product by a factor of the other column.
-    """
-    width, k = matrix.width, min(k, matrix.width)
-    scale = np.ones(width, np.float32) if scale is None else scale.astype(np.float32)
-    if width <= DENSE_WIDTH and (matrix.lengths() ** 2).sum() > 4 * width**2:
-        # Where a table of all pairs is small and well filled, symmetry halves the work.
-        table = mirrored(triangle(matrix, measure), scale)
-        parts = run(lambda span: top_rows(table[slice(*span)], k), spans(width, 256))
-        indices, values = (np.concatenate(part) for part in zip(*parts, strict=True))
-    else:
-        left, right = matrix.transposed(), matrix.scaled(columns=scale)
-        indices, values = np.empty((width, k), np.int32), np.zeros((width, k), np.float32)
-        over_rows(_nearest, left.indptr, left, right, measure, indices, values, cost=200)
-    return positive_rows(indices, values, width)
-
-
-def nearest_over(
-    parts: Iterable[tuple[Sparse, Sparse]], start: int, stop: int, width: int, k: int, measure: Measure
-) -> Sparse:
-    """Some rows of `nearest`, for a matrix that comes in parts: each as its transpose, and as itself, scaled."""
-    sums, table = (
-        np.zeros((stop - start, measure.form * width), np.float32),
-        np.empty((stop - start, width), np.float32),
-    )
-    for left, right in parts:
-        for row in range(start, stop):
-            _accumulate(left, row, right, right.indptr[1:], measure, sums[row - start])
-    for row in range(start, stop):
-        finish(sums[row - start], measure, table[row - start])
-        table[row - start, row] = 0
-    return strongest(table, k)
+AHEAD, CACHED_ENTRIES = 3, 500_000
 
 
 def triangle(matrix: Sparse, measure: Measure = DOT) -> Floats:
@@ -94,10 +56,11 @@ def _similarities(
 ) -> None:
     sums = np.zeros(measure.form * right.width, np.float32)
     for row in range(start, stop):
-        if not _accumulate(left, row, right, right.indptr[1:], measure, sums):
+        if left.indptr[row] == left.indptr[row + 1]:
             for column in range(right.width):
                 out[row, column] = 0
             continue
+        accumulate(left, row, right, right.indptr[1:], measure, sums, None)
         for column in range(right.width):
             if sums[at(measure.form * column + 1)] >= enough[column]:
                 sums[at(measure.form * column + 1)] = 0
@@ -112,7 +75,7 @@ def _triangle(start: int, stop: int, left: Sparse, right: Sparse, measure: Measu
     for row in range(start, stop):
         for entry in range(left.indptr[row], left.indptr[row + 1]):
             ends[left.indices[entry]] += 1
-        _accumulate(left, row, right, ends, measure, sums)
+        accumulate(left, row, right, ends, measure, sums, None)
         finish(sums, measure, out[row, : row + 1])
 
 
@@ -129,33 +92,28 @@ def _mirror(start: int, stop: int, matrix: Floats, scale: Floats) -> None:
 
 
 @kernel
-def _nearest(
-    start: int, stop: int, left: Sparse, right: Sparse, measure: Measure, indices: Ints, values: Floats
-) -> None:
-    width, lanes = right.width, measure.form
-    sums, packed = np.zeros(lanes * width, np.float32), np.empty(2 * width, np.float32)
-    scores, columns = np.empty(width, np.float32), np.empty(width, np.uint32)
-    heap, maxima = workspace(indices.shape[1])
-    for row in range(start, stop):
-        few = _accumulate(left, row, right, right.indptr[1:], measure, sums) < width // 4
-        for lane in range(lanes):
-            sums[lanes * row + lane] = 0
-        # In a wide, sparse matrix a second walk is cheaper than a scan of every column.
-        count = _pack(left, row, right, lanes, sums, packed, columns) if few else width
-        finish(packed if few else sums, measure, scores[:count])
-        for place in range(select(scores[:count], heap, maxima)):
-            indices[row, place] = columns[heap[place]] if few else heap[place]
-            values[row, place] = scores[heap[place]]
+def accumulate(
+    left: Sparse, row: int, right: Sparse, ends: Ints, measure: Measure, sums: Floats, touched: Ints | None
+) -> int:
+    """Add up the first of (xy, 1, xx, yy, x, y) for each column, side by side.
 
-
-@kernel
-def _accumulate(left: Sparse, row: int, right: Sparse, ends: Ints, measure: Measure, sums: Floats) -> int:
-    """Add up the first of (xy, 1, xx, yy, x, y) for each column, side by side. Returns the number of terms."""
+    With `touched`, the columns that get their first term are listed there, and their number is returned.
+    """
     indptr, indices, values, _ = right
-    one, terms = f32(1), 0
-    for entry in range(at(left.indptr[row]), at(left.indptr[row + 1])):
-        x, first, last = left.values[entry], indptr[left.indices[entry]], ends[left.indices[entry]]
-        terms += last - first
+    one, count, final = f32(1), 0, len(left.indices) - 1
+    lead = 256 if len(indices) > CACHED_ENTRIES else 0
+    for entry in range(left.indptr[row], left.indptr[row + 1]):
+        # The rows of a large `right` lie all over memory, so ask early for those that come next.
+        prefetch(indptr, left.indices[at(min(entry + 2 * AHEAD, final))])
+        coming = left.indices[at(min(entry + AHEAD, final))]
+        for line in range(indptr[coming], min(ends[coming], indptr[coming] + lead), 16):
+            prefetch(indices, line)
+            prefetch(values, line)
+        x, first, last = left.values[at(entry)], indptr[left.indices[at(entry)]], ends[left.indices[at(entry)]]
+        if touched is not None:
+            for other in range(at(first), at(last)):
+                touched[at(count)] = indices[other]
+                count += sums[at(measure.form * indices[other] + 1)] == 0
         if measure.form == PEARSON:
             for other in range(at(first), at(last)):
                 y = values[other]
@@ -167,22 +125,6 @@ def _accumulate(left: Sparse, row: int, right: Sparse, ends: Ints, measure: Meas
         else:
             for other in range(at(first), at(last)):
                 add_lanes(sums, 2 * indices[other], (x * values[other], one))
-    return terms
-
-
-@kernel
-def _pack(left: Sparse, row: int, right: Sparse, lanes: int, sums: Floats, packed: Floats, columns: Ints) -> int:
-    """Move the touched columns' sums to the front of `packed`."""
-    count = 0
-    for entry in range(left.indptr[row], left.indptr[row + 1]):
-        for other in range(right.indptr[left.indices[entry]], right.indptr[left.indices[entry] + 1]):
-            column = right.indices[other]
-            if sums[lanes * column + 1]:
-                for lane in range(lanes):
-                    packed[lanes * count + lane] = sums[lanes * column + lane]
-                    sums[lanes * column + lane] = 0
-                columns[count] = column
-                count += 1
     return count
 
 

@@ -1,11 +1,13 @@
 """A row-compressed matrix that kernels take as it is, and the ways to build and cut one."""
 
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from contextrec.kernels.jit import Flags, Floats, Ints, at, kernel
+from contextrec.kernels.threads import WORTH_SHARING, run, spans, thread_count
 from contextrec.stored import stored
 
 
@@ -84,7 +86,14 @@ class Sparse(NamedTuple):
         return Sparse(indptr, self.indices[first:last], self.values[first:last], self.width)
 
     def transposed(self) -> "Sparse":
-        return Sparse(*_transpose(self), self.height)
+        # Each part of the rows counts its entries in every column, and so knows where they go.
+        large = len(self.indices) > max(WORTH_SHARING // 4, 4 * self.width)
+        parts = spans(self.height, -(-self.height // min(thread_count(), 8))) if large else [(0, self.height)]
+        counts = run(lambda span: _counts(self.indices[self.indptr[span[0]] : self.indptr[span[1]]], self.width), parts)
+        result = Sparse(offsets(sum(counts)), np.empty_like(self.indices), np.empty_like(self.values), self.height)
+        free = accumulate(counts[:-1], initial=result.indptr[:-1])
+        run(lambda job: _scatter(*job[0], self, job[1].copy(), result), zip(parts, free, strict=True))
+        return result
 
     def dense(self, empty: float = 0) -> Floats:
         result = np.full((self.height, self.width), empty, np.float32)
@@ -223,16 +232,21 @@ def _tally(rows: Ints, columns: Ints, height: int, width: int) -> tuple[Ints, In
 
 
 @kernel
-def _transpose(matrix: Sparse) -> tuple[Ints, Ints, Floats]:
-    indptr, indices, values, width = matrix
-    starts, free = _starts(indices, width), _starts(indices, width)
-    rows, moved = np.empty(len(indices), np.uint32), np.empty(len(indices), np.float32)
-    for row in range(len(indptr) - 1):
+def _scatter(start: int, stop: int, matrix: Sparse, free: Ints, transposed: Sparse) -> None:
+    indptr, indices, values, _ = matrix
+    for row in range(start, stop):
         for entry in range(at(indptr[row]), at(indptr[row + 1])):
             place = at(free[indices[entry]])
-            rows[place], moved[place] = row, values[entry]
+            transposed.indices[place], transposed.values[place] = row, values[entry]
             free[indices[entry]] += 1
-    return starts, rows, moved
+
+
+@kernel
+def _counts(keys: Ints, size: int) -> Ints:
+    counts = np.zeros(size, np.int64)
+    for key in keys:
+        counts[key] += 1
+    return counts
 
 
 @kernel

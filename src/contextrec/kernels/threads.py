@@ -6,7 +6,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from itertools import pairwise
 from typing import Any, TypeVar
@@ -18,6 +18,8 @@ from contextrec.kernels.jit import Ints
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
+
+WORTH_SHARING = 2_000_000  # simple steps, which take about as long as handing a job to a thread does ten times
 
 _worker = threading.local()
 _lock = threading.Lock()
@@ -113,17 +115,49 @@ def stream(work: Callable[[Job], Result], jobs: Sequence[Job]) -> Iterator[Resul
 
 def over_rows(work: Callable[..., object], indptr: Ints, *arguments: object, cost: int = 1) -> None:
     """Call `work(start, stop, *arguments)` on row ranges of about equal size; `cost` is per entry."""
-    height, entries = len(indptr) - 1, int(indptr[-1])
-    if height < 2 or (entries + height) * cost < 2_000_000 or getattr(_worker, "inside", False):
+    height = len(indptr) - 1
+    if height < 2 or (int(indptr[-1]) + height) * cost < WORTH_SHARING or getattr(_worker, "inside", False):
         work(0, height, *arguments)
-        return
-    load = indptr + np.arange(height + 1)
-    cuts = np.searchsorted(load, np.linspace(0, load[-1], 4 * thread_count() + 1))
-    run(lambda span: work(*span, *arguments), pairwise(np.unique(cuts).tolist()))
+    else:
+        run(lambda span: work(*span, *arguments), even_spans((indptr + np.arange(height + 1)) * cost))
+
+
+def even_spans(load: Ints) -> list[tuple[int, int]]:
+    """Row ranges of about equal work, from its running total, which starts at 0 and rises with every row."""
+    count = thread_count()
+    rounds = min(int(load[-1]) // (count * WORTH_SHARING), 8)
+    parts = max(rounds * count, min(count, int(load[-1]) // WORTH_SHARING + 1))
+    return list(pairwise(np.unique(np.searchsorted(load, np.linspace(0, load[-1], parts + 1))).tolist()))
 
 
 def run(work: Callable[[Job], Result], jobs: Iterable[Job]) -> list[Result]:
-    return list(stream(work, list(jobs)))
+    """All results, in order. The caller takes jobs too, since waking it again would cost more than a short job."""
+    waiting = deque(enumerate(jobs))
+    if len(waiting) <= 1 or getattr(_worker, "inside", False):
+        return [work(job) for _, job in waiting]
+    results, errors, count = dict[int, Result](), dict[int, Exception](), thread_count()
+
+    def drain() -> None:
+        with suppress(IndexError):  # no job is left
+            while not errors:
+                place, job = waiting.popleft()
+                try:
+                    results[place] = work(job)
+                except Exception as error:
+                    errors[place] = error
+
+    with on_this_thread():
+        helpers = [_pool(count, os.getpid()).submit(drain) for _ in range(min(count, len(waiting)) - 1)]
+        try:
+            drain()
+        finally:
+            waiting.clear()
+            for helper in helpers:
+                if not helper.cancel():
+                    helper.result()
+    if errors:
+        raise errors[min(errors)]
+    return [results[place] for place in range(len(results))]
 
 
 def spans(total: int, size: int) -> list[tuple[int, int]]:

@@ -11,6 +11,7 @@ from contextrec.data.corpus import Corpus
 from contextrec.data.dataset import Dataset
 from contextrec.data.histories import Batch
 from contextrec.kernels.jit import Floats, Ints
+from contextrec.kernels.scores import add_scaled
 from contextrec.settings import Settings
 from contextrec.stored import stored
 
@@ -41,6 +42,10 @@ class Scorer(ABC):
     @abstractmethod
     def score(self, batch: Batch) -> Floats:
         """A new float32 array of queries x items. Higher is better, and NaN is "cannot score"."""
+
+    def add_to(self, total: Floats, weight: float, batch: Batch) -> None:
+        """Add the weighted scores to a blend's. A scorer may know a way that spares it an array of its own."""
+        add_scaled(total, weight, self.score(batch))
 
     def predict(self, batch: Batch, rows: Ints, items: Ints) -> Floats:
         """The rating of each (query, item) pair. Asked only of models that declare `predicts`."""

@@ -10,7 +10,6 @@ from contextrec.data.dataset import Dataset
 from contextrec.data.histories import Batch
 from contextrec.kernels.jit import Floats, Ints
 from contextrec.kernels.products import pick, times_sparse
-from contextrec.kernels.scores import add_scaled
 from contextrec.kernels.sparse import Sparse
 from contextrec.models.base import Model, Remark, Scorer
 
@@ -27,7 +26,7 @@ class Sum(Scorer):
         if self.weights[0] != 1:
             total *= self.weights[0]
         for part, weight in zip(self.parts[1:], self.weights[1:], strict=True):
-            add_scaled(total, weight, part.score(batch))
+            part.add_to(total, weight, batch)
         return total
 
     def contributions(self, query: Batch, items: Ints) -> Floats | None:

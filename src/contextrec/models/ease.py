@@ -9,8 +9,8 @@ from contextrec.data.corpus import Corpus, strengths_of
 from contextrec.data.dataset import Dataset
 from contextrec.data.histories import Batch
 from contextrec.kernels.jit import Floats, Ints
-from contextrec.kernels.linalg import ridge_weights
 from contextrec.kernels.products import pick_mirrored, times_dense
+from contextrec.kernels.ridge import FEW_ROWS, from_gram, ridge_weights
 from contextrec.kernels.similarity import triangle
 from contextrec.kernels.sparse import Sparse
 from contextrec.models.base import Model, Scorer
@@ -80,20 +80,24 @@ class EASE(Model):
             slots = np.full(width, -1, np.int32)
             slots[np.sort(np.argsort(-data.item_sums(strengths_of), kind="stable")[:size])] = np.arange(size)
 
-        def gram_of(part: Dataset) -> Floats:
+        def weighted(part: Dataset) -> Sparse:
             x = inputs(strengths_of(part), self.emphasis, slots if size < width else None)
-            return triangle(x.scaled(rows=np.maximum(strengths_of(part).lengths(), 1) ** (-self.damping / 2)))
+            return x.scaled(rows=np.maximum(strengths_of(part).lengths(), 1) ** (-self.damping / 2))
 
-        gram, penalties = data.total(gram_of), np.full(size, self.regularization)
+        penalties = np.full(size, self.regularization)
         if (self.emphasis, self.damping, self.scaling) != (1, 0, 0):
-            squares = gram.diagonal().astype(np.float64) + 1e-9
+            squares = data.item_sums(weighted, 2) + 1e-9
             # The penalty keeps its meaning however the inputs were reweighted.
             penalties *= squares.sum() / max(data.item_sums(strengths_of, 2).sum(), 1e-9)
             penalties *= (0.01 + 0.99 * squares / squares.mean()) ** self.scaling
-        return Regression(*ridge_weights(gram, penalties), slots, self.emphasis)
+        if isinstance(data, Dataset):
+            return Regression(*ridge_weights(weighted(data), penalties), slots, self.emphasis)
+        gram = data.total(lambda part: triangle(weighted(part)))
+        return Regression(*from_gram(gram, penalties), slots, self.emphasis)
 
     def _size(self, data: Corpus) -> int:
         return min(len(data.items), self.max_items or len(data.items))
 
     def memory(self, data: Corpus) -> float:
-        return 4.0 * self._size(data) ** 2
+        size, users = self._size(data), len(data.users)
+        return 4.0 * (size**2 + (users * (users + size) if users < FEW_ROWS * size else 0))

@@ -8,7 +8,7 @@ import numpy as np
 from contextrec.data.corpus import Corpus
 from contextrec.data.histories import Batch
 from contextrec.kernels.jit import Floats, Ints
-from contextrec.kernels.products import pick, times_sparse
+from contextrec.kernels.products import add_sparse, pick, times_sparse
 from contextrec.kernels.sparse import Sparse, find
 from contextrec.models.base import Remark, Scorer
 from contextrec.models.baseline import Baseline
@@ -28,6 +28,9 @@ class Neighbors(Scorer):
     def score(self, batch: Batch) -> Floats:
         return times_sparse(batch.histories.strengths, self.weights, empty=np.nan)
 
+    def add_to(self, total: Floats, weight: float, batch: Batch) -> None:
+        add_sparse(total, weight, batch.histories.strengths, self.weights)
+
     def contributions(self, query: Batch, items: Ints) -> Floats:
         history = query.histories.strengths
         return pick(self.weights, history.indices, items).T * history.values
@@ -46,6 +49,8 @@ class ResidualNeighbors(Neighbors):
 
     baseline: Baseline
     averaged: bool
+
+    add_to = Scorer.add_to
 
     def score(self, batch: Batch) -> Floats:
         residuals, user_levels = self.baseline.residuals(batch.histories)

@@ -8,9 +8,9 @@ from contextrec.data.corpus import Corpus, strengths_of
 from contextrec.data.dataset import Dataset
 from contextrec.data.histories import Batch, Histories
 from contextrec.kernels.jit import Floats, Ints
-from contextrec.kernels.linalg import gram_vectors, krylov_size, singular_vectors
 from contextrec.kernels.products import times_dense
 from contextrec.kernels.similarity import triangle
+from contextrec.kernels.svd import gram_vectors, krylov_size, singular_vectors
 from contextrec.models.base import Model
 from contextrec.models.factors import Factors
 from contextrec.settings import setting

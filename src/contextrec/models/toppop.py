@@ -9,6 +9,7 @@ from contextrec.data.dataset import Dataset
 from contextrec.data.histories import Batch
 from contextrec.errors import counted
 from contextrec.kernels.jit import Floats, Ints
+from contextrec.kernels.scores import add_scaled
 from contextrec.models.base import Model, Remark, Scorer
 from contextrec.settings import setting
 
@@ -25,6 +26,9 @@ class SameForAll(Scorer):
 
     def score(self, batch: Batch) -> Floats:
         return self.scores[None].repeat(batch.size, axis=0)
+
+    def add_to(self, total: Floats, weight: float, batch: Batch) -> None:
+        add_scaled(total, weight, self.scores[None])
 
     def remark(self, query: Batch, item: int) -> Remark | None:
         score, count = float(self.scores[item]), int(self.counts[item])

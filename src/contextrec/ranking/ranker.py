@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -105,11 +105,11 @@ class Ranker:
         if own.table is not None:
             passes.adjust(scores, own.table, own.rows)
         histories, needs_history = batch.histories.strengths, self.scorer.source != "cross-domain"
-        if not passes.strike(scores, histories, hide_seen, needs_history, request.n):
+        if not len(short := passes.strike(scores, histories, hide_seen, needs_history, request.n)):
             return Scored(scores, None, own.contextual, None)
         new = self._factors(queries.situations, True, request)
         spare = self._popularity if new.table is None else self._popularity * new.table
-        lines = passes.fill(scores, spare, new.rows)
+        lines = passes.fill(scores, short, spare, new.rows)
         passes.strike(scores, histories, hide_seen, False, 0)
         return Scored(scores, lines, own.contextual, new.contextual)
 
@@ -130,6 +130,8 @@ class Ranker:
         novelty = default if request.novelty is None else request.novelty
         if len(situations) == 1:
             found = self._factors_of_one(tuple(situations[0].tolist()) if self.reranker else (), new, novelty)
+        elif self.reranker is None:
+            found = self._factors_of_one((), new, novelty)._replace(rows=np.zeros(len(situations), np.int32))
         else:
             found = self._computed(situations, new, novelty)
         if request.allowed is None:
@@ -145,13 +147,17 @@ class Ranker:
             table = self.reranker.factors(distinct, new)
             contextual = (table != 1).any(axis=1)[rows]
         if novelty:
-            table = self.novelty.factors(novelty, self.new_items)[None] * (np.float32(1) if table is None else table)
+            table = self._novelty_factors(novelty)[None] * (np.float32(1) if table is None else table)
         return Factors(table, rows, contextual)
 
     @cached_property
     def _factors_of_one(self) -> Callable[[Situation, bool, float], Factors]:
         remember = lru_cache(max(4, min(4096, CACHED_CELLS // len(self.fallback.scores))))
         return remember(lambda situation, new, novelty: self._computed(np.array([situation], np.int32), new, novelty))
+
+    @cached_property
+    def _novelty_factors(self) -> Callable[[float], Floats]:
+        return lru_cache(4)(partial(self.novelty.factors, new_items=self.new_items))
 
     @cached_property
     def _popularity(self) -> Floats:

@@ -9,7 +9,7 @@ from contextrec.data.catalogue import Catalogue
 from contextrec.data.context import Context, Situation
 from contextrec.data.feedback import Feedback, plain_name
 from contextrec.data.histories import Batch
-from contextrec.kernels.select import two_largest
+from contextrec.kernels.causes import two_largest
 from contextrec.ranking.ranker import Lists, Ranker
 
 NOTABLE_NOVELTY = 0.5

@@ -1,15 +1,14 @@
-"""Dense solvers over a sparse matrix: leading singular vectors, and EASE's constrained ridge weights."""
+"""The leading singular vectors of a sparse matrix."""
 
 from collections.abc import Callable
 
 import numpy as np
 
-from contextrec.errors import SettingError
 from contextrec.kernels.jit import Floats
 from contextrec.kernels.products import times_dense
-from contextrec.kernels.similarity import mirrored, triangle
+from contextrec.kernels.similarity import triangle
 from contextrec.kernels.sparse import Sparse
-from contextrec.kernels.threads import blas_threads, thread_count
+from contextrec.kernels.threads import blas_threads
 
 BLOCK = 16
 
@@ -79,23 +78,3 @@ def _orthonormal(rows: Floats) -> Floats:
     exact = rows.astype(np.float64)
     squares, axes = np.linalg.eigh(exact @ exact.T)
     return np.asarray((axes / np.sqrt(np.maximum(squares, 1e-14 * squares[-1]))).T @ exact, np.float32)
-
-
-def ridge_weights(gram: Floats, penalties: Floats) -> tuple[Floats, Floats]:
-    """The B with a zero diagonal that minimises `|X - XB|^2 + sum_j penalties_j |B_j.|^2`.
-
-    `gram` is the lower half of X'X, and may be overwritten. Also returns the d for which `B d` is symmetric.
-    """
-    from scipy.linalg import lapack
-
-    gram = np.require(gram, requirements="W")
-    gram[np.diag_indices(len(gram))] += penalties
-    with blas_threads(thread_count()):
-        # The transposed view is in Fortran order, which lets LAPACK work in place.
-        factor, failed = lapack.spotrf(gram.T, lower=False, clean=False, overwrite_a=True)
-        if not failed:
-            inverse, failed = lapack.spotri(factor, lower=False, overwrite_c=True)
-    if failed:
-        raise SettingError("The regularization is too small to solve for this data. Raise it.")
-    diagonal = inverse.diagonal().copy()
-    return mirrored(inverse.T, -1 / diagonal), diagonal
