@@ -74,10 +74,8 @@ def headline() -> None:
     split = splits.by_time(timed, 0.1)
     recent = cr.TopPop(positive=True).fit(split.train.take(split.train.time > split.train.time.max() - 30 * DAY), 0)
     ease = plain(split.train, HAND_TUNED)
-    ours, theirs = (
-        ndcg(auto(split.train), split),
-        max(ndcg(ease, split), ndcg(replace(ease, scorer=recent, fallback=recent), split)),
-    )
+    ours = ndcg(auto(split.train), split)
+    theirs = max(ndcg(ease, split), ndcg(replace(ease, scorer=recent, fallback=recent), split))
     table.add(
         "The last 10% by time, against the better of that EASE and 30 days' popularity",
         f"{theirs:.4f}",

@@ -55,10 +55,8 @@ def _jobs(shape: str):
     yield step("Read, with 10 context columns", lambda: cr.read(table, items=items, context=keys, features="genre"))
     yield step("Rules over those", lambda: len(cr.mine_rules(held.pop("Read, with 10 context columns"))))
     data = cr.read(table, items=items, context="c0", features="genre")
-    pairs, queries = (
-        table.sample(count // 250, seed=0).select("user", "item"),
-        table.sample(count // 2500, seed=0).select("user", "c0"),
-    )
+    pairs = table.sample(count // 250, seed=0).select("user", "item")
+    queries = table.sample(count // 2500, seed=0).select("user", "c0")
     table = data.histories  # frees the rows, and builds what every fit shares
     for model in (
         cr.TopPop(),

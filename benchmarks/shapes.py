@@ -32,7 +32,8 @@ CELLS = defaultdict(dict)
 class Shape:
     def __init__(self, name: str) -> None:
         self.name, self.small = name, name in REAL
-        self.data = data = (load(name) if self.small else generated.dataset(name)).without_time()
+        self.whole = (load(name) if self.small else generated.dataset(name)).without_time()
+        self.data = data = cr.read(self.whole.to_polars()[:, :3])  # as the peers take it, with no context to mine
         self.ratings, self.users = rivals.matrix(data), np.arange(min(len(data.users), USERS))
         self.asked = data.take(np.random.default_rng(0).choice(len(data), PAIRS, replace=False))
         self.pairs = self.asked.to_polars().select("user", "item")
@@ -129,7 +130,7 @@ class Shape:
 
     def rules(self) -> None:
         """Context columns that say nothing bring each set up to ten, and Douban's items get made-up genres."""
-        data, own = self.data, [key.name for key in self.data.context.keys]
+        data, own = self.whole, [key.name for key in self.whole.context.keys]
         noise = [f"noise{key}" for key in range(generated.CONTEXT_KEYS - len(own))]
         wider = cr.read(generated.with_noise(data.to_polars(), noise), context=own + noise)
         genres = data.catalogue.features.take(data.items.indices(wider.items.ids))
@@ -141,7 +142,7 @@ class Shape:
         self.row("Rules, 10 context columns", lambda: cr.mine_rules(wider, min_lift=0).columns, rivals.rules(wider))
 
     def evaluation(self) -> None:
-        train, test = splits.by_share(cr.read(self.data.to_polars()[:, :3]), 0.2, 101)
+        train, test = splits.by_share(self.data, 0.2, 101)
         cases = Cases.of(splits.Split(train, test.take(test.user < USERS)))
         fitted = cr.fit(train, cr.IALS(epochs=3), None)
 
@@ -159,7 +160,7 @@ class Shape:
             "1,000 cross-domain lists",
             lambda: pl.concat(cr.fit(self.data, twin, None).batches(span=(0, min(FEW, len(self.users))))),
         )
-        auto = self.row("Fit `auto`", partial(cr.fit, self.data))
+        auto = self.row("Fit `auto`", partial(cr.fit, self.whole))
         self.row("Lists, `auto`", self.lists(auto))
         self.row("... with reasons", self.lists(auto, explain=True))
 

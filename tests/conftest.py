@@ -45,6 +45,13 @@ def files(tmp_path_factory, fitted):
 
 
 @pytest.fixture
+def threads():
+    """`set_threads`, for one test."""
+    yield cr.set_threads
+    cr.set_threads(None)
+
+
+@pytest.fixture
 def page():
     """A page in headless Chromium, which fails the test on any script error or outside request."""
     if not (chromium := shutil.which("chromium")):

@@ -30,6 +30,10 @@ def data_of(dense):
     return cr.read(pl.DataFrame({"user": users, "item": items, "rating": dense[users, items]}))
 
 
+def everyone(data):
+    return cr.Batch(data.histories, data.users.ids)
+
+
 def sparse_of(dense):
     return Sparse.of(np.asarray(dense, np.float32))
 
@@ -66,10 +70,10 @@ class Server:
 
     def __enter__(self):
         command = [sys.executable, "-m", "contextrec", *map(str, self.arguments), "--port", "0"]
-        self.process, self.said = (
-            subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=self.env, start_new_session=True),
-            "",
+        self.process = subprocess.Popen(
+            command, stderr=subprocess.PIPE, text=True, env=self.env, start_new_session=True
         )
+        self.said = ""
         while "Serving on" not in self.said:
             self.said += (line := self.process.stderr.readline())
             assert line, self.said

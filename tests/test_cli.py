@@ -163,3 +163,14 @@ def test_text_stays_text_in_spreadsheets_and_any_locale(tmp_path):
     assert set(ids(rows_of("recommend", tmp_path / "m", env=plain))) == set(titles)
     table = run("recommend", tmp_path / "m", env=plain).stdout
     assert "[bold]" in table and "\x1b" not in table and "東京" in table
+
+
+def test_context_values_may_be_parted_by_commas(files, fitted):
+    rows = rows_of("recommend", files / "demo.crec", "--context", "companion=kids, Age=37")
+    assert rows == list(fitted.recommend(context={"companion": "kids", "age": 37}))
+    assert "'kids,x=1'" in run("recommend", files / "demo.crec", "--context", "companion=kids,x=1").stderr
+
+
+def test_the_clearest_rules_come_first(files):
+    rows = rows_of("rules", files / "demo.crec", "-n", 3)
+    assert len(rows) == 3 and (rows[0]["context"], rows[0]["value"]) == ({"companion": "kids"}, "Animation")

@@ -68,10 +68,8 @@ MODELS = [
 @pytest.mark.parametrize("model", MODELS, ids=str)
 def test_the_cluster_equals_one_machine(client, table, model, monkeypatch):
     monkeypatch.setattr(survey, "SAMPLE_EVENTS", 2000)
-    here, there = (
-        cr.fit(cr.read(table[0], **table[1]), model, "filter"),
-        cr.fit(cr.scan(table[0], **table[1]), model, "filter", cluster=client),
-    )
+    here = cr.fit(cr.read(table[0], **table[1]), model, "filter")
+    there = cr.fit(cr.scan(table[0], **table[1]), model, "filter", cluster=client)
     assert len(there.fitted.histories.checksums) == 4 and here.rules == there.rules
     assert_same_lists(here.recommend_all(), there.recommend_all())
 
@@ -148,9 +146,7 @@ def test_the_sample_misses_no_month_and_values_mean_the_same(client, tmp_path, m
     ratings.with_columns(rating=5, timestamp=1_600_000_000 + rare).write_parquet(tmp_path / "0.parquet")
     ratings.clear().write_parquet(tmp_path / "1.parquet")
     options = {"items": films, "context": "month", "features": "genre"}
-    here, there = (
-        cr.fit(cr.read(tmp_path, **options), "ease", None),
-        cr.fit(cr.scan(tmp_path, **options), "ease", None, cluster=client),
-    )
+    here = cr.fit(cr.read(tmp_path, **options), "ease", None)
+    there = cr.fit(cr.scan(tmp_path, **options), "ease", None, cluster=client)
     assert here.rules == there.rules and len(there.fitted.context.keys[0].values) == 9
     assert_same_lists(here.recommend_all(), there.recommend_all())

@@ -119,6 +119,7 @@ def test_a_node_that_dies_is_named_in_lists_and_fails_an_evaluation(sisters, tmp
             with pytest.raises(cr.ContextRecError, match="books failed"):
                 cr.evaluate(cr.read(music), split="random", repeats=500, remote={"books": node.url})
             answer = server.post("/recommend", {"user": 450})
+            assert "contextrec_degraded_answers_total 1.0" in server.http.get("/metrics").text
     assert answer["items"][0]["source"] == "popular" and "books was left out" in answer["notes"][0]
 
 
@@ -204,6 +205,33 @@ def test_the_owner_limits_what_leaves(sisters):
         node.post("/ask", {"kind": "about", "users": ["1"] * 1000}, 429)
     few = Node.of("few", cr.read(events("u a 5, u b 1, v a 5, v b 1, v secret 2")))
     assert few.ask(Question("predictions", ["u"], [["secret"]], min_overlap=1)).counts == [0]
+
+
+def test_evaluate_says_whether_the_other_domains_helped(sisters):
+    music = cr.read(sisters[0] / "music.csv")
+    books, noise = (
+        cr.evaluate(music, split="users", remote={name: sisters[0] / f"{name}.csv"}) for name in ("books", "noise")
+    )
+    assert figure(books, "ndcg@10", versus="local + boost (no remotes)").low > 0
+    assert "the other domains helped: ndcg@10" in books.verdict and "helped" not in noise.verdict
+
+
+def test_a_prediction_for_a_stranger_is_not_said_to_come_from_a_history(sisters):
+    lists = cr.fit(cr.read(sisters[0] / "music.csv"), remote={"books": sisters[0] / "books.csv"})
+    assert [row.source for row in lists.predict([("nobody", "3")])] == ["popular"]
+
+
+def test_each_failure_of_a_key_has_its_own_message(sisters, monkeypatch, tmp_path):
+    music = cr.read(sisters[0] / "music.csv")
+    with Server("node", sisters[0] / "books.csv", "--domain", "books", key="sesame") as node:
+        model = cr.CrossDomain(method="neighborhood", remotes={"books": node.url})
+        for key, cause in {"": "wants a key. Set", "barley": "refused the key"}.items():
+            monkeypatch.setenv("CONTEXTREC_KEY_BOOKS", key)
+            with pytest.raises(cr.ContextRecError, match=cause):
+                cr.fit(music, model, None)
+        monkeypatch.setenv("CONTEXTREC_KEY_BOOKS", "sesame")
+        cr.fit(music, model, None).save(tmp_path / "m")
+        assert "or set CONTEXTREC_URL_BOOKS" in cr.load(tmp_path / "m").recommend(450).notes[0]
 
 
 def test_no_shared_user_is_said_plainly():

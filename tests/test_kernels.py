@@ -9,8 +9,9 @@ from scipy.stats import hypergeom
 from support import random_ratings, sparse_of
 
 from contextrec.kernels import als, asymmetric, nearest, products, ridge, similarity, svd
+from contextrec.kernels.codes import distinct_rows
 from contextrec.kernels.select import top_rows
-from contextrec.kernels.sparse import distinct_rows, tally
+from contextrec.kernels.sparse import tally
 from contextrec.metrics.passes import sampled_hits
 
 CELLS = st.sampled_from([0.0, -0.0, 1.0, np.nan, np.inf, -np.inf]) | st.floats(width=32)
@@ -22,6 +23,53 @@ def test_top_rows_equal_a_stable_sort(scores, k):
     for row, found in zip(scores, top_rows(scores, k)[0], strict=True):
         order = [index for index in np.argsort(-row, kind="stable") if not np.isnan(row[index])][:k]
         assert found.tolist() == order + [-1] * (k - len(order))
+
+
+@pytest.mark.parametrize("k", [1, 10, 300, 3000])
+@pytest.mark.parametrize("order", ["random", "rising", "falling", "tied"])
+def test_top_rows_of_long_rows(k, order):
+    row = np.random.default_rng(k).normal(size=70_001).astype(np.float32)
+    row = {"random": row, "rising": np.sort(row), "falling": -np.sort(row), "tied": np.sort(row).round()}[order]
+    assert top_rows(row[None], k)[0][0].tolist() == np.argsort(-row, kind="stable")[:k].tolist()
+
+
+def test_a_large_transpose_is_the_same_at_any_thread_count(threads):
+    dense = random_ratings(8, 3000, 500, 0.5)
+    for count in (1, 3):
+        threads(count)
+        assert all(map(np.array_equal, sparse_of(dense).transposed(), sparse_of(dense.T)))
+
+
+@given(seeds, st.sampled_from([0.01, 0.5]))
+def test_sparse_terms_leave_nan_where_there_are_none(seed, density):
+    left, right = random_ratings(seed, 9, 30, density), random_ratings(seed + 1, 30, 200, density)
+    product = np.where(left @ right, left @ right, np.nan)
+    assert np.allclose(products.times_sparse(sparse_of(left), sparse_of(right), np.nan), product, equal_nan=True)
+    before = np.where(np.random.default_rng(seed).random(product.shape) < 0.5, np.float32(np.nan), np.float32(-2))
+    products.add_sparse(total := before.copy(), 0.5, sparse_of(left), sparse_of(right))
+    expected = np.where(np.isnan(product), before, np.nan_to_num(before) + product / 2)
+    assert np.allclose(total, expected, equal_nan=True)
+
+
+@given(seeds, st.sampled_from([3, 500]))
+def test_summed_rows(seed, count):
+    dense, groups = random_ratings(seed), np.random.default_rng(seed).integers(-1, count, 40, np.int32)
+    expected = (groups == np.arange(count)[:, None]) @ dense
+    assert (products.summed_rows(sparse_of(dense), groups, count).dense() == expected).all()
+
+
+@pytest.mark.parametrize("density", [0.002, 0.3])
+def test_similarities_leave_out_columns_that_share_enough(density):
+    x = random_ratings(9, 1500, 400, density)
+    shared, sizes = (x[:50] > 0) @ (x.T > 0).astype(float), (x > 0).sum(axis=1).astype(np.float32)
+    found = similarity.similarities(sparse_of(x[:50]), sparse_of(x.T), similarity.Measure(shrinkage=3.0), sizes)
+    assert found.any() and np.allclose(found, x[:50] @ x.T * shared / (shared + 3) * (shared < sizes), rtol=1e-5)
+
+
+def test_tied_neighbours_go_to_the_lower_index():
+    x = np.zeros((2, 2000))
+    x[0, [7, 900, 950]] = x[1, [3, 5, 7]] = 1
+    assert sorted(nearest.nearest(sparse_of(x), 2, similarity.DOT).between(7, 8).indices) == [3, 5]
 
 
 @given(seeds)

@@ -1,11 +1,14 @@
 import re
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
+import numpy as np
 import polars as pl
 import pytest
 from support import events, ids
 
 import contextrec as cr
+from contextrec.context.boost import Weights
 from contextrec.data.synthetic import demo_tables
 
 SMALL = "u a 5, u b 4, v a 5, v c 4, w d 5"
@@ -78,6 +81,20 @@ def test_bad_queries_are_our_errors(fitted, wrong):
         fitted.recommend("1", **wrong)
 
 
+@pytest.mark.parametrize("users", [["1", "2"], np.array([1, 2]), pl.Series([1, 2])])
+def test_several_users_are_not_taken_as_one_id(fitted, users):
+    with pytest.raises(cr.ContextRecError, match="recommend_many"):
+        fitted.recommend(users)
+
+
+def test_context_that_has_no_say_for_known_users_gets_a_note(fitted):
+    ranker = fitted.fitted.ranker
+    ranker = replace(ranker, reranker=replace(ranker.reranker, known=Weights()))
+    lists, kids = cr.Recommender(replace(fitted.fitted, ranker=ranker)), {"companion": "kids"}
+    assert "not used for known users" in lists.recommend("1", context=kids).notes[0]
+    assert not lists.recommend(context=kids).notes and not fitted.recommend("1", context=kids).notes
+
+
 def test_a_table_of_queries_equals_single_lists(fitted):
     queries = [
         {"user": "1", "companion": "kids"},
@@ -134,10 +151,8 @@ def test_novelty_moves_lists_to_the_tail(fitted, demo, query):
 def test_items_with_no_events_are_found_by_their_features(model):
     ratings, _, films = demo_tables()
     new = pl.DataFrame({"item": [901, 902], "title": ["Fresh Fear", "Fresh Love"], "genre": ["Horror", "Romance"]})
-    lists, horror = (
-        cr.fit(cr.read(ratings, items=pl.concat([films, new]), features="genre"), model),
-        films.filter(genre="Horror")["item"],
-    )
+    lists = cr.fit(cr.read(ratings, items=pl.concat([films, new]), features="genre"), model)
+    horror = films.filter(genre="Horror")["item"]
     assert {int(row.similar) for row in lists.similar(901)} <= set(horror)
     assert "901" in [row.similar for row in lists.similar(horror[0], 40)]
     first = lists.recommend(history=horror[:5], only=[901, 902])[0]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 import pytest
-from support import data_of, events, ids, random_ratings, same_lists
+from support import data_of, events, everyone, ids, random_ratings, same_lists
 
 import contextrec as cr
 from contextrec.registry import named_models
@@ -113,7 +113,7 @@ def test_memory_does_not_grow_with_users_times_items(model):
 
 def scores_of(model):
     data = data_of(X)
-    return model.fit(data, 0).score(data.everyone())
+    return model.fit(data, 0).score(everyone(data))
 
 
 def baseline():
@@ -190,7 +190,7 @@ def test_ials_reaches_the_loss_of_exact_alternation():
 )
 def test_contributions_add_up_to_the_score(model):
     data = data_of(X)
-    scorer, query = model.fit(data, 0), data.everyone().between(3, 4)
+    scorer, query = model.fit(data, 0), everyone(data).between(3, 4)
     parts = scorer.contributions(query, np.arange(30, dtype=np.int32)).sum(axis=1)
     assert np.allclose(
         parts + (baseline()[3] if model.predicts else 0), np.nan_to_num(scorer.score(query)[0]), atol=1e-3
@@ -228,5 +228,5 @@ def test_a_few_pairs_are_predicted_as_whole_rows_are():
     data = data_of(random_ratings(2, 60, 1200, 0.2))
     scorer, (rows, items) = cr.CorNgbr().fit(data, 0), np.random.default_rng(0).integers(0, 60, (2, 40), np.int32)
     assert np.allclose(
-        scorer.predict(data.everyone(), rows, items), scorer.score(data.everyone())[rows, items], atol=1e-5
+        scorer.predict(everyone(data), rows, items), scorer.score(everyone(data))[rows, items], atol=1e-5
     )

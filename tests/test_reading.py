@@ -17,6 +17,7 @@ from hypothesis import strategies as st
 from support import events, ids
 
 import contextrec as cr
+from contextrec.data.synthetic import demo_tables
 
 CLEAN = [("7", "0195153448", 4.5, "home"), ("NA", "café", 2.0, "work"), ("7", "b", 1.0, None), ("8", "b", 5.0, "home")]
 
@@ -275,3 +276,9 @@ def test_a_repeated_header_is_no_event(read):
 
 def test_both_spellings_of_an_accent_are_one_id(read):
     assert read("user,item\nu,caf\u00e9\nv,cafe\u0301\n").items.ids == ["café"]
+
+
+def test_inspect_does_not_offer_amounts_as_features():
+    ratings, _, films = demo_tables()
+    priced = films.with_columns(price=pl.format("${}.99", pl.col("item") % 30))
+    assert cr.inspect(ratings, items=priced)[-1].value.endswith("--features genre")

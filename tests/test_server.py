@@ -154,11 +154,9 @@ def test_every_acknowledged_event_survives_a_kill(model):
 
 
 def test_no_event_counts_twice_across_fits_and_rollbacks(tmp_path):
-    base, path, log = (
-        events("u a, u b, v a, v c, w b, w c, w d", "user item"),
-        tmp_path / "m.crec",
-        tmp_path / "m.events.db",
-    )
+    base = events("u a, u b, v a, v c, w b, w c, w d", "user item")
+    path = tmp_path / "m.crec"
+    log = tmp_path / "m.events.db"
 
     def scores():
         return [row["score"] for row in server.post("/recommend", {"user": "u"})["items"]]

@@ -8,6 +8,15 @@ from typing import SupportsInt
 class ContextRecError(Exception):
     """Something that the user can mend."""
 
+    def _render_traceback_(self) -> list[str]:
+        """For IPython: the caller's own frames and the message, since the fault is in the input."""
+        import traceback
+
+        frames = traceback.extract_tb(self.__traceback__)[1:]  # the first is IPython's
+        ours = __file__.removesuffix("errors.py")
+        theirs = traceback.format_list([frame for frame in frames if not frame.filename.startswith(ours)])
+        return [*(text.rstrip() for text in theirs), f"{type(self).__name__}: {self}"]
+
 
 class DataError(ContextRecError):
     """A table cannot be read, or does not hold what the job needs."""

@@ -19,6 +19,7 @@ from contextrec.ranking.fitted import Fitted
 from contextrec.ranking.predictions import predict
 from contextrec.ranking.queries import UNCHANGED, History, Live
 from contextrec.ranking.reasons import Reasons
+from contextrec.ranking.rule_rows import RuleRows
 from contextrec.ranking.similar import most_similar
 from contextrec.registry import models_that, named_models
 from contextrec.rows import Rows
@@ -52,9 +53,8 @@ class Recommender:
 
     def __repr__(self) -> str:
         sizes = f"{counted(len(self.fitted.users), 'user')}, {counted(len(self.fitted.catalogue), 'item')}"
-        return "\n".join(
-            [f"Recommender: {self.model}; {sizes}, {counted(len(self.fitted.rules), 'rule')}", *self.notes]
-        )
+        model = "" if any(str(self.model) in note for note in self.notes) else f"{self.model}; "
+        return "\n".join([f"Recommender: {model}{sizes}, {counted(len(self.fitted.rules), 'rule')}", *self.notes])
 
     def recommend(
         self,
@@ -80,15 +80,17 @@ class Recommender:
         request = asked.request(
             fitted.catalogue, trace.notes, n, novelty, exclude, only, where, include_seen, live.shown
         )
-        query = asked.one_query(fitted, user, history, context, trace, live)
-        lists, name = fitted.ranker.top(query, request), None if user is None else as_id(user) or None
+        name = asked.user_id(user)
+        query = asked.one_query(fitted, name, history, context, trace, live)
+        lists = fitted.ranker.top(query, request)
         columns = results.list_columns(fitted.catalogue, name, lists)
         if explain:
             columns["reason"] = self._reasons.of(query.batch, tuple(query.situations[0].tolist()), lists, 0, novelty)
-        if name is not None and not len(query.batch.histories.values) and name not in trace.helped:
+        new = not len(query.batch.histories.values) and name not in trace.helped
+        if new and name is not None:
             trace.notes.append(f"User {name!r} has no history here, so this is the list for a new user.")
-        if fitted.ranker.reranker is None and context is not None and len(context):
-            trace.notes.append("This model does not use context: its fit found no gain in it, or had no re-ranker.")
+        if context is not None and len(context):
+            trace.notes += fitted.ranker.context_notes(new)
         return Rows(columns, trace.notes)
 
     def recommend_all(self, n: int = 10, *, explain: bool = False, **options: Any) -> "pl.DataFrame":
@@ -155,10 +157,17 @@ class Recommender:
         return next(self._similar(np.array([index], np.int32), n, exclude, only, where, live))
 
     def similar_batches(
-        self, n: int = 10, *, exclude: Items = None, only: Items = None, where: Mapping[str, Any] | None = None
+        self,
+        n: int = 10,
+        *,
+        exclude: Items = None,
+        only: Items = None,
+        where: Mapping[str, Any] | None = None,
+        span: tuple[int, int] | None = None,
     ) -> Iterator[Rows]:
-        """`similar` for every item, some rows at a time."""
-        return self._similar(np.arange(len(self.fitted.catalogue), dtype=np.int32), n, exclude, only, where, UNCHANGED)
+        """`similar` for every item, or for those from one place to another, some rows at a time."""
+        items = np.arange(len(self.fitted.catalogue), dtype=np.int32)[slice(*span or (None,))]
+        return self._similar(items, n, exclude, only, where, UNCHANGED)
 
     def _similar(
         self, items: Any, n: int, exclude: Items, only: Items, where: Mapping[str, Any] | None, live: Live
@@ -188,12 +197,12 @@ class Recommender:
         users, items = read_pairs(pairs, trace.notes)
         batch = asked.of_names(fitted, users.texts, trace, live or {})
         values = predict(fitted, batch, users.codes, items.lookup(fitted.catalogue.items.indices(items.texts)))
-        return results.prediction_rows(fitted, users.cells(), items.cells(), values, trace)
+        return results.prediction_rows(fitted, batch, users.codes, users.cells(), items.cells(), values)
 
     @cached_property
-    def rules(self) -> results.RuleRows:
+    def rules(self) -> RuleRows:
         """All rules as rows. `rules(context)` gives those that hold in a context, the most specific first."""
-        return results.RuleRows(self.fitted.rules, self.fitted.context, self.fitted.catalogue, self.fitted.users)
+        return RuleRows(self.fitted.rules, self.fitted.context, self.fitted.catalogue, self.fitted.users)
 
     def save(self, path: StrPath) -> None:
         """Write one file, whole or not at all. It holds the users' histories and traits."""
@@ -217,16 +226,17 @@ def fit(
     rerank: "RerankOption" = "boost",
     *,
     seed: int = 0,
-    settings: Mapping[str, Any] | None = None,
     rules_from: "Recommender | StrPath | None" = None,
     map: "Source | None" = None,
     cluster: Any = None,
+    **settings: Any,
 ) -> Recommender:
-    """Fit a model and a re-ranker, each given as an object or by name. `settings` is the command line's `--set`.
+    """Fit a model and a re-ranker, each given as an object or by name.
 
     With `rerank=None` or a `RuleFilter`, a named model is fitted once, as set, and nothing is tuned.
     `rules_from` takes the rules of another model, and `map` is a table from its feature values to those here.
     `cluster` is a Dask client, a scheduler's address or `local`, for data from `scan`.
+    Any other keyword, such as `factors` or `remote`, is a setting of the model or the re-ranker, as in `evaluate`.
     """
     from contextrec.training.borrowing import with_borrowed_rules
     from contextrec.training.options import checked_seed, resolve
@@ -272,10 +282,10 @@ def mine_rules(
     max_length: int | None = None,
     positive: float | None = None,
     denominator: Literal["positive", "all"] = "positive",
-) -> results.RuleRows:
+) -> RuleRows:
     """Association rules from context to one item feature, with support, confidence and lift."""
     settings = rules.Mining(min_support, min_confidence, min_lift, max_length, positive, denominator)
-    return results.RuleRows(rules.mine(checked_data(data), settings), data.context, data.catalogue, data.users)
+    return RuleRows(rules.mine(checked_data(data), settings), data.context, data.catalogue, data.users)
 
 
 def checked_data(data: Any) -> Dataset:

@@ -5,7 +5,10 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, overload
 
+from contextrec.errors import counted
+
 if TYPE_CHECKING:
+    import pandas as pd
     import polars as pl
     from rich.table import Table
 
@@ -53,6 +56,11 @@ class Rows(Sequence[Row]):
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Sequence) and list(self) == list(other)
 
+    def first(self, n: int, noun: str) -> "Rows":
+        """With a note, if that leaves rows out."""
+        cut = [f"These are the first {n:,} of {counted(len(self), noun)}."] if len(self) > n else []
+        return Rows(self[:n].columns, [*self.notes, *cut])
+
     def to_polars(self) -> "pl.DataFrame":
         import polars as pl
 
@@ -67,6 +75,12 @@ class Rows(Sequence[Row]):
             return pl.Series(name, cells, kind if example is None else None, strict=False)
 
         return pl.DataFrame([series(name, cells) for name, cells in self.columns.items()])
+
+    def to_pandas(self) -> "pd.DataFrame":
+        """Needs pandas, but not PyArrow."""
+        import pandas as pd
+
+        return pd.DataFrame({name: list(cells) for name, cells in self.columns.items()})
 
     def table(self, most: int | None = None) -> "Table":
         """For a terminal. Columns that are empty throughout are left out."""
@@ -111,6 +125,15 @@ class Rows(Sequence[Row]):
         body = "".join(line("td", cells) for cells in zip(*shown.values(), strict=True))
         notes = "".join(f"<p>{html.escape(note)}</p>" for note in self._footnotes())
         return f"<table><thead>{line('th', list(shown))}</thead><tbody>{body}</tbody></table>{notes}"
+
+
+def picked(cells: Sequence[Any], places: Any) -> list[Any]:
+    """The cells at an array of places. For many places, NumPy is several times as fast as a loop."""
+    import numpy as np
+
+    if len(places) < len(cells):
+        return [cells[place] for place in places.tolist()]
+    return list(np.fromiter(cells, object, len(cells)).take(places).tolist())
 
 
 def as_text(cell: Any) -> str:

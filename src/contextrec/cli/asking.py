@@ -1,5 +1,7 @@
 """The commands that ask a saved model: recommend, similar, predict and rules."""
 
+import re
+import sys
 from typing import Annotated
 
 import typer
@@ -7,8 +9,10 @@ import typer
 import contextrec as cr
 from contextrec.cli import terminal
 from contextrec.cli.app import command
-from contextrec.cli.options import Cluster, Context, Count, Filters, ModelPath, Novelty, Output, Remote, mapping, option
+from contextrec.cli.options import Cluster, Context, Count, Filters, ModelPath, Novelty, Remote, mapping, option
+from contextrec.cli.output import Output
 from contextrec.errors import SettingError
+from contextrec.rows import SHOWN
 
 
 @command
@@ -37,8 +41,9 @@ def recommend(
     """List the best items for one user, for a table of queries, or for everyone."""
     if (user is not None or bool(history)) + everyone + (queries is not None) > 1:
         raise SettingError("--all and --queries go neither together nor with --user or --history. Keep one.")
+    recommender = cr.load(model, mapped=True, remotes=mapping(remote, "--remote"))
     asked = {
-        "context": mapping(context, "--context"),
+        "context": _context(context, recommender),
         "n": n,
         "novelty": novelty,
         "include_seen": include_seen,
@@ -58,7 +63,6 @@ def recommend(
             *cr.write_lists(model, out.output, cluster=cluster, explain=explain, **asked), f"Wrote {out.output}."
         )
     out.check([model, queries])
-    recommender = cr.load(model, mapped=True, remotes=mapping(remote, "--remote"))
     if everyone or queries is not None:
         out.pieces(recommender.batches(queries, explain=explain, notes=(notes := list[str]()), **asked))
         return terminal.say(*dict.fromkeys(notes))
@@ -104,7 +108,25 @@ def predict(
 
 
 @command
-def rules(model: ModelPath, out: Output, context: Context = None) -> None:
-    """List the rules from context to item features; with --context, those that hold there."""
+def rules(
+    model: ModelPath,
+    out: Output,
+    context: Context = None,
+    n: Annotated[int | None, option(f"Only the first N [default: all; on a terminal, {SHOWN}].", "N", "-n")] = None,
+) -> None:
+    """List the rules from context to item features, the clearest first; with --context, those that hold there."""
+    from contextrec.ranking.queries import checked_count
+
     out.check([model])
-    out.rows(cr.load(model, mapped=True).rules(mapping(context, "--context")))
+    recommender = cr.load(model, mapped=True)
+    rows = recommender.rules(_context(context, recommender))
+    if n is None and out.as_table and sys.stdout.isatty():
+        n = SHOWN
+    out.rows(rows if n is None else rows.first(checked_count(n), "rule"))
+
+
+def _context(texts: list[str] | None, recommender: "cr.Recommender") -> dict[str, str]:
+    """A comma parts two values only before a key of the model, since a value may hold one."""
+    keys = "|".join(re.escape(key.name) for key in recommender.fitted.context.keys) or "(?!)"
+    parts = [part for text in texts or () for part in re.split(rf"(?i),(?=\s*(?:{keys})\s*=)", text)]
+    return mapping(parts, "--context")

@@ -7,7 +7,8 @@ import typer
 import contextrec as cr
 from contextrec.cli import terminal
 from contextrec.cli.app import command
-from contextrec.cli.options import Data, Novelty, Output, Report, Seed, Tuning, option
+from contextrec.cli.options import Data, Novelty, Report, Seed, Tuning, option
+from contextrec.cli.output import Output
 from contextrec.rows import printable
 
 if TYPE_CHECKING:

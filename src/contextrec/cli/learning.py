@@ -9,7 +9,8 @@ import typer
 import contextrec as cr
 from contextrec.cli import terminal
 from contextrec.cli.app import command
-from contextrec.cli.options import Cluster, Data, Output, Tuning, keep_inputs, mapping, option
+from contextrec.cli.options import Cluster, Data, Tuning, mapping, option
+from contextrec.cli.output import Output, keep_inputs
 from contextrec.rows import Rows, printable
 
 

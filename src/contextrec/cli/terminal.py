@@ -7,12 +7,11 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
-from contextrec.progress import listener
+from contextrec.progress import SHOWN_AFTER, listener
 from contextrec.rows import Rows, printable
 
 T = TypeVar("T")
 PIPED_WIDTH = 100_000  # a row is one line for grep
-BAR_AFTER = 0.5
 
 
 def say(*notes: str) -> None:
@@ -23,10 +22,8 @@ def say(*notes: str) -> None:
 def show(rows: Rows, title: str | None = None, header: bool = True) -> None:
     from rich.console import Console
 
-    console, table = (
-        Console(width=None if sys.stdout.isatty() or "COLUMNS" in os.environ else PIPED_WIDTH),
-        rows.table(),
-    )
+    console = Console(width=None if sys.stdout.isatty() or "COLUMNS" in os.environ else PIPED_WIDTH)
+    table = rows.table()
     table.show_header = header
     if title:
         console.print(printable(title), style="bold", markup=False, highlight=False, emoji=False)
@@ -64,7 +61,7 @@ class Bars:
         task = None
         try:
             for done, step in enumerate(steps):
-                if task is None and time.monotonic() - self._start > BAR_AFTER:
+                if task is None and time.monotonic() - self._start > SHOWN_AFTER:
                     task = self._drawn().add_task(description, total=total)
                 if task is not None:
                     self._progress.update(task, completed=done)

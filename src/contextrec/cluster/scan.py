@@ -9,7 +9,7 @@ from contextrec.cluster.shelf import Scratch
 from contextrec.cluster.spread import Spread
 from contextrec.cluster.survey import pieces_of, survey
 from contextrec.context.rules import Mining
-from contextrec.data.options import ReadOptions, name_list
+from contextrec.data.options import ReadOptions
 from contextrec.errors import DataError, SettingError, StorageError, counted
 from contextrec.models.base import Model
 from contextrec.ranking.fitted import Fitted
@@ -32,13 +32,9 @@ class Scan:
             )
         if not (pieces := list(pieces_of(self.events))):
             raise DataError("There are no events to fit on.")
-        given = self.arguments
-        plain = {
-            name: given[name]
-            for name in ("columns", "timezone", "dates", "decimal", "encoding", "sheet")
-            if given.get(name)
-        }
-        options = ReadOptions(name_list(given.get("context")), name_list(given.get("features")), **plain)
+        options = ReadOptions.of(
+            **{name: value for name, value in self.arguments.items() if name not in ("users", "items")}
+        )
         with connected(cluster) as client:
             try:
                 scratch = Scratch(Path(self.scratch).resolve() if self.scratch else None)
@@ -46,7 +42,7 @@ class Scan:
                 raise StorageError(f"Cannot work in {self.scratch}: {error.strerror}. Choose another place.") from None
             try:
                 check_shared(client, [pieces[0].path, scratch.path])
-                found = survey(client, pieces, options, given)
+                found = survey(client, pieces, options, self.arguments)
                 trainer = Trainer(
                     found.sample, model, seed, lambda half_life: Spread(client, pieces, found, half_life, scratch)
                 )

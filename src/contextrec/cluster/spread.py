@@ -19,10 +19,11 @@ from contextrec.data.dataset import Circumstances, Dataset
 from contextrec.data.later import lay_context
 from contextrec.data.read_feedback import values_on
 from contextrec.errors import CapacityError
+from contextrec.kernels.codes import distinct_rows
 from contextrec.kernels.jit import Floats, Ints
 from contextrec.kernels.nearest import nearest_over
 from contextrec.kernels.similarity import Measure
-from contextrec.kernels.sparse import Sparse, distinct_rows, stacked, tally
+from contextrec.kernels.sparse import Sparse, stacked, tally
 from contextrec.kernels.threads import spans
 from contextrec.progress import track
 from contextrec.storage.partitioned import PartitionedHistories, write_part
@@ -55,7 +56,8 @@ class Spread(Corpus):
             texts=None,
         )
         dump(frame, shelf.folder / "frame")
-        keys, personal = [f"key{place}" for place in range(len(context.keys))], (context.traits >= 0).any(axis=0)
+        keys = [f"key{place}" for place in range(len(context.keys))]
+        personal = (context.traits >= 0).any(axis=0)
         kinds = {"user": "int32", "item": "int32", "value": "float32", "time": "int64", **dict.fromkeys(keys, "int32")}
         found = shuffled(
             client,
@@ -66,10 +68,8 @@ class Spread(Corpus):
             lambda number, columns: _shelved(shelf, number, columns, keys, personal),
         )
         checksums, own_traits = zip(*found, strict=True)
-        self._shelf, self._context = (
-            replace(shelf, checksums=checksums),
-            replace(context, traits=np.concatenate(own_traits)),
-        )
+        self._shelf = replace(shelf, checksums=checksums)
+        self._context = replace(context, traits=np.concatenate(own_traits))
         self._histories = PartitionedHistories(
             ".", shelf.starts, list(checksums), len(self.items), shelf.folder, scratch
         )
@@ -91,7 +91,8 @@ class Spread(Corpus):
 
     def total(self, term: Callable[[Dataset], Sum]) -> Sum:
         # Each task adds up several parts, so that few large sums travel to the driver.
-        shelf, groups = self._shelf, np.array_split(self._numbers, min(len(self._numbers), slots(self._client)))
+        shelf = self._shelf
+        groups = np.array_split(self._numbers, min(len(self._numbers), slots(self._client)))
         sums = each(
             self._client, lambda group: reduce(operator.add, (term(shelf.part(number)) for number in group)), groups
         )
@@ -184,7 +185,8 @@ def _encoded(shelf: Shelf, piece: Piece) -> dict[str, Any]:
     assert frame.options is not None
     part = piece.read(frame.options)
     users, items = (cells.ids(part.table, part.roles[role], []) for role in ("user", "item"))
-    user, item = users.lookup(frame.users.indices(users.texts)), items.lookup(frame.items.indices(items.texts))
+    user = users.lookup(frame.users.indices(users.texts))
+    item = items.lookup(frame.items.indices(items.texts))
     # A trait that the sample's events showed is read from each event again, as on one machine.
     codes = frame.context.traits[user]
     lay_context(frame.context, part.table, part.times, codes, [])

@@ -14,10 +14,11 @@ from contextrec.data import cells
 from contextrec.data.dataset import Dataset
 from contextrec.data.events import EventTable, event_table
 from contextrec.data.feedback import plain_name
+from contextrec.data.loading import expand, load
 from contextrec.data.logs import is_log
 from contextrec.data.options import ReadOptions
 from contextrec.data.reader import read
-from contextrec.data.tables import Table, expand, is_path, load
+from contextrec.data.tables import Table, is_path
 from contextrec.data.times import CALENDAR, calendar
 from contextrec.data.vocabulary import Vocabulary
 from contextrec.errors import DataError

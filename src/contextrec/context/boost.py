@@ -8,7 +8,7 @@ import numpy as np
 
 from contextrec.context.base import Citation
 from contextrec.context.filter import cite
-from contextrec.context.parts import Counts, Parts, grouped
+from contextrec.context.parts import Counts, Grouping, Parts
 from contextrec.context.rules import Mining, Rules
 from contextrec.data.context import Situation
 from contextrec.data.corpus import Corpus
@@ -50,10 +50,10 @@ class ItemLifts:
     @classmethod
     def of(cls, data: Corpus) -> "ItemLifts":
         counted, keys = data.total(Counts.of), len(data.context.keys)
-        situations, by_item, sizes = counted.situations, counted.by_item, counted.positives
-        subsets = [[key] for key in range(keys)] + [list(range(keys))] * (keys > 1)
-        conditions, totals, members = zip(*(grouped(situations, sizes, subset, 2) for subset in subsets), strict=True)
-        seen, total = stacked(members) @ by_item, np.concatenate(totals)
+        sizes, subsets = counted.positives, [[key] for key in range(keys)] + [list(range(keys))] * (keys > 1)
+        grouping = Grouping(counted.situations, sizes, counted.by_item)
+        conditions, totals, counts = zip(*(grouping.over(subset, 2) for subset in subsets), strict=True)
+        seen, total = stacked(counts), np.concatenate(totals)
         shares = data.item_likes / max(sizes.sum(), 1)
         # Beside the items that a part has, keep the popular ones that it lacks.
         popular = np.argsort(-shares, kind="stable")
@@ -104,6 +104,9 @@ class Boost:
             exponents += times_sparse(labels.with_values(strongest), self._shares)
         return np.exp(exponents.clip(-20, 20, out=exponents), out=exponents)
 
+    def applies(self, new: bool) -> bool:
+        return any((self.new if new else self.known)[:2])
+
     def citation(self, situation: Situation, new: bool, item: int) -> Citation | None:
         item_terms, rule_terms = self._terms[new]
         labels, rules = self.features.indices[self.features.row(item)], self.rules.holding(situation)
@@ -116,10 +119,8 @@ class Boost:
         if item_terms.values[cells[cells >= 0]].sum() > 0:
             for part, cell in zip(parts[cells >= 0], cells[cells >= 0], strict=True):
                 if (observed := self.lifts.observed.values[cell]) >= LEAST_CITED_COUNT:
-                    conditions, lift = (
-                        self.lifts.parts.conditions[part].tolist(),
-                        observed / self.lifts.expected[cell],
-                    )
+                    conditions = self.lifts.parts.conditions[part].tolist()
+                    lift = observed / self.lifts.expected[cell]
                     best.append((item_terms.values[cell], Citation(conditions, None, float(lift))))
         raising = [(term, found) for term, found in best if term > 0 and found.lift >= LEAST_CITED_LIFT]
         return max(raising, key=lambda pair: pair[0])[1] if raising else None

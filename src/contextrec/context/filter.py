@@ -35,6 +35,9 @@ class Filter:
         passing[parts.lengths() == 0] = True
         return np.where(passing, np.float32(1), np.float32(np.nan))
 
+    def applies(self, new: bool) -> bool:
+        return True
+
     def citation(self, situation: Situation, new: bool, item: int) -> Citation | None:
         _, rules = self.rules.counts.locate(self._longest(np.array([situation])).indices)
         rules = rules[np.isin(self.rules.counts.indices[rules], self.features.indices[self.features.row(item)])]

@@ -1,5 +1,6 @@
 """Parts of contexts, such as {gender: F} or {gender: F, age: 35-44}: counting them and finding them."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -10,21 +11,36 @@ import numpy as np
 
 from contextrec.data.context import Situation
 from contextrec.data.dataset import Dataset
+from contextrec.kernels.codes import distinct_rows
 from contextrec.kernels.jit import Ints
-from contextrec.kernels.sparse import Sparse, distinct_rows, offsets, stacked, tally
+from contextrec.kernels.products import summed_rows
+from contextrec.kernels.sparse import Sparse, offsets, stacked, tally
 from contextrec.stored import stored
 
 
-def grouped(situations: Ints, sizes: Ints, keys: Sequence[int], least: float) -> tuple[Ints, Ints, Sparse]:
-    """The parts over `keys` that reach the `least` size: conditions, sizes, and parts x situations."""
-    values, which = distinct_rows(situations[:, keys])
-    totals = np.bincount(which, sizes, len(values)).astype(np.int64)
-    kept = (totals >= least) & (values >= 0).all(axis=1)
-    members = np.flatnonzero(kept[which] & (sizes > 0))
-    conditions = np.full((int(kept.sum()), situations.shape[1]), -1, np.int32)
-    conditions[:, keys] = values[kept]
-    membership, _ = tally(offsets(kept)[which[members]], members, len(conditions), len(situations))
-    return conditions, totals[kept], membership
+class Grouping:
+    """Sums over the situations that agree on some keys. `counts` has one row for each situation."""
+
+    def __init__(self, situations: Ints, sizes: Ints, counts: Sparse) -> None:
+        used = np.flatnonzero(sizes > 0)
+        self._columns, self._sizes = np.ascontiguousarray(situations[used].T), sizes[used].astype(np.float64)
+        self._counts, self._radices = counts.take(used), self._columns.max(axis=1, initial=0) + 2
+
+    def over(self, keys: Sequence[int], least: float) -> tuple[Ints, Ints, Sparse]:
+        """The parts over `keys` that reach the `least` size: their conditions, sizes and counts."""
+        columns, radices = self._columns, self._radices[list(keys)].tolist()
+        if math.prod(radices) <= len(self._sizes):  # so few combinations that each can have its own number
+            values, which = np.indices(radices).reshape(len(keys), -1).T - 1, np.zeros(len(self._sizes), np.int32)
+            for key, radix in zip(keys, radices, strict=True):
+                which = which * radix + (columns[key] + 1)
+        else:
+            values, which = distinct_rows(columns[list(keys)].T)
+        totals = np.bincount(which, self._sizes, len(values)).astype(np.int64)
+        kept = (totals >= least) & (values >= 0).all(axis=1)
+        conditions = np.full((int(kept.sum()), len(columns)), -1, np.int32)
+        conditions[:, keys] = values[kept]
+        part = np.where(kept, offsets(kept)[:-1], -1).astype(np.int32)
+        return conditions, totals[kept], summed_rows(self._counts, part.take(which), len(conditions))
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,9 @@ from typing import Literal
 
 import numpy as np
 
-from contextrec.context.parts import Counts, Parts, grouped
-from contextrec.data.context import Situation
+from contextrec.context.parts import Counts, Grouping, Parts
+from contextrec.data.catalogue import Catalogue
+from contextrec.data.context import Context, Situation
 from contextrec.data.corpus import Corpus
 from contextrec.errors import CapacityError
 from contextrec.kernels.jit import Floats, Ints
@@ -63,6 +64,12 @@ class Rules:
     def lift(self) -> Floats:
         return self.counts.values / self.expected
 
+    @property
+    def surprise(self) -> Floats:
+        """The Poisson deviance of each count, negative under a lift of 1. It grows with both lift and count."""
+        counts = self.counts.values
+        return np.asarray(np.sign(self.lift - 1) * (counts * np.log(self.lift) - (counts - self.expected)))
+
     def holding(self, situation: Situation) -> Ints:
         """The rules whose conditions all hold."""
         return self.counts.locate(np.array(self.parts.holding(situation), np.int64))[1]
@@ -79,13 +86,14 @@ def mine(data: Corpus, settings: Mining) -> Rules:
             0,
         )
     counted = data.total(lambda part: Counts.of(part, settings.positive))
-    situations, by_label = counted.situations, counted.by_item @ features
+    by_label = counted.by_item @ features
     sizes = counted.events if settings.denominator == "all" else counted.positives
     total, label_counts = int(sizes.sum()), by_label.column_sums(by_label.values)
+    grouping = Grouping(counted.situations, sizes, by_label)
 
     def rules_over(subset: tuple[int, ...]) -> tuple[Ints, Ints, Sparse]:
-        conditions, part_sizes, membership = grouped(situations, sizes, list(subset), _least_count(settings, total))
-        counts = passing(membership @ by_label, part_sizes, label_counts, total, settings)
+        conditions, part_sizes, counts = grouping.over(subset, _least_count(settings, total))
+        counts = passing(counts, part_sizes, label_counts, total, settings)
         used = np.flatnonzero(counts.lengths())
         return conditions[used], part_sizes[used], counts.take(used)
 
@@ -124,3 +132,10 @@ def _subsets(keys: int, length: int | None) -> list[tuple[int, ...]]:
             f"{MOST_COMBINATIONS:,}. Lower max_length, or name fewer keys."
         )
     return [subset for size in range(1, min(length, keys) + 1) for subset in combinations(range(keys), size)]
+
+
+def why_no_rules(context: Context, catalogue: Catalogue) -> str:
+    if not context.keys or not catalogue.labels:
+        lacking = ["context (--context)"] * (not context.keys) + ["item features (--features)"] * (not catalogue.labels)
+        return f"There are no rules, since they need {' and '.join(lacking)}."
+    return "No rule reaches the thresholds. Lower --min-support, --min-confidence or --min-lift."

@@ -11,8 +11,8 @@ from contextrec.data.context import folded
 from contextrec.data.tables import Table
 from contextrec.data.vocabulary import as_id
 from contextrec.errors import counted
+from contextrec.kernels.codes import renumber
 from contextrec.kernels.jit import Floats, Ints
-from contextrec.kernels.sparse import renumber
 
 _MANGLED = re.compile(r"\d(?:[.,]\d+)?[eE]\+\d\d")
 _GROUPED = {mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}(?:\{mark}\d{{3}})+") for mark in ",."}

@@ -11,13 +11,14 @@ from contextrec.data.catalogue import Catalogue
 from contextrec.data.context import Context, ContextKey, Measurement
 from contextrec.data.corpus import Corpus, RowStep, Sum
 from contextrec.data.feedback import Feedback
-from contextrec.data.histories import Batch, Histories
+from contextrec.data.histories import Histories
 from contextrec.data.vocabulary import Vocabulary
 from contextrec.errors import DataError, counted
+from contextrec.kernels.codes import distinct_rows
 from contextrec.kernels.jit import Flags, Floats, Ints
 from contextrec.kernels.nearest import nearest
 from contextrec.kernels.similarity import Measure
-from contextrec.kernels.sparse import Sparse, distinct_rows, tally
+from contextrec.kernels.sparse import Sparse, tally
 
 if TYPE_CHECKING:
     import polars as pl
@@ -74,6 +75,10 @@ class Dataset(Corpus):
         features = ", ".join(dict.fromkeys(feature for feature, _ in self.catalogue.labels))
         return text + f"; context: {keys}" * bool(keys) + f"; features: {features}" * bool(features)
 
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        """A notebook also shows how the tables were read."""
+        printer.text("\n".join([repr(self), *self.notes]))
+
     def take(self, events: Flags | Ints) -> "Dataset":
         """Some events, over the same users and items."""
         columns: dict[str, Any] = {
@@ -128,9 +133,6 @@ class Dataset(Corpus):
         np.maximum.at(newest, pair, self.recency(self.half_life))
         faded = histories.strengths.values * (OLDEST_WEIGHT + (1 - OLDEST_WEIGHT) * newest)
         return histories._replace(strengths=pairs.with_values(faded))
-
-    def everyone(self) -> Batch:
-        return Batch(self.histories, self.users.ids)
 
     @cached_property
     def positive(self) -> Flags:

@@ -1,5 +1,6 @@
 """`inspect`: what was read and how, and which unused columns could be of use."""
 
+import re
 import shlex
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -18,6 +19,7 @@ from contextrec.errors import counted, some
 from contextrec.rows import Rows
 
 MOST_CONTEXT_VALUES, MOST_FEATURE_VALUES, LONGEST_VALUE = 300, 2000, 60
+_AMOUNT = re.compile(r"\W{0,2}\d+[.,]\d+\W{0,2}")
 
 
 def inspect(events: Source | Sequence[Source], **options: Any) -> Rows:
@@ -113,6 +115,8 @@ def _unused(joined: Joined, data: Dataset, named: list[str]) -> Iterator[tuple[s
                 values = sorted(
                     {value for parts in split_values(values) for value in parts if folded(value) not in PLACEHOLDERS}
                 )
+            if of_items and sum(map(bool, map(_AMOUNT.fullmatch, values))) > max(12, len(values) / 2):
+                continue  # a price or a mean rating is no category
             measured = folded(name) == "age" or (
                 not of_items and all(np.isfinite(cells.as_number(value, ".")) and "." in value for value in values[-3:])
             )

@@ -14,8 +14,8 @@ from contextrec.data.feedback import plain_name
 from contextrec.data.tables import Table
 from contextrec.data.vocabulary import Vocabulary
 from contextrec.errors import DataError, counted, some
+from contextrec.kernels.codes import distinct_rows
 from contextrec.kernels.jit import Ints
-from contextrec.kernels.sparse import distinct_rows
 from contextrec.kernels.threads import run
 
 

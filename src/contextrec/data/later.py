@@ -9,15 +9,16 @@ from contextrec.data import cells
 from contextrec.data.context import Context, folded
 from contextrec.data.dataset import Circumstances, Dataset
 from contextrec.data.events import event_table
+from contextrec.data.loading import load
 from contextrec.data.options import ReadOptions
 from contextrec.data.read_feedback import values_on
 from contextrec.data.splits import Split
-from contextrec.data.tables import Source, Table, load
+from contextrec.data.tables import Source, Table
 from contextrec.data.times import calendar
 from contextrec.data.vocabulary import Vocabulary
 from contextrec.errors import DataError, counted, some
+from contextrec.kernels.codes import distinct_rows
 from contextrec.kernels.jit import Ints
-from contextrec.kernels.sparse import distinct_rows
 
 
 def lay_context(context: Context, table: Table, times: pl.Series | None, situations: Ints, notes: list[str]) -> Ints:
@@ -71,10 +72,8 @@ def with_test(train: Dataset, source: Source | Dataset, notes: list[str]) -> Spl
     train = _widened(
         train, Vocabulary.of(train.users.ids, user_ids.texts), Vocabulary.of(train.items.ids, item_ids.texts)
     )
-    user, item = (
-        user_ids.lookup(train.users.indices(user_ids.texts)),
-        item_ids.lookup(train.items.indices(item_ids.texts)),
-    )
+    user = user_ids.lookup(train.users.indices(user_ids.texts))
+    item = item_ids.lookup(train.items.indices(item_ids.texts))
     context = train.context
     codes = context.traits[user]
     unseen = lay_context(context, part.table, part.times, codes, notes)

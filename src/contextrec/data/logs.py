@@ -51,10 +51,8 @@ def read_log(source: Source) -> EventTable:
             rows = database.execute(f"SELECT {', '.join(COLUMNS)}, context FROM events ORDER BY number").fetchall()
     except sqlite3.Error as error:
         raise StorageError(f"Cannot read the events in {source}: {error}. Check the file and its folder.") from None
-    frame, contexts = (
-        pl.DataFrame([row[:-1] for row in rows], COLUMNS, orient="row"),
-        [json.loads(row[-1]) for row in rows],
-    )
+    frame = pl.DataFrame([row[:-1] for row in rows], COLUMNS, orient="row")
+    contexts = [json.loads(row[-1]) for row in rows]
     keys = dict.fromkeys(key for context in contexts for key in context if key not in COLUMNS)
     frame = frame.with_columns(pl.Series(key, [context.get(key) for context in contexts], pl.String) for key in keys)
     table = Table(

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import polars as pl
 
-from contextrec.data.tables import Source, Table, is_path, load
+from contextrec.data.loading import load
+from contextrec.data.tables import Source, Table, is_path
 
 _EVENTS = ["user", "item", "rating", "timestamp"]
 _GENRES_100K = [

@@ -1,7 +1,7 @@
 """The options of `read`, checked once."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any, Literal
 
 from contextrec.data.feedback import plain_name
@@ -10,6 +10,7 @@ from contextrec.data.times import DATE_ORDERS, checked_zone
 from contextrec.errors import SettingError, unknown
 
 MOST_CONTEXT_KEYS = 64
+DICTIONARIES = ("columns", "weights", "bins")
 
 
 def name_list(names: str | Sequence[str] | None) -> list[str]:
@@ -52,6 +53,18 @@ class ReadOptions:
             raise SettingError(unknown("context key in --bins", name, self.context), "bins")
         if len(self.context) > MOST_CONTEXT_KEYS:
             raise SettingError(f"{len(self.context)} context columns were named. Name at most {MOST_CONTEXT_KEYS}.")
+
+    @classmethod
+    def of(cls, context: Any = None, features: Any = None, **given: Any) -> "ReadOptions":
+        """From the keywords of `read`, less its tables."""
+        names = [spec.name for spec in fields(cls)]
+        for name, value in given.items():
+            if name not in names:
+                raise SettingError(unknown("data option", name, ["users", "items", *names]), name)
+            if name in DICTIONARIES and not isinstance(value, Mapping | None):
+                raise SettingError(f"{name} is {value!r}. Give a dictionary.", name)
+        given |= {name: given.get(name) or {} for name in DICTIONARIES}
+        return cls(name_list(context), name_list(features), **given)
 
     @property
     def expected(self) -> list[str]:

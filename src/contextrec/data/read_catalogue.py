@@ -12,8 +12,9 @@ from contextrec.data.feedback import plain_name
 from contextrec.data.joined import Joined
 from contextrec.data.options import ReadOptions
 from contextrec.errors import DataError, unknown
+from contextrec.kernels.codes import distinct_rows
 from contextrec.kernels.jit import Ints
-from contextrec.kernels.sparse import distinct_rows, tally
+from contextrec.kernels.sparse import tally
 
 PLACEHOLDERS = frozenset({"", "(no genres listed)", "unknown", "none", "-", "?"})
 _FLAGS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False, "": False}

@@ -11,8 +11,8 @@ from contextrec.data.joined import Joined
 from contextrec.data.options import ReadOptions
 from contextrec.data.times import CALENDAR, calendar
 from contextrec.errors import DataError, counted, unknown
+from contextrec.kernels.codes import distinct_rows
 from contextrec.kernels.jit import Ints
-from contextrec.kernels.sparse import distinct_rows
 
 DEFAULT_BINS = 5
 

@@ -11,13 +11,14 @@ from contextrec.data.dataset import Dataset
 from contextrec.data.events import EventTable, event_table, key_column
 from contextrec.data.feedback import plain_name
 from contextrec.data.joined import Joined, join
+from contextrec.data.loading import EmptyTable, expand, load
 from contextrec.data.logs import is_log, read_log, without_superseded, without_users
-from contextrec.data.options import ReadOptions, name_list
+from contextrec.data.options import ReadOptions
 from contextrec.data.read_catalogue import prose, read_catalogue
 from contextrec.data.read_context import read_context
 from contextrec.data.read_feedback import read_feedback
-from contextrec.data.tables import EmptyTable, Source, Table, expand, load
-from contextrec.errors import DataError, SettingError, counted
+from contextrec.data.tables import Source, Table
+from contextrec.errors import DataError, counted
 
 
 def read(
@@ -45,53 +46,25 @@ def read(
     events. `columns` maps a role to its column where the name does not show it. The other options settle
     what a table leaves open; `docs/input.md` gives each. The result's `notes` say how the tables were taken.
     """
-    gathered = gather(
-        events,
-        users,
-        items,
-        context,
-        features,
-        columns,
-        weights,
-        bins,
-        feedback=feedback,
-        positive=positive,
-        unrated=unrated,
-        timezone=timezone,
-        dates=dates,
-        decimal=decimal,
-        encoding=encoding,
-        sheet=sheet,
-    )
-    return assemble(*gathered)
+    return assemble(*gather(**locals()))
 
 
 def gather(
-    events: Source | Sequence[Source],
-    users: Source | None = None,
-    items: Source | None = None,
-    context: str | Sequence[str] | None = None,
-    features: str | Sequence[str] | None = None,
-    columns: Mapping[str, str] | None = None,
-    weights: Mapping[str, float] | None = None,
-    bins: Mapping[str, int | Sequence[float]] | None = None,
-    **settled: Any,
+    events: Source | Sequence[Source], users: Source | None = None, items: Source | None = None, **given: Any
 ) -> tuple[Joined, ReadOptions, list[str]]:
     """Load and join the tables. A MovieLens folder brings its own users, items, context and features."""
-    for name, given in {"columns": columns, "weights": weights, "bins": bins}.items():
-        if not isinstance(given, Mapping | None):
-            raise SettingError(f"{name} is {given!r}. Give a dictionary.", name)
     sources = list(events) if isinstance(events, list | tuple) else [events]
-    if sources and (folder := movielens.open_folder(sources[0])):
+    if folder := movielens.open_folder(sources[0]) if sources else None:
         events = [folder.events, *sources[1:]]
-        users, items = folder.users if users is None else users, folder.items if items is None else items
-        context = ["age", "gender"] if context is None and folder.users else context
-        features = ["genre"] if features is None and items is folder.items else features
-        if users is folder.users and "age" in map(plain_name, name_list(context)):
-            bins = {"age": AGE_BANDS, **(bins or {})}
-    options = ReadOptions(
-        name_list(context), name_list(features), dict(columns or {}), weights=weights or {}, bins=bins or {}, **settled
-    )
+        users = folder.users if users is None else users
+        items = folder.items if items is None else items
+        if given.get("context") is None and folder.users:
+            given["context"] = ["age", "gender"]
+        if given.get("features") is None and items is folder.items:
+            given["features"] = ["genre"]
+    options = ReadOptions.of(**given)
+    if folder and users is folder.users and "age" in map(plain_name, options.context):
+        options.bins = {"age": AGE_BANDS, **options.bins}
 
     def table(source: Source, what: str, sheet: str | None = None) -> Table:
         return load(source, what, options.expected, options.encoding, sheet)
@@ -107,10 +80,10 @@ def gather(
                 raise
     erased = {user for log in logs for user in log.erased}
     parts = [without_users(part, erased) for part in parts] + logs
-    if parts and not any(part.table.frame.height for part in parts):
-        raise DataError(f"{parts[0].table.name} holds no events. Name a file of events beside it.")
     if not parts:
         raise DataError("No events were given. Name a file, a folder or a frame.")
+    if not any(part.table.frame.height for part in parts):
+        raise DataError(f"{parts[0].table.name} holds no events. Name a file of events beside it.")
     sides = {
         role: table(source, role + "s") for role, source in {"user": users, "item": items}.items() if source is not None
     }

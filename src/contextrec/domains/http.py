@@ -9,7 +9,7 @@ from functools import cached_property
 import httpx
 from pydantic import TypeAdapter, ValidationError
 
-from contextrec.domains.messages import Answer, Question
+from contextrec.domains.messages import DUMPS, Answer, Question
 from contextrec.errors import RemoteError, SettingError
 from contextrec.rows import printable
 
@@ -37,9 +37,14 @@ class HttpTransport:
         except httpx.InvalidURL:
             raise SettingError(f"The address of {domain} is not a valid URL. Write it as http://HOST:PORT.") from None
         self._key = os.environ.get(self._key_name, "").strip() if vouched else ""
-        self._remedy = f"Set {self._key_name} to its key" + (
-            "." if vouched else f", and name its address with --remote or {variable('URL', domain)}."
+        self._unauthorized = (
+            f"it refused the key in {self._key_name}." if self._key else f"it wants a key. Set {self._key_name}."
         )
+        if not vouched:
+            self._unauthorized = (
+                f"it wants a key, and {self._key_name} goes only to an address that you name. "
+                f"Pass --remote {domain}=URL, or set {variable('URL', domain)}."
+            )
         if not (self._key.isascii() and self._key.isprintable()):
             raise SettingError(f"{self._key_name} holds characters that a header cannot carry. Use plain ASCII.")
         if self._key and self._url.scheme != "https" and not is_loopback(self._url.host):
@@ -67,7 +72,7 @@ class HttpTransport:
             time.sleep(1)
         status, body = reply
         if status == 401:
-            raise RemoteError(f"it wants a key. {self._remedy}")
+            raise RemoteError(self._unauthorized)
         if status != 200:
             said = re.search(rb'"error": ?"([^"]{1,300})', body[:1000])
             raise RemoteError(
@@ -79,7 +84,7 @@ class HttpTransport:
             raise RemoteError("its answer does not follow the protocol.") from None
 
     def _post(self, question: Question) -> tuple[int, bytes]:
-        whole = question.kind in ("ratings", "sums", "terms")
+        whole = question.kind in DUMPS
         body, deadline = bytearray(), time.monotonic() + self._timeout * (12 if whole else 1)
         try:
             with self._client.stream("POST", self._url, content=QUESTIONS.dump_json(question)) as response:

@@ -8,7 +8,8 @@ from annotated_types import Interval, MaxLen
 MOST_USERS, MOST_PAIRS, LONGEST_ID = 1000, 200_000, 1000
 Kind = Literal["about", "peers", "similarities", "predictions", "ratings", "sums", "terms"]
 SHARED_BY_DEFAULT = ("peers", "similarities", "predictions")
-SHAREABLE = (*SHARED_BY_DEFAULT, "ratings", "sums", "terms")
+DUMPS = ("ratings", "sums", "terms")  # about the whole domain, and not about some users
+SHAREABLE = (*SHARED_BY_DEFAULT, *DUMPS)
 Id = Annotated[str, MaxLen(LONGEST_ID)]
 
 

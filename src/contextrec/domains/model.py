@@ -45,7 +45,7 @@ class CrossDomain(Likeness, Model):
     neighbors: int = setting(20, "users in a reply, and behind a prediction", 1)
     domain_by: str | None = setting(None, "cut one catalogue into domains by this feature")
     shared_items: bool = setting(False, "whether an item id means the same item in every domain")
-    use_remotes: bool = setting(True, "false gives `auto` with no help, to measure what the other domains add")
+    use_remotes: bool = setting(True, "false gives `auto` with no help from the other domains")
     timeout: float = setting(5.0, "seconds to wait for a node", high=3600, above=True)
     remotes: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False, metadata={"stored": False})
     tuned: tuple[Model, DomainWeights] | None = field(
@@ -66,6 +66,12 @@ class CrossDomain(Likeness, Model):
     def name(cls) -> str:
         return "cross-domain"
 
+    def alone(self) -> "CrossDomain | None":
+        """The same model with no help from other domains; None if it has none as it is."""
+        if self.method == "local" or not self.use_remotes or not (self.remotes or self.domain_by):
+            return None
+        return replace(self, use_remotes=False) if self.method == "auto" else replace(self, method="local")
+
     def network(self, data: Dataset) -> Network:
         return Network.of(data, self.remotes, self.domain_by, self.shared_items, self.timeout)
 
@@ -78,7 +84,8 @@ class CrossDomain(Likeness, Model):
             return scorer(network, self.method, self.likeness, self.neighbors, weights, said)
         if self.tuned is None:
             raise SettingError("method=auto needs tuning. Pass the model to contextrec.fit.", "method")
-        popular, fans = TopPop(positive=True).fit(data, seed), int(np.count_nonzero(network.people.likes.lengths()))
+        popular = TopPop(positive=True).fit(data, seed)
+        fans = int(np.count_nonzero(network.people.likes.lengths()))
         popular = replace(popular, scores=popular.scores / np.float32(max(fans, 1)))
         return Weighed(network, self.tuned[0].fit(data, seed), popular, self.tuned[1], said)
 
@@ -89,10 +96,8 @@ class CrossDomain(Likeness, Model):
         if not self.remotes:
             return ["No other domain was named (--remote or --domain-by), so this model is local."]
         needs = {NEEDS[self.method]} | ({"predictions"} if self.method == "auto" and self.shared_items else set())
-        ours, said = (
-            [sendable(network.users.ids[user]) for user in np.flatnonzero(network.people.sizes)[:20_000].tolist()],
-            [],
-        )
+        ours = [sendable(network.users.ids[user]) for user in np.flatnonzero(network.people.sizes)[:20_000].tolist()]
+        said = []
         for name, reply in network.remotes.ask(Question("about", ours), None).items():
             for kind in sorted(needs - set(reply.shares)):
                 raise RemoteError(

@@ -63,10 +63,8 @@ class Network:
             parts[catalogue.labels[label][1]] = catalogue.holders.indices[catalogue.holders.row(label)]
         if len(parts) > 100:
             raise SettingError(f"{domain_by} has {len(parts):,} values, and --domain-by takes up to 100.", "domain_by")
-        addresses, people = (
-            {name: address_of(source) for name, source in remotes.items()},
-            People(data.histories, data.feedback),
-        )
+        addresses = {name: address_of(source) for name, source in remotes.items()}
+        people = People(data.histories, data.feedback)
         texts = data.texts or catalogue.titles or ()
         return cls(
             data.users, data.items, people, parts, addresses, shared_items or bool(parts), timeout, dict(remotes), texts
@@ -130,15 +128,14 @@ class Network:
         )
         for group, places in groups:
             pairs, pair = tally(rows[places], items[places], batch.size, len(self.items))
-            named, ends = [self.items.ids[item] for item in pairs.indices.tolist()], pairs.indptr.tolist()
+            named = [self.items.ids[item] for item in pairs.indices.tolist()]
+            ends = pairs.indptr.tolist()
             lists = [named[start:stop] for start, stop in pairwise(ends)]
             users = [user if wanted else None for user, wanted in zip(batch.users, lists, strict=True)]
             asked = replace(question("predictions", batch._replace(users=users), likeness, count), items=lists)
             for name, reply in self.remotes.ask(asked, batch.trace, group).items() if len(places) else ():
-                table, values = (
-                    reply.on_scale(self.people.feedback).over(self.items),
-                    np.full(len(named) + 1, np.nan, np.float32),
-                )
+                table = reply.on_scale(self.people.feedback).over(self.items)
+                values = np.full(len(named) + 1, np.nan, np.float32)
                 values[find(pairs, table.rows(), table.indices)] = table.values
                 found[name] = np.full(len(items), np.nan, np.float32)
                 found[name][places] = values[pair]

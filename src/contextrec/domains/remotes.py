@@ -16,13 +16,13 @@ from contextrec.data.dataset import Dataset
 from contextrec.data.feedback import Feedback
 from contextrec.data.histories import Trace
 from contextrec.data.vocabulary import Vocabulary
-from contextrec.domains.messages import MOST_PAIRS, MOST_USERS, Answer, Question, Transport
+from contextrec.domains.messages import DUMPS, MOST_PAIRS, MOST_USERS, Answer, Question, Transport
 from contextrec.domains.node import Node
 from contextrec.errors import ContextRecError, DataError, RemoteError, SettingError
 from contextrec.kernels.jit import Flags
 from contextrec.kernels.sparse import Sparse, offsets, stacked
 
-DUMPS = ("ratings", "sums", "terms")
+LEFT_OUT = "was left out:"
 
 
 class Reply(NamedTuple):
@@ -72,19 +72,18 @@ def address_of(source: Any) -> str:
     """What a model file may keep of a source: a URL, a full path, or nothing."""
     if isinstance(source, str) and re.fullmatch(r"[\w.-]+:\d+/?", source):
         raise SettingError(f"{source} is no file. For a node, write http://{source}", "remote")
-    return (
-        checked_url(source)
-        if is_url(source)
-        else str(Path(source).expanduser().resolve())
-        if isinstance(source, str | os.PathLike)
-        else ""
-    )
+    if is_url(source):
+        return checked_url(source)
+    return str(Path(source).expanduser().resolve()) if isinstance(source, str | os.PathLike) else ""
 
 
 class Remotes:
     def __init__(self, addresses: Mapping[str, str], given: Mapping[str, Any], timeout: float) -> None:
         """`addresses` come from a model file. What the user has `given`, or set in the environment, wins."""
-        self.names, self._addresses, self._given, self._timeout = list(addresses), addresses, given, timeout
+        self.names = list(addresses)
+        self._addresses = addresses
+        self._given = given
+        self._timeout = timeout
         self._open: dict[str, Transport] = {}
         self._lock = threading.Lock()
 
@@ -129,11 +128,13 @@ class Remotes:
                 if trace is None:
                     raise RemoteError(f"The domain {name} failed: {error}") from None
                 if trace.memory.setdefault(("down", name), error) is error:
-                    trace.notes.append(f"The domain {name} was left out: {error}")
+                    trace.notes.append(f"The domain {name} {LEFT_OUT} {error}")
         return replies
 
     def _begin(self, name: str, question: Question, trace: Trace | None) -> Callable[[], Reply]:
-        parts, patient, future = _parts(question), trace is None or len(question.users) > 1, Future[Reply]()
+        parts = _parts(question)
+        patient = trace is None or len(question.users) > 1
+        future = Future[Reply]()
 
         def work() -> None:
             try:

@@ -98,12 +98,11 @@ class Distributed(Scorer):
         )
         all_peers = self._peers(batch)
         for start, stop, pairs in pairs_by_block(network.people.blocks(batch.size), rows):
-            block, peers = (
-                batch.between(start, stop),
-                {name: table.between(start, stop) for name, table in all_peers.items()},
-            )
+            block = batch.between(start, stop)
+            peers = {name: table.between(start, stop) for name, table in all_peers.items()}
             for target, places in network.by_target(items[pairs]):
-                mine, (own, weights) = pairs[places], self._weights(block, target, peers, for_lists=False)
+                mine = pairs[places]
+                own, weights = self._weights(block, target, peers, for_lists=False)
                 answers = Mean(len(mine)).add(
                     target.people.predicted(own, weights, rows[mine] - np.int32(start), items[mine], self.neighbors)
                 )

@@ -65,17 +65,16 @@ class Terms(NamedTuple):
 
 class RatingTerms:
     def __init__(self, network: Network) -> None:
-        self._network, self._locals = network, {target.name: LocalRatings(target.people) for target in network.targets}
+        self._network = network
+        self._locals = {target.name: LocalRatings(target.people) for target in network.targets}
 
     def of(self, batch: Batch, rows: Ints, items: Ints, names: Sequence[str]) -> Iterator[Terms]:
         network = self._network
         remote = network.predictions(batch, rows, items, FOR_RATINGS, NEIGHBORS, names) if names else {}
         all_peers = network.peers(batch, "similarities", FOR_RATINGS, PEERS, names)
         for start, stop, pairs in pairs_by_block(network.people.blocks(batch.size, len(names) + 1), rows):
-            block, peers = (
-                batch.between(start, stop),
-                {name: table.between(start, stop).dense() for name, table in all_peers.items()},
-            )
+            block = batch.between(start, stop)
+            peers = {name: table.between(start, stop).dense() for name, table in all_peers.items()}
             for target, places in network.by_target(items[pairs]):
                 mine = pairs[places]
                 predictions = {name: remote[name][mine] for name in network.others(target) if name in remote}

@@ -6,10 +6,12 @@ from contextrec.data import cells
 from contextrec.data.dataset import Dataset
 from contextrec.data.events import assign
 from contextrec.data.later import own_columns
-from contextrec.data.tables import Source, load
+from contextrec.data.loading import load
+from contextrec.data.tables import Source
 from contextrec.errors import DataError, counted, some
+from contextrec.kernels.codes import distinct_rows
 from contextrec.kernels.jit import Ints
-from contextrec.kernels.sparse import distinct_rows, find, offsets
+from contextrec.kernels.sparse import find, offsets
 from contextrec.metrics.cases import Cases
 
 RANKS, SCORES = ("rank", "position", "order"), ("score", "prediction", "estimate", "est", "rating")
@@ -20,9 +22,11 @@ class GivenLists:
 
     def __init__(self, source: Source, train: Dataset, notes: list[str]) -> None:
         table = load(source, "lists")
-        roles, self._users = assign(table, ("user", "item"), own_columns(table, train.options)), len(train.users)
+        roles = assign(table, ("user", "item"), own_columns(table, train.options))
+        self._users = len(train.users)
         users, items = (cells.ids(table, roles[role], notes) for role in ("user", "item"))
-        user, item = (users.lookup(train.users.indices(users.texts)), items.lookup(train.items.indices(items.texts)))
+        user = users.lookup(train.users.indices(users.texts))
+        item = items.lookup(train.items.indices(items.texts))
         if not table.header and table.frame.width > 2:
             raise DataError(f"{table.name} has no header. Name its columns: user, item, and rank or score.")
         column = next(filter(None, map(table.find, (*RANKS, *SCORES))), None)

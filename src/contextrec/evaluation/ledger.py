@@ -61,7 +61,8 @@ class Ledger:
             return found[Entry(setup, key)].estimate() if Entry(setup, key) in found else None
         # Errors are comparable only on the cases that both answer.
         common = key.metric in ("mae", "rmse") and Entry(setup, key._replace(metric="coverage"), versus) in found
-        ours, theirs = (Entry(setup, key, versus if common else None), Entry(versus, key, setup if common else None))
+        ours = Entry(setup, key, versus if common else None)
+        theirs = Entry(versus, key, setup if common else None)
         return found[ours].estimate(found[theirs]) if ours in found and theirs in found else None
 
     def row(self, setup: Setup, key: Key, versus: Setup | None = None) -> list[tuple[Any, ...]]:

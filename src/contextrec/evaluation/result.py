@@ -9,7 +9,7 @@ import polars as pl
 
 from contextrec.evaluation.ledger import Ledger, Setup, as_columns, interval
 from contextrec.evaluation.run import Run
-from contextrec.evaluation.verdict import NO_CONTEXT, verdict
+from contextrec.evaluation.verdict import CROSS_DOMAIN, NO_CONTEXT, NO_REMOTES, verdict
 from contextrec.metrics.lists import Key
 from contextrec.rows import Rows, printable
 
@@ -29,10 +29,10 @@ class Findings(Rows):
 
     def _repr_html_(self) -> str:
         tables = "".join(f"<h4>{html.escape(title)}</h4>{rows._repr_html_()}" for title, rows in self.summary.items())
-        before, after = (
+        notes, verdict = (
             "".join(f"<p>{html.escape(line)}</p>" for line in lines) for lines in (self.notes, self.verdict.split("\n"))
         )
-        return before + tables + after
+        return verdict + tables + notes
 
 
 class Evaluation(Findings):
@@ -59,10 +59,16 @@ class Evaluation(Findings):
 
 def _comparisons(setups: list[Setup]) -> list[tuple[Setup, Setup | None]]:
     """Every set-up alone, every pair of them, and each control against the set-up that it belongs to."""
+
+    def compared(first: Setup, second: Setup) -> bool:
+        if second.control == NO_REMOTES:
+            return first == second._replace(model=CROSS_DOMAIN, control="")
+        return not (first.control or second.control) or first[:3] == second[:3]
+
     pairs = [
         (second, first) if first.control == NO_CONTEXT else (first, second)
         for first, second in combinations(setups, 2)
-        if not (first.control or second.control) or first[:3] == second[:3]
+        if compared(first, second)
     ]
     return [*((setup, None) for setup in setups), *pairs]
 

@@ -14,11 +14,12 @@ from contextrec.data.dataset import Dataset
 from contextrec.data.histories import Batch
 from contextrec.data.splits import Split
 from contextrec.data.tables import Source
+from contextrec.domains.model import CrossDomain
 from contextrec.errors import DataError, SettingError, counted
 from contextrec.evaluation.given_lists import GivenLists
 from contextrec.evaluation.ledger import Ledger, Setup
 from contextrec.evaluation.protocol import Protocol
-from contextrec.evaluation.verdict import NO_CONTEXT, POPULARITY, SHUFFLED
+from contextrec.evaluation.verdict import NO_CONTEXT, NO_REMOTES, POPULARITY, SHUFFLED, without_remotes
 from contextrec.kernels.jit import Flags, Floats, Ints
 from contextrec.metrics.cases import Cases
 from contextrec.metrics.figures import Figure
@@ -48,6 +49,9 @@ class TiesOnly:
         factors = self.boost.factors(situations, new)
         noise = 1 + 1e-4 * np.random.default_rng(0).random(factors.shape[1], np.float32)
         return np.where(factors == 1, factors, noise)
+
+    def applies(self, new: bool) -> bool:
+        return self.boost.applies(new)
 
     def citation(self, situation: Situation, new: bool, item: int) -> None:
         return None
@@ -88,10 +92,11 @@ class Run:
 
     def _on(self, split: Split, seed: int, notes: list[str]) -> None:
         train, test = split
-        cases, rivals = (Cases.of(split, self.protocol.relevant(test), self.protocol.include_seen), Rivals.of(split))
-        tested, active = (
-            len(np.unique(cases.user)),
-            len(np.unique(test.user)) if self.protocol.name == "users" else np.count_nonzero(rivals.rated.lengths()),
+        cases = Cases.of(split, self.protocol.relevant(test), self.protocol.include_seen)
+        rivals = Rivals.of(split)
+        tested = len(np.unique(cases.user))
+        active = (
+            len(np.unique(test.user)) if self.protocol.name == "users" else np.count_nonzero(rivals.rated.lengths())
         )
         notes.append(
             f"{'In the first split, tested' if self.protocol.runs > 1 else 'Tested'} {counted(tested, 'user')} "
@@ -103,7 +108,7 @@ class Run:
         for setup, fitted in self._setups(train, seed, notes):
             ranked = rank(fitted.ranker, cases, longest, None if setup == POPULARITY else self.novelty, rivals)
             self._record(setup, Judged(train, cases, ranked, rivals), segments)
-            if fitted.model.predicts and train.feedback.rated and not setup.control:
+            if fitted.model.predicts and train.feedback.rated and setup.control in ("", NO_REMOTES):
                 errors[setup] = rating_errors(fitted, test)
             if self.plots and self.example is None:
                 self.example = fitted
@@ -119,6 +124,7 @@ class Run:
     def _setups(self, train: Dataset, seed: int, notes: list[str]) -> Iterator[tuple[Setup, Fitted]]:
         for model in self.models:
             trainer = Trainer(train, model, seed)
+            local = Trainer(train, alone, seed) if isinstance(model, CrossDomain) and (alone := model.alone()) else None
             for rerank in self.reranks:
                 setting = ", ".join(filter(None, (model.changes(), rerank.changes())))
                 setup = Setup("auto" if isinstance(model, Auto) else model.name(), rerank_name(rerank), setting)
@@ -136,6 +142,8 @@ class Run:
                         setup._replace(control=SHUFFLED),
                         replace(fitted, ranker=replace(fitted.ranker, reranker=shuffled)),
                     )
+                if local:
+                    yield without_remotes(setup), local.fitted(rerank)
         yield POPULARITY, Trainer(train, TopPop(positive=True), seed).fitted(None)
 
     def _segments(self, train: Dataset, situations: Ints, new: Flags) -> Iterator[Segment]:

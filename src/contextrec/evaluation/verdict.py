@@ -1,12 +1,20 @@
 """What the figures show, in plain words."""
 
+from contextrec.errors import counted
 from contextrec.evaluation.ledger import Ledger, Setup, interval
 from contextrec.metrics.figures import Estimate
 from contextrec.metrics.lists import Key
 
 POPULARITY = Setup("popularity")
 NO_CONTEXT, SHUFFLED = "no context", "shuffled context"
-LEAST_USERS = 10
+CROSS_DOMAIN, NO_REMOTES = "cross-domain", "no remotes"
+LEAST_USERS, ENOUGH_NEW_USERS = 10, 100
+EFFECTS = {0: "made no difference beyond noise", 1: "helped", -1: "harmed"}
+
+
+def without_remotes(setup: Setup) -> Setup:
+    """The control of a cross-domain set-up."""
+    return setup._replace(model="local", control=NO_REMOTES)
 
 
 def direction(difference: Estimate | None) -> int:
@@ -41,6 +49,9 @@ def verdict(ledger: Ledger, metric: str, has_context: bool) -> list[str]:
         lines.append(
             "Context was not tested: " + ("add --rerank boost." if has_context else "name its columns with --context.")
         )
+    for setup in ranked:
+        if setup.model == CROSS_DOMAIN and without_remotes(setup) in ledger.setups:
+            lines += _on_domains(ledger, setup, metric)
     errors = {setup: found for setup in ranked if (found := ledger.estimate(setup, Key("mae")))}
     if errors:
         closest = min(errors, key=lambda setup: errors[setup].value)
@@ -53,29 +64,44 @@ def verdict(ledger: Ledger, metric: str, has_context: bool) -> list[str]:
 
 
 def _on_context(ledger: Ledger, setup: Setup, metric: str) -> list[str]:
-    plain, lines = setup._replace(control=NO_CONTEXT), []
-    for segment, opening in {
-        "all": f"For {setup},",
-        "tail": "On unpopular items,",
-        "cold": "For new users and contexts,",
-    }.items():
-        key = Key(metric, segment)
-        found, overall = ledger.estimate(setup, key, plain), ledger.estimate(setup, Key(metric), plain)
-        if found is None or (segment == "cold" and overall and found.cases == overall.cases):
-            continue
-        if found.low == found.high == 0:
-            lines.append(
-                f"{opening} context made no difference"
-                + (": the fit found no gain in it, or it changed no hit." if segment == "all" else ".")
-            )
-        else:
-            words = ("made no difference beyond noise", "helped", "harmed")[direction(found)]
-            lines.append(f"{opening} context {words}: {_change(ledger, setup, key, plain)}.")
+    plain = setup._replace(control=NO_CONTEXT)
+    lines = _effects("context", ledger, setup, metric, plain)
     control = ledger.estimate(setup._replace(control=SHUFFLED), Key(metric), plain)
     if direction(control) > 0:
         lines.append("Shuffled context gains too, so that gain does not all come from the context itself.")
     elif control is not None:
         lines.append("Shuffled context, the control, gains nothing.")
+    return lines
+
+
+def _on_domains(ledger: Ledger, setup: Setup, metric: str) -> list[str]:
+    alone, error = without_remotes(setup), Key("mae")
+    lines = _effects("the other domains", ledger, setup, metric, alone)
+    if found := ledger.estimate(setup, error, alone):
+        lines.append(
+            f"For ratings, the other domains {EFFECTS[-direction(found)]}: {_change(ledger, setup, error, alone)}."
+        )
+    return lines
+
+
+def _effects(cause: str, ledger: Ledger, setup: Setup, metric: str, without: Setup) -> list[str]:
+    """What `cause` did for all cases, for unpopular items and for new users."""
+    overall, lines = ledger.estimate(setup, Key(metric), without), []
+    openings = {"all": f"For {setup},", "tail": "On unpopular items,", "cold": "For new users and contexts,"}
+    for segment, opening in openings.items():
+        key = Key(metric, segment)
+        found = ledger.estimate(setup, key, without)
+        if segment == "cold" and found and overall and found.cases == overall.cases:
+            continue
+        if segment == "cold" and not direction(found) and (users := found.users if found else 0) < ENOUGH_NEW_USERS:
+            lines.append(
+                f"{opening} this split has too few cases to tell ({counted(users, 'user')}); --split users tests them."
+            )
+        elif found and found.low == found.high == 0:
+            why = ": the fit found no gain there, or no hit changed" if segment == "all" else ""
+            lines.append(f"{opening} {cause} made no difference{why}.")
+        elif found:
+            lines.append(f"{opening} {cause} {EFFECTS[direction(found)]}: {_change(ledger, setup, key, without)}.")
     return lines
 
 

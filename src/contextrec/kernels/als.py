@@ -45,7 +45,9 @@ def _solve_rows(
     for row in range(start, stop):
         longest = max(longest, confidences.indptr[row + 1] - confidences.indptr[row])
     weights = np.empty(longest + 3, np.float32)
-    residual, direction, image = (np.empty(size, np.float32), np.empty(size, np.float32), np.empty(size, np.float32))
+    residual = np.empty(size, np.float32)
+    direction = np.empty(size, np.float32)
+    image = np.empty(size, np.float32)
     for row in range(start, stop):
         x = rows[row]
         indices = confidences.indices[confidences.indptr[row] : confidences.indptr[row + 1]]

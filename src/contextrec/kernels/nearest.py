@@ -6,12 +6,11 @@ import numpy as np
 
 from contextrec.kernels.jit import Floats, Ints, at, kernel
 from contextrec.kernels.select import POSITIVE, index_of, select, strongest, value_of, workspace
-from contextrec.kernels.similarity import Measure, accumulate, finish, mirrored, triangle
+from contextrec.kernels.similarity import FEW, Measure, accumulate, finish, mirrored, pack, triangle
 from contextrec.kernels.sparse import Sparse, offsets, stacked
 from contextrec.kernels.threads import even_spans, run, spans
 
 DENSE_WIDTH = 6000  # a table of all pairs then takes 144 MB at most
-FEW = 8  # a row with under 1/FEW terms a column lists the columns that it touches, and does not scan them all
 
 
 def nearest(matrix: Sparse, k: int, measure: Measure, scale: Floats | None = None) -> Sparse:
@@ -64,7 +63,7 @@ def _nearest(
         if FEW * terms[row] < width:
             count = accumulate(left, row, right, ends, measure, sums, touched)
             sums[lanes * row + 1] = 0  # a column shares nothing with itself
-            _move(sums.view(np.uint64), touched[:count], lanes // 2, packed.view(np.uint64))
+            pack(sums, touched[:count], lanes, packed)
             finish(packed, measure, scores[:count])
             kept = select(scores[:count], touched, k, POSITIVE, keys, maxima)
         else:
@@ -73,17 +72,6 @@ def _nearest(
             finish(sums, measure, scores)
             kept = select(scores, None, k, POSITIVE, keys, maxima)
         for place in range(kept):
-            found.indices[at(size + place)], found.values[at(size + place)] = (
-                index_of(keys[place]),
-                value_of(keys[place]),
-            )
+            found.indices[at(size + place)] = index_of(keys[place])
+            found.values[at(size + place)] = value_of(keys[place])
         found.indptr[row - start + 1] = size = size + kept
-
-
-@kernel
-def _move(sums: Ints, columns: Ints, words: int, packed: Ints) -> None:
-    """Take the sums of these columns to the front of `packed`, two at a time."""
-    for word in range(words):
-        for place in range(len(columns)):
-            source = at(words * columns[place] + word)
-            packed[at(words * place + word)], sums[source] = sums[source], 0

@@ -53,7 +53,9 @@ def selective_sums(
     out, slots = np.zeros((len(rows), 3), np.float32), np.zeros(raters.width, np.uint32)
     for place in range(size):
         slots[raters.indices[first + place]] = place + 1  # slot 0 takes everyone else
-    sums, shared, weights = np.zeros(lanes * size, np.float32), np.empty(size + 1, np.int64), np.empty(size, np.float32)
+    sums = np.zeros(lanes * size, np.float32)
+    shared = np.empty(size + 1, np.int64)
+    weights = np.empty(size, np.float32)
     keys, maxima = workspace(k)
     for pair in range(len(rows)):
         start, length = queries.indptr[rows[pair]], queries.indptr[rows[pair] + 1] - queries.indptr[rows[pair]]

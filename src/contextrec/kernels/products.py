@@ -1,10 +1,10 @@
-"""Products of a sparse matrix with a dense or a sparse one. All results are dense."""
+"""Products of a sparse matrix with a dense or a sparse one."""
 
 import numpy as np
 
 from contextrec.kernels.jit import Floats, Ints, at, f32, kernel
 from contextrec.kernels.simd import or_zero, weighted_rows_1, weighted_rows_16, weighted_rows_64, weighted_rows_256
-from contextrec.kernels.sparse import Sparse, first_at_least
+from contextrec.kernels.sparse import Sparse, count_terms, first_at_least, tally
 from contextrec.kernels.threads import blas_threads, over_rows
 
 
@@ -66,10 +66,9 @@ def times_sparse(left: Sparse, right: Sparse, empty: float = 0.0) -> Floats:
 def _times_sparse(start: int, stop: int, left: Sparse, right: Sparse, empty: float, out: Floats) -> None:
     indptr, indices, values, width = right
     for row in range(start, stop):
-        sums, terms = out[row], 0
-        for entry in range(at(left.indptr[row]), at(left.indptr[row + 1])):
-            terms += indptr[left.indices[entry] + 1] - indptr[left.indices[entry]]
-        if empty != empty and 4 * terms < width:  # a check in each term is then cheaper than a pass to find the zeros
+        sums = out[row]
+        if empty != empty and 4 * count_terms(left, row, right) < width:
+            # A check in each term is then cheaper than a pass to find the zeros.
             for column in range(width):
                 sums[column] = empty
             _add_sparse(row, row + 1, left, right, f32(1), out)
@@ -100,6 +99,22 @@ def _add_sparse(start: int, stop: int, left: Sparse, right: Sparse, weight: floa
             for other in range(at(indptr[middle]), at(indptr[middle + 1] if factor else 0)):
                 old = sums[indices[other]]
                 sums[indices[other]] = or_zero(old) + factor * values[other]
+
+
+def summed_rows(matrix: Sparse, groups: Ints, count: int) -> Sparse:
+    """Each row added to the one that `groups` names for it, or to none for -1."""
+    if count * matrix.width > 2 * len(matrix.indices):
+        members = np.flatnonzero(groups >= 0)
+        return tally(groups[members], members, count, matrix.height)[0] @ matrix
+    _add_rows(matrix, groups, sums := np.zeros((count, matrix.width)))
+    return Sparse.of(sums)
+
+
+@kernel
+def _add_rows(matrix: Sparse, groups: Ints, sums: Floats) -> None:
+    for row in range(len(groups)):
+        for entry in range(at(matrix.indptr[row]), at(matrix.indptr[row + 1] if groups[row] >= 0 else 0)):
+            sums[at(groups[row]), matrix.indices[entry]] += matrix.values[entry]
 
 
 @kernel

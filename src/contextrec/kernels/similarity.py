@@ -6,7 +6,7 @@ import numpy as np
 
 from contextrec.kernels.jit import Floats, Ints, at, f32, kernel
 from contextrec.kernels.simd import add_lanes, prefetch
-from contextrec.kernels.sparse import Sparse, first_at_least
+from contextrec.kernels.sparse import Sparse, count_terms, first_at_least
 from contextrec.kernels.threads import over_rows, run, spans
 
 # Each form is also the number of sums that it keeps for a pair.
@@ -26,6 +26,7 @@ class Measure(NamedTuple):
 
 
 DOT = Measure()
+FEW = 8  # a row with under 1/FEW terms a column lists the columns that it touches, and does not scan them all
 AHEAD, CACHED_ENTRIES = 3, 500_000
 
 
@@ -54,17 +55,27 @@ def similarities(left: Sparse, right: Sparse, measure: Measure, enough: Floats |
 def _similarities(
     start: int, stop: int, left: Sparse, right: Sparse, measure: Measure, enough: Floats, out: Floats
 ) -> None:
-    sums = np.zeros(measure.form * right.width, np.float32)
+    width, lanes, ends = right.width, measure.form, right.indptr[1:]
+    sums, packed = np.zeros(lanes * width, np.float32), np.empty(lanes * width, np.float32)
+    touched, scores = np.empty(width + 1, np.uint32), np.empty(width, np.float32)
     for row in range(start, stop):
-        if left.indptr[row] == left.indptr[row + 1]:
-            for column in range(right.width):
+        if FEW * count_terms(left, row, right) < width:
+            count = accumulate(left, row, right, ends, measure, sums, touched)
+            pack(sums, touched[:count], lanes, packed)
+            for place in range(count):
+                if packed[at(lanes * place + 1)] >= enough[touched[place]]:
+                    packed[at(lanes * place + 1)] = 0
+            finish(packed, measure, scores[:count])
+            for column in range(width):
                 out[row, column] = 0
-            continue
-        accumulate(left, row, right, right.indptr[1:], measure, sums, None)
-        for column in range(right.width):
-            if sums[at(measure.form * column + 1)] >= enough[column]:
-                sums[at(measure.form * column + 1)] = 0
-        finish(sums, measure, out[row])
+            for place in range(count):
+                out[row, touched[place]] = scores[place]
+        else:
+            accumulate(left, row, right, ends, measure, sums, None)
+            for column in range(width):
+                if sums[at(lanes * column + 1)] >= enough[column]:
+                    sums[at(lanes * column + 1)] = 0
+            finish(sums, measure, out[row])
 
 
 @kernel
@@ -126,6 +137,16 @@ def accumulate(
             for other in range(at(first), at(last)):
                 add_lanes(sums, 2 * indices[other], (x * values[other], one))
     return count
+
+
+@kernel
+def pack(sums: Floats, columns: Ints, lanes: int, packed: Floats) -> None:
+    """Move the sums of these columns to the front of `packed`, two at a time."""
+    source, target, words = sums.view(np.uint64), packed.view(np.uint64), lanes // 2
+    for place in range(len(columns)):
+        for word in range(words):
+            origin = at(words * columns[place] + word)
+            target[at(words * place + word)], source[origin] = source[origin], 0
 
 
 @kernel

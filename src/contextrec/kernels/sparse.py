@@ -1,6 +1,7 @@
 """A row-compressed matrix that kernels take as it is, and the ways to build and cut one."""
 
 from collections.abc import Sequence
+from functools import reduce
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -90,7 +91,9 @@ class Sparse(NamedTuple):
         large = len(self.indices) > max(WORTH_SHARING // 4, 4 * self.width)
         parts = spans(self.height, -(-self.height // min(thread_count(), 8))) if large else [(0, self.height)]
         counts = run(lambda span: _counts(self.indices[self.indptr[span[0]] : self.indptr[span[1]]], self.width), parts)
-        result = Sparse(offsets(sum(counts)), np.empty_like(self.indices), np.empty_like(self.values), self.height)
+        result = Sparse(
+            offsets(reduce(np.add, counts)), np.empty_like(self.indices), np.empty_like(self.values), self.height
+        )
         free = accumulate(counts[:-1], initial=result.indptr[:-1])
         run(lambda job: _scatter(*job[0], self, job[1].copy(), result), zip(parts, free, strict=True))
         return result
@@ -123,48 +126,6 @@ def tally(rows: Ints, columns: Ints, height: int, width: int) -> tuple[Sparse, I
     rows, columns = (np.require(part, np.int32, ["C", "W"]) for part in (rows, columns))
     indptr, indices, counts, entry = _tally(rows, columns, int(height), int(width))
     return Sparse(indptr, indices, counts, int(width)), entry
-
-
-def distinct_rows(table: Ints) -> tuple[Ints, Ints]:
-    """The distinct rows of a table of codes from -1 up, in sorted order; and which one each row is."""
-    which: Ints = np.zeros(len(table), np.int64)
-    size = 1
-    for column in table.T:
-        radix = int(column.max(initial=0)) + 2
-        if size * radix > 2**62:
-            which, size = _renumbered(which, size)
-        which, size = which * radix + (column + 1), size * radix
-    which, size = _renumbered(which, size)
-    example = np.empty(size, np.int64)
-    example[which] = np.arange(len(table))
-    return table[example], which.astype(np.int32)
-
-
-def _renumbered(keys: Ints, size: int) -> tuple[Ints, int]:
-    if size > 8 * len(keys) + 1024:
-        distinct, which = np.unique(keys, return_inverse=True)
-        return which, len(distinct)
-    used = np.zeros(size, np.bool_)
-    used[keys] = True
-    numbers = offsets(used)
-    return numbers[keys], int(numbers[-1])
-
-
-@kernel
-def renumber(keys: Ints) -> Ints:
-    """In place: each key becomes its rank among the distinct keys. Returns how often each old key occurred."""
-    top = 0
-    for key in keys:
-        top = max(top, key)
-    counts, ranks, rank = np.zeros(top + 1, np.int64), np.empty(top + 1, np.int32), 0
-    for key in keys:
-        counts[at(key)] += 1
-    for key in range(top + 1):
-        ranks[key] = rank
-        rank += counts[key] > 0
-    for place in range(len(keys)):
-        keys[place] = ranks[at(keys[place])]
-    return counts
 
 
 @kernel
@@ -269,13 +230,19 @@ def _row_sums(indptr: Ints, values: Floats) -> Floats:
 
 
 @kernel
+def count_terms(left: Sparse, row: int, right: Sparse) -> int:
+    """The multiplications in one row of `left @ right`."""
+    terms = 0
+    for entry in range(at(left.indptr[row]), at(left.indptr[row + 1])):
+        terms += right.indptr[at(left.indices[entry] + 1)] - right.indptr[left.indices[entry]]
+    return terms
+
+
+@kernel
 def _multiply(left: Sparse, right: Sparse) -> tuple[Ints, Ints, Floats]:
     most = 0
     for row in range(len(left.indptr) - 1):
-        terms = 0
-        for entry in range(left.indptr[row], left.indptr[row + 1]):
-            terms += right.indptr[left.indices[entry] + 1] - right.indptr[left.indices[entry]]
-        most += min(terms, right.width)
+        most += min(count_terms(left, row, right), right.width)
     indptr, indices = np.zeros(len(left.indptr), np.int64), np.empty(most, np.uint32)
     values, sums, size = np.empty(most, np.float32), np.zeros(right.width, np.float64), 0
     last_row = np.zeros(right.width, np.int64)

@@ -6,8 +6,9 @@ import numpy as np
 
 from contextrec.data.histories import Batch
 from contextrec.data.splits import Split
+from contextrec.kernels.codes import distinct_rows
 from contextrec.kernels.jit import Flags, Ints
-from contextrec.kernels.sparse import Sparse, distinct_rows, find, tally
+from contextrec.kernels.sparse import Sparse, find, tally
 from contextrec.ranking.ranker import Queries
 
 

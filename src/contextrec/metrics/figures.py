@@ -60,7 +60,8 @@ class Resampled(NamedTuple):
         value, replicates = self.figure.value, self.replicates
         if versus is not None:
             value, replicates = value - versus.figure.value, replicates - versus.replicates
-        users, replicates = (int(np.count_nonzero(self.figure.weights)), np.sort(replicates[~np.isnan(replicates)]))
+        users = int(np.count_nonzero(self.figure.weights))
+        replicates = np.sort(replicates[~np.isnan(replicates)])
         if users < 2:
             return Estimate(value, None, None, self.figure.cases, users)
         margin = int(0.025 * len(replicates))

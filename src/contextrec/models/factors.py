@@ -36,7 +36,7 @@ class Factors(Scorer):
         return dense_product(self.users.take(batch.stored, axis=0), self._columns)
 
     def similar(self, items: Ints) -> Floats:
-        return dense_product(np.ascontiguousarray(self._unit_columns[:, items].T), self._unit_columns)
+        return dense_product(unit_rows(self.items[items]), self._unit_columns)
 
     @cached_property
     def _columns(self) -> Floats:

@@ -64,7 +64,8 @@ class ResidualNeighbors(Neighbors):
     def predict(self, batch: Batch, rows: Ints, items: Ints) -> Floats:
         if len(rows) * 500 > batch.size * self.weights.width:  # so many pairs that whole rows are cheaper
             return super().predict(batch, rows, items)
-        (residuals, user_levels), near = self.baseline.residuals(batch.histories), self._by_target.take(items)
+        residuals, user_levels = self.baseline.residuals(batch.histories)
+        near = self._by_target.take(items)
         entries = find(residuals, rows[near.rows()], near.indices)
         rated = near.where(entries >= 0)
         sums = rated.row_sums(rated.values * residuals.values[entries[entries >= 0]])

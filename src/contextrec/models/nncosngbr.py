@@ -25,7 +25,8 @@ class NNCosNgbr(Model):
     finds_similar = distributes = True
 
     def fit(self, data: Corpus, seed: int) -> Neighbors:
-        scale, measure = np.maximum(data.item_sums(strengths_of, 2), 1e-12) ** -0.5, Measure(shrinkage=self.shrinkage)
+        scale = np.maximum(data.item_sums(strengths_of, 2), 1e-12) ** -0.5
+        measure = Measure(shrinkage=self.shrinkage)
         weights = data.nearest(
             lambda part: strengths_of(part).scaled(columns=scale), self.neighbors, measure
         ).transposed()

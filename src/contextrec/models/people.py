@@ -19,7 +19,7 @@ from contextrec.models.baseline import grades
 from contextrec.settings import Settings, setting
 from contextrec.stored import stored
 
-BLOCK_CELLS = 2**21
+BLOCK_CELLS, LEAST_BLOCK = 2**21, 16
 
 
 @dataclass(frozen=True)
@@ -128,7 +128,9 @@ class People:
 
     def blocks(self, queries: int, tables: int = 1) -> list[tuple[int, int]]:
         """Spans of queries whose `tables` of similarities to all users stay small."""
-        return spans(queries, max(1, min(512, BLOCK_CELLS * min(tables, 8) // (len(self) * tables))))
+        return spans(
+            queries, max(1, LEAST_BLOCK // tables, min(512, BLOCK_CELLS * min(tables, 8) // (len(self) * tables)))
+        )
 
 
 def pairs_by_block(blocks: list[tuple[int, int]], rows: Ints) -> Iterator[tuple[int, int, Ints]]:

@@ -96,10 +96,20 @@ def _noting_unknown(catalogue: Catalogue, ids: Sequence[Any], field: str, notes:
     return indices
 
 
+def user_id(user: Any) -> str | None:
+    if not isinstance(user, str | bytes) and hasattr(user, "__len__"):
+        raise SettingError("user holds several values. Give one id, or pass a table of them to recommend_many.", "user")
+    return None if user is None else as_id(user) or None
+
+
 def one_query(
-    fitted: Fitted, user: Any, history: History | None, context: Mapping[str, Any] | None, trace: Trace, live: Live
+    fitted: Fitted,
+    name: str | None,
+    history: History | None,
+    context: Mapping[str, Any] | None,
+    trace: Trace,
+    live: Live,
 ) -> Queries:
-    name = None if user is None else as_id(user) or None
     index = -1 if name is None or live.erased else fitted.users.index(name)
     histories = fitted.histories.between(index, index + 1) if index >= 0 else fitted.histories.take(np.array([-1]))
     stored: Ints | None = np.array([index]) if index >= 0 else None
@@ -118,10 +128,8 @@ def _extended(fitted: Fitted, own: Histories, history: History | None, live: Liv
     items += _noting_unknown(catalogue, [item for item, _ in given], "history", notes).tolist()
     amounts = [value for _, value in live.events] + [feedback.value_of(_rating(item, rating)) for item, rating in given]
     old = own.strengths.indices.tolist()
-    values, strengths = (
-        dict(zip(old, own.values.tolist(), strict=True)),
-        dict(zip(old, own.strengths.values.tolist(), strict=True)),
-    )
+    values = dict(zip(old, own.values.tolist(), strict=True))
+    strengths = dict(zip(old, own.strengths.values.tolist(), strict=True))
     for item, amount in zip(items, amounts, strict=True):
         if item >= 0 and not (amount != amount and item in values):
             values[item] = amount if feedback.rated else values.get(item, 0) + (amount if amount == amount else 0)
@@ -156,7 +164,8 @@ def everyone(
     fitted: Fitted, span: tuple[int, int], context: Mapping[str, Any] | None, trace: Trace
 ) -> Iterator[Queries]:
     """The users of a span, in chunks."""
-    first, situations = span[0], overlaid(fitted, fitted.context.traits[slice(*span)], context, trace.notes)
+    first = span[0]
+    situations = overlaid(fitted, fitted.context.traits[slice(*span)], context, trace.notes)
     chunks = ((first + start, first + stop) for start, stop in spans(span[1] - first, CHUNK))
     return (
         Queries(

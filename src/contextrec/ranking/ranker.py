@@ -11,9 +11,9 @@ from contextrec.context.base import Reranker
 from contextrec.data.context import Situation
 from contextrec.data.histories import Batch
 from contextrec.kernels import scores as passes
+from contextrec.kernels.codes import distinct_rows
 from contextrec.kernels.jit import Flags, Floats, Ints
 from contextrec.kernels.select import top_rows
-from contextrec.kernels.sparse import distinct_rows
 from contextrec.kernels.threads import spans, stream
 from contextrec.models.base import Scorer
 from contextrec.models.toppop import SameForAll
@@ -124,6 +124,16 @@ class Ranker:
             fallen_back = scores < scored.lines[:, None]
             sources = np.where(fallen_back, _impersonal(scored.fallback_context), sources)
         return Lists(items, scores, sources, fallen_back)
+
+    def context_notes(self, new: bool) -> list[str]:
+        """For a query that gives context in vain."""
+        if self.reranker is None:
+            return ["This model does not use context: its fit found no gain in it, or had no re-ranker."]
+        if self.reranker.applies(new):
+            return []
+        return [
+            f"Context is not used for {'new' if new else 'known'} users here: the fit found no gain in it for them."
+        ]
 
     def _factors(self, situations: Ints, new: bool, request: Request) -> Factors:
         default = self.novelty.new if new else self.novelty.known

@@ -1,22 +1,18 @@
-"""Indices back to ids: lists, similar items and rules as rows or frames."""
+"""Indices back to ids: lists, similar items and predictions as rows or frames."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from contextrec.context.rules import Rules
 from contextrec.data.catalogue import Catalogue
-from contextrec.data.context import Context
-from contextrec.data.histories import Trace
-from contextrec.data.vocabulary import Vocabulary, as_id
+from contextrec.data.histories import Batch, Trace
 from contextrec.errors import counted
 from contextrec.kernels.jit import Floats, Ints
 from contextrec.ranking.fitted import Fitted
 from contextrec.ranking.ranker import SOURCES, Lists, Queries, Request
 from contextrec.ranking.reasons import Reasons
-from contextrec.rows import Rows
+from contextrec.rows import Rows, picked
 
 if TYPE_CHECKING:
     import polars as pl
@@ -95,78 +91,32 @@ def list_frames(
 
 def similar_columns(catalogue: Catalogue, asked: Ints, items: Ints, scores: Floats) -> dict[str, Sequence[Any]]:
     rows, places = np.nonzero(items >= 0)
-    found, ids = items[rows, places].tolist(), catalogue.items.ids
+    found, ids = items[rows, places], catalogue.items.ids
     columns: dict[str, Sequence[Any]] = {
-        "item": [ids[item] for item in asked[rows].tolist()],
+        "item": picked(picked(ids, asked), rows),
         "rank": (places + 1).tolist(),
-        "similar": [ids[item] for item in found],
+        "similar": picked(ids, found),
         "score": scores[rows, places].tolist(),
     }
     if titles := catalogue.titles:
-        columns["title"] = [titles[item] for item in found]
+        columns["title"] = picked(titles, found)
     return columns
 
 
-def prediction_rows(fitted: Fitted, users: list[str], items: list[str], values: Floats, trace: Trace) -> Rows:
-    own = "popular" if fitted.ranker.scorer.source == "popular" else "history"
+def prediction_rows(
+    fitted: Fitted, batch: Batch, rows: Ints, users: list[str], items: list[str], values: Floats
+) -> Rows:
+    """`rows` gives each pair's query in `batch`."""
+    trace = batch.trace or Trace()
     predictions = [None if value != value else value for value in values.tolist()]
+    personal = (batch.histories.strengths.lengths() > 0) & (fitted.ranker.scorer.source != "popular")
+    by_query = [
+        "cross-domain" if user in trace.helped else "history" if own else "popular"
+        for user, own in zip(batch.users, personal.tolist(), strict=True)
+    ]
     if unanswered := predictions.count(None):
         trace.notes.append(
-            f"No prediction for {counted(unanswered, 'pair')}: an unknown user or item, or no neighbours."
+            f"No prediction for {counted(unanswered, 'pair')}: the model has nothing to go on for that user or item."
         )
-    sources = [
-        None if value is None else "cross-domain" if user in trace.helped else own
-        for user, value in zip(users, predictions, strict=True)
-    ]
+    sources = [None if value is None else by_query[row] for row, value in zip(rows.tolist(), predictions, strict=True)]
     return Rows({"user": users, "item": items, "prediction": predictions, "source": sources}, trace.notes)
-
-
-class RuleRows(Rows):
-    """All rules, by context and then by lift. Call it with a context for the rules that hold there."""
-
-    def __init__(self, rules: Rules, context: Context, catalogue: Catalogue, users: Vocabulary) -> None:
-        self._rules, self._context, self._catalogue, self._users = rules, context, catalogue, users
-        self.notes = [] if len(rules) else [why_no_rules(context, catalogue)]
-
-    def __len__(self) -> int:
-        return len(self._rules)
-
-    @cached_property
-    def columns(self) -> Mapping[str, Sequence[Any]]:
-        return self._of(np.lexsort((self._rules.counts.indices, -self._rules.lift, self._rules.part)))
-
-    def __call__(self, context: Mapping[str, Any] | None = None, user: Any = None) -> Rows:
-        """The rules whose conditions all hold in `context`, the most specific first. A `user`'s traits fill it in."""
-        if not context and user is None:
-            return self
-        notes, rules = list(self.notes), self._rules
-        held = rules.holding(
-            self._context.situation(context, -1 if user is None else self._users.index(as_id(user)), notes)
-        )
-        if len(rules) and not len(held):
-            notes.append("No rule holds in this context. Fit with a lower --min-support to keep rarer ones.")
-        order = np.lexsort((rules.counts.indices[held], -rules.lift[held], -rules.parts.lengths[rules.part[held]]))
-        return Rows(self._of(held[order]), notes)
-
-    def _of(self, chosen: Ints) -> dict[str, Sequence[Any]]:
-        rules = self._rules
-        parts, which = np.unique(rules.part[chosen], return_inverse=True)
-        contexts = [self._context.named(codes) for codes in rules.parts.conditions[parts].tolist()]
-        labels = [self._catalogue.labels[label] for label in rules.counts.indices[chosen].tolist()]
-        counts = rules.counts.values[chosen].astype(np.int64)
-        return {
-            "context": [contexts[part] for part in which.tolist()],
-            "feature": [feature for feature, _ in labels],
-            "value": [value for _, value in labels],
-            "count": counts.tolist(),
-            "support": (counts / rules.total).tolist(),
-            "confidence": (counts / rules.part_sizes[rules.part[chosen]]).tolist(),
-            "lift": rules.lift[chosen].tolist(),
-        }
-
-
-def why_no_rules(context: Context, catalogue: Catalogue) -> str:
-    if not context.keys or not catalogue.labels:
-        lacking = ["context (--context)"] * (not context.keys) + ["item features (--features)"] * (not catalogue.labels)
-        return f"There are no rules, since they need {' and '.join(lacking)}."
-    return "No rule reaches the thresholds. Lower --min-support, --min-confidence or --min-lift."

@@ -26,11 +26,13 @@ def _best(fitted: Fitted, items: Ints, n: int, allowed: Flags | None) -> tuple[I
     ranker.new_items.lend(scores, weight=0.9)
     own = np.arange(len(items)), items
     scores[own] = np.nan
-    silent = (ranker.novelty.events[items] == 0) | ~(np.fmax.reduce(scores, axis=1) > 0)
+    n = min(n, len(catalogue))
+    best = top_rows(scores, n)
+    silent = (ranker.novelty.events[items] == 0) | ~(best[1][:, 0] > 0)
     if silent.any():
         by_features = catalogue.profiles.take(items[silent])
         scores[silent] = times_sparse(by_features, catalogue.profile_holders, empty=np.nan)
         scores[own] = np.nan
     if allowed is not None:
         scores[:, ~allowed] = np.nan
-    return top_rows(scores, min(n, len(catalogue)))
+    return top_rows(scores, n) if silent.any() or allowed is not None else best

@@ -10,7 +10,8 @@ from contextrec.data import cells, roles
 from contextrec.data.events import assign
 from contextrec.data.histories import Trace
 from contextrec.data.later import lay_context
-from contextrec.data.tables import Source, Table, is_path, load
+from contextrec.data.loading import load
+from contextrec.data.tables import Source, Table, is_path
 from contextrec.data.times import milliseconds
 from contextrec.errors import DataError, counted, some, unknown
 from contextrec.kernels.jit import Ints

@@ -91,7 +91,8 @@ def _lift_map(data: Dataset) -> Section:
 
 
 def _examples(fitted: Fitted) -> Iterator[tuple[str, Rows]]:
-    recommender, lengths = Recommender(fitted), fitted.histories.between(0, len(fitted.users)).strengths.lengths()
+    recommender = Recommender(fitted)
+    lengths = fitted.histories.between(0, len(fitted.users)).strengths.lengths()
     by_length = np.argsort(lengths, kind="stable")[-np.count_nonzero(lengths) :]
     context = {key.name: key.values[len(key.values) // 2] for key in fitted.context.keys[:2] if key.values}
     lists = {

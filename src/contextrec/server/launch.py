@@ -14,8 +14,8 @@ from contextrec.errors import SettingError
 from contextrec.kernels.threads import thread_count
 from contextrec.recommender import load
 from contextrec.rows import printable
-from contextrec.server.live import Watcher
 from contextrec.server.plumbing import free_port, run
+from contextrec.server.watcher import Watcher
 from contextrec.storage.events_db import EventsDatabase
 
 HANDOVER = "CONTEXTREC_WORKER"

@@ -7,7 +7,7 @@ import time
 from fastapi import FastAPI, Response
 
 from contextrec.domains.http import ANSWERS
-from contextrec.domains.messages import Answer, Question
+from contextrec.domains.messages import DUMPS, SHARED_BY_DEFAULT, Answer, Question
 from contextrec.domains.node import Node
 from contextrec.server.guard import refusal
 from contextrec.server.plumbing import Problem, application
@@ -27,7 +27,8 @@ class Allowance:
         """0 if the cost was paid, and else the seconds until it can be."""
         with self._lock:
             now = time.monotonic()
-            self._left, self._time = min(self._most, self._left + (now - self._time) * self._most / 60), now
+            self._left = min(self._most, self._left + (now - self._time) * self._most / 60)
+            self._time = now
             if (lack := min(cost, self._most) - self._left) > 0:
                 return lack * 60 / self._most
             self._left -= cost
@@ -37,7 +38,7 @@ class Allowance:
 def node_app(node: Node, rate: float) -> FastAPI:
     app, allowance = application(f"contextrec node: {node.domain}", LARGEST_BODY), Allowance(rate)
     # Compile the kernels now, and not within a caller's time limit.
-    for kind in {"peers", "similarities", "predictions"} & set(node.shares):
+    for kind in set(SHARED_BY_DEFAULT) & set(node.shares):
         for items in (None, [node.items.ids[:1]]) if kind == "predictions" else (None,):
             node.ask(Question(kind, node.users.ids[:1], items))  # type: ignore[arg-type]
 
@@ -48,9 +49,7 @@ def node_app(node: Node, rate: float) -> FastAPI:
     @app.post("/ask", response_model=Answer, responses={429: {"model": Problem, "description": "Over the rate limit."}})
     def ask(question: Question) -> Response:
         cost = len(question.users) + sum(map(len, question.items or ())) / ITEMS_PER_USER
-        if wait := allowance.wait_for(
-            max(cost, DUMP_COST if question.kind in ("ratings", "sums", "terms") else LEAST_COST)
-        ):
+        if wait := allowance.wait_for(max(cost, DUMP_COST if question.kind in DUMPS else LEAST_COST)):
             return refusal(
                 429, f"Over this node's rate limit. Ask again in {math.ceil(wait)} s.", Retry_After=str(math.ceil(wait))
             )

@@ -10,11 +10,13 @@ from fastapi import Body, FastAPI, Path, Query, Response
 from starlette.concurrency import run_in_threadpool
 
 from contextrec.data.vocabulary import as_id
+from contextrec.domains.remotes import LEFT_OUT
 from contextrec.rows import Rows
 from contextrec.server import meters, shapes
-from contextrec.server.live import Served, Watcher
+from contextrec.server.live import Served
 from contextrec.server.plumbing import DirectRoute, application
 from contextrec.server.shapes import Result
+from contextrec.server.watcher import Watcher
 
 PAGE = {
     "/": ("index.html", "text/html"),
@@ -32,6 +34,8 @@ InPath = Annotated[str, Path(min_length=1, max_length=shapes.LONGEST_TEXT)]
 
 
 def _result(served: Served, rows: Rows) -> Response:
+    if any(note.startswith("The domain ") and LEFT_OUT in note for note in rows.notes):
+        meters.DEGRADED.inc()
     names, cells = list(rows.columns), zip(*rows.columns.values(), strict=True)
     result = {
         "items": [dict(zip(names, row, strict=False)) for row in cells],
@@ -72,10 +76,8 @@ def _add_questions(app: FastAPI, watcher: Watcher) -> None:
             return _result(served, served.recommender.recommend(**vars(body), live=served.live(body.user)))
 
         # Handing a usual request to a thread would take longer than answering it.
-        fitted, size = (
-            served.recommender.fitted,
-            max(body.n, len(body.history or ()), len(body.only or ()), len(body.exclude or ())),
-        )
+        fitted = served.recommender.fitted
+        size = max(body.n, len(body.history or ()), len(body.only or ()), len(body.exclude or ()))
         quick = (
             size <= QUICK_ITEMS
             and len(fitted.catalogue) <= QUICK_CATALOGUE
@@ -110,8 +112,7 @@ def _add_questions(app: FastAPI, watcher: Watcher) -> None:
         """The rules that hold in a context, the most specific first; with no context, all rules."""
         served = watcher.served
         rows = served.recommender.rules(body.context, "" if served.live(body.user).erased else body.user)
-        cut = [f"These are the first {body.n:,} of {len(rows):,} rules."] * (len(rows) > body.n)
-        return _result(served, Rows(rows[: body.n].columns, [*rows.notes, *cut]))
+        return _result(served, rows.first(body.n, "rule"))
 
 
 def _add_changes(app: FastAPI, watcher: Watcher) -> None:

@@ -26,11 +26,9 @@ def warmed(recommender: Recommender, shared: Path | None) -> Recommender:
     if scorer.source != "history" or not isinstance(histories, Histories):
         return recommender
     users = np.argsort(-histories.strengths.lengths(), kind="stable")[: REMEMBERED_BYTES // (4 * len(fitted.catalogue))]
-    scores, done, deadline = (
-        np.empty((len(users), len(fitted.catalogue)), np.float32),
-        0,
-        time.monotonic() + MOST_SECONDS,
-    )
+    scores = np.empty((len(users), len(fitted.catalogue)), np.float32)
+    done = 0
+    deadline = time.monotonic() + MOST_SECONDS
     # One at a time, so that each is the very number that the library gives.
     while done < len(users) and time.monotonic() < deadline and not (shared and shared.exists()):
         user = users[done : done + 1]

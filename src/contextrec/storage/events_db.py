@@ -52,7 +52,9 @@ class Changes(NamedTuple):
 
 class EventsDatabase:
     def __init__(self, path: StrPath) -> None:
-        self._path, self._lock, self._reading = Path(path).expanduser(), threading.Lock(), threading.Lock()
+        self._path = Path(path).expanduser()
+        self._lock = threading.Lock()
+        self._reading = threading.Lock()
         try:
             if not self._path.exists():
                 self._path.touch(0o600)

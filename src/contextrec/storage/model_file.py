@@ -3,12 +3,12 @@
 import dataclasses
 import json
 import mmap
-import zlib
 from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
+from zlib_ng.zlib_ng import crc32  # ten times as fast as the standard one, which was most of loading
 
 from contextrec.errors import StorageError
 from contextrec.ranking.fitted import Fitted
@@ -98,9 +98,7 @@ def load(path: StrPath, mapped: bool = False, beside: StrPath | None = None) -> 
 def _checksum(arrays: Arrays) -> str:
     value = 0
     for name, array in sorted(arrays.items()):
-        value = zlib.crc32(
-            array.reshape(-1).view(np.uint8).data, zlib.crc32(f"{name}{array.dtype}{array.shape}".encode(), value)
-        )
+        value = crc32(array.reshape(-1).view(np.uint8).data, crc32(f"{name}{array.dtype}{array.shape}".encode(), value))
     return f"{value:08x}"
 
 

@@ -90,10 +90,8 @@ class Study:
         self.data, self.ledger = read(folder), Ledger(seed)
         if not self.data.context.keys:
             raise DataError(f"{folder} has no ages and genders, which this study needs. Use ml-1m or ml-100k.")
-        self.protocol, self.tail_below = (
-            Protocol("probe", SHARES["probe"], repeats),
-            TAIL_BELOW * len(self.data) / PAPER_RATINGS,
-        )
+        self.protocol = Protocol("probe", SHARES["probe"], repeats)
+        self.tail_below = TAIL_BELOW * len(self.data) / PAPER_RATINGS
         segments = Segment("all"), Segment("tail", items=self.data.item_events < self.tail_below)
         for split, own in track(self.protocol.splits(self.data, seed), "Splits", repeats):
             split = self.protocol.testable(split, [])
@@ -175,9 +173,9 @@ class Study:
         for gender, printed in TABLE_2.items():
             ours = {rule.value: rule for rule in mined({"gender": gender, "age": "35-44"}) if len(rule.context) == 2}
             for genre in dict.fromkeys([*printed, *ours]):
-                rule, (support, confidence) = (
-                    ours.get(genre, Row()),
-                    (round(share / 100, 4) for share in printed[genre]) if genre in printed else (None, None),
+                rule = ours.get(genre, Row())
+                support, confidence = (
+                    (round(share / 100, 4) for share in printed[genre]) if genre in printed else (None, None)
                 )
                 yield (
                     gender,

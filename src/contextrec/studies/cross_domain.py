@@ -11,8 +11,8 @@ import numpy as np
 from contextrec.data import cells, splits
 from contextrec.data.dataset import Dataset
 from contextrec.data.histories import Batch, Histories
+from contextrec.data.loading import load
 from contextrec.data.reader import read
-from contextrec.data.tables import load
 from contextrec.domains.messages import Answer, Question
 from contextrec.domains.model import CrossDomain
 from contextrec.domains.network import WHOLE, Network
@@ -100,7 +100,8 @@ def in_eight_genres(folder: Path) -> tuple[Dataset, str]:
 def errors_by_genre(fitted: Fitted, test: Dataset) -> Floats:
     """A case is a rating with one of its genres as the target, as in the slides."""
     scorer: Any = fitted.ranker.scorer
-    genres, names = test.catalogue.features.take(test.item), [name for _, name in test.catalogue.labels]
+    genres = test.catalogue.features.take(test.item)
+    names = [name for _, name in test.catalogue.labels]
     predictions = np.full((len(test), len(names)), np.nan, np.float32)
 
     def block(span: tuple[int, int]) -> None:
@@ -120,7 +121,9 @@ def errors_by_genre(fitted: Fitted, test: Dataset) -> Floats:
 
 class Study:
     def __init__(self, folder: Path, repeats: int, seed: int) -> None:
-        (self.data, self.text), self.ledger, self.repeats = in_eight_genres(folder), Ledger(seed), repeats
+        self.data, self.text = in_eight_genres(folder)
+        self.ledger = Ledger(seed)
+        self.repeats = repeats
         self.bytes: dict[str, float] = {}
         for own in range(seed, seed + repeats):
             train, test = splits.probe(self.data, 0.1, own)

@@ -15,7 +15,8 @@ from contextrec.progress import track
 from contextrec.settings import Settings, setting
 from contextrec.training.budget import GB, Clock, machine_memory
 from contextrec.training.candidates import Family, families
-from contextrec.training.validation import Validation, climb, lead, rounded, typical_top
+from contextrec.training.climbing import climb, lead, rounded
+from contextrec.training.validation import Validation, typical_top
 
 USUAL_SECONDS, USUAL_MEMORY = 20.0, 4 * GB
 CONTENDER = 0.88  # a family is tuned if it starts at this share of the best score, or more
@@ -171,7 +172,8 @@ class Search:
             additions.append(content)
         # Where the data cannot tell models apart, their mean is a safer start than the lucky winner.
         equals = [trial for trial in additions if trial.gains.any() and lead(best.gains, trial.gains, 2) <= 0]
-        parts, current = [(best.model, 1.0)], best._replace(scorers=validation.remembered(best.scorers))
+        parts = [(best.model, 1.0)]
+        current = best._replace(scorers=validation.remembered(best.scorers))
         if equals:
             unit = typical_top(best.scorers[0], validation)
             parts += [(trial.model, rounded(unit / typical_top(trial.scorers[0], validation))) for trial in equals]

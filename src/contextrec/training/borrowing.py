@@ -11,7 +11,8 @@ from contextrec.context.rules import Mining, Rules, passing
 from contextrec.data import cells
 from contextrec.data.catalogue import Catalogue, same_name
 from contextrec.data.context import Context, folded
-from contextrec.data.tables import Source, load
+from contextrec.data.loading import load
+from contextrec.data.tables import Source
 from contextrec.errors import DataError, SettingError, counted, some
 from contextrec.kernels.sparse import stacked, tally
 from contextrec.ranking.fitted import Fitted
@@ -23,7 +24,8 @@ KNOWN, NEW = Weights(0, 0.3, 15), Weights(0, 1, 15)
 def with_borrowed_rules(fitted: Fitted, source: Fitted, table: Source | None, rerank: Mining) -> Fitted:
     if not len(source.rules):
         raise DataError("The model of --rules-from has no rules. Fit it with --context and --features.")
-    notes, own = [note for note in fitted.notes if not note.startswith(("Context", "The filter"))], fitted.catalogue
+    notes = [note for note in fitted.notes if not note.startswith(("Context", "The filter"))]
+    own = fitted.catalogue
     links = _links(source.catalogue, own, table, notes)
     # A value that several of the source's map to gets one label for each, so that every rule keeps its figures.
     labels, holders, columns = list(own.labels), [own.holders], list[int]()
@@ -34,10 +36,8 @@ def with_borrowed_rules(fitted: Fitted, source: Fitted, table: Source | None, re
             holders.append(own.holders.between(ours, ours + 1))
     catalogue = replace(own, labels=labels, features=stacked(holders).transposed())
     theirs, old = np.array([label for label, _ in links]), source.rules
-    counts, label_counts = (
-        old.counts @ tally(theirs, np.array(columns), old.counts.width, len(labels))[0],
-        np.zeros(len(labels)),
-    )
+    counts = old.counts @ tally(theirs, np.array(columns), old.counts.width, len(labels))[0]
+    label_counts = np.zeros(len(labels))
     label_counts[columns] = old.label_counts[theirs]
     counts = passing(counts, old.part_sizes, label_counts, old.total, rerank)
     used = np.flatnonzero(counts.lengths())

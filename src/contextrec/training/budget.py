@@ -7,6 +7,7 @@ from pathlib import Path
 from contextrec.data.corpus import Corpus
 from contextrec.errors import CapacityError
 from contextrec.models.base import Model
+from contextrec.registry import named_models
 
 GB = 2**30
 
@@ -21,9 +22,11 @@ def machine_memory() -> float:
 def check_memory(model: Model, data: Corpus) -> None:
     needed, there = model.memory(data), 0.8 * machine_memory()
     if needed > there:
+        lean = [name for name in ("ials", "rp3beta", "toppop") if named_models()[name]().memory(data) <= there]
         raise CapacityError(
             f"{model} needs about {needed / GB:,.1f} GB for {len(data.users):,} users and {len(data.items):,} items, "
-            f"and {there / GB:.1f} GB can be had. Use a smaller setting, or a model that fits: ials, rp3beta or auto."
+            f"and {there / GB:.1f} GB can be had. Use a smaller setting, or one that fits as it comes: "
+            f"{', '.join(lean)}."
         )
 
 

@@ -22,7 +22,8 @@ from contextrec.models.blend import Sum
 from contextrec.models.people import People
 from contextrec.progress import track
 from contextrec.training.auto import Auto, Choice, choose
-from contextrec.training.validation import Validation, climb, lead, rounded, typical_top
+from contextrec.training.climbing import climb, lead, rounded
+from contextrec.training.validation import Validation, typical_top
 
 MOST_USERS, ENOUGH_PAIRS, LEAST_PAIRS = 4000, 40_000, 50
 RIDGE, ERRORS = 5.0, 2.0
@@ -134,10 +135,8 @@ def _rating_weights(
 
 def _held_out(network: Network, names: list[str], train: Dataset, test: Dataset) -> list[tuple[Terms, Floats]]:
     users, rows = np.unique(test.user, return_inverse=True)
-    batch, source = (
-        Batch(train.histories.take(users), [train.users.ids[user] for user in users.tolist()]),
-        RatingTerms(network),
-    )
+    batch = Batch(train.histories.take(users), [train.users.ids[user] for user in users.tolist()])
+    source = RatingTerms(network)
 
     def block(span: tuple[int, int]) -> list[tuple[Terms, Floats]]:
         mine = slice(*np.searchsorted(rows, span))

@@ -7,7 +7,7 @@ from typing import cast
 
 from contextrec.context.boost import Boost, ContextBoost
 from contextrec.context.filter import Filter, RuleFilter
-from contextrec.context.rules import Mining, mine
+from contextrec.context.rules import Mining, mine, why_no_rules
 from contextrec.data.corpus import Corpus
 from contextrec.data.dataset import Dataset
 from contextrec.domains.model import CrossDomain
@@ -20,12 +20,12 @@ from contextrec.ranking.fitted import Fitted
 from contextrec.ranking.new_items import NewItems
 from contextrec.ranking.novelty import Novelty
 from contextrec.ranking.ranker import Ranker
-from contextrec.ranking.results import why_no_rules
 from contextrec.training.auto import SECONDS_PER_CELL, Auto, Choice, choose, half_lives
 from contextrec.training.budget import check_memory
+from contextrec.training.climbing import lead
 from contextrec.training.domains import choose_with_domains
 from contextrec.training.tuning import NONE, Tuned, fit_boost, habit_weight, new_item_weight, rescaled, tune
-from contextrec.training.validation import Validation, lead
+from contextrec.training.validation import Validation
 
 SOME_REPEATS, MOSTLY_REPEATS = 0.1, 0.5
 

@@ -12,7 +12,8 @@ from contextrec.data.corpus import Corpus
 from contextrec.kernels.jit import Floats
 from contextrec.models.blend import Blend, Sum
 from contextrec.ranking.ranker import Ranker
-from contextrec.training.validation import Validation, climb, lead, rounded, typical_top
+from contextrec.training.climbing import climb, lead, rounded
+from contextrec.training.validation import Validation, typical_top
 
 NONE = Weights()
 # The best of many settings gets tested, so a gain needs more proof where the counts show no dependence at all.

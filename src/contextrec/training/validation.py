@@ -1,10 +1,9 @@
 """Inner splits of the training data, and each user's NDCG@10 on them."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
-from typing import TypeVar
 
 import numpy as np
 
@@ -23,7 +22,6 @@ from contextrec.ranking.novelty import Novelty
 from contextrec.ranking.ranker import Queries, Ranker
 from contextrec.ranking.remembered import Remembered
 
-Point = TypeVar("Point")
 AT = 10
 FOLDS, TIME_SHARE, LEAST_TIMED_USERS = 5, 0.1, 50
 ENOUGH_QUERIES, MOST_QUERIES, LEAST_QUERIES = 4000, 6500, 1500
@@ -66,7 +64,8 @@ class Validation:
 
     @classmethod
     def of_new_users(cls, data: Dataset, seed: int) -> "Validation":
-        places, most = (splits.user_places(data, seed), max(1, min(FOLDS, 5 * MOST_REFITTED_EVENTS // len(data))))
+        places = splits.user_places(data, seed)
+        most = max(1, min(FOLDS, 5 * MOST_REFITTED_EVENTS // len(data)))
         parts = (splits.divide(data, (places * FOLDS).astype(np.int32) == fold) for fold in range(most))
         return cls(_folds(parts, seed, True, False))
 
@@ -170,40 +169,3 @@ def typical_top(scorer: Scorer, validation: Validation) -> float:
     _, scores = top_rows(scorer.score(sample.queries.batch), min(AT, cases.relevant.width))
     sizes = np.abs(scores[np.abs(scores) > 1e-12])
     return float(np.median(sizes)) if len(sizes) else 1.0
-
-
-def rounded(weight: float) -> float:
-    """To three digits, so that what is printed is what is used."""
-    return float(f"{weight:.3g}")
-
-
-def lead(gains: Floats, over: Floats, errors: float) -> float:
-    """The mean paired gain, less that many standard errors."""
-    if len(gains) < 2:
-        return -np.inf
-    differences = gains - over
-    return float(differences.mean() - errors * differences.std(ddof=1) / len(gains) ** 0.5)
-
-
-def climb(
-    start: dict[str, Point],
-    ladders: dict[str, Sequence[Point]],
-    measure: Callable[[dict[str, Point]], Floats | None],
-    errors: float = 0.0,
-) -> tuple[dict[str, Point], Floats | None]:
-    """Walk each setting's ladder in turn for as long as a step leads by `errors`.
-
-    `measure` gives None where there is no time for a point.
-    """
-    best, gains = start, measure(start)
-    for name, ladder in ladders.items() if gains is not None else ():
-        for step in (1, -1):
-            moved = False
-            while 0 <= (place := ladder.index(best[name]) + step) < len(ladder):
-                found = measure(point := best | {name: ladder[place]})
-                if found is None or gains is None or lead(found, gains, errors) <= 0:
-                    break
-                best, gains, moved = point, found, True
-            if moved:
-                break
-    return best, gains
