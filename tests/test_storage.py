@@ -7,6 +7,7 @@ import time
 from contextlib import closing
 from pathlib import Path
 
+import polars as pl
 import pytest
 
 import contextrec as cr
@@ -50,6 +51,15 @@ def test_saving_keeps_a_private_file_private(fitted, tmp_path):
     (path := tmp_path / "m.crec").touch(0o600)
     fitted.save(path)
     assert path.stat().st_mode & 0o777 == 0o600 and list(tmp_path.iterdir()) == [path]
+
+
+@pytest.mark.parametrize("odd", ["plain", "two\nlines", None, "\u00e9\U0001f3ac"])
+def test_many_ids_and_titles_come_back_as_they_were(odd, tmp_path):
+    items = pl.DataFrame({"item": range(300), "title": [odd, *(f"film {item}" for item in range(1, 300))]})
+    before = cr.fit(cr.read(items.select("item", user="item"), items=items), "toppop", None)
+    before.save(tmp_path / "m")
+    after = cr.load(tmp_path / "m").fitted
+    assert after.users == before.fitted.users and after.catalogue.titles == items["title"].to_list()
 
 
 FORMATS = Path(__file__).parent / "formats"

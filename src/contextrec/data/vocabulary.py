@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -30,10 +30,6 @@ def as_id(value: object) -> str:
     return text[1:] if text.startswith(("'=", "'+", "'-", "'@")) else text
 
 
-def _order(text: str) -> tuple[int, str]:
-    return len(text), text
-
-
 @stored
 @dataclass(frozen=True)
 class Vocabulary:
@@ -51,11 +47,21 @@ class Vocabulary:
 
     def index(self, text: str) -> int:
         """The index of an id, or -1."""
-        place = bisect_left(self.ids, _order(text), key=_order)
-        return place if place < len(self.ids) and self.ids[place] == text else -1
+        start, stop = self._by_length.get(len(text), (0, 0))
+        place = bisect_left(self.ids, text, start, stop)
+        return place if place < stop and self.ids[place] == text else -1
+
+    @cached_property
+    def _by_length(self) -> dict[int, tuple[int, int]]:
+        """Where the ids of each length start and stop."""
+        found, start = {}, 0
+        while start < len(self.ids):
+            length = len(self.ids[start])
+            found[length] = start, (start := bisect_right(self.ids, length, start, key=len))
+        return found
 
     def indices(self, texts: list[str]) -> Ints:
-        if len(texts) * 10 < len(self.ids):
+        if len(texts) * 3 < len(self.ids):
             return np.array([self.index(text) for text in texts], np.int32)
         known = {text: index for index, text in enumerate(self.ids)}
         return np.array([known.get(text, -1) for text in texts], np.int32)

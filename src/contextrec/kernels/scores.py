@@ -18,6 +18,17 @@ def add_scaled(total: Floats, weight: float, scores: Floats) -> None:
 
 
 @kernel
+def widen(narrow: Floats, items: Ints, scores: Floats) -> None:
+    """Lay the scores of some `items` out over all of them."""
+    for row in range(len(scores)):
+        values = scores[row]
+        for item in range(len(values)):
+            values[item] = np.nan
+        for place in range(len(items)):
+            values[at(items[place])] = narrow[row, place]
+
+
+@kernel
 def adjust(scores: Floats, factors: Floats, factor_rows: Ints) -> None:
     """Multiply positive scores by a factor and divide negative ones, so that a factor above 1 always raises."""
     for row in range(len(scores)):
@@ -48,19 +59,19 @@ def drop_if_all_disliked(scores: Floats, indptr: Ints, values: Floats, disliked:
 
 
 @kernel
-def strike(scores: Floats, histories: Sparse, seen: bool, empty: bool, n: int) -> Ints:
-    """Remove the `seen` items, and all of a row with an `empty` history.
+def strike(scores: Floats, indptr: Ints, items: Ints, seen: bool, empty: bool, n: int) -> Ints:
+    """Remove the `seen` items, which `indptr` divides among the rows, and all of a row with an `empty` history.
 
     Returns the rows that are left with fewer than n items.
     """
     short, count = np.empty(len(scores), np.int64), 0
     for row in range(len(scores)):
-        values, first, last = scores[row], histories.indptr[row], histories.indptr[row + 1]
+        values, first, last = scores[row], indptr[row], indptr[row + 1]
         if empty and first == last:
             for item in range(len(values)):
                 values[item] = np.nan
         for entry in range(at(first), at(last if seen else first)):
-            values[histories.indices[entry]] = np.nan
+            values[items[entry]] = np.nan
         live = 0
         for start in range(0, len(values), 256):
             chunk = values[start : start + 256]

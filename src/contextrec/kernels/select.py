@@ -12,7 +12,7 @@ from contextrec.kernels.simd import lowest_bit, reaching_64
 from contextrec.kernels.sparse import Sparse
 
 ANY, POSITIVE = np.float32(-np.inf), np.finfo(np.float32).tiny
-SAMPLED = 16384  # values behind the first bound, so that a long row is read from memory only once
+SAMPLED = 4096  # values behind the first bound, so that a long row is read from memory only once
 
 
 def strongest(scores: Floats, k: int) -> Sparse:

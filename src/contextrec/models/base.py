@@ -29,11 +29,12 @@ class Scorer(ABC):
     source: ClassVar[str] = "history"
     """`history` scorers are not asked about an empty history. `popular` ones ignore the history."""
 
-    least_block: ClassVar[int] = 32
-    """Queries to score at once even in a large catalogue, where fewer would keep their scores in the cache."""
-
     def __init_subclass__(cls) -> None:
         stored(cls)
+
+    def least_block(self) -> int:
+        """Queries to score at once even in a large catalogue, where fewer would keep their scores in the cache."""
+        return 32
 
     def notes(self) -> Sequence[str]:
         """What a user should be told of the fit."""

@@ -21,6 +21,9 @@ class Sum(Scorer):
     parts: list[Scorer]
     weights: list[float]
 
+    def least_block(self) -> int:
+        return max(part.least_block() for part in self.parts)
+
     def score(self, batch: Batch) -> Floats:
         total = self.parts[0].score(batch)
         if self.weights[0] != 1:

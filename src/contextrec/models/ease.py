@@ -11,6 +11,7 @@ from contextrec.data.histories import Batch
 from contextrec.kernels.jit import Floats, Ints
 from contextrec.kernels.products import pick_mirrored, times_dense
 from contextrec.kernels.ridge import FEW_ROWS, from_gram, ridge_weights
+from contextrec.kernels.scores import widen
 from contextrec.kernels.similarity import triangle
 from contextrec.kernels.sparse import Sparse
 from contextrec.models.base import Model, Scorer
@@ -28,7 +29,9 @@ class Regression(Scorer):
     emphasis: float
 
     def score(self, batch: Batch) -> Floats:
-        return self._by_item(times_dense(inputs(batch.histories.strengths, self.emphasis, self._kept), self.weights))
+        return self._by_item(
+            times_dense(inputs(batch.histories.strengths, self.emphasis, self._kept, len(self.weights)), self.weights)
+        )
 
     def contributions(self, query: Batch, items: Ints) -> Floats:
         history = query.histories.strengths
@@ -44,18 +47,21 @@ class Regression(Scorer):
     def _kept(self) -> Ints | None:
         return self.slots if len(self.weights) < len(self.slots) else None
 
+    @cached_property
+    def _items(self) -> Ints:
+        return np.flatnonzero(self.slots >= 0)
+
     def _by_item(self, by_slot: Floats) -> Floats:
         if self._kept is None:
             return by_slot
-        scores = np.full((len(by_slot), len(self.slots)), np.nan, np.float32)
-        scores[:, self.slots >= 0] = by_slot
+        widen(by_slot, self._items, scores := np.empty((len(by_slot), len(self.slots)), np.float32))
         return scores
 
 
-def inputs(strengths: Sparse, emphasis: float, slots: Ints | None) -> Sparse:
+def inputs(strengths: Sparse, emphasis: float, slots: Ints | None, size: int) -> Sparse:
     if slots is not None:
         indptr, items, values, _ = strengths.where(slots.take(strengths.indices) >= 0)
-        strengths = Sparse(indptr, slots.take(items).astype(np.uint32), values, int(slots.max()) + 1)
+        strengths = Sparse(indptr, slots.take(items).astype(np.uint32), values, size)
     return strengths if emphasis == 1 else strengths.with_values(strengths.values**emphasis)
 
 
@@ -81,7 +87,7 @@ class EASE(Model):
             slots[np.sort(np.argsort(-data.item_sums(strengths_of), kind="stable")[:size])] = np.arange(size)
 
         def weighted(part: Dataset) -> Sparse:
-            x = inputs(strengths_of(part), self.emphasis, slots if size < width else None)
+            x = inputs(strengths_of(part), self.emphasis, slots if size < width else None, size)
             return x.scaled(rows=np.maximum(strengths_of(part).lengths(), 1) ** (-self.damping / 2))
 
         penalties = np.full(size, self.regularization)

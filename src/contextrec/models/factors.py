@@ -30,6 +30,9 @@ class Factors(Scorer):
         """On a cluster there is no cache, which would grow with the users."""
         return replace(self, users=self.fold_in(data.histories)) if isinstance(data, Dataset) else self
 
+    def least_block(self) -> int:
+        return 128  # every block reads all the items' factors from memory
+
     def score(self, batch: Batch) -> Floats:
         if batch.stored is None or self.users is None:
             return dense_product(self.fold_in(batch.histories), self._columns)

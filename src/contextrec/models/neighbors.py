@@ -23,7 +23,9 @@ class Neighbors(Scorer):
     """`sum_j w_ji s_uj`. An item with no neighbour in the history has no score."""
 
     weights: Sparse
-    least_block = 4
+
+    def least_block(self) -> int:
+        return 4
 
     def score(self, batch: Batch) -> Floats:
         return times_sparse(batch.histories.strengths, self.weights, empty=np.nan)

@@ -24,6 +24,9 @@ class SameForAll(Scorer):
     wording: str
     source = "popular"
 
+    def least_block(self) -> int:
+        return 4
+
     def score(self, batch: Batch) -> Floats:
         return self.scores[None].repeat(batch.size, axis=0)
 

@@ -14,7 +14,7 @@ from contextrec.kernels import scores as passes
 from contextrec.kernels.codes import distinct_rows
 from contextrec.kernels.jit import Flags, Floats, Ints
 from contextrec.kernels.select import top_rows
-from contextrec.kernels.threads import spans, stream
+from contextrec.kernels.threads import spans, stream, thread_count
 from contextrec.models.base import Scorer
 from contextrec.models.toppop import SameForAll
 from contextrec.ranking.new_items import NewItems
@@ -24,7 +24,7 @@ from contextrec.stored import stored
 Result = TypeVar("Result")
 SOURCES = ("history", "popular", "context", "cross-domain")
 POPULAR, CROSS_DOMAIN = SOURCES.index("popular"), SOURCES.index("cross-domain")
-CACHED_CELLS = 2**23
+CACHED_CELLS, CELLS_AT_ONCE = 2**23, 2**27
 
 
 class Request(NamedTuple):
@@ -84,11 +84,15 @@ class Ranker:
     disliked: float | None = None
     """A ranking model would answer a history with nothing above this with more of the same, so the fallback does."""
 
+    def spans(self, total: int) -> list[tuple[int, int]]:
+        """Blocks of rows whose scores stay near the cache, as far as the scorer allows."""
+        width = len(self.fallback.scores)
+        least = min(self.scorer.least_block(), max(8, CELLS_AT_ONCE // (width * thread_count())))
+        return spans(total, min(max(2**21 // width, least), 4096, max(-(-total // 2), 64)))
+
     def blocks(self, queries: Queries, work: Callable[[Queries, int], Result]) -> Iterator[Result]:
-        """`work(block, first row)` on all threads, in order, for blocks whose scores stay near the cache."""
-        total, width = queries.batch.size, len(self.fallback.scores)
-        size = min(max(2**21 // width, self.scorer.least_block), 4096, max(-(-total // 2), 64))
-        return stream(lambda span: work(queries.between(*span), span[0]), spans(total, size))
+        """`work(block, first row)` on all threads, in order."""
+        return stream(lambda span: work(queries.between(*span), span[0]), self.spans(queries.batch.size))
 
     def top(self, queries: Queries, request: Request) -> Lists:
         return self.best(self.scores(queries, request), queries.batch, request.n)
@@ -104,13 +108,13 @@ class Ranker:
         own = self._factors(queries.situations, False, request)
         if own.table is not None:
             passes.adjust(scores, own.table, own.rows)
-        histories, needs_history = batch.histories.strengths, self.scorer.source != "cross-domain"
-        if not len(short := passes.strike(scores, histories, hide_seen, needs_history, request.n)):
+        seen, needs_history = batch.histories.strengths[:2], self.scorer.source != "cross-domain"
+        if not len(short := passes.strike(scores, *seen, hide_seen, needs_history, request.n)):
             return Scored(scores, None, own.contextual, None)
         new = self._factors(queries.situations, True, request)
         spare = self._popularity if new.table is None else self._popularity * new.table
         lines = passes.fill(scores, short, spare, new.rows)
-        passes.strike(scores, histories, hide_seen, False, 0)
+        passes.strike(scores, *seen, hide_seen, False, 0)
         return Scored(scores, lines, own.contextual, new.contextual)
 
     def best(self, scored: Scored, batch: Batch, n: int) -> Lists:

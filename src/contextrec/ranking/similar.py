@@ -7,13 +7,13 @@ import numpy as np
 from contextrec.kernels.jit import Flags, Floats, Ints
 from contextrec.kernels.products import times_sparse
 from contextrec.kernels.select import top_rows
-from contextrec.kernels.threads import spans, stream
+from contextrec.kernels.threads import stream
 from contextrec.ranking.fitted import Fitted
 
 
 def most_similar(fitted: Fitted, items: Ints, n: int, allowed: Flags | None) -> Iterator[tuple[Ints, Ints, Floats]]:
     """For each block of `items`: those items, the best n for each, and their scores."""
-    blocks = [items[start:stop] for start, stop in spans(len(items), max(32, 2**21 // len(fitted.catalogue)))]
+    blocks = [items[start:stop] for start, stop in fitted.ranker.spans(len(items))]
     return stream(lambda block: (block, *_best(fitted, block, n, allowed)), blocks)
 
 

@@ -8,7 +8,7 @@ from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
-from zlib_ng.zlib_ng import crc32  # ten times as fast as the standard one, which was most of loading
+from zlib_ng.zlib_ng import crc32  # the standard checksum, four times as fast
 
 from contextrec.errors import StorageError
 from contextrec.ranking.fitted import Fitted
@@ -123,6 +123,8 @@ def _flattened(value: Any, arrays: Arrays, names: dict[int, tuple[str, Any]]) ->
         )
         parts = {name: _flattened(getattr(value, name), arrays, names) for name in fields}
         return {"class": stored_name(type(value)), "fields": parts}
+    if isinstance(value, list) and (lines := _as_lines(value)) is not None:
+        return {"lines": _flattened(lines, arrays, names)}
     if isinstance(value, list) and all(type(part) is str or part is None for part in value):
         return {"texts": value}
     if isinstance(value, list | tuple | dict):
@@ -137,6 +139,17 @@ def _flattened(value: Any, arrays: Arrays, names: dict[int, tuple[str, Any]]) ->
     )
 
 
+def _as_lines(values: list[Any]) -> NDArray[Any] | None:
+    """Many ids are saved and loaded several times as fast as one text. None where a line break could not part them."""
+    try:
+        text = "\n".join(values)
+    except TypeError:
+        return None
+    return (
+        np.frombuffer(text.encode(errors="surrogatepass"), np.uint8) if 100 < text.count("\n") < len(values) else None
+    )
+
+
 def _built(node: Any, arrays: Arrays, path: StrPath) -> Any:
     if not isinstance(node, dict):
         return node
@@ -147,6 +160,8 @@ def _built(node: Any, arrays: Arrays, path: StrPath) -> Any:
             )
         return CLASSES[node["class"]](**{name: _built(part, arrays, path) for name, part in node["fields"].items()})
     ((kind, content),) = node.items()
+    if kind == "lines":
+        return str(_built(content, arrays, path), "utf-8", "surrogatepass").split("\n")
     if kind in ("array", "texts"):
         return arrays[content] if kind == "array" else content
     return {"list": list, "tuple": tuple, "dict": dict}[kind](_built(part, arrays, path) for part in content)
