@@ -18,7 +18,7 @@ from common import CONTEXTREC, SCRATCH, Table, data_folder, duration, process, r
 from generated import file_of
 
 import contextrec as cr
-from contextrec.kernels.products import dense_product
+from contextrec.kernels.products import Columns
 
 FOLDER = data_folder() / "ml-1m"
 EMPTY = """
@@ -70,11 +70,11 @@ def limits() -> None:
     """The parts of two short jobs that no tuning of ours can remove."""
     table, lists = Table("performance.md", "limits", "Part", "Time"), cr.fit(cr.read(FOLDER), "ials", None)
     scorer = lists.fitted.ranker.scorer
-    columns, rounds = scorer.items.T.copy(), range(2000)
-    product = timed(lambda: sum(len(dense_product(scorer.users[:1], columns)) for _ in rounds))[0] / len(rounds)
+    columns, rounds = Columns(scorer.items), range(2000)
+    product = timed(lambda: sum(len(columns.times(scorer.users[:1])) for _ in rounds))[0] / len(rounds)
     table.add(
-        f"One user: the product alone, over {columns.nbytes / 1e6:.1f} MB of factors",
-        f"{duration(product)} ({columns.nbytes / product / 1e9:.0f} GB/s)",
+        f"One user: the product alone, over {scorer.items.nbytes / 1e6:.1f} MB of factors",
+        f"{duration(product)} ({scorer.items.nbytes / product / 1e9:.0f} GB/s)",
     )
     table.add(
         "Whole process: only importing NumPy, Polars and Numba",

@@ -55,7 +55,7 @@ def test_sparse_terms_leave_nan_where_there_are_none(seed, density):
 def test_summed_rows(seed, count):
     dense, groups = random_ratings(seed), np.random.default_rng(seed).integers(-1, count, 40, np.int32)
     expected = (groups == np.arange(count)[:, None]) @ dense
-    assert (products.summed_rows(sparse_of(dense), groups, count).dense() == expected).all()
+    assert (products.summed_rows(sparse_of(dense), sparse_of(dense).rows(), groups, count).dense() == expected).all()
 
 
 @pytest.mark.parametrize("density", [0.002, 0.3])
@@ -95,7 +95,8 @@ def test_products(width):
     assert np.allclose(products.times_dense(sparse_of(left), right), left @ right)
     assert np.allclose(products.times_sparse(sparse_of(left), sparse_of(right)), left @ right)
     assert np.allclose((sparse_of(left) @ sparse_of(right)).dense(), left @ right)
-    assert np.allclose(products.dense_product(left[:1].astype(np.float32), right), left[:1] @ right)
+    assert np.allclose(products.Columns(right.T).times(left[:1].astype(np.float32)), left[:1] @ right)
+    assert np.allclose(products.Columns(right.T).times(left.astype(np.float32)), left @ right)
 
 
 @pytest.mark.parametrize("corated", [False, True])
@@ -135,7 +136,7 @@ def test_ridge_weights_equal_one_regression_for_each_item(users):
 
 @pytest.mark.parametrize("factors", [5, 64, 70])
 def test_als_solves_the_normal_equations(factors):
-    c, y = random_ratings(6), np.zeros((30, als.padded(factors)), np.float32)
+    c, y = random_ratings(6), products.aligned(30, factors)
     y[:, :factors] = np.random.default_rng(0).normal(0, 0.3, (30, factors))
     rows = np.zeros((40, y.shape[1]), np.float32)
     als.solve_rows(sparse_of(c), y, als.rotate(y, rows, factors) + 2, 200, rows)

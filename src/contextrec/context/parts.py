@@ -22,25 +22,27 @@ class Grouping:
     """Sums over the situations that agree on some keys. `counts` has one row for each situation."""
 
     def __init__(self, situations: Ints, sizes: Ints, counts: Sparse) -> None:
-        used = np.flatnonzero(sizes > 0)
-        self._columns, self._sizes = np.ascontiguousarray(situations[used].T), sizes[used].astype(np.float64)
-        self._counts, self._radices = counts.take(used), self._columns.max(axis=1, initial=0) + 2
+        used = np.flatnonzero(sizes > 0)  # codes are kept one higher, so that 0 is "missing"
+        self._columns, self._sizes = np.ascontiguousarray(situations[used].T + 1), sizes[used].astype(np.float64)
+        self._counts, self._radices = counts.take(used), self._columns.max(axis=1, initial=0) + 1
+        self._rows = self._counts.rows()
 
     def over(self, keys: Sequence[int], least: float) -> tuple[Ints, Ints, Sparse]:
         """The parts over `keys` that reach the `least` size: their conditions, sizes and counts."""
         columns, radices = self._columns, self._radices[list(keys)].tolist()
         if math.prod(radices) <= len(self._sizes):  # so few combinations that each can have its own number
-            values, which = np.indices(radices).reshape(len(keys), -1).T - 1, np.zeros(len(self._sizes), np.int32)
-            for key, radix in zip(keys, radices, strict=True):
-                which = which * radix + (columns[key] + 1)
+            values, which = np.indices(radices).reshape(len(keys), -1).T, columns[keys[0]]
+            for key, radix in zip(keys[1:], radices[1:], strict=True):
+                which = which * radix + columns[key]
         else:
             values, which = distinct_rows(columns[list(keys)].T)
+        which = which.astype(np.intp)
         totals = np.bincount(which, self._sizes, len(values)).astype(np.int64)
-        kept = (totals >= least) & (values >= 0).all(axis=1)
+        kept = (totals >= least) & (values > 0).all(axis=1)
         conditions = np.full((int(kept.sum()), len(columns)), -1, np.int32)
-        conditions[:, keys] = values[kept]
+        conditions[:, keys] = values[kept] - 1
         part = np.where(kept, offsets(kept)[:-1], -1).astype(np.int32)
-        return conditions, totals[kept], summed_rows(self._counts, part.take(which), len(conditions))
+        return conditions, totals[kept], summed_rows(self._counts, self._rows, part.take(which), len(conditions))
 
 
 @dataclass(frozen=True)

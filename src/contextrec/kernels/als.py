@@ -11,11 +11,6 @@ BLOCK_ROWS = 2048
 TOLERANCE = 1e-11  # on the squared, preconditioned residual, relative to its start
 
 
-def padded(factors: int) -> int:
-    """The kernel works on 16 columns at a time. The spare ones hold zeros."""
-    return -(-factors // 16) * 16
-
-
 def rotate(fixed: Floats, other: Floats, factors: int) -> Floats:
     """Turn both sides in place so that the Gram matrix of `fixed` is diagonal, and return that diagonal."""
     blocks = [fixed[start:stop] for start, stop in spans(len(fixed), BLOCK_ROWS)]
@@ -31,8 +26,8 @@ def rotate(fixed: Floats, other: Floats, factors: int) -> Floats:
 def solve_rows(confidences: Sparse, fixed: Floats, diagonal: Floats, steps: int, rows: Floats) -> None:
     """Move each of `rows` towards the x that solves `(D + sum_j c_j y_j y_j') x = sum_j c_j y_j`.
 
-    The caller rotates the factors y so that their Gram matrix
-    plus the penalty is the `diagonal` D, which then is both free to apply and a good preconditioner.
+    The caller rotates the factors y so that their Gram matrix plus the penalty is the `diagonal` D, which then is
+    both free to apply and a good preconditioner. Rows are `aligned`, with zeros in the spare columns.
     """
     over_rows(_solve_rows, confidences.indptr, confidences, fixed, diagonal, steps, rows, cost=fixed.shape[1] * steps)
 

@@ -5,12 +5,25 @@ import numpy as np
 from contextrec.kernels.jit import Floats, Ints, at, f32, kernel
 from contextrec.kernels.simd import or_zero, weighted_rows_1, weighted_rows_16, weighted_rows_64, weighted_rows_256
 from contextrec.kernels.sparse import Sparse, count_terms, first_at_least, tally
-from contextrec.kernels.threads import blas_threads, over_rows
+from contextrec.kernels.threads import blas_threads, over_rows, spans
+
+LINE = 16  # floats in a cache line
+
+
+def aligned(height: int, width: int) -> Floats:
+    """Zeros in rows that each start a cache line, so `width` is rounded up to 16. Kernels read them a third faster."""
+    width = -(-width // LINE) * LINE
+    room = np.zeros(height * width + LINE, np.float32)
+    start = -room.ctypes.data // 4 % LINE
+    return room[start : start + height * width].reshape(height, width)
 
 
 def times_dense(left: Sparse, right: Floats) -> Floats:
     """`left @ right`, for a C-ordered float32 `right`."""
     out = np.empty((len(left.indptr) - 1, right.shape[1]), np.float32)
+    if right.shape[1] == LINE and len(left.indices) > 4 * len(right):  # each row is read often enough to repay a copy
+        (copy := aligned(*right.shape))[:] = right
+        right = copy
     over_rows(_times_dense, left.indptr, left, right, out, cost=right.shape[1] // 4 + 1)
     return out
 
@@ -37,22 +50,35 @@ def _times_dense(start: int, stop: int, left: Sparse, right: Floats, out: Floats
 
 
 def dense_product(left: Floats, right: Floats) -> Floats:
-    """`left @ right` on the calling thread. For one row, waking BLAS costs more than the product."""
-    if len(left) == 1:
-        return _row_product(left, right)
+    """`left @ right` on the calling thread."""
     with blas_threads(1):
         return left @ right
 
 
+class Columns:
+    """Vectors as the columns of a table, for many products with them."""
+
+    def __init__(self, vectors: Floats) -> None:
+        self._table, self._count = aligned(*vectors.shape[::-1]), len(vectors)
+        for start, stop in spans(len(vectors), 1024):  # a block at a time stays in the cache
+            self._table[:, start:stop] = vectors[start:stop].T
+
+    def times(self, rows: Floats) -> Floats:
+        """`rows @ vectors.T`. For one row, waking BLAS costs more than the product."""
+        if len(rows) == 1:
+            return _row_product(rows, self._table, self._count)
+        return dense_product(rows, self._table[:, : self._count])
+
+
 @kernel
-def _row_product(left: Floats, right: Floats) -> Floats:
+def _row_product(left: Floats, right: Floats, count: int) -> Floats:
     size, out = left.shape[1], np.empty((1, right.shape[1]), np.float32)
     indptr, indices = np.zeros(2, np.int64), np.empty(size, np.uint32)
     indptr[1] = size
     for index in range(size):
         indices[index] = index
     _times_dense(indptr[0], indptr[0] + 1, Sparse(indptr, indices, left[0], size), right, out)
-    return out
+    return out[:, :count]
 
 
 def times_sparse(left: Sparse, right: Sparse, empty: float = 0.0) -> Floats:
@@ -101,20 +127,19 @@ def _add_sparse(start: int, stop: int, left: Sparse, right: Sparse, weight: floa
                 sums[indices[other]] = or_zero(old) + factor * values[other]
 
 
-def summed_rows(matrix: Sparse, groups: Ints, count: int) -> Sparse:
-    """Each row added to the one that `groups` names for it, or to none for -1."""
-    if count * matrix.width > 2 * len(matrix.indices):
+def summed_rows(matrix: Sparse, rows: Ints, groups: Ints, count: int) -> Sparse:
+    """Each row added to the one that `groups` names for it, or to none for -1. `rows` is `matrix.rows()`."""
+    if count * matrix.width > 2 * len(rows):
         members = np.flatnonzero(groups >= 0)
         return tally(groups[members], members, count, matrix.height)[0] @ matrix
-    _add_rows(matrix, groups, sums := np.zeros((count, matrix.width)))
-    return Sparse.of(sums)
+    _add_rows(matrix, rows, groups, sums := np.zeros((count + 1, matrix.width)))
+    return Sparse.of(sums[1:])
 
 
 @kernel
-def _add_rows(matrix: Sparse, groups: Ints, sums: Floats) -> None:
-    for row in range(len(groups)):
-        for entry in range(at(matrix.indptr[row]), at(matrix.indptr[row + 1] if groups[row] >= 0 else 0)):
-            sums[at(groups[row]), matrix.indices[entry]] += matrix.values[entry]
+def _add_rows(matrix: Sparse, rows: Ints, groups: Ints, sums: Floats) -> None:
+    for entry in range(len(rows)):
+        sums[at(groups[rows[entry]] + 1), matrix.indices[entry]] += matrix.values[entry]
 
 
 @kernel

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from contextrec.kernels.jit import Floats, Ints, at, f32, kernel
-from contextrec.kernels.simd import lowest_bit, reaching_64
+from contextrec.kernels.simd import count_bits, lowest_bit, raise_64, reaching_64
 from contextrec.kernels.sparse import Sparse
 
 ANY, POSITIVE = np.float32(-np.inf), np.finfo(np.float32).tiny
@@ -145,16 +145,15 @@ def _lower_bound(values: Floats, k: int, maxima: Floats) -> Any:
     groups = len(maxima)
     for group in range(groups):
         maxima[group] = -np.inf
-    for start in range(0, len(values), groups):
-        chunk = values[start : start + groups]
-        for group in range(len(chunk)):
-            maxima[group] = chunk[group] if chunk[group] > maxima[group] else maxima[group]
+    group = 0
+    for start in range(0, len(values) - 63, 64):
+        raise_64(maxima, group, values, start)
+        group = group + 64 if group + 64 < groups else 0
     low, high = _ordered(f32(-np.inf)), _ordered(f32(np.inf))
     for _ in range(20):
-        middle, reached = (low + high) >> 1, np.int32(0)
-        bound = _value(middle)
-        for group in range(groups):
-            reached = np.int32(reached + (maxima[group] >= bound))
+        middle, reached = (low + high) >> 1, 0
+        for group in range(0, groups, 64):
+            reached += count_bits(reaching_64(maxima, group, _value(middle)))
         low, high = (middle, high) if reached >= k else (low, middle)
     return _value(low)
 

@@ -48,6 +48,27 @@ def reaching_64(typing: Any, values: Any, offset: Any, floor: Any) -> Any:
 
 
 @_intrinsic
+def raise_64(typing: Any, maxima: Any, target: Any, values: Any, offset: Any) -> Any:
+    """Raise `maxima[target:][:64]` to `values[offset:][:64]`, where those are larger."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        place = _vector_at(context, builder, maxima, arguments[0], arguments[1], 64)
+        old = builder.load(place, align=4)
+        new = builder.load(_vector_at(context, builder, values, arguments[2], arguments[3], 64), align=4)
+        builder.store(builder.select(builder.fcmp_ordered(">", new, old), new, old), place, align=4)
+
+    return types.void(maxima, types.int64, values, types.int64), generate
+
+
+@_intrinsic
+def count_bits(typing: Any, bits: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.ctpop(arguments[0])
+
+    return types.int64(types.uint64), generate
+
+
+@_intrinsic
 def or_zero(typing: Any, value: Any) -> Any:
     """0 in place of NaN, by a mask: a branch on it would be mispredicted."""
 

@@ -5,13 +5,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
-import numpy as np
-
 from contextrec.data.corpus import Corpus
 from contextrec.data.dataset import Dataset
 from contextrec.data.histories import Batch, Histories
 from contextrec.kernels.jit import Floats, Ints
-from contextrec.kernels.products import dense_product
+from contextrec.kernels.products import Columns
 from contextrec.models.base import Scorer, unit_rows
 
 
@@ -35,16 +33,16 @@ class Factors(Scorer):
 
     def score(self, batch: Batch) -> Floats:
         if batch.stored is None or self.users is None:
-            return dense_product(self.fold_in(batch.histories), self._columns)
-        return dense_product(self.users.take(batch.stored, axis=0), self._columns)
+            return self._columns.times(self.fold_in(batch.histories))
+        return self._columns.times(self.users.take(batch.stored, axis=0))
 
     def similar(self, items: Ints) -> Floats:
-        return dense_product(unit_rows(self.items[items]), self._unit_columns)
+        return self._unit_columns.times(unit_rows(self.items[items]))
 
     @cached_property
-    def _columns(self) -> Floats:
-        return np.ascontiguousarray(self.items.T)
+    def _columns(self) -> Columns:
+        return Columns(self.items)
 
     @cached_property
-    def _unit_columns(self) -> Floats:
-        return np.ascontiguousarray(unit_rows(self.items).T)
+    def _unit_columns(self) -> Columns:
+        return Columns(unit_rows(self.items))

@@ -7,8 +7,9 @@ import numpy as np
 
 from contextrec.data.corpus import Corpus, strengths_of
 from contextrec.data.histories import Batch, Histories
-from contextrec.kernels.als import padded, rotate, solve_rows
+from contextrec.kernels.als import rotate, solve_rows
 from contextrec.kernels.jit import Floats, Ints
+from contextrec.kernels.products import LINE, aligned
 from contextrec.kernels.sparse import Sparse
 from contextrec.models.base import Model
 from contextrec.models.factors import Factors
@@ -63,7 +64,7 @@ class IALS(Model):
     def fit(self, data: Corpus, seed: int) -> LeastSquares:
         mean = data.item_sums(strengths_of).sum() / data.item_sums(strengths_of, 0).sum()
         scale = self.confidence / max(float(mean), 1e-6) ** self.emphasis
-        users, items = (np.zeros((len(ids), padded(self.factors)), np.float32) for ids in (data.users, data.items))
+        users, items = (aligned(len(ids), self.factors) for ids in (data.users, data.items))
         items[:, : self.factors] = 0.1 * np.random.default_rng(seed).standard_normal(
             (len(items), self.factors), np.float32
         )
@@ -75,4 +76,4 @@ class IALS(Model):
         return LeastSquares(items, None, diagonal, scale, self.emphasis).cached(data)
 
     def memory(self, data: Corpus) -> float:
-        return 8.0 * padded(self.factors) * (len(data.users) + len(data.items))
+        return 8.0 * (self.factors + LINE) * (len(data.users) + len(data.items))
