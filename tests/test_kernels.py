@@ -10,6 +10,7 @@ from support import random_ratings, sparse_of
 
 from contextrec.kernels import als, asymmetric, nearest, products, ridge, similarity, svd
 from contextrec.kernels.codes import distinct_rows
+from contextrec.kernels.scores import count_ahead
 from contextrec.kernels.select import top_rows
 from contextrec.kernels.sparse import tally
 from contextrec.metrics.passes import sampled_hits
@@ -90,7 +91,8 @@ def test_distinct_rows_equal_numpys(seed, width):
 
 
 @pytest.mark.parametrize("width", [1, 15, 16, 50, 64, 131])
-def test_products(width):
+def test_products(width, monkeypatch):
+    monkeypatch.setattr(products, "CACHED_CELLS", 1000)
     left, right = random_ratings(1), random_ratings(2, 30, width).astype(np.float32)
     assert np.allclose(products.times_dense(sparse_of(left), right), left @ right)
     assert np.allclose(products.times_sparse(sparse_of(left), sparse_of(right)), left @ right)
@@ -114,7 +116,8 @@ def test_nearest_on_every_path(corated, items, density, dense_width, monkeypatch
 
 
 @pytest.mark.parametrize("shape", [(50, 40), (400, 900), (6, 900)])
-def test_singular_vectors_hold_what_numpys_do(shape):
+def test_singular_vectors_hold_what_numpys_do(shape, monkeypatch):
+    monkeypatch.setattr(svd, "STRETCH", 150)
     x = random_ratings(4, *shape)
     q = svd.singular_vectors(sparse_of(x), 8, seed=0)
     assert np.allclose(np.linalg.norm(x @ q, axis=0), np.linalg.svd(x, compute_uv=False)[:8], rtol=1e-3)
@@ -157,6 +160,21 @@ def test_asymmetric_epoch_follows_its_equations():
             part[rated] += 0.05 * (step - 0.1 * part[rated])
     asymmetric.epoch(sparse_of(residuals), np.arange(40), *start, 0.05, 0.1)
     assert np.allclose(start, [q, x, y], atol=1e-5)
+
+
+@pytest.mark.parametrize("width", [5, 64, 4500])
+def test_count_ahead_equals_a_recount(width):
+    random = np.random.default_rng(width)
+    scores = np.where(random.random((6, width)) < 0.1, np.nan, random.integers(-9, 9, (6, width))).astype(np.float32)
+    cases, rivals = random.random((6, width)) < 3 / width, random.random(width) < 0.8
+    rated = cases | (random.random((6, width)) < 0.2)
+    expected = [
+        -1
+        if np.isnan(scores[row, item])
+        else np.count_nonzero((scores[row] >= scores[row, item]) & rivals & ~rated[row])
+        for row, item in np.argwhere(cases)
+    ]
+    assert count_ahead(scores, sparse_of(cases), sparse_of(rated), rivals).tolist() == expected
 
 
 def test_sampled_hits_are_hypergeometric():

@@ -1,13 +1,16 @@
 """Products of a sparse matrix with a dense or a sparse one."""
 
+from functools import cached_property
+
 import numpy as np
 
 from contextrec.kernels.jit import Floats, Ints, at, f32, kernel
 from contextrec.kernels.simd import or_zero, weighted_rows_1, weighted_rows_16, weighted_rows_64, weighted_rows_256
 from contextrec.kernels.sparse import Sparse, count_terms, first_at_least, tally
-from contextrec.kernels.threads import blas_threads, over_rows, spans
+from contextrec.kernels.threads import blas_threads, over_rows, run, spans
 
 LINE = 16  # floats in a cache line
+CACHED_CELLS = 2**22
 
 
 def aligned(height: int, width: int) -> Floats:
@@ -59,15 +62,26 @@ class Columns:
     """Vectors as the columns of a table, for many products with them."""
 
     def __init__(self, vectors: Floats) -> None:
-        self._table, self._count = aligned(*vectors.shape[::-1]), len(vectors)
-        for start, stop in spans(len(vectors), 1024):  # a block at a time stays in the cache
-            self._table[:, start:stop] = vectors[start:stop].T
+        self._vectors, self._count = vectors, len(vectors)
+
+    @cached_property
+    def _table(self) -> Floats:
+        table = aligned(*self._vectors.shape[::-1])
+        for start, stop in spans(self._count, 1024):  # a block at a time stays in the cache
+            table[:, start:stop] = self._vectors[start:stop].T
+        return table
 
     def times(self, rows: Floats) -> Floats:
         """`rows @ vectors.T`. For one row, waking BLAS costs more than the product."""
-        if len(rows) == 1:
+        if len(rows) > 1:
+            return dense_product(rows, self._table[:, : self._count])
+        if self._vectors.size <= CACHED_CELLS:
             return _row_product(rows, self._table, self._count)
-        return dense_product(rows, self._table[:, : self._count])
+        # From memory, two threads read faster than one, and one stream faster than one for each factor.
+        parts = run(
+            lambda span: self._vectors[slice(*span)] @ rows[0], spans(self._count, CACHED_CELLS // 8 // rows.size + 1)
+        )
+        return np.concatenate(parts)[None]
 
 
 @kernel

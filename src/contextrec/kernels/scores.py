@@ -3,6 +3,7 @@
 import numpy as np
 
 from contextrec.kernels.jit import Flags, Floats, Ints, at, f32, kernel
+from contextrec.kernels.simd import count_bits, reaching_64
 from contextrec.kernels.sparse import Sparse
 
 
@@ -73,7 +74,7 @@ def strike(scores: Floats, indptr: Ints, items: Ints, seen: bool, empty: bool, n
         for entry in range(at(first), at(last if seen else first)):
             values[items[entry]] = np.nan
         live = 0
-        for start in range(0, len(values), 256):
+        for start in range(0, len(values) if n < len(values) else 0, 256):  # a list of all items counts as short
             chunk = values[start : start + 256]
             for item in range(len(chunk)):
                 live += chunk[item] == chunk[item]
@@ -129,18 +130,28 @@ def lose_ties(scores: Floats, cases: Sparse) -> None:
             scores[row, cases.indices[entry]] = score - max(abs(score) * f32(1.2e-7), f32(1e-37))
 
 
-@kernel
 def count_ahead(scores: Floats, cases: Sparse, rated: Sparse, rivals: Flags) -> Ints:
     """For each case, how many `rivals` outside the row's `rated` items score at least as high; -1 if unscored."""
-    ahead, open_scores = np.empty(len(cases.indices), np.int64), np.empty(len(rivals), np.float32)
+    words = np.packbits(rivals[: len(rivals) // 64 * 64], bitorder="little").view("<u8")
+    return _count_ahead(scores, cases, rated, rivals, words)
+
+
+@kernel
+def _count_ahead(scores: Floats, cases: Sparse, rated: Sparse, rivals: Flags, words: Ints) -> Ints:
+    ahead = np.zeros(len(cases.indices), np.int64)
     for row in range(len(scores)):
-        for item in range(len(rivals)):
-            open_scores[item] = scores[row, item] if rivals[item] else f32(np.nan)
-        for entry in range(rated.indptr[row], rated.indptr[row + 1]):
-            open_scores[rated.indices[entry]] = np.nan
+        values = scores[row]
+        for first in range(0, len(words), 64):  # a stretch of the row stays in the cache for all its cases
+            for entry in range(cases.indptr[row], cases.indptr[row + 1]):
+                score, count = values[cases.indices[entry]], 0
+                for word in range(first, min(first + 64, len(words))):
+                    count += count_bits(reaching_64(values, 64 * word, score) & words[at(word)])
+                ahead[entry] += count
         for entry in range(cases.indptr[row], cases.indptr[row + 1]):
-            score, count = scores[row, cases.indices[entry]], np.int32(0)
-            for item in range(len(rivals)):
-                count = np.int32(count + (open_scores[item] >= score))
+            score, count = values[cases.indices[entry]], ahead[entry]
+            for item in range(64 * len(words), len(values)):
+                count += rivals[at(item)] & (values[at(item)] >= score)
+            for other in range(at(rated.indptr[row]), at(rated.indptr[row + 1])):
+                count -= rivals[rated.indices[other]] & (values[rated.indices[other]] >= score)
             ahead[entry] = count if score == score else -1
     return ahead

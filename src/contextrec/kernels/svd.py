@@ -1,6 +1,7 @@
 """The leading singular vectors of a sparse matrix."""
 
 from collections.abc import Callable
+from functools import reduce
 
 import numpy as np
 
@@ -8,9 +9,10 @@ from contextrec.kernels.jit import Floats
 from contextrec.kernels.products import times_dense
 from contextrec.kernels.similarity import triangle
 from contextrec.kernels.sparse import Sparse
-from contextrec.kernels.threads import blas_threads
+from contextrec.kernels.threads import blas_threads, run, spans
 
 BLOCK = 16
+STRETCH = 8192  # long vectors are shared among the threads in stretches of this length
 
 
 def krylov_size(rank: int) -> int:
@@ -58,14 +60,14 @@ def _block_lanczos(
     for size in range(BLOCK, most + 1, BLOCK):
         old, new = basis[: size - BLOCK], slice(size - BLOCK, size)
         block = _orthonormal(block)
-        basis[new] = block = _orthonormal(block - (block @ old.T) @ old)
-        block = times(np.ascontiguousarray(block.T)).T
-        projected[new, :size] = block @ basis[:size].T
-        scale = np.abs(block).max()
-        block = block - projected[new, :size] @ basis[:size]
+        basis[new] = block = _orthonormal(_less(block, _dots(block, old), old))
+        block = np.ascontiguousarray(times(np.ascontiguousarray(block.T)).T)
+        projected[new, :size] = _dots(block, basis[:size])
+        scale = max(block.max(), -block.min())
+        block = _less(block, projected[new, :size], basis[:size])
         if size >= check or size == most:
             squares, mix = (part[..., -rank:] for part in np.linalg.eigh(projected[:size, :size]))
-            residuals = np.einsum("br,bc,cr->r", mix[new], block @ block.T, mix[new])
+            residuals = np.einsum("br,bc,cr->r", mix[new], _dots(block, block), mix[new])
             if (residuals <= (3e-4 * squares + 1e-7 * squares[-1]) ** 2).all():
                 break
             check = size + rank
@@ -75,6 +77,23 @@ def _block_lanczos(
 
 
 def _orthonormal(rows: Floats) -> Floats:
-    exact = rows.astype(np.float64)
-    squares, axes = np.linalg.eigh(exact @ exact.T)
-    return np.asarray((axes / np.sqrt(np.maximum(squares, 1e-14 * squares[-1]))).T @ exact, np.float32)
+    parts = run(lambda part: rows[:, part].astype(np.float64), stretches := _stretches(rows))
+    squares, axes = np.linalg.eigh(reduce(np.add, run(lambda exact: exact @ exact.T, parts)))
+    turn, out = (axes / np.sqrt(np.maximum(squares, 1e-14 * squares[-1]))).T, np.empty_like(rows)
+    run(lambda job: np.copyto(out[:, job[0]], turn @ job[1]), zip(stretches, parts, strict=True))
+    return out
+
+
+def _dots(rows: Floats, others: Floats) -> Floats:
+    """`rows @ others.T`."""
+    return np.asarray(reduce(np.add, run(lambda part: rows[:, part] @ others[:, part].T, _stretches(rows))))
+
+
+def _less(rows: Floats, mix: Floats, others: Floats) -> Floats:
+    """In place: `rows - mix @ others`."""
+    run(lambda part: np.subtract(rows[:, part], mix @ others[:, part], out=rows[:, part]), _stretches(rows))
+    return rows
+
+
+def _stretches(rows: Floats) -> list[slice]:
+    return [slice(*span) for span in spans(rows.shape[1], STRETCH)]
