@@ -1,8 +1,9 @@
 """What a user waits for: start-up, whole commands, reading, the service and a node.
 
-python benchmarks/interfaces.py [commands] [limits] [reading] [service] [node] [--write]
+python benchmarks/interfaces.py [commands] [reading] [service] [node] [--write]
 """
 
+import os
 import re
 import socket
 import subprocess
@@ -12,13 +13,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
+from unittest import mock
 
 import polars as pl
 from common import CONTEXTREC, SCRATCH, Table, data_folder, duration, process, run_chosen, timed
-from generated import file_of
+from generated import dataset, file_of
 
 import contextrec as cr
-from contextrec.kernels.products import Columns
 
 FOLDER = data_folder() / "ml-1m"
 EMPTY = """
@@ -35,16 +36,18 @@ BARE = EMPTY.replace('application("empty", 2**20)\napp.add_middleware(Metered)',
 
 
 @cache
-def default_model() -> Path:
-    cr.fit(cr.read(FOLDER)).save(SCRATCH / "default.crec")
-    return SCRATCH / "default.crec"
+def fitted(name: str) -> Path:
+    """The default model of MovieLens-1M, or of the 25 million generated ratings."""
+    cr.fit(cr.read(FOLDER) if name == "default" else dataset("25M")).save(path := SCRATCH / f"{name}.crec")
+    return path
 
 
 def commands() -> None:
-    table, model = Table("performance.md", "commands", "Command", "Time", "Peak MB"), SCRATCH / "films.crec"
+    table = Table("performance.md", "commands", "Command", "Time", "Peak MB")
     seconds, peak = process([sys.executable, "-c", "import typer"], 9)
     table.add('`python -c "import typer"`, for comparison', duration(seconds), f"{peak:.0f}")
-    default_model()
+    paths = {"ml-1m": FOLDER} | {path.name: path for path in (fitted("default"), fitted("25M"))}
+    paths |= {name: SCRATCH / name for name in ("films.crec", "lists.csv")}
     for line in (
         "--help",
         "fit ml-1m --model puresvd --rerank filter --min-confidence 0.15 -o films.crec",
@@ -53,33 +56,19 @@ def commands() -> None:
         "recommend films.crec --all -o lists.csv",
         "recommend films.crec --all --explain -o lists.csv",
         "rules films.crec --context gender=F --context age=35-44",
+        "similar films.crec --all -o lists.csv",
         "recommend default.crec --user 1",
+        "recommend 25M.crec --user 1",
+        "similar 25M.crec 1",
         "demo",
     ):
-        words = [
-            FOLDER if word == "ml-1m" else model.with_name(word) if word.endswith((".crec", ".csv")) else word
-            for word in line.split()
-        ]
-        process([*CONTEXTREC, *words])
-        seconds, peak = process([*CONTEXTREC, *words], 5)
+        command = [*CONTEXTREC, *(paths.get(word, word) for word in line.split())]
+        process(command)
+        seconds, peak = process(command, 5)
         table.add(f"`contextrec {line}`", duration(seconds), f"{peak:.0f}")
-    table.close()
-
-
-def limits() -> None:
-    """The parts of two short jobs that no tuning of ours can remove."""
-    table, lists = Table("performance.md", "limits", "Part", "Time"), cr.fit(cr.read(FOLDER), "ials", None)
-    scorer = lists.fitted.ranker.scorer
-    columns, rounds = Columns(scorer.items), range(2000)
-    product = timed(lambda: sum(len(columns.times(scorer.users[:1])) for _ in rounds))[0] / len(rounds)
-    table.add(
-        f"One user: the product alone, over {scorer.items.nbytes / 1e6:.1f} MB of factors",
-        f"{duration(product)} ({scorer.items.nbytes / product / 1e9:.0f} GB/s)",
-    )
-    table.add(
-        "Whole process: only importing NumPy, Polars and Numba",
-        duration(process([sys.executable, "-c", "import numpy, polars, numba"], 5)[0]),
-    )
+    with mock.patch.dict(os.environ, NUMBA_CACHE_DIR=str(SCRATCH / "no kernels")):
+        seconds, peak = process([*CONTEXTREC, "demo"])
+    table.add("`contextrec demo`, the first time", duration(seconds), f"{peak:.0f}")
     table.close()
 
 
@@ -121,50 +110,27 @@ def listening(command: list) -> Iterator[tuple[int, int]]:
 
 
 def service() -> None:
-    table = Table(
-        "performance.md",
-        "service",
-        "Endpoint",
-        "Requests a second",
-        "Of the empty one",
-        "p50",
-        "p99",
-        "Errors",
-        "MB before, after",
-    )
-    rates = []
-    for name, command, path, seconds, fields in (
-        ("Empty, on the same stack", [sys.executable, "-c", EMPTY], "/empty", 15, "{}"),
-        ("Empty, on FastAPI without our guard and meters", [sys.executable, "-c", BARE], "/empty", 15, "{}"),
-        ("`/recommend`, with context and reasons", [*CONTEXTREC, "serve", default_model()], "/recommend", 60, "{}"),
-        (
-            "The same with an added history, so scored afresh",
-            [*CONTEXTREC, "serve", default_model()],
-            "/recommend",
-            15,
-            '{"history": ["1"]}',
-        ),
+    columns = "Endpoint", "Requests a second", "Of the empty one", "p50", "p99", "Errors", "MB before, after"
+    table, rates = Table("performance.md", "service", *columns), []
+    usual, large = ([*CONTEXTREC, "serve", fitted(name)] for name in ("default", "25M"))
+    for name, command, path, seconds, body in (
+        ("Empty, on the same stack", [sys.executable, "-c", EMPTY], "/empty", 15, "films"),
+        ("Empty, on FastAPI without our guard and meters", [sys.executable, "-c", BARE], "/empty", 15, "films"),
+        ("`/recommend`, with context and reasons", usual, "/recommend", 60, "films"),
+        ("The same with an added history, so scored afresh", usual, "/recommend", 15, "history"),
+        ("`/similar`", usual, "/similar", 15, "item"),
+        ("`/recommend` on 25 million ratings", large, "/recommend", 15, "generated"),
     ):
         with listening(command) as (port, pid):
             memory = []
             for length in (seconds / 3, seconds):  # the first round fills the caches
-                found = subprocess.run(
-                    [sys.executable, Path(__file__).with_name("load.py"), str(port), path, str(length), fields],
-                    capture_output=True,
-                    check=True,
-                )
+                load = [sys.executable, Path(__file__).with_name("load.py"), str(port), path, str(length), body]
+                found = subprocess.run(load, capture_output=True, check=True)
                 memory.append(int(re.search(r"VmRSS:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) // 1024)
         rate, median, slowest, errors = map(float, found.stdout.split())
         rates.append(rate)
-        table.add(
-            name,
-            f"{rate:,.0f}",
-            f"{rate / rates[0]:.0%}",
-            duration(median),
-            duration(slowest),
-            f"{errors:.0f}",
-            "{}, {}".format(*memory),
-        )
+        figures = f"{rate:,.0f}", f"{rate / rates[0]:.0%}", duration(median), duration(slowest), f"{errors:.0f}"
+        table.add(name, *figures, "{}, {}".format(*memory))
     table.close()
 
 
@@ -185,4 +151,4 @@ def node() -> None:
 
 
 if __name__ == "__main__":
-    run_chosen({part.__name__: part for part in (commands, limits, reading, service, node)})
+    run_chosen({part.__name__: part for part in (commands, reading, service, node)})

@@ -1,6 +1,6 @@
 """Growth with the data, the largest sets as whole commands, and the cluster.
 
-    python benchmarks/scale.py [growth] [large] [cluster] [--write]
+    python benchmarks/scale.py [growth] [large] [wide] [cluster] [--write]
 
 Generated sets are written once to the temporary folder. All parts together take about twenty minutes.
 """
@@ -126,6 +126,19 @@ def large() -> None:
     table.close()
 
 
+def wide() -> None:
+    """The largest catalogue, as two whole commands."""
+    table, model = Table("performance.md", "wide", "Command on `wide`", "Time", "Peak MB"), SCRATCH / "wide.crec"
+    for name, words in {
+        "`fit`, with context": ["fit", file_of("wide"), "--context", "c0", "-o", model],
+        "`recommend --user`": ["recommend", model, "--user", "1"],
+        "`recommend --all`": ["recommend", model, "--all", "-o", SCRATCH / "lists.parquet"],
+    }.items():
+        seconds, peak = process([*CONTEXTREC, *words])
+        table.add(name, duration(seconds), f"{peak:,.0f}")
+    table.close()
+
+
 MODEL = """
 import resource, sys, contextrec as cr
 folder, model = sys.argv[1], cr.EASE(max_items=2000) if sys.argv[2] == "ease" else cr.IALS(epochs=3)
@@ -179,4 +192,4 @@ def cluster() -> None:
 
 
 if __name__ == "__main__":
-    run_chosen({part.__name__: part for part in (growth, large, cluster)})
+    run_chosen({part.__name__: part for part in (growth, large, wide, cluster)})

@@ -2,7 +2,7 @@
 
     python benchmarks/shapes.py [SHAPE...] [--write]
 
-Generated sets are written once to the temporary folder. All shapes together take about twenty minutes.
+Generated sets are written once to the temporary folder. All shapes together take about half an hour.
 """
 
 import sys
@@ -11,6 +11,7 @@ from dataclasses import replace
 from functools import partial
 
 import generated
+import limits
 import numpy as np
 import polars as pl
 import rivals
@@ -26,7 +27,7 @@ from contextrec.metrics.passes import hits, ndcg, rank
 REAL = "ml-100k", "Frappe", "Douban books"
 USERS, PAIRS, FEW = 10_000, 10_000, 1000
 DENSE_ITEMS = 10_000  # past this, the peers that keep a table of all pairs are out of reach
-CELLS = defaultdict(dict)
+CELLS, LIMITS = defaultdict(dict), defaultdict(dict)
 
 
 class Shape:
@@ -44,19 +45,24 @@ class Shape:
         first, result = timed(job, 1, warm=False)
         return timed(job, 5 if first < 0.5 else 1, warm=False) if first < 8 else (first, result)
 
-    def row(self, name: str, ours, *peers, per: int = 1):
-        """A peer is a call, or its seconds. Returns what our own call gave."""
+    def row(self, name: str, ours, *peers, per: int = 1, limit=None):
+        """A peer is a call, or its seconds. Under 2x, the `limit` is timed too. Returns what our own call gave."""
         seconds, result = self.seconds(ours)
         cell = duration(seconds / per)
         if peers:
             fastest = min(peer if isinstance(peer, float) else self.seconds(peer)[0] for peer in peers)
             cell = f"**{float(f'{fastest / seconds:.2g}'):g}x** ({cell})"
+            if limit and fastest < 1.95 * seconds:
+                part, rate = limit()
+                LIMITS[name][self.name] = f"{part / seconds:.0%}" + (f" at {rate}" if rate else "")
         CELLS[name][self.name] = cell
         print(self.name, name, cell, sep=" | ", file=sys.stderr, flush=True)
         return result
 
     def fit(self, name: str, model, *peers) -> cr.Recommender:
-        return self.row(name, partial(cr.fit, self.data, model, None), *(partial(peer, self.data) for peer in peers))
+        ours = partial(cr.fit, self.data, model, None)
+        limit = partial(limits.eigenproblems, ours) if isinstance(model, cr.PureSVD | cr.IALS) else None
+        return self.row(name, ours, *(partial(peer, self.data) for peer in peers), limit=limit)
 
     def lists(self, recommender: cr.Recommender, **options):
         return lambda: list(recommender.batches(span=(0, len(self.users)), **options))
@@ -82,24 +88,34 @@ class Shape:
         def both_ways(job):
             return job, rivals.with_one_blas_thread(job)
 
+        def product(rows):
+            return partial(limits.product, ours, rows)
+
         def theirs(users):
             return both_ways(lambda: peer.recommend(users, ratings[users], N=10))
 
-        self.row("Lists, factors", self.lists(ours), *theirs(self.users))
+        self.row("Lists, factors", self.lists(ours), *theirs(self.users), limit=product(len(self.users)))
         queries = self.pairs.select("user").head(FEW)
-        self.row("1,000 `--queries`", partial(ours.recommend_many, queries), *theirs(self.asked.user[:FEW]))
+        self.row(
+            "1,000 `--queries`",
+            partial(ours.recommend_many, queries),
+            *theirs(self.asked.user[:FEW]),
+            limit=product(FEW),
+        )
         some = self.asked.user[:100].tolist()
         self.row(
             "One user",
             lambda: [ours.recommend(ids[user], explain=False) for user in some],
             *both_ways(lambda: [peer.recommend(user, ratings[user], N=10) for user in some]),
             per=len(some),
+            limit=partial(limits.one_product, ours, len(some)),
         )
         items = np.arange(min(len(self.data.items), USERS), dtype=np.int32)
         self.row(
             "`similar`, up to 10,000 items",
             lambda: list(ours.similar_batches(span=(0, len(items)))),
             *both_ways(lambda: peer.similar_items(items, N=11)),
+            limit=product(len(items)),
         )
         self.stored(ours, peer)
 
@@ -107,9 +123,17 @@ class Shape:
         """implicit needs the ratings beside its model, as our file holds them; it has no ids to keep."""
         model, factors, ratings = (SCRATCH / name for name in ("model.crec", "factors.npz", "ratings.npz"))
         self.row(
-            "Save", partial(ours.save, model), lambda: (peer.save(factors), sp.save_npz(ratings, self.ratings, False))
+            "Save",
+            partial(ours.save, model),
+            lambda: (peer.save(factors), sp.save_npz(ratings, self.ratings, False)),
+            limit=partial(limits.writing, model),
         )
-        self.row("Load", partial(cr.load, model), lambda: (peer.load(factors), sp.load_npz(ratings)))
+        self.row(
+            "Load",
+            partial(cr.load, model),
+            lambda: (peer.load(factors), sp.load_npz(ratings)),
+            limit=partial(limits.reading, model),
+        )
 
     def predictions(self) -> None:
         if self.small:
@@ -180,7 +204,8 @@ class Shape:
 if __name__ == "__main__":
     run_chosen({name: lambda name=name: Shape(name).measure() for name in (*REAL, "hubs", "wide", "25M")})
     names = list(CELLS["Fit `auto`"])
-    table = Table("performance.md", "shapes", "Job", *names)
-    for job, cells in CELLS.items():
-        table.add(job, *(cells.get(name, "-") for name in names))
-    table.close()
+    for block, rows in {"shapes": CELLS, "limits": LIMITS}.items():
+        table = Table("performance.md", block, "Job", *names)
+        for job in filter(rows.__contains__, CELLS):
+            table.add(job, *(rows[job].get(name, "-") for name in names))
+        table.close()

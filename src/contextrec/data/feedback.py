@@ -65,7 +65,8 @@ class Feedback:
         low, high = (self.low, self.high) if self.low > 0 else (1, 5)
         if self.low <= 0:
             values = 1 + 4 * (values - self.low) / (self.high - self.low)
-        return np.where(np.isnan(values), (low + high) / 2, values).astype(np.float32)
+        unrated = np.isnan(values)  # with none, the ratings serve as they are, and are stored once
+        return np.asarray(np.where(unrated, (low + high) / 2, values) if unrated.any() else values, np.float32)
 
     def value_of(self, rating: float | None, event: str | None = None, field: str = "history") -> float:
         """The value of one new event. With neither a rating nor a type, it counts as a liking."""

@@ -1,0 +1,59 @@
+"""The part of a job that the hardware or LAPACK sets, timed alone. Each gives its seconds and its rate, if any."""
+
+import os
+import time
+from unittest import mock
+
+import numpy as np
+from common import timed
+
+from contextrec.kernels.products import Columns
+from contextrec.kernels.threads import run
+
+
+def eigenproblems(job) -> tuple[float, str]:
+    """The small dense ones that a fit solves, one after another on one core."""
+    solve, spent = np.linalg.eigh, []
+
+    def watched(matrix):
+        start, solved = time.perf_counter(), solve(matrix)
+        spent.append(time.perf_counter() - start)
+        return solved
+
+    with mock.patch("numpy.linalg.eigh", watched):
+        job()
+    return sum(spent), ""
+
+
+def product(recommender, rows: int) -> tuple[float, str]:
+    """Of so many profiles with every item's factors, in the blocks that lists use."""
+    ranker = recommender.fitted.ranker
+    columns, users = Columns(ranker.scorer.items), np.resize(ranker.scorer.users, (rows, 64))
+    seconds = timed(lambda: run(lambda span: len(columns.times(users[slice(*span)])), ranker.spans(rows)), 3)[0]
+    return seconds, f"{2 * rows * ranker.scorer.items.size / seconds / 1e9:.0f} GFLOP/s"
+
+
+def one_product(recommender, times: int) -> tuple[float, str]:
+    scorer = recommender.fitted.ranker.scorer
+    columns = Columns(scorer.items)
+    seconds = timed(lambda: [len(columns.times(scorer.users[:1])) for _ in range(times)])[0]
+    return seconds, f"{times * scorer.items.nbytes / seconds / 1e9:.0f} GB/s"
+
+
+def writing(path) -> tuple[float, str]:
+    """The file's bytes, written over it and safe on the disk."""
+    content = path.read_bytes()
+
+    def write():
+        with path.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+
+    seconds = timed(write, 3)[0]
+    return seconds, f"{len(content) / seconds / 1e9:.1f} GB/s"
+
+
+def reading(path) -> tuple[float, str]:
+    seconds, content = timed(lambda: np.fromfile(path, np.uint8))
+    return seconds, f"{len(content) / seconds / 1e9:.1f} GB/s"
