@@ -1,4 +1,4 @@
-"""The part of a job that the hardware or LAPACK sets, timed alone. Each gives its seconds and its rate, if any."""
+"""The part of a job that the hardware, LAPACK or Python sets, timed alone. Each gives seconds and a rate."""
 
 import os
 import time
@@ -38,6 +38,11 @@ def one_product(recommender, times: int) -> tuple[float, str]:
     columns = Columns(scorer.items)
     seconds = timed(lambda: [len(columns.times(scorer.users[:1])) for _ in range(times)])[0]
     return seconds, f"{times * scorer.items.nbytes / seconds / 1e9:.0f} GB/s"
+
+
+def as_objects(rules) -> tuple[float, str]:
+    """Rules that are already mined, turned into Python's numbers, texts and dictionaries."""
+    return timed(lambda: rules[:])[0], ""
 
 
 def writing(path) -> tuple[float, str]:

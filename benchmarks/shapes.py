@@ -163,7 +163,13 @@ class Shape:
             items = generated.catalogue(len(wider.items)).with_columns(item=wider.items.series)
             catalogue = cr.read(data.to_polars(), items=items, features="genre").catalogue
         wider = replace(wider, catalogue=catalogue)
-        self.row("Rules, 10 context columns", lambda: cr.mine_rules(wider, min_lift=0).columns, rivals.rules(wider))
+        mine = partial(cr.mine_rules, wider, min_lift=0)
+        self.row(
+            "Rules, 10 context columns",
+            lambda: mine().columns,
+            rivals.rules(wider),
+            limit=lambda: limits.as_objects(mine()),
+        )
 
     def evaluation(self) -> None:
         train, test = splits.by_share(self.data, 0.2, 101)

@@ -1,4 +1,4 @@
-"""Writes the table of settings in reference.md from the dataclasses that define them."""
+"""Writes the models and their settings into reference.md, from the dataclasses that define them."""
 
 import re
 from dataclasses import fields
@@ -18,7 +18,9 @@ def page() -> str:
             default = f"{spec.default:g}" if isinstance(spec.default, float) else str(spec.default).lower()
             lines.append(f"| `{name}` | `{spec.name}` | {default} | {spec.metadata['about']} |")
     block = "\n".join(["<!-- settings -->", *lines, "<!-- end -->"])
-    return re.sub(r"<!-- settings -->.*?<!-- end -->", block, PAGE.read_text(encoding="utf-8"), flags=re.S)
+    text = re.sub(r"<!-- settings -->.*?<!-- end -->", block, PAGE.read_text(encoding="utf-8"), flags=re.S)
+    classes = ", ".join(f"`{cls.__name__}`" for cls in (cr.Auto, *named_models().values()))
+    return re.sub(r"(?m)^\| `Auto`.*? \|", f"| {classes} |", text)
 
 
 if __name__ == "__main__":

@@ -216,6 +216,16 @@ def test_evaluate_says_whether_the_other_domains_helped(sisters):
     assert "the other domains helped: ndcg@10" in books.verdict and "helped" not in noise.verdict
 
 
+def test_a_split_by_time_is_not_the_default_with_a_remote(sisters):
+    table = pl.read_csv(sisters[0] / "books.csv")
+    data = cr.read(table.with_columns(timestamp=10**9 + np.random.default_rng(0).permutation(len(table))))
+    helped = cr.CrossDomain(method="neighborhood", remotes={"music": sisters[0] / "music.csv"})
+    assert [cr.evaluate(data, model, None).notes[0][:12] for model in ("toppop", helped)] == [
+        "Split: time,",
+        "Split: kfold",
+    ]
+
+
 def test_a_prediction_for_a_stranger_is_not_said_to_come_from_a_history(sisters):
     lists = cr.fit(cr.read(sisters[0] / "music.csv"), remote={"books": sisters[0] / "books.csv"})
     assert [row.source for row in lists.predict([("nobody", "3")])] == ["popular"]

@@ -101,7 +101,7 @@ def test_memory_does_not_grow_with_users_times_items(model):
         )
     )
     if model.memory(data) > 2**31:
-        with pytest.raises(cr.ContextRecError, match=r"needs about [\d,.]+ GB"):
+        with pytest.raises(cr.ContextRecError, match=r"needs about [\d,.]+ GB.* fits as it comes: ials"):
             cr.fit(cr.read(pl.DataFrame({"user": np.arange(500_000) % 9, "item": np.arange(500_000)})), model, None)
         return
     tracemalloc.start()

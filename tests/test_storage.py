@@ -47,10 +47,12 @@ def test_a_kill_during_saving_leaves_a_whole_file(files, tmp_path):
         assert len(cr.load(tmp_path / "m.crec").recommend("1")) == 10
 
 
-def test_saving_keeps_a_private_file_private(fitted, tmp_path):
-    (path := tmp_path / "m.crec").touch(0o600)
+def test_a_new_model_is_private_and_a_replaced_one_keeps_its_permissions(fitted, tmp_path):
+    fitted.save(path := tmp_path / "m.crec")
+    assert path.stat().st_mode & 0o777 == 0o600
+    path.chmod(0o640)
     fitted.save(path)
-    assert path.stat().st_mode & 0o777 == 0o600 and list(tmp_path.iterdir()) == [path]
+    assert path.stat().st_mode & 0o777 == 0o640 and list(tmp_path.iterdir()) == [path]
 
 
 @pytest.mark.parametrize("odd", ["plain", "two\nlines", None, "\u00e9\U0001f3ac"])

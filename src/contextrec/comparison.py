@@ -55,7 +55,11 @@ def evaluate(
         raise SettingError("There is nothing to evaluate. Name a model and a re-ranker, or give lists.", "models")
     if test is not None and split is not None:
         raise SettingError("Both --split and --test were given. The test table is the split, so drop one.", "split")
-    protocol = Protocol.choose(data, "random" if test is not None else split, test_share, folds, repeats, include_seen)
+    # Another domain's data is not cut at the same moment, so a split by time would let the future in.
+    usable = data.without_time() if any(getattr(model, "remotes", None) for model in chosen) else data
+    protocol = Protocol.choose(
+        usable, "random" if test is not None else split, test_share, folds, repeats, include_seen
+    )
     if test is not None:
         protocol = Protocol("given", 1, repeats, include_seen, with_test(data, test, notes))
     if protocol.runs > 1 and (lists is not None or save_split):

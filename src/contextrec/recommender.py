@@ -205,7 +205,7 @@ class Recommender:
         return RuleRows(self.fitted.rules, self.fitted.context, self.fitted.catalogue, self.fitted.users)
 
     def save(self, path: StrPath) -> None:
-        """Write one file, whole or not at all. It holds the users' histories and traits."""
+        """Write one file, whole or not at all. It holds users' histories and traits, so only its owner may read it."""
         model_file.save(self.fitted, path)
 
     @cached_property

@@ -50,8 +50,12 @@ class Rows(Sequence[Row]):
     @overload
     def __getitem__(self, index: slice) -> "Rows": ...
     def __getitem__(self, index: int | slice) -> "Row | Rows":
-        picked = {name: column[index] for name, column in self.columns.items()}
-        return Rows(picked, self.notes) if isinstance(index, slice) else Row(picked)
+        if isinstance(index, slice):
+            return Rows(self._columns_in(index), self.notes)
+        return Row({name: column[index] for name, column in self.columns.items()})
+
+    def _columns_in(self, rows: slice) -> Mapping[str, Sequence[Any]]:
+        return {name: column[rows] for name, column in self.columns.items()}
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Sequence) and list(self) == list(other)
@@ -99,7 +103,7 @@ class Rows(Sequence[Row]):
         return table
 
     def _shown(self, most: int | None) -> dict[str, Sequence[Any]]:
-        columns = {name: cells[:most] for name, cells in self.columns.items()}
+        columns = self._columns_in(slice(most))
         return {
             name: cells
             for name, cells in columns.items()

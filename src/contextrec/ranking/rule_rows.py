@@ -26,7 +26,15 @@ class RuleRows(Rows):
 
     @cached_property
     def columns(self) -> Mapping[str, Sequence[Any]]:
-        return self._of(np.argsort(-self._rules.surprise, kind="stable"))
+        return self._columns_in(slice(None))
+
+    def _columns_in(self, rows: slice) -> Mapping[str, Sequence[Any]]:
+        """Only the rows that are asked for are put in words, since there may be millions."""
+        return self._of(self._order[rows])
+
+    @cached_property
+    def _order(self) -> Ints:
+        return np.argsort(-self._rules.surprise, kind="stable")
 
     def __call__(self, context: Mapping[str, Any] | None = None, user: Any = None) -> Rows:
         """The rules whose conditions all hold in `context`, the most specific first. A `user`'s traits fill it in."""

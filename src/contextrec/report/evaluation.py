@@ -6,6 +6,7 @@ import numpy as np
 
 from contextrec.context.rules import Mining, mine
 from contextrec.data.dataset import Dataset
+from contextrec.errors import counted
 from contextrec.evaluation.ledger import Setup
 from contextrec.evaluation.result import Evaluation
 from contextrec.evaluation.run import CURVE, DIAL, Run
@@ -95,8 +96,8 @@ def _examples(fitted: Fitted) -> Iterator[tuple[str, Rows]]:
     lengths = fitted.histories.between(0, len(fitted.users)).strengths.lengths()
     by_length = np.argsort(lengths, kind="stable")[-np.count_nonzero(lengths) :]
     context = {key.name: key.values[len(key.values) // 2] for key in fitted.context.keys[:2] if key.values}
-    lists = {
-        f"User {fitted.users.ids[user]}, with {lengths[user]:,} in the history": recommender.recommend(
+    lists = {  # with no ids, since a report gets passed around
+        f"A user with {counted(lengths[user], 'item')} in the history": recommender.recommend(
             fitted.users.ids[user], n=5
         )
         for user in by_length[[len(by_length) // 4, 3 * len(by_length) // 4]]

@@ -24,8 +24,11 @@ def check_writable(path: StrPath) -> None:
 
 
 @contextmanager
-def replacing(path: StrPath) -> Iterator[Path]:
-    """A temporary path to write to, which takes the place of `path` once the block has ended well."""
+def replacing(path: StrPath, private: bool = False) -> Iterator[Path]:
+    """A temporary path to write to, which takes the place of `path` once the block has ended well.
+
+    A file that is replaced keeps its permissions. A new one that is `private` is its owner's alone.
+    """
     check_writable(path)
     target = Path(path).expanduser()
     direct = target.exists() and not target.is_file()  # a pipe or a device cannot be replaced
@@ -35,7 +38,7 @@ def replacing(path: StrPath) -> Iterator[Path]:
         if direct:
             yield target
             return
-        draft.touch(exist_ok=False)
+        draft.touch(0o600 if private else 0o666, exist_ok=False)
         if target.exists():
             shutil.copymode(target, draft)
         mode = draft.stat().st_mode

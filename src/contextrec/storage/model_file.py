@@ -39,7 +39,7 @@ def save(fitted: Fitted, path: StrPath) -> None:
     from safetensors.numpy import save_file
 
     arrays: Arrays = {}
-    with replacing(path) as draft:
+    with replacing(path, private=True) as draft:
         if isinstance(fitted.histories, PartitionedHistories):  # the parts first, and then the file that names them
             fitted = dataclasses.replace(
                 fitted, histories=fitted.histories.placed_beside(draft.with_name(Path(path).name))

@@ -28,7 +28,7 @@ def write_part(histories: Histories, path: Path) -> int:
 
     indptr, items, strengths, _ = histories.strengths
     content = save({"indptr": indptr, "items": items, "strengths": strengths, "values": histories.values})
-    with replacing(path) as draft:
+    with replacing(path, private=True) as draft:
         draft.write_bytes(content)
     return zlib.crc32(content)
 
@@ -98,7 +98,7 @@ class PartitionedHistories:
                 try:
                     target.hardlink_to(self.path(part))
                 except OSError:  # another file system
-                    Path(shutil.copyfile(self.path(part), target.with_suffix(".tmp"))).replace(target)
+                    Path(shutil.copy(self.path(part), target.with_suffix(".tmp"))).replace(target)
         return placed
 
     def remove_older(self) -> None:
