@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 import pytest
-from support import data_of, events, everyone, ids, random_ratings, same_lists
+from support import data_of, events, everyone, figure, ids, random_ratings, same_lists
 
 import contextrec as cr
 from contextrec.registry import named_models
@@ -229,4 +229,33 @@ def test_a_few_pairs_are_predicted_as_whole_rows_are():
     scorer, (rows, items) = cr.CorNgbr().fit(data, 0), np.random.default_rng(0).integers(0, 60, (2, 40), np.int32)
     assert np.allclose(
         scorer.predict(everyone(data), rows, items), scorer.score(everyone(data))[rows, items], atol=1e-5
+    )
+
+
+@dataclass(frozen=True)
+class Counted(cr.Scorer):
+    counts: np.ndarray
+    layout: str
+
+    def score(self, batch):
+        return np.array(np.tile(self.counts, (batch.size, 1)), order=self.layout)
+
+
+@dataclass(frozen=True)
+class OwnPopularity(cr.Model):
+    kind: str
+    layout: str
+
+    def fit(self, data, seed):
+        return Counted(data.item_events.astype(self.kind), self.layout)
+
+
+@pytest.mark.parametrize(("kind", "layout"), [("float64", "C"), ("float32", "F"), ("int64", "C")])
+def test_a_users_scorer_may_give_any_kind_of_array(demo, kind, layout):
+    own = OwnPopularity(kind, layout)
+    assert cr.fit(demo, own, None).recommend_all().equals(cr.fit(demo, "toppop", None).recommend_all())
+    result = cr.evaluate(demo, [own, "toppop"], None, split="random")
+    assert (
+        figure(result, "sampled_recall@10", "ownpopularity").value
+        == figure(result, "sampled_recall@10", "toppop").value
     )

@@ -43,7 +43,7 @@ def evaluate(
     seed: int = 0,
     **settings: Any,
 ) -> Evaluation:
-    """Compare every pair of a model and a re-ranker on held-out events, with popularity and two controls.
+    """Compare every pair of a model and a re-ranker on held-out events, with popularity and the controls.
 
     The options are those of `contextrec evaluate`. Any other keyword, such as `min_confidence` or `factors`,
     is a setting for the models and re-rankers that have it; `set` takes a dictionary of those.

@@ -19,10 +19,13 @@ listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
 
 
 def track(steps: Iterable[T], description: str, total: int | None = None) -> Iterable[T]:
-    show = listener.get() or (
-        _in_notebook if "ipykernel" in sys.modules and current_thread() is main_thread() else None
-    )
+    show = listener.get() or (_in_notebook if _runs_a_cell() else None)
     return show(steps, description, total) if show else steps
+
+
+def _runs_a_cell() -> bool:
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    return hasattr(shell, "kernel") and current_thread() is main_thread()
 
 
 def _in_notebook(steps: Iterable[T], description: str, total: int | None) -> Iterator[T]:

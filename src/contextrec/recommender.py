@@ -236,7 +236,7 @@ def fit(
     With `rerank=None` or a `RuleFilter`, a named model is fitted once, as set, and nothing is tuned.
     `rules_from` takes the rules of another model, and `map` is a table from its feature values to those here.
     `cluster` is a Dask client, a scheduler's address or `local`, for data from `scan`.
-    Any other keyword, such as `factors` or `remote`, is a setting of the model or the re-ranker, as in `evaluate`.
+    Any other keyword, such as `factors` or `remote`, is a setting of the model or the re-ranker.
     """
     from contextrec.training.borrowing import with_borrowed_rules
     from contextrec.training.options import checked_seed, resolve

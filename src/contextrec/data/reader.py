@@ -1,6 +1,7 @@
 """`read`: tables in, a `Dataset` out."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
@@ -46,7 +47,7 @@ def read(
     events. `columns` maps a role to its column where the name does not show it. The other options settle
     what a table leaves open; `docs/input.md` gives each. The result's `notes` say how the tables were taken.
     """
-    return assemble(*gather(**locals()))
+    return assemble(*gather(**locals()))  # the parameters, which are spelt out for help and type checkers
 
 
 def gather(
@@ -64,7 +65,7 @@ def gather(
             given["features"] = ["genre"]
     options = ReadOptions.of(**given)
     if folder and users is folder.users and "age" in map(plain_name, options.context):
-        options.bins = {"age": AGE_BANDS, **options.bins}
+        options = replace(options, bins={"age": AGE_BANDS, **options.bins})
 
     def table(source: Source, what: str, sheet: str | None = None) -> Table:
         return load(source, what, options.expected, options.encoding, sheet)

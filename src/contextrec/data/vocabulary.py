@@ -57,7 +57,8 @@ class Vocabulary:
         found, start = {}, 0
         while start < len(self.ids):
             length = len(self.ids[start])
-            found[length] = start, (start := bisect_right(self.ids, length, start, key=len))
+            stop = bisect_right(self.ids, length, start, key=len)
+            found[length], start = (start, stop), stop
         return found
 
     def indices(self, texts: list[str]) -> Ints:

@@ -73,7 +73,7 @@ class Columns:
 
     def times(self, rows: Floats) -> Floats:
         """`rows @ vectors.T`. For one row, waking BLAS costs more than the product."""
-        if len(rows) > 1:
+        if len(rows) != 1:
             return dense_product(rows, self._table[:, : self._count])
         if self._vectors.size <= CACHED_CELLS:
             return _row_product(rows, self._table, self._count)
@@ -96,7 +96,7 @@ def _row_product(left: Floats, right: Floats, count: int) -> Floats:
 
 
 def times_sparse(left: Sparse, right: Sparse, empty: float = 0.0) -> Floats:
-    """`left @ right`, with `empty` in place of each zero."""
+    """`left @ right`, with `empty` in each cell that gets no term. One whose terms add up to 0 may get it too."""
     out = np.empty((left.height, right.width), np.float32)
     over_rows(_times_sparse, left.indptr, left, right, np.float32(empty), out, cost=64)
     return out
@@ -136,7 +136,7 @@ def _add_sparse(start: int, stop: int, left: Sparse, right: Sparse, weight: floa
         sums = total[row]
         for entry in range(at(left.indptr[row]), at(left.indptr[row + 1])):
             middle, factor = left.indices[entry], weight * left.values[entry]
-            for other in range(at(indptr[middle]), at(indptr[middle + 1] if factor else 0)):
+            for other in range(at(indptr[middle]), at(indptr[middle + 1] if left.values[entry] else 0)):
                 old = sums[indices[other]]
                 sums[indices[other]] = or_zero(old) + factor * values[other]
 

@@ -25,7 +25,7 @@ def strongest(scores: Floats, k: int) -> Sparse:
 def top_rows(scores: Floats, k: int, least: np.float32 = ANY) -> tuple[Ints, Floats]:
     """Columns and values of each row's best, in order. Short rows end in -1 and NaN."""
     columns, values = np.empty((len(scores), k), np.int32), np.empty((len(scores), k), np.float32)
-    _top_rows(scores, least, columns, values)
+    _top_rows(np.ascontiguousarray(scores, np.float32), least, columns, values)
     return columns, values
 
 

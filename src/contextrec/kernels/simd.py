@@ -13,6 +13,7 @@ _FUSED = ("contract",)
 
 
 def _vector_at(context: Any, builder: Any, array_type: Any, array: Any, offset: Any, size: int) -> Any:
+    assert (array_type.dtype, array_type.layout) == (types.float32, "C"), array_type
     data = context.make_array(array_type)(context, builder, array).data
     return builder.bitcast(builder.gep(data, [offset]), ir.VectorType(_FLOAT, size).as_pointer())
 

@@ -52,7 +52,7 @@ class ResidualNeighbors(Neighbors):
     baseline: Baseline
     averaged: bool
 
-    add_to = Scorer.add_to
+    add_to = Scorer.add_to  # its score is not the plain product that the shortcut above adds
 
     def score(self, batch: Batch) -> Floats:
         residuals, user_levels = self.baseline.residuals(batch.histories)

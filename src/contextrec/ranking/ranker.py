@@ -99,7 +99,7 @@ class Ranker:
 
     def scores(self, queries: Queries, request: Request) -> Scored:
         batch, hide_seen = queries.batch, not request.include_seen
-        scores = self.scorer.score(batch)
+        scores = np.ascontiguousarray(self.scorer.score(batch), np.float32)  # a user's own scorer may give any kind
         self.new_items.lend(scores)
         if self.disliked is not None:
             passes.drop_if_all_disliked(scores, batch.histories.strengths.indptr, batch.histories.values, self.disliked)
