@@ -4,6 +4,8 @@ import math
 from collections.abc import Mapping
 from functools import lru_cache
 
+import numpy as np
+
 from contextrec.context.base import Citation
 from contextrec.data.catalogue import Catalogue
 from contextrec.data.context import Context, Situation
@@ -51,7 +53,8 @@ class Reasons:
     def _from_history(self, query: Batch, lists: Lists, row: int, count: int) -> list[tuple[str, float]]:
         """For each item, the history that raised it most, and all that the history raised it by."""
         items, histories = lists.items[row, :count], query.histories
-        parts = self._ranker.scorer.contributions(query, items)
+        with np.errstate(invalid="ignore"):  # OpenBLAS raises that flag from unused lanes of some tiny products
+            parts = self._ranker.scorer.contributions(query, items)
         if parts is None or not parts.size:
             return [("", 0.0)] * count
         liked, names = self._feedback.is_positive(histories.values), self._catalogue.names
