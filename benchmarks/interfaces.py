@@ -44,8 +44,9 @@ def fitted(name: str) -> Path:
 
 def commands() -> None:
     table = Table("performance.md", "commands", "Command", "Time", "Peak MB")
-    seconds, peak = process([sys.executable, "-c", "import typer"], 9)
-    table.add('`python -c "import typer"`, for comparison', duration(seconds), f"{peak:.0f}")
+    for libraries in ("typer", "numpy, polars, numba"):
+        seconds, peak = process([sys.executable, "-c", f"import {libraries}"], 9)
+        table.add(f'`python -c "import {libraries}"`, for comparison', duration(seconds), f"{peak:.0f}")
     paths = {"ml-1m": FOLDER} | {path.name: path for path in (fitted("default"), fitted("25M"))}
     paths |= {name: SCRATCH / name for name in ("films.crec", "lists.csv")}
     for line in (

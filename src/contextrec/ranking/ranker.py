@@ -144,8 +144,6 @@ class Ranker:
         novelty = default if request.novelty is None else request.novelty
         if len(situations) == 1:
             found = self._factors_of_one(tuple(situations[0].tolist()) if self.reranker else (), new, novelty)
-        elif self.reranker is None:
-            found = self._factors_of_one((), new, novelty)._replace(rows=np.zeros(len(situations), np.int32))
         else:
             found = self._computed(situations, new, novelty)
         if request.allowed is None:
