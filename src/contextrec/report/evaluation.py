@@ -97,10 +97,13 @@ def _examples(fitted: Fitted) -> Iterator[tuple[str, Rows]]:
     by_length = np.argsort(lengths, kind="stable")[-np.count_nonzero(lengths) :]
     context = {key.name: key.values[len(key.values) // 2] for key in fitted.context.keys[:2] if key.values}
     lists = {  # with no ids, since a report gets passed around
-        f"A user with {counted(lengths[user], 'item')} in the history": recommender.recommend(
+        f"A {kind} user, with {counted(lengths[user], 'item')} in the history": recommender.recommend(
             fitted.users.ids[user], n=5
         )
-        for user in by_length[[len(by_length) // 4, 3 * len(by_length) // 4]]
+        for kind, user in {
+            "lighter": by_length[len(by_length) // 4],
+            "heavier": by_length[3 * len(by_length) // 4],
+        }.items()
     }
     lists["A new user" + (f", with {as_text(context)}" if context else "")] = recommender.recommend(
         context=context, n=5
