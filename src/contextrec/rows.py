@@ -137,7 +137,8 @@ def picked(cells: Sequence[Any], places: Any) -> list[Any]:
 
     if len(places) < len(cells):
         return [cells[place] for place in places.tolist()]
-    return list(np.fromiter(cells, object, len(cells)).take(places).tolist())
+    taken: list[Any] = np.fromiter(cells, object, len(cells)).take(places).tolist()
+    return taken
 
 
 def as_text(cell: Any) -> str:

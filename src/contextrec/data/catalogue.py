@@ -37,9 +37,6 @@ class Catalogue:
     def __len__(self) -> int:
         return len(self.items)
 
-    def name(self, item: int) -> str:
-        return self.names[item]
-
     @cached_property
     def names(self) -> list[str]:
         """Each item's title, or else its id."""

@@ -12,6 +12,7 @@ from contextrec.kernels.nearest import nearest
 from contextrec.kernels.neighborhood import neighbor_sums
 from contextrec.kernels.similarity import COSINE, Measure
 from contextrec.kernels.sparse import Sparse
+from contextrec.kernels.threads import spans
 from contextrec.models.baseline import Baseline
 from contextrec.models.people import Likeness, People, pairs_by_block
 
@@ -37,9 +38,7 @@ class LocalRatings:
     def from_items(self, residuals: Sparse, rows: Ints, items: Ints) -> Floats:
         asked, place = np.unique(items, return_inverse=True)
         out, width = np.empty(len(rows), np.float32), max(1, 2**22 // residuals.width)
-        for start, stop, pairs in pairs_by_block(
-            [(first, first + width) for first in range(0, len(asked), width)], place
-        ):
+        for start, stop, pairs in pairs_by_block(spans(len(asked), width), place):
             weights = self.related.take(asked[start:stop]).dense()
             out[pairs] = _damped(
                 neighbor_sums(weights, residuals, (place[pairs] - start).astype(np.int32), rows[pairs], NEIGHBORS // 2)

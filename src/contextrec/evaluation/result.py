@@ -9,7 +9,7 @@ import polars as pl
 
 from contextrec.evaluation.ledger import Ledger, Setup, as_columns, interval
 from contextrec.evaluation.run import Run
-from contextrec.evaluation.verdict import CROSS_DOMAIN, NO_CONTEXT, NO_REMOTES, verdict
+from contextrec.evaluation.verdict import CROSS_DOMAIN, NO_CONTEXT, NO_REMOTES, verdict, without_remotes
 from contextrec.metrics.lists import Key
 from contextrec.rows import Rows, printable
 
@@ -62,7 +62,7 @@ def _comparisons(setups: list[Setup]) -> list[tuple[Setup, Setup | None]]:
 
     def compared(first: Setup, second: Setup) -> bool:
         if second.control == NO_REMOTES:
-            return first == second._replace(model=CROSS_DOMAIN, control="")
+            return first.model == CROSS_DOMAIN and not first.control and second == without_remotes(first)
         return not (first.control or second.control) or first[:3] == second[:3]
 
     pairs = [

@@ -66,7 +66,7 @@ def selective_sums(
         for slot in range(size + 1):
             shared[slot] = 0 if slot else kept
         ranked = select(mine, None, length, ANY, order, order_maxima)
-        sort_keys(order, 0, ranked)
+        sort_keys(order, ranked)
         for key in order[:ranked]:
             own, x = queries.indices[start + index_of(key)], queries.values[start + index_of(key)]
             for entry in range(at(by_item.indptr[own]), at(by_item.indptr[own + 1])):

@@ -35,7 +35,7 @@ def _top_rows(scores: Floats, least: np.float32, columns: Ints, values: Floats) 
     keys, maxima = workspace(k)
     for row in range(len(scores)):
         found = select(scores[row], None, k, least, keys, maxima)
-        sort_keys(keys, 0, found)
+        sort_keys(keys, found)
         for place in range(k):
             columns[row, place] = index_of(keys[place]) if place < found else -1
             values[row, place] = value_of(keys[place]) if place < found else np.nan
@@ -87,10 +87,10 @@ def value_of(key: int) -> Any:
 
 
 @kernel
-def sort_keys(keys: Ints, low: int, high: int) -> None:
+def sort_keys(keys: Ints, size: int) -> None:
     """Largest first. Each round settles a short run at the front, whose end earlier pivots have marked."""
-    ends = np.empty(64, np.int64) if high - low > 16 else keys[:0]
-    depth = 0
+    ends = np.empty(64, np.int64) if size > 16 else keys[:0]
+    low, high, depth = 0, size, 0
     while True:
         while high - low > 16 and depth < len(ends):
             ends[depth] = high

@@ -90,11 +90,9 @@ class Sparse(NamedTuple):
         # Each part of the rows counts its entries in every column, and so knows where they go.
         large = len(self.indices) > max(WORTH_SHARING // 4, 4 * self.width)
         parts = spans(self.height, -(-self.height // min(thread_count(), 8))) if large else [(0, self.height)]
-        counts = run(lambda span: _counts(self.indices[self.indptr[span[0]] : self.indptr[span[1]]], self.width), parts)
-        result = Sparse(
-            offsets(reduce(np.add, counts)), np.empty_like(self.indices), np.empty_like(self.values), self.height
-        )
-        free = accumulate(counts[:-1], initial=result.indptr[:-1])
+        starts = run(lambda span: _starts(self.indices[self.indptr[span[0]] : self.indptr[span[1]]], self.width), parts)
+        result = Sparse(reduce(np.add, starts), np.empty_like(self.indices), np.empty_like(self.values), self.height)
+        free = accumulate(map(np.diff, starts[:-1]), initial=result.indptr[:-1])
         run(lambda job: _scatter(*job[0], self, job[1].copy(), result), zip(parts, free, strict=True))
         return result
 
@@ -200,14 +198,6 @@ def _scatter(start: int, stop: int, matrix: Sparse, free: Ints, transposed: Spar
             place = at(free[indices[entry]])
             transposed.indices[place], transposed.values[place] = row, values[entry]
             free[indices[entry]] += 1
-
-
-@kernel
-def _counts(keys: Ints, size: int) -> Ints:
-    counts = np.zeros(size, np.int64)
-    for key in keys:
-        counts[key] += 1
-    return counts
 
 
 @kernel

@@ -37,7 +37,7 @@ class Reasons:
         for item, new, (phrase, amount) in zip(items, fallen_back, cited, strict=False):
             if item in ranker.new_items.places:
                 lender = ranker.new_items.nearest_lender(item)
-                phrase = "new" if lender is None else f"new, and of the same kind as {self._catalogue.name(lender)}"
+                phrase = "new" if lender is None else f"new, and of the same kind as {self._catalogue.names[lender]}"
             elif new:
                 remark = ranker.fallback.remark(query, item)
                 phrase = remark.text if remark else ""

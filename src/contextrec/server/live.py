@@ -72,7 +72,5 @@ class Served:
     @cached_property
     def _names(self) -> pl.DataFrame:
         catalogue, popularity = self.recommender.fitted.catalogue, self.recommender.fitted.ranker.novelty.events
-        names = pl.DataFrame(
-            {"item": catalogue.items.series, "title": [catalogue.name(item) for item in range(len(catalogue))]}
-        )
+        names = pl.DataFrame({"item": catalogue.items.series, "title": catalogue.names})
         return names.with_columns(folded=pl.col("title").str.to_lowercase())[np.argsort(-popularity, kind="stable")]
