@@ -18,7 +18,10 @@ from contextrec.data.synthetic import demo_tables
 
 @pytest.fixture(scope="module")
 def client():
-    with Client(n_workers=2, threads_per_worker=1, dashboard_address=None, host="127.0.0.1") as client:
+    free_port = {"dashboard_address": "127.0.0.1:0"}
+    with Client(
+        n_workers=2, threads_per_worker=1, dashboard_address=None, scheduler_kwargs=free_port, host="127.0.0.1"
+    ) as client:
         yield client
 
 

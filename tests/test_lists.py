@@ -1,3 +1,4 @@
+import pickle
 import re
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -180,3 +181,57 @@ def test_a_history_of_dislikes_does_not_bring_more_of_the_same(fitted):
         == ids(fitted.recommend(exclude="12"))
         != ids(fitted.recommend(history={"12": 5}))
     )
+
+
+@pytest.mark.parametrize("model", ["auto", "ease", "toppop"])
+@pytest.mark.parametrize(
+    ("rows", "columns"),
+    [
+        ("u a 1, u b 5, v a 5, v b 5, v c 4", "user item rating"),
+        ("u a 70000, u a -70000, u b 2, u b -1, v a 1, v b 1, v c 1", "user item quantity"),
+        ("u a view, u a cart, u a purchase, u a refund, u b view, v a view, v c view", "user item event"),
+        ("u a purchase, u a purchase, u a purchase, u a dislike, u b view, v a view, v c view", "user item event"),
+    ],
+)
+def test_a_disliked_or_returned_item_is_never_listed(model, rows, columns):
+    lists = cr.fit(cr.read(events(rows, columns)), model)
+    assert sorted(ids(lists.recommend("u", include_seen=True))) == ["b", "c"]
+    assert sorted(lists.recommend_all(include_seen=True).filter(user="u")["item"]) == ["b", "c"]
+    assert "a" in ids(lists.recommend("v", include_seen=True))
+
+
+def test_a_purchase_after_a_dislike_overrides_it():
+    rows = "u a dislike 2026-01-01, u a purchase 2026-02-01, u a purchase 2026-02-02, u a purchase 2026-02-03"
+    lists = cr.fit(cr.read(events(rows, "user item event timestamp")), "toppop", None)
+    assert ids(lists.recommend("u", include_seen=True)) == ["a"]
+
+
+@pytest.mark.parametrize("typos", [1, 20])
+def test_a_few_events_dated_years_ahead_hardly_change_the_lists(typos):
+    random = np.random.default_rng(0)
+    days = np.sort(random.uniform(0, 400, 5000))
+    trend = (days / 8 + random.normal(0, 3, len(days))).clip(0).astype(int)
+    table = pl.DataFrame(
+        {"user": random.integers(400, size=len(days)), "item": trend, "timestamp": 1.7e9 + days * 86_400}
+    )
+    wrong = table.head(typos).with_columns(timestamp=pl.col("timestamp") + 36 * 365 * 86_400)
+    clean, mistyped = (cr.read(rows) for rows in (table, pl.concat([wrong, table[typos:]])))
+    assert mistyped.latest_time == clean.latest_time == clean.time.max() and "after the rest" in mistyped.notes[-1]
+    expected, found = (ids(cr.fit(data).recommend(n=5)) for data in (clean, mistyped))
+    assert min(map(int, found)) > 40 and len(set(expected) & set(found)) >= 4
+
+
+def test_batches_keep_their_notes(fitted, caplog):
+    assert "'nothing'" in fitted.recommend_all(exclude="nothing").notes[0]
+    assert "unknown user" in fitted.recommend_many(pl.DataFrame({"user": ["nobody"]})).notes[0]
+    assert "unknown user" in caplog.text
+
+
+@pytest.mark.parametrize("model", ["auto", "ials", "corngbr", cr.UserKNN(selection="ipcc")])
+def test_a_recommender_can_be_pickled_after_use(demo, model):
+    def answers(lists):
+        predictions = lists.predict([("1", "2")]) if lists.model.predicts else lists.similar("5")
+        return lists.recommend("1", context={"companion": "kids"}, novelty=0.6), lists.rules({"age": 30}), predictions
+
+    lists = cr.fit(demo, model)
+    assert answers(lists) == answers(pickle.loads(pickle.dumps(lists)))

@@ -174,7 +174,7 @@ def test_no_event_counts_twice_across_fits_and_rollbacks(tmp_path):
             )["notes"][0]
         )
         before, data = scores(), cr.read([base, log])
-        assert data.to_polars().rows()[-2:] == [("u", "a"), ("v", "fresh")] and data.value[-2:].tolist() == [1, 5]
+        assert data.to_polars().rows()[-2:] == [("u", "a", 1), ("v", "fresh", 5)]
         swap(new := cr.fit(data, "nncosngbr", None))
         assert scores() == [row.score for row in new.recommend("u")]
         swap(old)

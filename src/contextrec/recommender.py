@@ -1,7 +1,9 @@
 """The public front: `fit`, `load`, `mine_rules` and the `Recommender` that they give."""
 
+import logging
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Protocol, runtime_checkable
 
 import numpy as np
@@ -11,20 +13,23 @@ from contextrec.data.dataset import Dataset
 from contextrec.data.histories import Trace
 from contextrec.data.vocabulary import as_id
 from contextrec.errors import DataError, SettingError, counted, unknown
+from contextrec.live.reader import EventsReader, default_path
 from contextrec.models.base import Model
 from contextrec.progress import track
 from contextrec.ranking import queries as asked
 from contextrec.ranking import results
 from contextrec.ranking.fitted import Fitted
+from contextrec.ranking.overlay import Overlay
 from contextrec.ranking.predictions import predict
-from contextrec.ranking.queries import UNCHANGED, History, Live
+from contextrec.ranking.queries import History
 from contextrec.ranking.reasons import Reasons
 from contextrec.ranking.rule_rows import RuleRows
 from contextrec.ranking.similar import most_similar
 from contextrec.registry import models_that, named_models
-from contextrec.rows import Rows
+from contextrec.rows import Rows, printable
 from contextrec.storage import model_file
 from contextrec.storage.files import StrPath
+from contextrec.stored import without_caches
 
 if TYPE_CHECKING:
     import polars as pl
@@ -36,10 +41,16 @@ Items = Iterable[Any] | str | int | None
 
 
 class Recommender:
-    """A fitted model with all that it needs to answer. It never changes, and any thread may call it."""
+    """A fitted model with all that it needs to answer. Any thread may call it, and it can be pickled.
 
-    def __init__(self, fitted: Fitted, version: str = "unsaved") -> None:
+    With a live `store`, every answer honours the later events, erased users and hidden items in it.
+    """
+
+    __getstate__ = without_caches
+
+    def __init__(self, fitted: Fitted, version: str = "unsaved", store: EventsReader | None = None) -> None:
         self.fitted, self.version = fitted, version
+        self.overlay = Overlay(fitted, store)
 
     @property
     def model(self) -> Model:
@@ -69,7 +80,6 @@ class Recommender:
         where: Mapping[str, Any] | None = None,
         include_seen: bool = False,
         explain: bool = True,
-        live: Live = UNCHANGED,
     ) -> Rows:
         """The best n items for a known user, for a `history`, or for a new user in a `context`.
 
@@ -77,10 +87,9 @@ class Recommender:
         `where` maps a feature to the values to keep. `novelty` runs from 0 (best sellers) to 1 (long tail).
         """
         fitted, trace = self.fitted, Trace()
-        request = asked.request(
-            fitted.catalogue, trace.notes, n, novelty, exclude, only, where, include_seen, live.shown
-        )
         name = asked.user_id(user)
+        live = self.overlay.of_user(name)
+        request = asked.request(fitted, trace.notes, n, novelty, exclude, only, where, include_seen, live.shown)
         query = asked.one_query(fitted, name, history, context, trace, live)
         lists = fitted.ranker.top(query, request)
         columns = results.list_columns(fitted.catalogue, name, lists)
@@ -98,16 +107,25 @@ class Recommender:
 
         The options are `context`, `novelty`, `exclude`, `only`, `where` and `include_seen`, as in `recommend`.
         """
-        import polars as pl
-
-        frame = pl.concat(self.batches(n=n, explain=explain, **options))
-        return frame if explain else frame.select("user", "rank", "item", "score")
+        return self._joined(
+            None, None if explain else ["user", "rank", "item", "score"], n=n, explain=explain, **options
+        )
 
     def recommend_many(self, queries: "Source", n: int = 10, **options: Any) -> "pl.DataFrame":
         """A list for each row of a table with a `user` column, context columns, or both."""
+        return self._joined(queries, None, n=n, **options)
+
+    def _joined(self, queries: "Source | None", columns: list[str] | None, **options: Any) -> "pl.DataFrame":
+        """All batches as one frame. Its notes are its attribute `notes`, and are logged, as a frame prints none."""
         import polars as pl
 
-        return pl.concat(self.batches(queries, n=n, **options))
+        notes = options.setdefault("notes", [])
+        frame = pl.concat(self.batches(queries, **options))
+        frame = frame if columns is None else frame.select(columns)
+        frame.notes = list(dict.fromkeys(notes))  # type: ignore[attr-defined]
+        for note in dict.fromkeys(notes):
+            logging.getLogger("contextrec").warning(printable(note))
+        return frame
 
     def batches(
         self,
@@ -129,15 +147,18 @@ class Recommender:
         `span` takes only the users from one place to another, in the order of `recommend_all`.
         """
         fitted, trace = self.fitted, Trace([] if notes is None else notes)
-        request = asked.request(fitted.catalogue, trace.notes, n, novelty, exclude, only, where, include_seen)
+        shown = self.overlay.of_user(None).shown
+        request = asked.request(fitted, trace.notes, n, novelty, exclude, only, where, include_seen, shown)
+        changes = self.overlay.changes()
         if queries is None:
-            span = span or (0, len(fitted.users))
-            numbers, chunks = np.arange(*span), asked.everyone(fitted, span, context, trace)
+            numbers = np.arange(*span or (0, len(fitted.users)))
+            numbers = numbers[~np.isin(numbers, fitted.users.indices(asked.gone(changes)))]
+            chunks = asked.everyone(fitted, numbers, context, trace, changes)
         else:
             from contextrec.ranking.tables import read_queries
 
-            numbers, chunks = read_queries(fitted, queries, context, trace)
-        frames = results.list_frames(fitted, chunks, numbers, request, self._reasons if explain else None)
+            numbers, chunks = read_queries(fitted, queries, context, trace, changes)
+        frames = results.list_frames(fitted, chunks, numbers, request, self._reasons if explain else None, changes)
         steps = -(-len(numbers) * min(request.n, len(fitted.catalogue)) // results.FRAME_ROWS)
         return (frame.drop("query") if queries is None else frame for frame in track(frames, "Listing", steps))
 
@@ -149,12 +170,11 @@ class Recommender:
         exclude: Items = None,
         only: Items = None,
         where: Mapping[str, Any] | None = None,
-        live: Live = UNCHANGED,
     ) -> Rows:
         """The n items that are most like `item`."""
         if (index := self.fitted.catalogue.items.index(as_id(item))) < 0:
             raise SettingError(f"Unknown item {item!r}. Give an id as the data writes it.", "item")
-        return next(self._similar(np.array([index], np.int32), n, exclude, only, where, live))
+        return next(self._similar(np.array([index], np.int32), n, exclude, only, where))
 
     def similar_batches(
         self,
@@ -167,10 +187,10 @@ class Recommender:
     ) -> Iterator[Rows]:
         """`similar` for every item, or for those from one place to another, some rows at a time."""
         items = np.arange(len(self.fitted.catalogue), dtype=np.int32)[slice(*span or (None,))]
-        return self._similar(items, n, exclude, only, where, UNCHANGED)
+        return self._similar(items, n, exclude, only, where)
 
     def _similar(
-        self, items: Any, n: int, exclude: Items, only: Items, where: Mapping[str, Any] | None, live: Live
+        self, items: Any, n: int, exclude: Items, only: Items, where: Mapping[str, Any] | None
     ) -> Iterator[Rows]:
         if not self.model.finds_similar:
             raise SettingError(
@@ -178,12 +198,14 @@ class Recommender:
                 "model",
             )
         catalogue, notes = self.fitted.catalogue, list[str]()
-        request = asked.request(catalogue, notes, n, None, exclude, only, where, False, live.shown)
+        request = asked.request(
+            self.fitted, notes, n, None, exclude, only, where, False, self.overlay.of_user(None).shown
+        )
 
         blocks = most_similar(self.fitted, items, request.n, request.allowed)
         return (Rows(results.similar_columns(catalogue, *block), notes) for block in blocks)
 
-    def predict(self, pairs: "Source", *, live: Mapping[str, Live] | None = None) -> Rows:
+    def predict(self, pairs: "Source") -> Rows:
         """A rating for each (user, item) of a list or a table; None where the model cannot answer."""
         from contextrec.ranking.tables import read_pairs
 
@@ -195,14 +217,15 @@ class Recommender:
                 f"{self.model} only ranks. To predict ratings, fit one of: {models_that('predicts')}.", "model"
             )
         users, items = read_pairs(pairs, trace.notes)
-        batch = asked.of_names(fitted, users.texts, trace, live or {})
+        batch = asked.of_users(fitted, fitted.users.indices(users.texts), users.texts, trace)
+        batch = asked.with_live_state(fitted, batch, self.overlay.changes(users.texts))
         values = predict(fitted, batch, users.codes, items.lookup(fitted.catalogue.items.indices(items.texts)))
         return results.prediction_rows(fitted, batch, users.codes, users.cells(), items.cells(), values)
 
     @cached_property
     def rules(self) -> RuleRows:
         """All rules as rows. `rules(context)` gives those that hold in a context, the most specific first."""
-        return RuleRows(self.fitted.rules, self.fitted.context, self.fitted.catalogue, self.fitted.users)
+        return RuleRows(self.fitted.rules, self.fitted.context, self.fitted.catalogue, self.overlay.index_of)
 
     def save(self, path: StrPath) -> None:
         """Write one file, whole or not at all. It holds users' histories and traits, so only its owner may read it."""
@@ -252,16 +275,32 @@ def fit(
         fitted = data.fit_on(cluster, chosen, reranker, checked_seed(seed))
     else:
         fitted = Trainer(checked_data(data), chosen, checked_seed(seed)).fitted(reranker)
-    return Recommender(fitted if source is None else with_borrowed_rules(fitted, source.fitted, map, reranker))
+    if source is not None:
+        fitted = with_borrowed_rules(fitted, source.fitted, map, reranker)
+    return Recommender(fitted, store=_recorded_store(fitted))
+
+
+def _recorded_store(fitted: Fitted) -> EventsReader | None:
+    """The first events database that the fit read and that is still there."""
+    path = next((path for path in fitted.stores if Path(path).is_file()), None)
+    return None if path is None else EventsReader(path)
 
 
 def load(
-    path: StrPath, *, mapped: bool = False, remotes: Mapping[str, Any] | None = None, beside: StrPath | None = None
+    path: StrPath,
+    *,
+    mapped: bool = False,
+    remotes: Mapping[str, Any] | None = None,
+    beside: StrPath | None = None,
+    events: StrPath | Literal["auto"] | None = "auto",
 ) -> Recommender:
     """Open a model file. No code from it runs. A `mapped` file opens faster, but must not be rewritten in place.
 
     `remotes` says where a cross-domain model's other domains are now. For a copy of a model that was
     fitted on a cluster, `beside` names the original, by which its histories lie.
+
+    `events` is the live store whose events, erased users and hidden items the answers honour. By default that is
+    the database beside the model, or else one that its fit read. None opens no store.
     """
     named_models()
     fitted, version = model_file.load(path, mapped, beside)
@@ -270,7 +309,10 @@ def load(
         if network is None or name not in network.addresses:
             raise SettingError(unknown("remote domain", name, network.addresses if network else ()), "remote")
         network.given[name] = source
-    return Recommender(fitted, version)
+    if events != "auto":
+        return Recommender(fitted, version, None if events is None else EventsReader(events))
+    usual = default_path(Path(beside or path).expanduser())
+    return Recommender(fitted, version, EventsReader(usual) if usual.exists() else _recorded_store(fitted))
 
 
 def mine_rules(
@@ -285,7 +327,7 @@ def mine_rules(
 ) -> RuleRows:
     """Association rules from context to one item feature, with support, confidence and lift."""
     settings = rules.Mining(min_support, min_confidence, min_lift, max_length, positive, denominator)
-    return RuleRows(rules.mine(checked_data(data), settings), data.context, data.catalogue, data.users)
+    return RuleRows(rules.mine(checked_data(data), settings), data.context, data.catalogue, data.users.index)
 
 
 def checked_data(data: Any) -> Dataset:

@@ -9,7 +9,7 @@ import typer
 import contextrec as cr
 from contextrec.cli import terminal
 from contextrec.cli.app import command
-from contextrec.cli.options import Cluster, Context, Count, Filters, ModelPath, Novelty, Remote, mapping, option
+from contextrec.cli.options import Cluster, Context, Count, Events, Filters, ModelPath, Novelty, Remote, mapping, option
 from contextrec.cli.output import Output
 from contextrec.errors import SettingError
 from contextrec.rows import SHOWN
@@ -37,11 +37,12 @@ def recommend(
     explain: Annotated[bool, option("Give reasons in batches too.", None, "--explain")] = False,
     remote: Remote = None,
     cluster: Cluster = None,
+    events: Events = "auto",
 ) -> None:
     """List the best items for one user, for a table of queries, or for everyone."""
     if (user is not None or bool(history)) + everyone + (queries is not None) > 1:
         raise SettingError("--all and --queries go neither together nor with --user or --history. Keep one.")
-    recommender = cr.load(model, mapped=True, remotes=mapping(remote, "--remote"))
+    recommender = _load(model, events, remote)
     asked = {
         "context": _context(context, recommender),
         "n": n,
@@ -60,7 +61,8 @@ def recommend(
                 "--cluster writes Parquet parts: it goes with --all and -o FOLDER, and not with --format or --remote."
             )
         return terminal.say(
-            *cr.write_lists(model, out.output, cluster=cluster, explain=explain, **asked), f"Wrote {out.output}."
+            *cr.write_lists(model, out.output, cluster=cluster, events=_store(events), explain=explain, **asked),
+            f"Wrote {out.output}.",
         )
     out.check([model, queries])
     if everyone or queries is not None:
@@ -83,12 +85,13 @@ def similar(
     item: Annotated[str | None, typer.Argument(metavar="ITEM", help="An item's id.")] = None,
     everyone: Annotated[bool, option("For every item.", None, "--all")] = False,
     n: Count = 10,
+    events: Events = "auto",
 ) -> None:
     """List the items that are most like an item."""
     if (item is None) != everyone:
         raise SettingError("Give either an item or --all.")
     out.check([model])
-    recommender = cr.load(model, mapped=True)
+    recommender = _load(model, events)
     if everyone:
         out.pieces(recommender.similar_batches(n, **filters.arguments()))
     else:
@@ -101,10 +104,11 @@ def predict(
     pairs: Annotated[str, typer.Argument(metavar="PAIRS", help="A table of user and item.")],
     out: Output,
     remote: Remote = None,
+    events: Events = "auto",
 ) -> None:
     """Predict the rating of each pair of a user and an item."""
     out.check([model, pairs])
-    out.rows(cr.load(model, mapped=True, remotes=mapping(remote, "--remote")).predict(pairs))
+    out.rows(_load(model, events, remote).predict(pairs))
 
 
 @command
@@ -118,11 +122,19 @@ def rules(
     from contextrec.ranking.queries import checked_count
 
     out.check([model])
-    recommender = cr.load(model, mapped=True)
+    recommender = cr.load(model, mapped=True, events=None)
     rows = recommender.rules(_context(context, recommender))
     if n is None and out.as_table and sys.stdout.isatty():
         n = SHOWN
     out.rows(rows if n is None else rows.first(checked_count(n), "rule"))
+
+
+def _store(events: str) -> str | None:
+    return None if events == "none" else events
+
+
+def _load(model: str, events: str, remote: list[str] | None = None) -> "cr.Recommender":
+    return cr.load(model, mapped=True, remotes=mapping(remote, "--remote"), events=_store(events))
 
 
 def _context(texts: list[str] | None, recommender: "cr.Recommender") -> dict[str, str]:

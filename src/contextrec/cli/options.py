@@ -24,6 +24,10 @@ Novelty = Annotated[float | None, option("From best sellers (0) to the long tail
 Remote = Annotated[
     list[str] | None, option("Another domain: its events file, or its node's address.", "NAME=FILE_OR_URL")
 ]
+Events = Annotated[
+    str,
+    option("The live store to honour, or none [default: the database beside the model, if there is one].", "FILE.db"),
+]
 Cluster = Annotated[str | None, option("Work on a Dask cluster; local starts one on this machine.", "ADDRESS|local")]
 Report = Annotated[str | None, option("Also write a page that opens offline.", "FILE.html")]
 

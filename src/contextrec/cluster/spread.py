@@ -16,6 +16,7 @@ from contextrec.data import cells
 from contextrec.data.context import Context
 from contextrec.data.corpus import Corpus, RowStep, Sum
 from contextrec.data.dataset import Circumstances, Dataset
+from contextrec.data.event_types import EventType
 from contextrec.data.later import lay_context
 from contextrec.data.read_feedback import values_on
 from contextrec.errors import CapacityError
@@ -41,7 +42,7 @@ class Spread(Corpus):
     def __init__(
         self, client: Any, pieces: list[Piece], survey: Survey, half_life: float | None, scratch: Scratch
     ) -> None:
-        sample, self._client, self._events = survey.sample, client, int(survey.user_events.sum())
+        sample, self._client = survey.sample, client
         self.users, self.catalogue, self.feedback = survey.users, sample.catalogue, sample.feedback
         shelf, context = Shelf(scratch.path, _ranges(survey.user_events)), sample.context
         known = sample.users.indices(self.users.ids)
@@ -52,13 +53,14 @@ class Spread(Corpus):
             users=self.users,
             circumstances=circumstances,
             half_life=half_life,
-            latest=survey.latest,
+            latest=None if sample.time is None else sample.latest_time,
             texts=None,
         )
         dump(frame, shelf.folder / "frame")
         keys = [f"key{place}" for place in range(len(context.keys))]
         personal = (context.traits >= 0).any(axis=0)
-        kinds = {"user": "int32", "item": "int32", "value": "float32", "time": "int64", **dict.fromkeys(keys, "int32")}
+        kinds = {"user": "int32", "item": "int32", "value": "float32", "type": "int8", "time": "int64"}
+        kinds |= dict.fromkeys(keys, "int32")
         found = shuffled(
             client,
             lambda piece: _encoded(shelf, piece),
@@ -75,7 +77,7 @@ class Spread(Corpus):
         )
 
     def __len__(self) -> int:
-        return self._events
+        return int(self.item_events.sum())
 
     @property
     def context(self) -> Context:
@@ -191,12 +193,12 @@ def _encoded(shelf: Shelf, piece: Piece) -> dict[str, Any]:
     codes = frame.context.traits[user]
     lay_context(frame.context, part.table, part.times, codes, [])
     time = np.zeros(len(user), np.int64) if part.times is None else part.times.fill_null(0).to_numpy()
-    columns = {"user": user, "item": item, "value": values_on(frame.feedback, part, frame.options), "time": time}
-    return (
-        columns
-        | {f"key{place}": column for place, column in enumerate(codes.T)}
-        | {"part": np.searchsorted(shelf.starts, user, side="right") - 1}
-    )
+    value, types = values_on(frame.feedback, part, frame.options)
+    columns = {"user": user, "item": item, "value": value, "type": types, "time": time}
+    columns |= {f"key{place}": column for place, column in enumerate(codes.T)}
+    columns["part"] = np.searchsorted(shelf.starts, user, side="right") - 1
+    counted = types != EventType.IMPRESSION
+    return {name: column[counted] for name, column in columns.items()}
 
 
 def _shelved(shelf: Shelf, number: int, columns: dict[str, Any], keys: list[str], personal: Any) -> tuple[int, Ints]:

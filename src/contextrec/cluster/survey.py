@@ -66,19 +66,17 @@ class Survey(NamedTuple):
     """All the events of some users, over every item and context value."""
     users: Vocabulary
     user_events: Ints
-    latest: int | None
 
 
 def survey(client: Any, pieces: Sequence[Piece], options: ReadOptions, arguments: dict[str, Any]) -> Survey:
-    def count(piece: Piece) -> tuple[pl.DataFrame, Any]:
+    def count(piece: Piece) -> pl.DataFrame:
         part = piece.read(options)
         found, _ = (cells.ids(part.table, part.roles[role], []) for role in ("user", "item"))
-        counts = pl.DataFrame({"id": found.texts, "events": np.bincount(found.codes, minlength=len(found.texts))})
-        return counts, None if part.times is None else part.times.max()
+        return pl.DataFrame({"id": found.texts, "events": np.bincount(found.codes, minlength=len(found.texts))})
 
-    counts, ends = pl.DataFrame(), list[int | None]()
-    for more, end in track(each(client, count, pieces), "Counting users", len(pieces)):
-        counts, ends = pl.concat([counts, more]).group_by("id").sum(), [*ends, end]
+    counts = pl.DataFrame()
+    for more in track(each(client, count, pieces), "Counting users", len(pieces)):
+        counts = pl.concat([counts, more]).group_by("id").sum()
     share = min(1.0, SAMPLE_EVENTS / int(counts["events"].sum()))
 
     def excerpt(piece: Piece) -> tuple[Table, pl.DataFrame, list[list[str]]]:
@@ -111,8 +109,9 @@ def survey(client: Any, pieces: Sequence[Piece], options: ReadOptions, arguments
     user_events = np.bincount(users.indices(counts["id"].to_list()), counts["events"].to_numpy(), len(users)).astype(
         np.int64
     )
-    sampled = len(data) - witnesses.height
-    return Survey(data.take(np.arange(sampled or len(data))), users, user_events, max(filter(None, ends), default=None))
+    # The witnesses have served their purpose, and are only a part of their users' events.
+    whole = np.array([_sampled(user, share) for user in data.users.ids])[data.user]
+    return Survey(data.take(whole) if whole.any() else data, users, user_events)
 
 
 def _sampled(user: str, share: float) -> bool:

@@ -10,8 +10,10 @@ import numpy as np
 from contextrec.data.catalogue import Catalogue
 from contextrec.data.context import Context, ContextKey, Measurement
 from contextrec.data.corpus import Corpus, RowStep, Sum
+from contextrec.data.event_log import EventLog
 from contextrec.data.feedback import Feedback
 from contextrec.data.histories import Histories
+from contextrec.data.recency import latest_time
 from contextrec.data.vocabulary import Vocabulary
 from contextrec.errors import DataError, counted
 from contextrec.kernels.codes import distinct_rows
@@ -39,6 +41,17 @@ class Circumstances:
     timezone: str = "UTC"
 
 
+@dataclass(frozen=True)
+class LiveSources:
+    """What was read from events databases, besides their events."""
+
+    positions: dict[str, int]
+    """The last number that was taken from each branch."""
+    paths: list[str]
+    hidden: list[str]
+    """The ids of the items that were hidden."""
+
+
 @dataclass(frozen=True, repr=False, eq=False)
 class Dataset(Corpus):
     users: Vocabulary
@@ -59,8 +72,9 @@ class Dataset(Corpus):
     """In days. With it, older events are weaker in `histories`."""
     latest: int | None = None
     """The time from which age is counted, if it is not that of the newest event here."""
-    logs: dict[str, int] = field(default_factory=dict)
-    """The last event taken from each events database."""
+    type: Ints | None = None
+    """Each event's `EventType`, if any event names one."""
+    live: LiveSources | None = None
     options: "ReadOptions | None" = None
     notes: list[str] = field(default_factory=list)
     """How the tables were read."""
@@ -83,7 +97,7 @@ class Dataset(Corpus):
         """Some events, over the same users and items."""
         columns: dict[str, Any] = {
             name: part[events]
-            for name in ("user", "item", "value", "situation", "time")
+            for name in ("user", "item", "value", "situation", "time", "type")
             if (part := getattr(self, name)) is not None
         }
         return replace(self, **columns)
@@ -112,11 +126,23 @@ class Dataset(Corpus):
         return self.time
 
     def recency(self, half_life: float) -> Floats:
-        """1 for the newest event, and half as much for every `half_life` days before it."""
+        """1 for the newest events, and half as much for every `half_life` days before it."""
         time = self.clock()
         if time is None:
             raise DataError("A half-life needs timestamps. Name their column with --column timestamp=NAME.")
-        return np.asarray(np.exp2((time - (time.max() if self.latest is None else self.latest)) / (half_life * DAY)))
+        ages = np.maximum(self.latest_time - time, 0)
+        return np.asarray(np.exp2(-ages / (half_life * DAY)))
+
+    @cached_property
+    def latest_time(self) -> int:
+        """The moment from which age is counted. A few events that are dated long after the rest do not move it."""
+        assert self.time is not None
+        return latest_time(self.time) if self.latest is None else self.latest
+
+    @cached_property
+    def log(self) -> EventLog:
+        """The events alone, as a fitted model keeps them."""
+        return EventLog(self.user, self.item, self.value, self.type, self.time)
 
     @cached_property
     def pairs(self) -> tuple[Sparse, Ints]:
@@ -126,7 +152,7 @@ class Dataset(Corpus):
     @cached_property
     def histories(self) -> Histories:
         pairs, pair = self.pairs
-        histories = Histories.pooled(pairs, pair, self.value, self.feedback)
+        histories = self.log.pooled(pairs, pair, self.feedback)
         if self.half_life is None:
             return histories
         newest = np.zeros(len(pairs.indices))

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from contextrec.data import roles
+from contextrec.data.dataset import LiveSources
 from contextrec.data.feedback import plain_name
 from contextrec.data.options import ReadOptions
 from contextrec.data.tables import Table
@@ -21,10 +22,12 @@ class EventTable:
     roles: dict[str, str]
     times: pl.Series | None = None
     time_problem: str | None = None
-    log: dict[str, int] = field(default_factory=dict)
-    """For an events database: its identity, and its last event."""
-    erased: Sequence[str] = ()
-    """For an events database: the users who asked to be forgotten."""
+    log: LiveSources | None = None
+    """Set for the events of the live store."""
+    erased: Mapping[str, int | None] = field(default_factory=dict)
+    """For the live store: the users who asked to be forgotten, and when."""
+    scales: Sequence[str | None] = ()
+    """For the live store: the scale on which each event was accepted."""
 
     def describe(self) -> str:
         if not self.table.header:

@@ -1,30 +1,20 @@
 """What the number on an event means: a rating on a scale, or an amount of interest."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
 
+from contextrec.data.event_types import WEIGHTS, EventType, classify
 from contextrec.errors import SettingError
-from contextrec.kernels.jit import Flags, Floats
+from contextrec.kernels.jit import Flags, Floats, Ints
 from contextrec.stored import stored
 
 ANY_AMOUNT = 1e-9
-EVENT_WEIGHTS = {
-    name: weight
-    for weight, names in {
-        1.0: "view viewed click clicked pv open play listen watch read visit pageview viewitem",
-        3.0: "cart addtocart add wishlist addtowishlist favorite favourite fav like save share bookmark",
-        5.0: "purchase purchased buy bought order transaction checkout booking subscribe",
-        -1.0: "skip",
-        -3.0: "removefromcart unlike",
-        -5.0: "return refund cancel",
-        -10.0: "dislike hide block notinterested",
-    }.items()
-    for name in names.split()
-}
-STRONG_EVENT = 3
+# A scale is read off the data, so its ends move a little between fits. Within this share of its span it is the same.
+SAME_SCALE = 0.25
 
 
 def plain_name(name: str) -> str:
@@ -68,32 +58,102 @@ class Feedback:
         unrated = np.isnan(values)  # with none, the ratings serve as they are, and are stored once
         return np.asarray(np.where(unrated, (low + high) / 2, values) if unrated.any() else values, np.float32)
 
-    def value_of(self, rating: float | None, event: str | None = None, field: str = "history") -> float:
-        """The value of one new event. With neither a rating nor a type, it counts as a liking."""
-        if rating is not None and not (math.isfinite(rating) and abs(rating) < 1e15):
-            raise SettingError(f"The rating {rating} is not a usable number.", field)
-        if not self.rated:
-            return (1.0 if rating is None or self.ignores_numbers else rating) * self._weight(event)
-        if rating is None:
-            weight = STRONG_EVENT if event is None else self._weight(event)
-            return self.high if weight >= STRONG_EVENT else self.low if weight < 0 else math.nan
-        if rating == self.unrated:
-            return math.nan
-        if not self.low <= np.float32(rating) <= self.high:
+    @property
+    def scale(self) -> str:
+        """The scale in a word or three, as the live store keeps it: `counts`, or such as `1.0 to 5.0`."""
+        return f"{self.low!r} to {self.high!r}" if self.rated else "counts"
+
+    @classmethod
+    def of_scale(cls, scale: str) -> "Feedback":
+        """Return the feedback that has this `scale`."""
+        if scale == "counts":
+            return cls()
+        low, _, high = scale.partition(" to ")
+        return cls("ratings", float(low), float(high))
+
+    def check(self, number: float | None, field: str) -> None:
+        """Refuse a rating or an amount that this feedback cannot take.
+
+        Raises:
+            SettingError: The number is not finite, or lies outside the rating scale. The error names `field`.
+        """
+        if number is None:
+            return
+        if not (math.isfinite(number) and abs(number) < 1e15):
+            raise SettingError(f"The rating {number} is not a usable number.", field)
+        if self.rated and number != self.unrated and not self.low <= np.float32(number) <= self.high:
             scale = f"{self.low:g} to {self.high:g}"
-            raise SettingError(f"The rating {rating:g} is outside this model's scale. Use {scale}.", field)
-        return rating
+            raise SettingError(f"The rating {number:g} is outside this model's scale. Use {scale}.", field)
 
-    def value_of_logged(self, rating: float | None, event: str | None) -> float:
-        """An event that was accepted under another model's scale still counts as seen."""
-        try:
-            return self.value_of(rating, event)
-        except SettingError:
-            return math.nan
+    def classified(self, names: Sequence[str | None]) -> tuple[Ints, Floats]:
+        """Return the `EventType` and the weight of each of these event names."""
+        known = {name: classify(plain_name(name or ""), self.event_weights) for name in set(names)}
+        types = np.array([known[name][0] for name in names], np.int8)
+        return types, np.array([known[name][1] for name in names], np.float32)
 
-    def _weight(self, event: str | None) -> float:
-        name = plain_name(event or "")
-        return self.event_weights.get(name, EVENT_WEIGHTS.get(name, 1.0))
+    def values(self, numbers: Floats, weights: Floats | None = None, *, liked: Flags | bool = False) -> Floats:
+        """Return the value of each event. Files, live events and a request's history all pass through here.
+
+        Args:
+            numbers: Each event's rating or amount, or NaN where it has none.
+            weights: The weight of each event's type, if events have types.
+            liked: For ratings, the events that count as a top rating if they have no number. Others with no
+                number are only seen, unless their type speaks against the item.
+        """
+        missing = np.isnan(numbers)
+        if not self.rated:
+            amounts = np.where(missing | self.ignores_numbers, np.float32(1), numbers)
+            if weights is not None:  # some shops give a return a negative quantity as well
+                amounts = np.where(weights < 0, np.abs(amounts), amounts) * weights
+            return np.asarray(amounts, np.float32)
+        values = np.array(numbers, np.float32)
+        if self.unrated is not None:
+            values[values == np.float32(self.unrated)] = np.nan
+        values[missing & liked] = self.high
+        if weights is not None:
+            values[missing & (weights < 0)] = self.low
+        return values
+
+    def live_values(
+        self, numbers: Sequence[float | None], names: Sequence[str | None], scales: Sequence[str | None]
+    ) -> tuple[Floats, Ints]:
+        """Return the value and the `EventType` of events that a server accepted.
+
+        Args:
+            numbers: Each event's rating or amount.
+            names: Each event's type, as it was sent.
+            scales: The `scale` of the model that accepted each event. A number on another scale is converted.
+        """
+        types, weights = self.classified(names)
+        given = np.array(numbers, np.float32)
+        converted = given.copy()
+        for scale in set(scales) - {None, self.scale}:
+            rows = np.array([other == scale for other in scales]) & ~np.isnan(given)
+            source = Feedback.of_scale(str(scale))
+            if source.rated and self.rated:
+                converted[rows] = self._rescaled(given[rows], source)
+                continue
+            # Between ratings and amounts, all that carries over is whether the event spoke against its item.
+            converted[rows] = np.nan
+            unrated = source.rated & (given < np.float32(source.low))
+            against = rows & (given <= np.float32(source.disliked)) & ~unrated
+            types[against] = EventType.DISLIKE
+            weights[against] = WEIGHTS[EventType.DISLIKE]
+        liked = (types == EventType.NONE) | (weights >= WEIGHTS[EventType.CART])
+        values = self.values(converted, weights, liked=liked)
+        if self.rated:
+            values[(values < np.float32(self.low)) | (values > np.float32(self.high))] = np.nan
+        return values, types
+
+    def _rescaled(self, ratings: Floats, source: "Feedback") -> Floats:
+        """Move ratings from the source's scale to this one. One outside its own scale, an "unrated" mark, stays so."""
+        span, source_span = self.high - self.low, source.high - source.low
+        shift = max(abs(source.low - self.low), abs(source.high - self.high))
+        moved = ratings
+        if shift > SAME_SCALE * max(span, source_span):
+            moved = self.low + (ratings - source.low) * span / source_span
+        on_scale = (ratings >= np.float32(source.low)) & (ratings <= np.float32(source.high))
+        return np.where(on_scale, moved.clip(self.low, self.high), np.inf)
 
     def __str__(self) -> str:
         if self.rated:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar, cast
 import numpy as np
 
 from contextrec.data.feedback import Feedback
-from contextrec.kernels.jit import Floats, Ints
+from contextrec.kernels.jit import Flags, Floats, Ints
 from contextrec.kernels.sparse import Sparse, stacked
 from contextrec.stored import stored
 
@@ -23,13 +23,25 @@ class Histories(NamedTuple):
     values: Floats
 
     @classmethod
-    def pooled(cls, pairs: Sparse, pair: Ints, values: Floats, feedback: Feedback) -> "Histories":
-        """From events, where `pair` is each event's entry in `pairs`."""
+    def pooled(
+        cls, pairs: Sparse, pair: Ints, values: Floats, feedback: Feedback, *, rejected: Flags | None = None
+    ) -> "Histories":
+        """Pool events by user and item.
+
+        Args:
+            pairs: Users x items, with the number of events of each pair.
+            pair: Each event's entry in `pairs`.
+            values: Each event's value.
+            feedback: Ratings are averaged, and counts add up.
+            rejected: The pairs that count against their item whatever else happened.
+        """
         size, rated = len(pairs.indices), ~np.isnan(values)
         pooled = np.bincount(pair, np.where(rated, values, 0), size).astype(np.float64)
         if feedback.rated:
             counts = pairs.values if rated.all() else np.bincount(pair, rated, size)
             pooled = np.divide(pooled, counts, out=np.full(size, np.nan), where=counts > 0)
+        if rejected is not None:
+            pooled[rejected] = np.fmin(pooled[rejected], feedback.low if feedback.rated else 0)
         values = pooled.astype(np.float32)
         return cls(pairs.with_values(feedback.strengths(values)), values)
 

@@ -45,20 +45,17 @@ class Joined:
         return [self.events[0].table, *([self.sides[role].table] if role in self.sides else [])]
 
     def event_column(self, name: str) -> pl.Series | None:
-        """A column over all event tables. A live event may lack it; a file may not."""
-        columns = [part.table.find(name) for part in self.events]
-        if not any(columns):
+        """Return a column over all the files of events, or None if none of them has it."""
+        tables = [part.table for part in self.events if not part.log]
+        if not any(table.find(name) for table in tables):
             return None
-        pieces = []
-        for part, column in zip(self.events, columns, strict=True):
-            if (
-                column is None
-                and not part.log
-                and not all(p.log for p, c in zip(self.events, columns, strict=True) if c)
-            ):
-                part.table.column(name)
-            pieces.append(part.table.frame[column] if column else pl.repeat(None, part.table.frame.height, eager=True))
-        return pl.concat([piece.to_frame("cell") for piece in pieces], how="vertical_relaxed").to_series()
+        pieces = [table.frame[table.column(name)].to_frame("cell") for table in tables]
+        return pl.concat(pieces, how="vertical_relaxed").to_series()
+
+    def live_column(self, name: str) -> pl.Series | None:
+        """Return a context key's column over the live events, which follow the files' events, if any has the key."""
+        last = self.events[-1]
+        return last.table.frame[name] if last.log and name in last.table.columns else None
 
     def user_column(self, name: str) -> pl.Series | None:
         """A column of the users table, by user index."""
@@ -77,7 +74,7 @@ class Joined:
         if (side := self.sides.get("item")) and (column := side.table.find(name)):
             return side.index, side.table.frame[column]
         column_of_events = self.event_column(name)
-        return None if column_of_events is None else (self.item, column_of_events)
+        return None if column_of_events is None else (self.item[: len(column_of_events)], column_of_events)
 
     @cached_property
     def times(self) -> pl.Series | None:

@@ -8,6 +8,7 @@ import polars as pl
 from contextrec.data import cells
 from contextrec.data.context import Context, folded
 from contextrec.data.dataset import Circumstances, Dataset
+from contextrec.data.event_types import EventType
 from contextrec.data.events import event_table
 from contextrec.data.loading import load
 from contextrec.data.options import ReadOptions
@@ -82,8 +83,9 @@ def with_test(train: Dataset, source: Source | Dataset, notes: list[str]) -> Spl
     distinct, situation = distinct_rows(np.concatenate([train.situations, codes]))
     circumstances = Circumstances(list(context.keys), distinct, context.traits, context.timezone)
     train = replace(train, circumstances=circumstances, situation=situation[train.situation])
-    value = values_on(train.feedback, part, options)
-    return Split(train, replace(train, user=user, item=item, value=value, situation=situation[-len(user) :], time=None))
+    value, types = values_on(train.feedback, part, options)
+    test = replace(train, user=user, item=item, value=value, type=types, situation=situation[-len(user) :], time=None)
+    return Split(train, test.take(types != EventType.IMPRESSION))
 
 
 def _widened(data: Dataset, users: Vocabulary, items: Vocabulary) -> Dataset:

@@ -1,8 +1,7 @@
-"""The server's events database, read as one more table of events."""
+"""The server's events databases, read as one more table of events."""
 
 import json
-import sqlite3
-from contextlib import closing
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,16 +9,19 @@ import numpy as np
 import polars as pl
 
 from contextrec.data import cells
-from contextrec.data.dataset import Dataset
+from contextrec.data.catalogue import same_name
+from contextrec.data.dataset import Dataset, LiveSources
+from contextrec.data.event_log import NO_TIME, credible, superseded_ratings
 from contextrec.data.events import EventTable
 from contextrec.data.tables import Source, Table, is_path
-from contextrec.errors import StorageError, counted
+from contextrec.errors import counted
+from contextrec.live.reader import EventsReader, LiveEvent, Snapshot
 
-APPLICATION_ID, FORMAT = 0x43524543, 1
-COLUMNS = {"user": pl.String, "item": pl.String, "rating": pl.Float64, "event": pl.String, "timestamp": pl.Int64}
+ROLES = {"user": pl.String, "item": pl.String, "rating": pl.Float64, "event": pl.String, "timestamp": pl.Int64}
 
 
 def is_log(source: Source) -> bool:
+    """Return whether the source is an SQLite file."""
     if not (is_path(source) and (path := Path(source).expanduser()).is_file()):
         return False
     try:
@@ -29,62 +31,109 @@ def is_log(source: Source) -> bool:
         return False  # reading it as a table will say why
 
 
-def check_format(database: sqlite3.Connection, path: object) -> None:
-    application, version = (
-        database.execute(f"PRAGMA {name}").fetchone()[0] for name in ("application_id", "user_version")
-    )
-    if application != APPLICATION_ID:
-        raise StorageError(f"{path} is a database, but not one of contextrec's events. Name another file.")
-    if version > FORMAT:
-        raise StorageError(f"{path} has format {version}, and this release reads up to {FORMAT}. Upgrade contextrec.")
+def read_logs(sources: Sequence[Source], context_keys: Sequence[str]) -> EventTable:
+    """Read events databases as one table, in which an event that several of them hold stands once.
 
-
-def read_log(source: Source) -> EventTable:
-    try:
-        with closing(
-            sqlite3.connect(Path(source).expanduser().resolve().as_uri() + "?mode=ro", uri=True, timeout=30)
-        ) as database:
-            database.execute("BEGIN")  # one snapshot, while the server goes on writing
-            check_format(database, source)
-            identity, last = database.execute("SELECT identity, last FROM state").fetchone()
-            erased = [user for (user,) in database.execute("SELECT user FROM erased")]
-            rows = database.execute(f"SELECT {', '.join(COLUMNS)}, context FROM events ORDER BY number").fetchall()
-    except sqlite3.Error as error:
-        raise StorageError(f"Cannot read the events in {source}: {error}. Check the file and its folder.") from None
-    frame = pl.DataFrame([row[:-1] for row in rows], COLUMNS, orient="row")
-    contexts = [json.loads(row[-1]) for row in rows]
-    keys = dict.fromkeys(key for context in contexts for key in context if key not in COLUMNS)
-    frame = frame.with_columns(pl.Series(key, [context.get(key) for context in contexts], pl.String) for key in keys)
-    table = Table(
-        str(source),
-        frame,
-        notes=[f"{source}: {counted(len(rows), 'live event')}, {counted(len(erased), 'erased user')}."],
-    )
-    return EventTable(table, {role: role for role in COLUMNS}, frame["timestamp"], log={identity: last}, erased=erased)
-
-
-def without_users(part: EventTable, users: set[str]) -> EventTable:
-    if not users:
-        return part
-    found, table = cells.coded(part.table.frame[part.roles["user"]]), part.table
-    keep = pl.Series(found.lookup([text not in users for text in found.texts]) > 0)
-    table = replace(
-        table, frame=table.frame.filter(keep), kept=keep.arg_true() if table.kept is None else table.kept.filter(keep)
-    )
-    return replace(part, table=table, times=None if part.times is None else part.times.filter(keep))
-
-
-def without_superseded(data: Dataset, live: int) -> Dataset:
-    """A live rating replaces the earlier ones of its pair, as in the server, unless it names another context.
-
-    The last `live` events are the live ones.
+    Args:
+        sources: The databases' paths.
+        context_keys: The context to take from the events. Each key that an event has becomes a column.
     """
-    if not (live and data.feedback.rated):
+    readers = [EventsReader(source) for source in sources]
+    snapshots = [reader.everything() for reader in readers]
+    erased = _merged_erasures(snapshots)
+    events = _merged_events(snapshots, erased)
+
+    types = ROLES | {"scale": pl.String}
+    frame = pl.DataFrame({name: [getattr(event, name) for event in events] for name in types}, schema=types)
+    scales = frame.drop_in_place("scale")
+    contexts = [json.loads(event.context) for event in events]
+    sent_keys = sorted({key for context in contexts for key in context})
+    for name in context_keys:
+        spellings = [key for key in sent_keys if same_name(key, name)]
+        if spellings and name not in ROLES:
+            column = [next(filter(None, map(context.get, spellings)), None) for context in contexts]
+            frame = frame.with_columns(pl.Series(name, column, pl.String))
+
+    positions: dict[str, int] = {}
+    for snapshot in snapshots:
+        for branch, end in snapshot.branch_ends.items():
+            positions[branch] = max(end, positions.get(branch, 0))
+    hidden = sorted({item for snapshot in snapshots for item in snapshot.hidden})
+    name = " and ".join(dict.fromkeys(map(str, sources)))
+    note = f"{name}: {counted(len(events), 'live event')}, {counted(len(erased), 'erased user')}."
+    return EventTable(
+        Table(name, frame, notes=[note]),
+        roles={role: role for role in ROLES},
+        times=frame["timestamp"],
+        log=LiveSources(positions, [str(reader.path) for reader in readers], hidden),
+        erased=erased,
+        scales=scales.to_list(),
+    )
+
+
+def _merged_erasures(snapshots: Sequence[Snapshot]) -> dict[str, int | None]:
+    """Each user's latest erasure. One of unknown time covers everything, so it wins."""
+    erased: dict[str, int | None] = {}
+    for snapshot in snapshots:
+        for user, when in snapshot.erased.items():
+            other = erased.get(user, when)
+            erased[user] = None if when is None or other is None else max(when, other)
+    return erased
+
+
+def _merged_events(snapshots: Sequence[Snapshot], erased: Mapping[str, int | None]) -> list[LiveEvent]:
+    """Databases that began as copies share their early events, and each may have erased what the other still has."""
+    distinct: dict[tuple[object, ...], LiveEvent] = {}
+    for snapshot in snapshots:
+        erased_elsewhere = dict(erased.items() - snapshot.erased.items())
+        for number, event in snapshot.events.items():
+            if event.user in erased_elsewhere:
+                when = erased_elsewhere[event.user]
+                if when is None or event.timestamp <= when:
+                    continue
+            identity = (number, event.item, event.timestamp) if event.id is None else (event.id,)
+            distinct.setdefault((event.user, *identity), event)
+    return list(distinct.values())
+
+
+def without_erased(part: EventTable, erased: Mapping[str, int | None]) -> EventTable:
+    """Drop the rows of erased users, but for those that are dated after the erasure."""
+    if not erased:
+        return part
+    table = part.table
+    users = cells.coded(table.frame[part.roles["user"]])
+    keep = users.lookup([user not in erased for user in users.texts]) > 0
+    if part.times is not None:
+        never = np.iinfo(np.int64).max
+        erased_at = np.array([erased.get(user) or never for user in users.texts], np.int64)
+        keep |= credible(part.times.fill_null(NO_TIME).to_numpy()) > erased_at[users.codes]
+    rows = pl.Series(keep)
+    kept = rows.arg_true() if table.kept is None else table.kept.filter(rows)
+    table = replace(table, frame=table.frame.filter(rows), kept=kept)
+    return replace(part, table=table, times=None if part.times is None else part.times.filter(rows))
+
+
+def without_superseded(data: Dataset, parts: Sequence[EventTable]) -> Dataset:
+    """Drop each rating that a newer one replaces, as the server does, unless the newer names another context.
+
+    Args:
+        data: The events of `parts`, in their order.
+        parts: The tables of events, with the live one last.
+    """
+    if not (parts[-1].log and data.feedback.rated):
         return data
-    pair, events = data.pairs[1], np.arange(len(data))
-    rated, latest = events[-live:][~np.isnan(data.value[-live:])], np.full(len(data), -1)
-    np.maximum.at(latest, pair[rated], rated)
-    earlier = np.flatnonzero(latest[pair] > events)
+    times = np.full(len(data), NO_TIME)
+    start = 0
+    for part in parts:
+        stop = start + part.table.frame.height
+        if part.times is not None:
+            times[start:stop] = part.times.fill_null(NO_TIME).to_numpy()
+        start = stop
+    live = np.arange(len(data)) >= len(data) - parts[-1].table.frame.height
+    older, newer = superseded_ratings(data.pairs[1], data.value, times, live)
+
     stated = [not getattr(column, "from_time", False) for column in data.circumstances.columns]
-    old, new = (data.circumstances.table[data.situation[rows]][:, stated] for rows in (earlier, latest[pair[earlier]]))
-    return data.take(np.delete(events, earlier[((new < 0) | (new == old)).all(axis=1)]))
+    old_context = data.circumstances.table[data.situation[older]][:, stated]
+    new_context = data.circumstances.table[data.situation[newer]][:, stated]
+    same_context = ((new_context < 0) | (new_context == old_context)).all(axis=1)
+    return data.take(np.delete(np.arange(len(data)), older[same_context]))

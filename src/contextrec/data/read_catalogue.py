@@ -114,5 +114,5 @@ def _one_hot(joined: Joined, name: str, options: ReadOptions) -> Tagged:
     flags = {column: held for column, held in flags.items() if prefix.match(column)} or flags
     if len(flags) < 2:
         raise DataError(f"{table.name}: {unknown('feature column', name, _columns(joined))}")
-    items = joined.sides["item"].index if "item" in joined.sides else joined.item
+    items = joined.sides["item"].index if "item" in joined.sides else joined.item[: table.frame.height]
     return [(items[held], prefix.sub("", column, count=1)) for column, held in flags.items()]

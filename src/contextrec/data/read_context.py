@@ -47,41 +47,64 @@ def read_context(joined: Joined, options: ReadOptions, notes: list[str]) -> tupl
 
 def _one_key(joined: Joined, name: str, options: ReadOptions) -> tuple[ContextKey | Measurement, Ints, Ints | None]:
     """The key, its code on each event and, for a column of the users table, on each user."""
-    of_events, of_users = joined.event_column(name), joined.user_column(name)
-    if of_users is not None:
-        # Live events may carry a trait too. Where they do not, the users table speaks.
-        column, codes = (
-            _column(name, of_users, options)
-            if of_events is None
-            else _with_live(joined, name, of_users, of_events, options)
-        )
-        traits, own = codes[: len(of_users)], codes[len(of_users) :]
-        return column, np.where(own >= 0, own, traits[joined.user]) if len(own) else traits[joined.user], traits
-    if plain_name(name) in CALENDAR and (of_events is None or not joined.events[0].table.find(name)):
-        codes, values = cells.categories(cells.coded(calendar(joined.clock(name), name, options.timezone)))
-        return ContextKey(name, values, from_time=True), codes, None
-    if of_events is None:
-        names = [column for table in joined.tables_of("user") for column in table.columns]
-        hint = " It is a column of the items: pass it to --features." * bool(joined.item_column(name) is not None)
-        raise DataError(f"{joined.name}: {unknown('context column', name, names)}{hint}")
-    return *_with_live(joined, name, of_events[:0], of_events, options), None
+    of_users, of_files, of_live = joined.user_column(name), joined.event_column(name), joined.live_column(name)
+    if of_users is None and of_files is None:
+        if plain_name(name) in CALENDAR:
+            codes, values = cells.categories(cells.coded(calendar(joined.clock(name), name, options.timezone)))
+            return ContextKey(name, values, from_time=True), codes, None
+        if of_live is None:
+            names = [column for table in joined.tables_of("user") for column in table.columns]
+            hint = "" if joined.item_column(name) is None else " It is a column of the items: pass it to --features."
+            raise DataError(f"{joined.name}: {unknown('context column', name, names)}{hint}")
+
+    # The files alone decide whether a column holds categories or measurements: nobody can fix a live event.
+    settled = [column.to_frame("cell") for column in (of_users, of_files) if column is not None]
+    if settled:
+        column, codes = _column(name, pl.concat(settled, how="vertical_relaxed").to_series(), options)
+    else:
+        column, codes = _live_only_column(name, of_live, options), np.zeros(0, np.int32)
+    of_events = np.full(len(joined.user), -1, np.int32)
+    if of_live is not None:
+        column, codes, live_codes = _with_live(column, codes, of_live)
+        of_events[len(of_events) - len(live_codes) :] = live_codes
+    traits, file_codes = np.split(codes, [0 if of_users is None else len(of_users)])
+    of_events[: len(file_codes)] = file_codes
+    if of_users is None:
+        return column, of_events, None
+    # Where an event does not state a trait, the users table speaks.
+    return column, np.where(of_events >= 0, of_events, traits[joined.user]), traits
+
+
+def _live_only_column(name: str, of_live: pl.Series | None, options: ReadOptions) -> ContextKey | Measurement:
+    """An empty column for a key that no file has. It is a measurement if bins were asked for, or most values are."""
+    assert of_live is not None
+    numbers = of_live.drop_nulls().cast(pl.Float64, strict=False)
+    fractions = int((numbers % 1 > 0).sum())
+    bins = options.bins.get(plain_name(name))
+    if bins is not None or fractions > max(10, len(numbers) / 2):
+        return Measurement(name, np.zeros(0), bins or DEFAULT_BINS)
+    return ContextKey(name, [])
 
 
 def _with_live(
-    joined: Joined, name: str, of_users: pl.Series, of_events: pl.Series, options: ReadOptions
-) -> tuple[ContextKey | Measurement, Ints]:
-    """Nobody can mend a live event. In a column of numbers, its bin label counts as that bin's first number
-    and any other text as missing.
-    """
-    live = sum(part.table.frame.height for part in joined.events if part.log)
-    column = pl.concat([of_users.to_frame("cell"), of_events.to_frame("cell")], how="vertical_relaxed").to_series()
-    settled = len(column) - live
-    if live and settled and isinstance(own := _column(name, column[:settled], options)[0], Measurement):
-        late = column[settled:].cast(pl.String)
-        numbers = late.str.extract(r"^(-?\d+(?:\.\d+)?)(?:$|\+$|-\d| to )")
-        numbers = numbers.set(late.str.starts_with("under ").fill_null(False), str(own.numbers[0]))
-        column = pl.concat([column[:settled].cast(pl.String), numbers])
-    return _column(name, column, options)
+    column: ContextKey | Measurement, codes: Ints, of_live: pl.Series
+) -> tuple[ContextKey | Measurement, Ints, Ints]:
+    """The column with the live events' values added, the files' codes in it, and the live events' codes."""
+    if isinstance(column, ContextKey):
+        live_codes, live_values = cells.categories(cells.coded(of_live))
+        column = ContextKey(column.name, column.values + [value for value in live_values if column.code(value) < 0])
+        return column, codes, np.array([*map(column.code, live_values), -1], np.int32)[live_codes]
+
+    # The label of a bin counts as that bin's first number, and any other text as missing.
+    leading_number = r"^(-?\d+(?:\.\d+)?(?:e[-+]?\d+)?)(?:$|\+$|-\d| to )"
+    numbers = of_live.str.extract(leading_number).cast(pl.Float64).to_numpy(writable=True)
+    if len(column.numbers):
+        numbers[of_live.str.starts_with("under ").fill_null(value=False).to_numpy()] = column.numbers[0]
+    given = np.isfinite(numbers)
+    distinct = np.union1d(column.numbers, numbers[given])
+    renumbered = np.append(np.searchsorted(distinct, column.numbers), -1).astype(np.int32)
+    live_codes = np.where(given, np.searchsorted(distinct, numbers), -1).astype(np.int32)
+    return Measurement(column.name, distinct, column.bins), renumbered[codes], live_codes
 
 
 def _column(name: str, column: pl.Series, options: ReadOptions) -> tuple[ContextKey | Measurement, Ints]:

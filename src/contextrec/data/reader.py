@@ -8,12 +8,13 @@ import numpy as np
 
 from contextrec.data import movielens
 from contextrec.data.context import AGE_BANDS
-from contextrec.data.dataset import Dataset
+from contextrec.data.dataset import DAY, Dataset
+from contextrec.data.event_types import EventType
 from contextrec.data.events import EventTable, event_table, key_column
 from contextrec.data.feedback import plain_name
 from contextrec.data.joined import Joined, join
 from contextrec.data.loading import EmptyTable, expand, load
-from contextrec.data.logs import is_log, read_log, without_superseded, without_users
+from contextrec.data.logs import is_log, read_logs, without_erased, without_superseded
 from contextrec.data.options import ReadOptions
 from contextrec.data.read_catalogue import prose, read_catalogue
 from contextrec.data.read_context import read_context
@@ -71,7 +72,8 @@ def gather(
         return load(source, what, options.expected, options.encoding, sheet)
 
     sources = expand(events)
-    logs = list({min(log.log): log for log in map(read_log, filter(is_log, sources))}.values())  # each only once
+    databases = [source for source in sources if is_log(source)]
+    logs = [read_logs(databases, options.context)] if databases else []
     parts, files = [], [source for source in sources if not is_log(source)]
     for source in files:
         try:
@@ -79,8 +81,8 @@ def gather(
         except EmptyTable:
             if source is files[-1] and not (parts or logs):
                 raise
-    erased = {user for log in logs for user in log.erased}
-    parts = [without_users(part, erased) for part in parts] + logs
+    erased = logs[0].erased if logs else {}
+    parts = [without_erased(part, erased) for part in parts] + logs
     if not parts:
         raise DataError("No events were given. Name a file, a folder or a frame.")
     if not any(part.table.frame.height for part in parts):
@@ -90,7 +92,7 @@ def gather(
     }
     if erased and "user" in sides:
         key = key_column(sides["user"], "user", parts[0].roles["user"])
-        sides["user"] = without_users(EventTable(sides["user"], {"user": key}), erased).table
+        sides["user"] = without_erased(EventTable(sides["user"], {"user": key}), erased).table
     notes = [note for table in (*(part.table for part in parts), *sides.values()) for note in table.notes]
     return join(parts, sides, notes), options, [*_described(parts), *notes]
 
@@ -107,7 +109,7 @@ def _described(parts: list[EventTable]) -> list[str]:
 
 
 def assemble(joined: Joined, options: ReadOptions, notes: list[str]) -> Dataset:
-    feedback, value = read_feedback(joined.events, options, notes)
+    feedback, value, types = read_feedback(joined.events, options, notes)
     notes.append(f"Feedback: {feedback}.")
     circumstances, situation = read_context(joined, options, notes)
     time = None
@@ -127,8 +129,23 @@ def assemble(joined: Joined, options: ReadOptions, notes: list[str]) -> Dataset:
         time,
         joined.time_problem,
         prose(joined, "text", options),
-        logs={identity: last for part in joined.events for identity, last in part.log.items()},
+        type=types,
+        live=joined.events[-1].log,
         options=options,
         notes=notes,
     )
-    return without_superseded(data, sum(part.table.frame.height for part in joined.events if part.log))
+    data = without_superseded(data, joined.events)
+    if data.time is not None and (late := np.count_nonzero(data.time > data.latest_time + 365 * DAY)):
+        notes.append(f"{counted(late, 'event')} dated over a year after the rest: taken as no newer than the rest.")
+    return without_impressions(data)
+
+
+def without_impressions(data: Dataset) -> Dataset:
+    """Drop the events in which an item was only shown. Their users and items stay known."""
+    if data.type is None or not (shown := data.type == EventType.IMPRESSION).any():
+        return data
+    note = (
+        f"Left out {counted(int(shown.sum()), 'impression')}: that an item was shown is no sign of interest "
+        "(--weight TYPE=N makes it one)."
+    )
+    return replace(data.take(~shown), notes=[*data.notes, note])

@@ -60,18 +60,18 @@ def drop_if_all_disliked(scores: Floats, indptr: Ints, values: Floats, disliked:
 
 
 @kernel
-def strike(scores: Floats, indptr: Ints, items: Ints, seen: bool, empty: bool, n: int) -> Ints:
-    """Remove the `seen` items, which `indptr` divides among the rows, and all of a row with an `empty` history.
+def strike(scores: Floats, indptr: Ints, items: Ints, history_indptr: Ints, empty: bool, n: int) -> Ints:
+    """Remove the `items`, which `indptr` divides among the rows, and all of a row with an `empty` history.
 
     Returns the rows that are left with fewer than n items.
     """
     short, count = np.empty(len(scores), np.int64), 0
     for row in range(len(scores)):
         values, first, last = scores[row], indptr[row], indptr[row + 1]
-        if empty and first == last:
+        if empty and history_indptr[row] == history_indptr[row + 1]:
             for item in range(len(values)):
                 values[item] = np.nan
-        for entry in range(at(first), at(last if seen else first)):
+        for entry in range(at(first), at(last)):
             values[items[entry]] = np.nan
         live = 0
         for start in range(0, len(values) if n < len(values) else 0, 256):  # a list of all items counts as short

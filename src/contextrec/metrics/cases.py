@@ -21,6 +21,7 @@ class Cases:
     relevant: Sparse
     """Queries x items."""
     include_seen: bool
+    disliked: float
 
     @classmethod
     def of(cls, split: Split, relevant: Flags | None = None, include_seen: bool = False) -> "Cases":
@@ -35,7 +36,7 @@ class Cases:
         wanted, _ = tally(query, test.item[events], len(keys), len(train.items))
         ids = train.users.ids
         batch = Batch(train.histories.take(user), [ids[index] for index in user.tolist()], user)
-        return cls(Queries(batch, situations[keys[:, 1]]), user, wanted, include_seen)
+        return cls(Queries(batch, situations[keys[:, 1]]), user, wanted, include_seen, train.feedback.disliked)
 
     def __len__(self) -> int:
         return len(self.user)

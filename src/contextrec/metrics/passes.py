@@ -50,7 +50,7 @@ def rank(
 ) -> Ranked:
     """Ties go against the held-out items, unless they are to fall `as_served`."""
     # Counting rivals needs every item scored, so that asks for a list of all of them.
-    request = Request(n if rivals is None else cases.relevant.width, novelty, None, cases.include_seen)
+    request = Request(n if rivals is None else cases.relevant.width, novelty, None, cases.include_seen, cases.disliked)
 
     def block(queries: Queries, start: int) -> Ranked:
         stop = start + queries.batch.size

@@ -1,12 +1,15 @@
 """A caller's words (ids, context values, filters) as checked indices."""
 
 import numbers
+import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from contextrec.data.catalogue import Catalogue
+from contextrec.data.event_log import EventLog, superseded_ratings
+from contextrec.data.event_types import EventType
 from contextrec.data.histories import Batch, Histories, Trace
 from contextrec.data.vocabulary import as_id
 from contextrec.errors import SettingError, counted, some
@@ -14,25 +17,13 @@ from contextrec.kernels.jit import Flags, Ints
 from contextrec.kernels.sparse import Sparse
 from contextrec.kernels.threads import spans
 from contextrec.ranking.fitted import Fitted
+from contextrec.ranking.overlay import Live
 from contextrec.ranking.ranker import Queries, Request
+from contextrec.rows import picked
 
 CHUNK = 20_000  # queries whose histories are gathered at once
 History = Mapping[Any, float | None] | Iterable[Any]
 """Items with their ratings or counts, or just items, which then count as liked."""
-
-
-class Live(NamedTuple):
-    """What has changed since the fit, as a server knows it."""
-
-    events: Sequence[tuple[str, float]] = ()
-    """The user's later events: item and value."""
-    erased: bool = False
-    """Whether to ignore what the fit stored of the user."""
-    shown: Flags | None = None
-    """The items that are not hidden."""
-
-
-UNCHANGED = Live()
 
 
 def listed(values: Any) -> list[Any]:
@@ -53,7 +44,7 @@ def checked_novelty(novelty: float | None) -> float | None:
 
 
 def request(
-    catalogue: Catalogue,
+    fitted: Fitted,
     notes: list[str],
     n: int,
     novelty: float | None,
@@ -63,6 +54,7 @@ def request(
     include_seen: bool,
     shown: Flags | None = None,
 ) -> Request:
+    catalogue = fitted.catalogue
     allowed = shown
     if exclude is not None or only is not None or where:
         allowed = np.full(len(catalogue), only is None)
@@ -75,7 +67,7 @@ def request(
             allowed &= catalogue.matching(wanted, notes)
         if shown is not None:
             allowed &= shown
-    return Request(checked_count(n), checked_novelty(novelty), allowed, include_seen)
+    return Request(checked_count(n), checked_novelty(novelty), allowed, include_seen, fitted.feedback.disliked)
 
 
 def _mapping(given: Any, field: str) -> dict[str, Any]:
@@ -114,30 +106,60 @@ def one_query(
     histories = fitted.histories.between(index, index + 1) if index >= 0 else fitted.histories.take(np.array([-1]))
     stored: Ints | None = np.array([index]) if index >= 0 else None
     if history is not None or live.events:
-        histories, stored = _extended(fitted, histories, history, live, trace.notes), None
+        histories, stored = _extended(fitted, index, histories, _later_events(fitted, history, live, trace.notes)), None
     situation = fitted.context.situation(None if context is None else _mapping(context, "context"), index, trace.notes)
     return Queries(Batch(histories, [None if live.erased else name], stored, trace), np.array([situation], np.int32))
 
 
-def _extended(fitted: Fitted, own: Histories, history: History | None, live: Live, notes: list[str]) -> Histories:
-    """A new rating replaces the stored one, and a new count adds to it."""
-    feedback, catalogue = fitted.feedback, fitted.catalogue
+def _later_events(fitted: Fitted, history: History | None, live: Live, notes: list[str]) -> EventLog:
+    """One user's live events, and then the history that came with the request, which is newer still."""
     given = list(history.items()) if hasattr(history, "items") else listed(() if history is None else history)  # type: ignore[union-attr]
     given = [entry if isinstance(entry, tuple | list) and len(entry) == 2 else (entry, None) for entry in given]
-    items = [catalogue.items.index(item) for item, _ in live.events]
-    items += _noting_unknown(catalogue, [item for item, _ in given], "history", notes).tolist()
-    amounts = [value for _, value in live.events] + [feedback.value_of(_rating(item, rating)) for item, rating in given]
-    old = own.strengths.indices.tolist()
-    values = dict(zip(old, own.values.tolist(), strict=True))
-    strengths = dict(zip(old, own.strengths.values.tolist(), strict=True))
-    for item, amount in zip(items, amounts, strict=True):
-        if item >= 0 and not (amount != amount and item in values):
-            values[item] = amount if feedback.rated else values.get(item, 0) + (amount if amount == amount else 0)
-            strengths[item] = np.nan
-    order = sorted(values)
-    merged, kept = (np.array([part[item] for item in order], np.float32) for part in (values, strengths))
-    kept = np.where(np.isnan(kept), feedback.strengths(merged), kept)
-    return Histories(Sparse(np.array([0, len(order)]), np.array(order, np.uint32), kept, len(catalogue)), merged)
+    ratings = [_rating(item, rating) for item, rating in given]
+    for rating in ratings:
+        fitted.feedback.check(rating, "history")
+    nothing = [None] * len(given)
+    values, types = fitted.feedback.live_values(
+        numbers=[*(event.rating for event in live.events), *ratings],
+        names=[*(event.event for event in live.events), *nothing],
+        scales=[*(event.scale for event in live.events), *nothing],
+    )
+    live_items = fitted.catalogue.items.indices([event.item for event in live.events])
+    items = np.append(live_items, _noting_unknown(fitted.catalogue, [item for item, _ in given], "history", notes))
+    now = int(time.time() * 1000)
+    times = np.array([min(event.timestamp, now) for event in live.events] + [now] * len(given), np.int64)
+    events = EventLog(np.zeros(len(items), np.int32), items, values, types, times)
+    return events.take((items >= 0) & (types != EventType.IMPRESSION))
+
+
+def _extended(fitted: Fitted, user: int, own: Histories, later: EventLog) -> Histories:
+    """One user's history, with the items of the `later` events pooled again from all their events."""
+    width, feedback = len(fitted.catalogue), fitted.feedback
+    stored = EventLog.of_histories(own) if fitted.events is None or user < 0 else fitted.events.of_user(user)
+    touched = np.zeros(width, np.bool_)
+    touched[later.item] = True
+    stored = stored.take(touched[stored.item])
+    events = EventLog(
+        user=np.zeros(len(stored) + len(later), np.int32),
+        item=np.append(stored.item, later.item),
+        value=np.append(stored.value, later.value),
+        type=np.append(stored.types(), later.types()),
+        time=np.append(stored.times(), later.times()),
+    )
+    items, pair = np.unique(events.item, return_inverse=True)
+    if feedback.rated:
+        replaced, _ = superseded_ratings(pair, events.value, events.times(), np.arange(len(events)) >= len(stored))
+        current = np.delete(np.arange(len(events)), replaced)
+        events, pair = events.take(current), pair[current]
+    pairs = Sparse(np.array([0, len(items)]), items.astype(np.uint32), np.bincount(pair).astype(np.float32), width)
+    pooled = events.pooled(pairs, pair, feedback)
+
+    kept = ~touched[own.strengths.indices]
+    all_items = np.append(own.strengths.indices[kept], pooled.strengths.indices)
+    order = np.argsort(all_items)
+    strengths = np.append(own.strengths.values[kept], pooled.strengths.values)[order]
+    values = np.append(own.values[kept], pooled.values)[order]
+    return Histories(Sparse(np.array([0, len(order)]), all_items[order], strengths, width), values)
 
 
 def _rating(item: Any, rating: Any) -> float | None:
@@ -152,28 +174,43 @@ def of_users(fitted: Fitted, users: Ints, ids: Sequence[str | None], trace: Trac
     return Batch(fitted.histories.take(users), ids, users if users.min(initial=0) >= 0 else None, trace)
 
 
-def of_names(fitted: Fitted, ids: list[str], trace: Trace, live: Mapping[str, Live]) -> Batch:
-    if not live:
-        return of_users(fitted, fitted.users.indices(ids), ids, trace)
-    rows = [one_query(fitted, name, None, None, trace, live.get(name, UNCHANGED)).batch.histories for name in ids]
-    named = [None if live.get(name, UNCHANGED).erased else name for name in ids]
-    return Batch(Histories.stacked(rows), named, None, trace)
+def with_live_state(fitted: Fitted, batch: Batch, changes: Mapping[str, Live]) -> Batch:
+    """Return the batch with each changed user's history as it is now."""
+    rows = [row for row, user in enumerate(batch.users) if user in changes] if changes else []
+    if not rows:
+        return batch
+    users, parts, order = list(batch.users), [batch.histories], np.arange(batch.size)
+    for row in rows:
+        current = one_query(fitted, users[row], None, None, Trace(), changes[str(users[row])]).batch
+        users[row] = current.users[0]
+        order[row] = batch.size + len(parts) - 1
+        parts.append(current.histories)
+    return Batch(Histories.stacked(parts).take(order), users, None, batch.trace)
 
 
 def everyone(
-    fitted: Fitted, span: tuple[int, int], context: Mapping[str, Any] | None, trace: Trace
+    fitted: Fitted, users: Ints, context: Mapping[str, Any] | None, trace: Trace, changes: Mapping[str, Live]
 ) -> Iterator[Queries]:
-    """The users of a span, in chunks."""
-    first = span[0]
-    situations = overlaid(fitted, fitted.context.traits[slice(*span)], context, trace.notes)
-    chunks = ((first + start, first + stop) for start, stop in spans(span[1] - first, CHUNK))
-    return (
-        Queries(
-            Batch(fitted.histories.between(start, stop), fitted.users.ids[start:stop], np.arange(start, stop), trace),
-            situations[start - first : stop - first],
-        )
-        for start, stop in chunks
-    )
+    """Known users, in chunks."""
+    traits = fitted.context.traits[users]
+    erased = fitted.users.indices([user for user, live in changes.items() if live.erased])
+    traits[np.isin(users, erased)] = -1
+    situations = overlaid(fitted, traits, context, trace.notes)
+
+    def chunk(rows: slice) -> Queries:
+        first, last = int(users[rows][0]), int(users[rows][-1])
+        if last - first + 1 == len(users[rows]):  # no user is left out, so the histories need no copy
+            histories, ids = fitted.histories.between(first, last + 1), fitted.users.ids[first : last + 1]
+        else:
+            histories, ids = fitted.histories.take(users[rows]), picked(fitted.users.ids, users[rows])
+        return Queries(Batch(histories, ids, users[rows], trace), situations[rows])
+
+    return (chunk(slice(*span)) for span in spans(len(users), CHUNK))
+
+
+def gone(changes: Mapping[str, Live]) -> list[str]:
+    """Return the users who were erased and have done nothing since. A batch has no rows for them."""
+    return [user for user, live in changes.items() if live.erased and not live.events]
 
 
 def overlaid(fitted: Fitted, situations: Ints, context: Mapping[str, Any] | None, notes: list[str]) -> Ints:

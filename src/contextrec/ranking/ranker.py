@@ -34,6 +34,8 @@ class Request(NamedTuple):
     novelty: float | None = None
     allowed: Flags | None = None
     include_seen: bool = False
+    disliked: float = -np.inf
+    """An item of the history with this value or less is never listed, even with `include_seen`."""
 
 
 class Queries(NamedTuple):
@@ -108,13 +110,16 @@ class Ranker:
         own = self._factors(queries.situations, False, request)
         if own.table is not None:
             passes.adjust(scores, own.table, own.rows)
-        seen, needs_history = batch.histories.strengths[:2], self.scorer.source != "cross-domain"
-        if not len(short := passes.strike(scores, *seen, hide_seen, needs_history, request.n)):
+        masked = batch.histories.strengths
+        if not hide_seen:
+            masked = masked.where(batch.histories.values <= np.float32(request.disliked))
+        seen, needs_history = masked[:2], self.scorer.source != "cross-domain"
+        if not len(short := passes.strike(scores, *seen, batch.histories.strengths.indptr, needs_history, request.n)):
             return Scored(scores, None, own.contextual, None)
         new = self._factors(queries.situations, True, request)
         spare = self._popularity if new.table is None else self._popularity * new.table
         lines = passes.fill(scores, short, spare, new.rows)
-        passes.strike(scores, *seen, hide_seen, False, 0)
+        passes.strike(scores, *seen, masked.indptr, False, 0)
         return Scored(scores, lines, own.contextual, new.contextual)
 
     def best(self, scored: Scored, batch: Batch, n: int) -> Lists:

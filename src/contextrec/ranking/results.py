@@ -1,6 +1,6 @@
 """Indices back to ids: lists, similar items and predictions as rows or frames."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,6 +10,8 @@ from contextrec.data.histories import Batch, Trace
 from contextrec.errors import counted
 from contextrec.kernels.jit import Floats, Ints
 from contextrec.ranking.fitted import Fitted
+from contextrec.ranking.overlay import Live
+from contextrec.ranking.queries import with_live_state
 from contextrec.ranking.ranker import SOURCES, Lists, Queries, Request
 from contextrec.ranking.reasons import Reasons
 from contextrec.rows import Rows, picked
@@ -39,7 +41,12 @@ def list_columns(catalogue: Catalogue, user: str | None, lists: Lists) -> dict[s
 
 
 def list_frames(
-    fitted: Fitted, chunks: Iterable[Queries], numbers: Ints, request: Request, reasons: Reasons | None
+    fitted: Fitted,
+    chunks: Iterable[Queries],
+    numbers: Ints,
+    request: Request,
+    reasons: Reasons | None,
+    changes: Mapping[str, Live],
 ) -> Iterator["pl.DataFrame"]:
     """The lists of many queries in frames of bounded size."""
     import polars as pl
@@ -60,7 +67,8 @@ def list_frames(
         return lists, texts
 
     done = 0
-    for queries in chunks:
+    for stored in chunks:
+        queries = stored._replace(batch=with_live_state(fitted, stored.batch, changes))
         first, waiting, size = 0, [], 0
         for lists, texts in fitted.ranker.blocks(queries, block):
             waiting.append((lists, texts))
@@ -72,7 +80,7 @@ def list_frames(
             rows, places = np.nonzero(filled)
             frame = pl.DataFrame(
                 {
-                    "user": pl.Series(queries.batch.users[first : first + size], dtype=pl.String).gather(rows),
+                    "user": pl.Series(stored.batch.users[first : first + size], dtype=pl.String).gather(rows),
                     "rank": places + 1,
                     "item": fitted.catalogue.items.series.gather(items[filled]),
                     "score": scores[filled].astype(np.float64),
@@ -87,6 +95,10 @@ def list_frames(
                 )
             yield frame.with_columns(query=pl.Series(numbers[rows + done]))
             first, done, waiting, size = first + size, done + size, [], 0
+    if not done:
+        texts = ["source", *(["title"] if fitted.catalogue.titles else []), *(["reason"] if reasons else [])]
+        schema = {"user": pl.String, "rank": pl.Int64, "item": pl.String, "score": pl.Float64}
+        yield pl.DataFrame(schema=schema | dict.fromkeys(texts, pl.String) | {"query": pl.Int64})
 
 
 def similar_columns(catalogue: Catalogue, asked: Ints, items: Ints, scores: Floats) -> dict[str, Sequence[Any]]:

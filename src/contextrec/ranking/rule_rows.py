@@ -1,6 +1,6 @@
 """Rules as rows, in the data's own words."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 from contextrec.context.rules import Rules, why_no_rules
 from contextrec.data.catalogue import Catalogue
 from contextrec.data.context import Context
-from contextrec.data.vocabulary import Vocabulary, as_id
+from contextrec.data.vocabulary import as_id
 from contextrec.kernels.jit import Ints
 from contextrec.rows import Rows, picked
 
@@ -17,8 +17,8 @@ from contextrec.rows import Rows, picked
 class RuleRows(Rows):
     """All rules, those that chance explains least first. Call it with a context for the rules that hold there."""
 
-    def __init__(self, rules: Rules, context: Context, catalogue: Catalogue, users: Vocabulary) -> None:
-        self._rules, self._context, self._catalogue, self._users = rules, context, catalogue, users
+    def __init__(self, rules: Rules, context: Context, catalogue: Catalogue, index_of: Callable[[str], int]) -> None:
+        self._rules, self._context, self._catalogue, self._index_of = rules, context, catalogue, index_of
         self.notes = [] if len(rules) else [why_no_rules(context, catalogue)]
 
     def __len__(self) -> int:
@@ -42,7 +42,7 @@ class RuleRows(Rows):
             return self
         notes, rules = list(self.notes), self._rules
         held = rules.holding(
-            self._context.situation(context, -1 if user is None else self._users.index(as_id(user)), notes)
+            self._context.situation(context, -1 if user is None else self._index_of(as_id(user)), notes)
         )
         if len(rules) and not len(held):
             notes.append("No rule holds in this context. Fit with a lower --min-support to keep rarer ones.")

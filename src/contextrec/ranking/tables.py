@@ -17,12 +17,14 @@ from contextrec.errors import DataError, counted, some, unknown
 from contextrec.kernels.jit import Ints
 from contextrec.kernels.threads import spans
 from contextrec.ranking.fitted import Fitted
-from contextrec.ranking.queries import CHUNK, of_users, overlaid
+from contextrec.ranking.overlay import Live
+from contextrec.ranking.queries import CHUNK, gone, of_users, overlaid
 from contextrec.ranking.ranker import Queries
+from contextrec.rows import picked
 
 
 def read_queries(
-    fitted: Fitted, source: Source, context: Mapping[str, Any] | None, trace: Trace
+    fitted: Fitted, source: Source, context: Mapping[str, Any] | None, trace: Trace, changes: Mapping[str, Live]
 ) -> tuple[Ints, Iterator[Queries]]:
     """Each query's row in the table, from 1, and the queries in chunks.
 
@@ -41,8 +43,10 @@ def read_queries(
     if user_column:
         found = cells.ids(table, user_column, trace.notes, required=False)
         indices = fitted.users.indices(found.texts)
+        unknown_ids = {text for text, index in zip(found.texts, indices, strict=True) if text and index < 0}
+        indices[[text in changes and changes[text].erased for text in found.texts]] = -1
         users, ids = found.lookup(indices), [text or None for text in found.cells()]
-        if strangers := sorted({text for text, index in zip(found.texts, indices, strict=True) if text and index < 0}):
+        if strangers := sorted(unknown_ids - changes.keys()):
             trace.notes.append(f"{counted(len(strangers), 'unknown user')}, taken as new: {some(strangers)}.")
     situations = overlaid(fitted, np.where(users[:, None] >= 0, fitted.context.traits[users], -1), context, trace.notes)
     clock = roles.match("timestamp", others, table.name) if fitted.context.timed else None
@@ -53,10 +57,12 @@ def read_queries(
             )
     times = milliseconds(table, clock, fitted.context.timezone) if clock else None
     lay_context(fitted.context, table, times, situations, trace.notes)
+    numbers = np.arange(1, len(ids) + 1) if table.kept is None else table.kept.to_numpy().astype(np.int64) + 1
+    if erased := set(gone(changes)):
+        kept = np.flatnonzero([user not in erased for user in ids])
+        numbers, users, situations, ids = numbers[kept], users[kept], situations[kept], picked(ids, kept)
     chunks = (slice(*span) for span in spans(len(ids), CHUNK))
-    return np.arange(1, len(ids) + 1) if table.kept is None else table.kept.to_numpy().astype(np.int64) + 1, (
-        Queries(of_users(fitted, users[rows], ids[rows], trace), situations[rows]) for rows in chunks
-    )
+    return numbers, (Queries(of_users(fitted, users[rows], ids[rows], trace), situations[rows]) for rows in chunks)
 
 
 def read_pairs(source: Source, notes: list[str]) -> tuple[cells.Coded, cells.Coded]:

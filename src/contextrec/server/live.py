@@ -1,68 +1,78 @@
 """The model that is being served, with the events that came after its fit."""
 
+import json
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import polars as pl
 
 from contextrec.data.context import folded
+from contextrec.data.feedback import plain_name
 from contextrec.data.times import moment
 from contextrec.data.vocabulary import as_id
-from contextrec.errors import SettingError, counted
-from contextrec.kernels.jit import Flags
-from contextrec.ranking.queries import Live
+from contextrec.errors import SettingError, counted, some
+from contextrec.live.reader import LiveEvent
+from contextrec.live.writer import EventsDatabase
 from contextrec.recommender import Recommender
 from contextrec.server import shapes
-from contextrec.storage.events_db import Event, EventsDatabase
+
+CLOCK_SLACK = 86_400_000  # a wrong time zone stays within a day; a time further ahead is a wrong clock or a typo
 
 
-@dataclass
 class Served:
     """One version of the model. A request holds on to it, so a swap never changes a request midway."""
 
-    recommender: Recommender
-    events: EventsDatabase
-    _shown: tuple[int, Flags | None] = (-1, None)
-
-    def live(self, user: object = None) -> Live:
-        fitted = self.recommender.fitted
-        changes = self.events.changes(None if user is None else as_id(user), fitted.logs.get(self.events.identity, 0))
-        if changes.hidden_changes != self._shown[0]:
-            hidden = fitted.catalogue.items.indices(self.events.hidden())
-            shown = np.ones(len(fitted.catalogue), np.bool_)
-            shown[hidden[hidden >= 0]] = False
-            self._shown = changes.hidden_changes, None if shown.all() else shown
-        events = [(item, fitted.feedback.value_of_logged(rating, kind)) for item, rating, kind in changes.events]
-        return Live(events, changes.erased, self._shown[1])
+    def __init__(self, recommender: Recommender, events: EventsDatabase) -> None:
+        self.recommender = Recommender(recommender.fitted, recommender.version, store=events.reader)
+        self.events = events
 
     def accept(self, events: Sequence[shapes.Event]) -> shapes.Accepted:
+        """Check a batch of events, and store all of them or none."""
         checked = []
         for place, event in enumerate(events):
             try:
                 checked.append(self._checked(event))
             except SettingError as error:
                 raise SettingError(f"Event {place}: {error} No event was stored.", f"{place}.{error.field}") from None
-        added, notes = self.events.add(checked), []
-        if unknown := int(
-            (self.recommender.fitted.catalogue.items.indices([event.item for event in checked]) < 0).sum()
-        ):
-            notes.append(f"Kept {counted(unknown, 'event')} on unknown items for the next fit.")
+        notes = []
+        now = int(time.time() * 1000)
+        ahead = [place for place, event in enumerate(checked) if event.timestamp > now + CLOCK_SLACK]
+        for place in ahead:
+            checked[place] = checked[place]._replace(timestamp=now)
+        if ahead:
+            notes.append(f"Took {counted(len(ahead), 'event')} dated in the future as happening now.")
+        added = self.events.add(checked)
+
+        fitted = self.recommender.fitted
+        if unknown_items := np.count_nonzero(fitted.catalogue.items.indices([event.item for event in checked]) < 0):
+            notes.append(f"Kept {counted(unknown_items, 'event')} on unknown items for the next fit.")
+        known_keys = {plain_name(key.name) for key in fitted.context.keys}
+        sent_keys = {name for event in events for name in event.context or ()}
+        if unknown_keys := sorted(name for name in sent_keys if plain_name(name) not in known_keys):
+            notes.append(f"Kept context that this model lacks for the next fit: {some(map(repr, unknown_keys))}.")
         return shapes.Accepted(accepted=added, duplicates=len(checked) - added, notes=notes)
 
-    def _checked(self, event: shapes.Event) -> Event:
+    def _checked(self, event: shapes.Event) -> LiveEvent:
         fitted = self.recommender.fitted
-        fitted.feedback.value_of(event.rating, event.event, "rating")
-        given = {name: value for name, value in (event.context or {}).items() if folded(value)}
-        context = {fitted.context.keys[fitted.context.place(name)].name: as_id(value) for name, value in given.items()}
-        when = int(time.time() * 1000) if event.timestamp is None else moment(event.timestamp, fitted.context.timezone)
+        fitted.feedback.check(event.rating, "rating")
         for field in ("user", "item"):
-            if not (text := as_id(getattr(event, field))) or "\n" in text:
+            text = as_id(getattr(event, field))
+            if not text or "\n" in text:
                 raise SettingError(f"The {field} is blank or holds a line break.", field)
-        own = None if event.id is None else as_id(event.id)
-        return Event(own, as_id(event.user), as_id(event.item), event.rating, event.event, when, context)
+        context = {name: as_id(value) for name, value in (event.context or {}).items() if folded(value)}
+        when = int(time.time() * 1000) if event.timestamp is None else moment(event.timestamp, fitted.context.timezone)
+        return LiveEvent(
+            user=as_id(event.user),
+            item=as_id(event.item),
+            rating=event.rating,
+            event=event.event,
+            timestamp=when,
+            scale=fitted.feedback.scale,
+            context=json.dumps(context),
+            id=None if event.id is None else as_id(event.id),
+        )
 
     def search(self, text: str, most: int) -> list[shapes.Item]:
         """Items whose title or id holds the text, the most popular first."""

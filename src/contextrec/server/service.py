@@ -3,11 +3,11 @@
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from importlib.resources import files
-from typing import Annotated
+from typing import Annotated, Any
 
 import orjson
+from anyio import CapacityLimiter, to_thread
 from fastapi import Body, FastAPI, Path, Query, Response
-from starlette.concurrency import run_in_threadpool
 
 from contextrec.data.vocabulary import as_id
 from contextrec.domains.remotes import LEFT_OUT
@@ -30,6 +30,7 @@ PAGE_HEADERS = {
     "X-Content-Type-Options": "nosniff",
 }
 QUICK_ITEMS, QUICK_CATALOGUE = 100, 50_000
+LIST_THREADS = 40
 InPath = Annotated[str, Path(min_length=1, max_length=shapes.LONGEST_TEXT)]
 
 
@@ -68,12 +69,18 @@ def _page_file(name: str, kind: str) -> Callable[[], Response]:
 
 
 def _add_questions(app: FastAPI, watcher: Watcher) -> None:
+    # These may wait for another domain. They get threads of their own, so that events never queue behind them.
+    list_threads = CapacityLimiter(LIST_THREADS)
+
+    async def answered(served: Served, answer: Callable[[], Rows]) -> Response:
+        return await to_thread.run_sync(lambda: _result(served, answer()), limiter=list_threads)
+
     async def recommend(body: shapes.Recommend) -> Response:
         """The best items for a known user, a given history, or a new user in a context."""
         served = watcher.served
 
-        def answer() -> Response:
-            return _result(served, served.recommender.recommend(**vars(body), live=served.live(body.user)))
+        def answer() -> Rows:
+            return served.recommender.recommend(**vars(body))
 
         # Handing a usual request to a thread would take longer than answering it.
         fitted = served.recommender.fitted
@@ -83,7 +90,7 @@ def _add_questions(app: FastAPI, watcher: Watcher) -> None:
             and len(fitted.catalogue) <= QUICK_CATALOGUE
             and fitted.ranker.scorer.source != "cross-domain"
         )
-        return answer() if quick else await run_in_threadpool(answer)
+        return _result(served, answer()) if quick else await answered(served, answer)
 
     app.router.add_api_route(
         "/recommend",
@@ -97,21 +104,20 @@ def _add_questions(app: FastAPI, watcher: Watcher) -> None:
     def similar(body: shapes.Similar) -> Response:
         """The items that are most like an item."""
         served = watcher.served
-        return _result(served, served.recommender.similar(**vars(body), live=served.live()))
+        return _result(served, served.recommender.similar(**vars(body)))
 
     @app.post("/predict", response_model=Result[shapes.Prediction])
-    def predict(body: shapes.Predict) -> Response:
+    async def predict(body: shapes.Predict) -> Response:
         """A rating for each pair of a user and an item."""
         served = watcher.served
         pairs = [(pair.user, pair.item) if isinstance(pair, shapes.Pair) else tuple(pair) for pair in body.pairs]
-        live = {user: served.live(user) for user in {as_id(pair[0]) for pair in pairs}}
-        return _result(served, served.recommender.predict(pairs, live=live))
+        return await answered(served, lambda: served.recommender.predict(pairs))
 
     @app.post("/rules", response_model=Result[shapes.Rule])
     def rules(body: shapes.Rules) -> Response:
         """The rules that hold in a context, the most specific first; with no context, all rules."""
         served = watcher.served
-        rows = served.recommender.rules(body.context, "" if served.live(body.user).erased else body.user)
+        rows = served.recommender.rules(body.context, body.user)
         return _result(served, rows.first(body.n, "rule"))
 
 
@@ -123,27 +129,37 @@ def _add_changes(app: FastAPI, watcher: Watcher) -> None:
         meters.EVENTS.inc(accepted.accepted)
         return accepted
 
-    @app.delete("/users/{id:path}")
-    def erase(id: InPath) -> dict[str, int]:
+    still_in_file: Any = {
+        "model": shapes.Erased,
+        "description": "Erased, but a reader holds the old bytes in the file.",
+    }
+
+    @app.delete("/users/{id:path}", response_model_exclude_none=True, responses={202: still_in_file})
+    def erase(id: InPath, response: Response) -> shapes.Erased:
         """Erase a user's events, stop using their stored history, and keep them out of later fits."""
-        return {"erased_events": watcher.served.events.erase(as_id(id))}
+        erasure = watcher.served.events.erase(as_id(id))
+        if erasure.scrubbed:
+            return shapes.Erased(erased_events=erasure.events)
+        response.status_code = 202
+        note = "Another program is reading the database. The erased rows leave its files as soon as that ends."
+        return shapes.Erased(erased_events=erasure.events, notes=[note])
 
     @app.get("/hidden")
     def hidden() -> list[str]:
         """The items that are hidden."""
-        return watcher.served.events.hidden()
+        return watcher.served.recommender.overlay.hidden()
 
     @app.put("/hidden/{item:path}")
     def hide(item: InPath) -> dict[str, bool]:
         """Keep an item out of every list, as when it is out of stock."""
         served = watcher.served
-        served.events.set_hidden(as_id(item), True)
+        served.events.set_hidden(as_id(item), hidden=True)
         return {"hidden": True, "known": served.recommender.fitted.catalogue.items.index(as_id(item)) >= 0}
 
     @app.delete("/hidden/{item:path}")
     def show(item: InPath) -> dict[str, bool]:
         """Let an item be listed again."""
-        watcher.served.events.set_hidden(as_id(item), False)
+        watcher.served.events.set_hidden(as_id(item), hidden=False)
         return {"hidden": False}
 
 
@@ -170,7 +186,7 @@ def _add_overview(app: FastAPI, watcher: Watcher) -> None:
         return shapes.About(
             model=served.recommender.version,
             description=str(fitted.model),
-            users=[user for user in fitted.users.ids[:20] if not served.live(user).erased],
+            users=[user for user in fitted.users.ids[:20] if not served.recommender.overlay.of_user(user).erased],
             context={key.name: key.values[:500] for key in fitted.context.keys},
             novelty=fitted.ranker.novelty.known,
         )

@@ -140,6 +140,11 @@ class Accepted(BaseModel):
     notes: list[str]
 
 
+class Erased(BaseModel):
+    erased_events: int
+    notes: list[str] | None = None
+
+
 class About(BaseModel):
     model: str
     description: str

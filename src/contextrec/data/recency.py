@@ -1,0 +1,23 @@
+"""The moment from which the age of events is counted."""
+
+import numpy as np
+
+from contextrec.kernels.jit import Ints
+
+STRAGGLER_SHARE, LEAST_STRAGGLERS = 0.05, 3
+WIDEST_GAP = 0.02  # as a share of the time that the bulk of the events span
+
+
+def latest_time(times: Ints) -> int:
+    """Return the time at which the data ends.
+
+    That is the time of the newest event, unless a few events lie beyond a long silence, as those with a mistyped
+    year or a wrong clock do. Counted from them, all the real events would seem ancient.
+    """
+    stragglers = min(max(int(STRAGGLER_SHARE * len(times)), LEAST_STRAGGLERS), len(times) // 2)
+    first, last = stragglers, len(times) - 1 - stragglers
+    partitioned = np.partition(times, [min(first, last), last])
+    span = int(partitioned[last]) - int(partitioned[min(first, last)])
+    newest = np.sort(partitioned[last:])
+    silences = np.flatnonzero(np.diff(newest) > WIDEST_GAP * span)
+    return int(newest[silences[0]] if len(silences) else newest[-1])

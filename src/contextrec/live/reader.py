@@ -1,0 +1,185 @@
+"""Reading the events database. A reader never changes the file, and sees each write at once."""
+
+import os
+import sqlite3
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from contextrec.errors import StorageError
+from contextrec.live.schema import FORMAT, format_of, migrate
+
+MOST_LIVE_EVENTS = 5000  # of one user, so that a request's work is bounded until the next fit
+BUSY_SECONDS = 30
+
+
+class LiveEvent(NamedTuple):
+    """One event as the database keeps it."""
+
+    user: str
+    item: str
+    rating: float | None
+    event: str | None
+    timestamp: int
+    """Milliseconds since 1970."""
+    scale: str | None
+    """The `Feedback.scale` of the model that accepted it, if that is known."""
+    context: str = "{}"
+    """A JSON object of texts."""
+    id: str | None = None
+
+
+COLUMNS = ", ".join(LiveEvent._fields)
+
+
+class UserChanges(NamedTuple):
+    """What the database holds on one user beyond what a model has taken."""
+
+    events: list[LiveEvent]
+    erasure: int | None
+    """The number of the user's latest erasure."""
+    hidden_changes: int
+    """Changes whenever an item is hidden or shown. It is read here because that spares a request a second query."""
+
+
+class Snapshot(NamedTuple):
+    """All that the database holds at one moment."""
+
+    events: dict[int, LiveEvent]
+    """By number, in order of arrival."""
+    erased: dict[str, int | None]
+    """When each erased user was erased, if that is known."""
+    hidden: list[str]
+    branch_ends: dict[str, int]
+
+
+def default_path(model: Path) -> Path:
+    """Return the place of a model's events database, unless another is named."""
+    return model.with_name(f"{model.stem}.events.db")
+
+
+class EventsReader:
+    """A read-only view of an events database, which any thread may use.
+
+    It can be pickled, and then takes the database's present content along.
+    """
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        """Open the database at `path`.
+
+        Raises:
+            StorageError: The file cannot be read, or is no events database.
+        """
+        self.path = Path(path).expanduser().resolve()
+        self._dump: str | None = None
+        self._connections: dict[int, tuple[sqlite3.Connection, threading.Lock]] = {}
+        self.branch_ends()
+
+    def __getstate__(self) -> dict[str, Any]:
+        with self._snapshot() as connection:
+            dump = "\n".join(connection.iterdump())
+        return {"path": self.path, "_dump": dump, "_connections": {}}
+
+    def __del__(self) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Close this process's connection."""
+        if opened := self._connections.pop(os.getpid(), None):
+            opened[0].close()
+
+    def branch_ends(self) -> dict[str, int]:
+        """Return the last number of each branch."""
+        with self._snapshot() as connection:
+            return _branch_ends(connection)
+
+    def taken_by(self, positions: Mapping[str, int]) -> int:
+        """Return the last number here that a model has taken, given how far it read each branch."""
+        ends = self.branch_ends()
+        return max((min(end, positions[name]) for name, end in ends.items() if name in positions), default=0)
+
+    def hidden(self, by_model: list[str]) -> list[str]:
+        """Return the hidden items: this database's, and those of `by_model` that it has not shown again."""
+        with self._snapshot() as connection:
+            hidden = {item for (item,) in connection.execute("SELECT item FROM hidden")}
+            shown = {item for (item,) in connection.execute("SELECT item FROM shown")}
+        return sorted(hidden | (set(by_model) - shown))
+
+    def changed_users(self, after: int) -> set[str]:
+        """Return the users who have events numbered above `after`, or were ever erased."""
+        query = "SELECT user FROM events WHERE number > ? UNION SELECT user FROM erased"
+        with self._connection() as connection:
+            return {user for (user,) in connection.execute(query, [after])}
+
+    def changes(self, user: str | None, after: int) -> UserChanges:
+        """Return the user's latest events numbered above `after`, in order of arrival, and their erasure."""
+        summary = """SELECT EXISTS (SELECT 1 FROM events WHERE user = :user AND number > :after),
+            (SELECT number FROM erased WHERE user = :user), hidden_changes FROM counters"""
+        latest = f"SELECT {COLUMNS} FROM events WHERE user = ? AND number > ? ORDER BY number DESC LIMIT ?"
+        with self._connection() as connection:
+            ((active, erasure, hidden_changes),) = connection.execute(summary, {"user": user, "after": after})
+            rows = connection.execute(latest, (user, after, MOST_LIVE_EVENTS)).fetchall() if active else []
+        return UserChanges([LiveEvent(*row) for row in reversed(rows)], erasure, hidden_changes)
+
+    def everything(self) -> Snapshot:
+        """Return the whole content, for a fit."""
+        with self._snapshot() as connection:
+            rows = connection.execute(f"SELECT number, {COLUMNS} FROM events ORDER BY number").fetchall()
+            erased = dict(connection.execute("SELECT user, timestamp FROM erased"))
+            hidden = [item for (item,) in connection.execute("SELECT item FROM hidden")]
+            branch_ends = _branch_ends(connection)
+        events = {number: LiveEvent(*fields) for number, *fields in rows}
+        return Snapshot(events, erased, hidden, branch_ends)
+
+    @contextmanager
+    def _snapshot(self) -> Iterator[sqlite3.Connection]:
+        """A connection whose queries all see one moment, while a server goes on writing."""
+        with self._connection() as connection:
+            connection.execute("BEGIN")
+            try:
+                yield connection
+            finally:
+                connection.rollback()
+
+    @contextmanager
+    def _connection(self) -> Iterator[sqlite3.Connection]:
+        process = os.getpid()  # SQLite forbids carrying a connection into a forked child
+        try:
+            if process not in self._connections:
+                self._connections.setdefault(process, (self._connect(), threading.Lock()))
+            connection, lock = self._connections[process]
+            with lock:
+                yield connection
+        except sqlite3.Error as error:
+            message = f"Cannot read the events in {self.path}: {error}. Check the file and its folder."
+            raise LiveStoreError(message) from None
+
+    def _connect(self) -> sqlite3.Connection:
+        if self._dump is not None:
+            copy = connect(":memory:")
+            copy.executescript(self._dump)
+            return copy
+        with closing(connect(f"{self.path.as_uri()}?mode=ro")) as original:
+            if format_of(original, self.path) < FORMAT:
+                # An older release may be serving from this file, so only a copy in memory is migrated.
+                copy = connect(":memory:")
+                original.backup(copy)
+                migrate(copy, self.path)
+                return copy
+        return connect(f"{self.path.as_uri()}?mode=ro")
+
+
+class LiveStoreError(StorageError):
+    """The events database failed, perhaps only for the moment."""
+
+
+def connect(address: str, busy_seconds: float = BUSY_SECONDS) -> sqlite3.Connection:
+    """Open a connection to a `file:` address that starts no transaction by itself."""
+    return sqlite3.connect(address, timeout=busy_seconds, isolation_level=None, check_same_thread=False, uri=True)
+
+
+def _branch_ends(connection: sqlite3.Connection) -> dict[str, int]:
+    query = "SELECT name, lead(start, 1, (SELECT last FROM counters)) OVER (ORDER BY start) FROM branches"
+    return dict(connection.execute(query))
