@@ -1,15 +1,11 @@
 """The scratch files that tasks share."""
 
 import pickle
-import shutil
-import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
-from tempfile import mkdtemp
 from typing import Any
-from uuid import uuid4
 
 import numpy as np
 
@@ -17,13 +13,16 @@ from contextrec.data.dataset import Dataset
 from contextrec.data.vocabulary import Vocabulary
 from contextrec.kernels.jit import Ints
 from contextrec.kernels.sparse import Sparse
+from contextrec.storage.files import replacing, save_array
 from contextrec.storage.partitioned import read_part
+from contextrec.storage.workspace import Workspace
 
 
 def dump(value: Any, path: Path) -> Path:
     """Scratch files are written whole, since a task may die and run again."""
-    (draft := path.with_suffix(f".{uuid4().hex}")).write_bytes(pickle.dumps(value, 5))
-    return draft.replace(path)
+    with replacing(path, durable=False) as draft:
+        draft.write_bytes(pickle.dumps(value, 5))
+    return path
 
 
 def _loaded(path: Path) -> Any:
@@ -35,8 +34,7 @@ _remembered = lru_cache(1)(_loaded)
 
 def keep_matrix(matrix: Sparse, path: Path) -> None:
     for name, array in zip(matrix._fields[:3], matrix[:3], strict=True):
-        np.save(draft := path.with_suffix(f".{uuid4().hex}.npy"), array)
-        draft.replace(path.with_suffix(f".{name}.npy"))
+        save_array(array, path.with_suffix(f".{name}.npy"))
 
 
 def mapped_matrix(path: Path, width: int) -> Sparse:
@@ -46,12 +44,8 @@ def mapped_matrix(path: Path, width: int) -> Sparse:
     return Sparse(indptr, indices, values, width)
 
 
-class Scratch:
+class Scratch(Workspace):
     """A private folder that lasts as long as this object: a model's histories lie in it until it is saved."""
-
-    def __init__(self, parent: Path | None) -> None:
-        self.path = Path(mkdtemp(prefix=".contextrec-", dir=parent))
-        self.remove = weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,14 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from contextrec.domains.http import is_loopback
 
+# Headers that proxies, load balancers and tunnels add, and that no direct client sends.
+_FORWARDING_HEADERS = frozenset(
+    b"forwarded forwarded-for via max-forwards cdn-loop x-real-ip x-client-ip client-ip true-client-ip "
+    b"x-cluster-client-ip fastly-client-ip fly-client-ip x-host x-scheme x-url-scheme front-end-https x-varnish "
+    b"x-arr-log-id x-nginx-proxy proxy-connection".split()
+)
+_FORWARDING_PREFIXES = (b"x-forwarded", b"x-original-", b"x-envoy-", b"x-azure-", b"cf-", b"cloudfront-", b"tailscale-")
+
 
 def refusal(status: int, error: str, field: str | None = None, **headers: str) -> JSONResponse:
     # An error may quote what the client sent, which need not be valid Unicode.
@@ -27,10 +35,13 @@ class Guard:
             return await self._app(scope, receive, send)
         if refused := self._refused(scope, dict(scope["headers"])):
             return await refused(scope, receive, send)
-        body, message = bytearray(), {"more_body": True}
-        while message.get("more_body"):
-            message = await receive()  # type: ignore[assignment]
-            body += message.get("body", b"")  # type: ignore[arg-type]
+        body, more = bytearray(), True
+        while more:
+            message = await receive()
+            if message["type"] == "http.disconnect":  # half a request must not be acted on
+                return None
+            body += message.get("body", b"")
+            more = message.get("more_body", False)
             if len(body) > self._largest:
                 return await self._too_large()(scope, receive, send)
         waiting: list[Message] = [{"type": "http.request", "body": bytes(body)}]
@@ -50,6 +61,12 @@ class Guard:
                 scheme.lower() == b"bearer" and hmac.compare_digest(token.strip(), self._key)
             ):
                 return refusal(401, "Send the server's key as: Authorization: Bearer KEY", WWW_Authenticate="Bearer")
+        elif sign := _sign_of_forwarding(scope["http_version"], headers):
+            return refusal(
+                403,
+                f"This request seems to come through a proxy, since it {sign}. With no key, this server answers "
+                "only direct requests from this machine. Set CONTEXTREC_API_KEY.",
+            )
         elif not _from_here(headers):
             return refusal(
                 403,
@@ -61,6 +78,16 @@ class Guard:
         if scope["method"] == "POST" and not headers.get(b"content-type", b"").lower().startswith(b"application/json"):
             return refusal(415, "Send JSON, with the header Content-Type: application/json", "body")
         return None
+
+
+def _sign_of_forwarding(http_version: str, headers: dict[bytes, bytes]) -> str | None:
+    """A proxy on this machine makes every caller look local, so its own traces are all there is to go by."""
+    for name in headers:
+        if name in _FORWARDING_HEADERS or name.startswith(_FORWARDING_PREFIXES):
+            return f"has the header {name.decode('latin-1')}"
+    if http_version == "1.0":  # nginx's bare proxy_pass adds no header, and rewrites the Host to ours
+        return "uses HTTP/1.0"
+    return None
 
 
 def _from_here(headers: dict[bytes, bytes]) -> bool:

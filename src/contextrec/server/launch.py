@@ -1,12 +1,13 @@
 """Starting the service, in one process or in several."""
 
+import gc
 import json
 import os
 import sys
 from collections.abc import Callable, Mapping
 from contextlib import closing
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import gettempdir
 
 from fastapi import FastAPI
 
@@ -14,9 +15,12 @@ from contextrec.errors import SettingError
 from contextrec.kernels.threads import thread_count
 from contextrec.recommender import load
 from contextrec.rows import printable
+from contextrec.server.copies import SharedCopies
 from contextrec.server.plumbing import free_port, run
 from contextrec.server.watcher import Watcher
 from contextrec.storage.events_db import EventsDatabase
+from contextrec.storage.files import temporary_folder, writing_to
+from contextrec.storage.workspace import Workspace, remove_abandoned
 
 HANDOVER = "CONTEXTREC_WORKER"
 MOST_WORKERS = 64
@@ -38,9 +42,14 @@ def serve(
     events = events or model.with_name(f"{model.stem}.events.db")
     with closing(EventsDatabase(events)):
         say(f"Events go to {events}.")
+    for folder in (Path(gettempdir()), model.resolve().parent):
+        remove_abandoned(folder)
     if workers == 1:
         return run(_app(str(model), str(events), remotes, None), host, port, say)
-    with TemporaryDirectory(prefix="contextrec-") as shared:
+    with writing_to(temporary_folder()):
+        workspace = Workspace()
+    with workspace:
+        shared = str(workspace.path)
         os.environ["PROMETHEUS_MULTIPROC_DIR"] = shared
         os.environ["CONTEXTREC_THREADS"] = str(max(1, thread_count() // workers))
         os.environ[HANDOVER] = json.dumps([str(model), str(events), remotes, shared])
@@ -52,9 +61,13 @@ def worker_app() -> FastAPI:
 
 
 def _app(model: str, events: str, remotes: Mapping[str, str], shared: str | None) -> FastAPI:
+    copies = SharedCopies(Path(shared)) if shared else None  # first, since Prometheus needs the folder too
     from contextrec.server.service import service_app  # Prometheus reads its variable when it is imported
 
     def say(note: str) -> None:
         print(printable(note), file=sys.stderr, flush=True)
 
-    return service_app(Watcher(Path(model), EventsDatabase(events), remotes, Path(shared) if shared else None, say))
+    # What exists by now stays for good. Setting it aside shortens the collection that follows each swap.
+    gc.collect()
+    gc.freeze()
+    return service_app(Watcher(Path(model), EventsDatabase(events), remotes, copies, say))

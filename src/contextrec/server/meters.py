@@ -31,6 +31,8 @@ def _series(path: str, status: int) -> tuple[Any, Any]:
 class Metered:
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
+        # Workers open their files at the first series. Left to a request, that fails once the folder is cleaned.
+        _series("/health", 200)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         start = time.perf_counter()

@@ -21,6 +21,7 @@ from contextrec import __version__
 from contextrec.domains.http import is_loopback
 from contextrec.domains.node import NotShared
 from contextrec.errors import CapacityError, ContextRecError, SettingError
+from contextrec.server.connections import Connection
 from contextrec.server.guard import Guard, refusal
 
 REFUSALS = {
@@ -140,7 +141,14 @@ def run(app: FastAPI | str, host: str, port: int, say: Callable[[str], None], wo
         "ws": "none",
     }
     uvicorn.run(
-        app, host=host, port=port, workers=workers, factory=isinstance(app, str), timeout_graceful_shutdown=20, **quiet
+        app,
+        host=host,
+        port=port,
+        http=Connection,
+        workers=workers,
+        factory=isinstance(app, str),
+        timeout_graceful_shutdown=20,
+        **quiet,
     )
 
 

@@ -1,6 +1,5 @@
 """Getting a model ready before the first request needs it."""
 
-import os
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -10,6 +9,7 @@ import numpy as np
 from contextrec.data.histories import Batch, Histories
 from contextrec.ranking.remembered import Remembered
 from contextrec.recommender import Recommender
+from contextrec.storage.files import save_array
 
 REMEMBERED_BYTES, MOST_SECONDS = 2**27, 2.0
 
@@ -37,8 +37,7 @@ def warmed(recommender: Recommender, shared: Path | None) -> Recommender:
     scores = scores[:done]
     if shared:
         if not shared.exists():
-            np.save(draft := shared.with_suffix(f".{os.getpid()}.npy"), scores)
-            draft.replace(shared)
+            save_array(scores, shared, overwrite=False)
         scores = np.asarray(np.load(shared, "c"))
     remembered = Remembered(scorer, users[: len(scores)], scores, len(fitted.users))
     return Recommender(replace(fitted, ranker=replace(fitted.ranker, scorer=remembered)), recommender.version)

@@ -1,25 +1,38 @@
 """Switching to a new model file while requests go on."""
 
+import gc
 import os
-import shutil
 import signal
 import threading
+import time
+import weakref
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from contextrec.errors import ContextRecError
 from contextrec.recommender import load
+from contextrec.server.copies import SharedCopies
 from contextrec.server.live import Served
 from contextrec.server.warm import warmed
 from contextrec.storage.events_db import EventsDatabase
 
 POLL_SECONDS = 0.3
+FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS = 1.0, 30.0
 
 
 class Watcher:
     """Keeps `served` on the newest good model file.
 
-    Workers map one private copy in `copies`. They so share its memory, and no write to the file can reach it.
+    Args:
+        path: The model file.
+        events: The database of live feedback.
+        remotes: Where a cross-domain model's other domains are.
+        copies: What the workers share, or None in a server of one process.
+        say: Takes a line for the operator.
+
+    Attributes:
+        served: The model that answers now.
+        problem: Why the file on disk is not the one being served. Empty if it is.
     """
 
     def __init__(
@@ -27,20 +40,27 @@ class Watcher:
         path: Path,
         events: EventsDatabase,
         remotes: Mapping[str, str],
-        copies: Path | None,
+        copies: SharedCopies | None,
         say: Callable[[str], None],
     ) -> None:
         self._path, self._events, self._remotes, self._copies, self._say = path, events, remotes, copies, say
-        self._seen, self._stop, self.problem = self._signature(), threading.Event(), ""
+        self._parent = os.getppid()
+        self._stop = threading.Event()
+        self._retired: list[weakref.ref[Served]] = []
+        self._seen = self._signature()
+        self._retry_at, self._retry_seconds = 0.0, FIRST_RETRY_SECONDS
+        self.problem = ""
         try:
             self.served = self._opened(self._seen)
         except ContextRecError as error:  # a worker that starts late joins the others on their copy
-            if not (copies and (good := sorted(copies.glob("*.crec"), key=lambda copy: copy.stat().st_mtime))):
+            good = copies.newest() if copies else None
+            if good is None:
                 raise
-            self.served, self.problem = self._opened(good[-1].stem), str(error)
+            self.served, self.problem = self._opened(good.stem), str(error)
         threading.Thread(target=self._watch, daemon=True).start()
 
     def stop(self) -> None:
+        """Stop watching the file."""
         self._stop.set()
 
     def _signature(self) -> str:
@@ -51,45 +71,50 @@ class Watcher:
         return f"{status.st_ino}-{status.st_size}-{status.st_ctime_ns}"
 
     def _opened(self, signature: str) -> Served:
-        recommender = load(
-            self._path if self._copies is None else self._copied(self._copies / f"{signature}.crec"),
-            mapped=self._copies is not None,
-            remotes=self._remotes,
-            beside=self._path,
-        )
-        recommender = warmed(recommender, self._copies and self._copies / f"{signature}.npy")
+        copy = self._copies.copy_of(self._path, signature) if self._copies else None
+        recommender = load(copy or self._path, mapped=copy is not None, remotes=self._remotes, beside=self._path)
         self._events.catch_up(recommender.fitted.logs.get(self._events.identity, 0))
+        recommender = warmed(recommender, copy.with_suffix(".npy") if copy else None)
         return Served(recommender, self._events)
 
-    def _copied(self, copy: Path) -> Path:
-        if not copy.exists():
-            draft = copy.with_suffix(f".{threading.get_native_id()}")
-            try:
-                load(self._path)  # so that an error names the user's file
-                load(shutil.copyfile(self._path, draft), mapped=True, beside=self._path)
-                copy.hardlink_to(draft)
-            except FileExistsError:
-                pass  # another worker was faster
-            finally:
-                draft.unlink(missing_ok=True)
-            for old in set(copy.parent.glob("*.crec")) - {copy}:
-                old.unlink(missing_ok=True)
-                old.with_suffix(".npy").unlink(missing_ok=True)
-        return copy
-
     def _watch(self) -> None:
-        parent = os.getppid()
         while not self._stop.wait(POLL_SECONDS):
-            if self._copies and os.getppid() != parent:  # the supervisor was killed, and left this worker behind
-                shutil.rmtree(self._copies, ignore_errors=True)
-                return os.kill(os.getpid(), signal.SIGTERM)
-            if (signature := self._signature()) == self._seen:
-                continue
-            self._seen = signature
-            try:
-                self.served, self.problem = self._opened(signature), ""
-                self._say(f"Now serving the model {self.served.recommender.version}.")
-            except Exception as error:  # whatever is wrong with the new file, the old model must go on
-                self.problem = str(error)
-                self._say(f"Kept the model {self.served.recommender.version}: {error}")
-        return None
+            if self._copies and os.getppid() != self._parent:  # the supervisor was killed, and left this worker behind
+                self._copies.remove()
+                os.kill(os.getpid(), signal.SIGTERM)
+                return
+            self._free_retired()
+            signature = self._signature()
+            if signature != self._seen:
+                self._seen, self._retry_seconds = signature, FIRST_RETRY_SECONDS
+                self._switch()
+            elif self.problem and time.monotonic() >= self._retry_at:
+                self._switch()
+
+    def _switch(self) -> None:
+        """Serve the file, or plan another try: a fault may lie outside the file, and pass."""
+        try:
+            fresh = self._opened(self._seen)
+        except Exception as error:  # whatever is wrong, the old model must go on
+            problem = str(error) or type(error).__name__
+            if problem != self.problem:
+                self._say(f"Kept the model {self.served.recommender.version}: {problem}")
+            self.problem = problem
+            self._retry_at = time.monotonic() + self._retry_seconds
+            self._retry_seconds = min(2 * self._retry_seconds, LONGEST_RETRY_SECONDS)
+        else:
+            self._retired.append(weakref.ref(self.served))
+            self.served, self.problem = fresh, ""
+            self._say(f"Now serving the model {fresh.recommender.version}.")
+        gc.collect()  # a model that was opened and then refused is garbage too
+
+    def _free_retired(self) -> None:
+        """Collect an old model once its last request has ended.
+
+        A model's caches refer back to it, so only the cycle collector can free it. That counts objects and not bytes,
+        and by itself may not run for days.
+        """
+        in_use = [served for served in self._retired if served() is not None]
+        if len(in_use) < len(self._retired):
+            gc.collect()
+        self._retired = in_use

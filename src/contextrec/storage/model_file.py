@@ -12,7 +12,7 @@ from zlib_ng.zlib_ng import crc32  # the standard checksum, four times as fast
 
 from contextrec.errors import StorageError
 from contextrec.ranking.fitted import Fitted
-from contextrec.storage.files import StrPath, replacing
+from contextrec.storage.files import StrPath, os_error, replacing
 from contextrec.storage.partitioned import PartitionedHistories
 from contextrec.stored import CLASSES, stored_name
 
@@ -35,22 +35,34 @@ Arrays = dict[str, NDArray[Any]]
 
 
 def save(fitted: Fitted, path: StrPath) -> None:
+    """Write the model file, whole or not at all, with the folder of its histories if they are in parts.
+
+    Raises:
+        StorageError: The model holds something that cannot be saved, or the file cannot be written.
+    """
+    histories = fitted.histories
+    if not isinstance(histories, PartitionedHistories):
+        with replacing(path, private=True) as draft:
+            _write(fitted, draft)
+        return
+    placed = histories.beside(Path(path).expanduser().resolve().with_name(Path(path).name))
+    with replacing(path, private=True) as draft:
+        _write(dataclasses.replace(fitted, histories=placed), draft)
+        # As late as can be, so that a failed save leaves no parts, but before the file that names them appears.
+        histories.copy_to(placed)
+    placed.remove_older()
+
+
+def _write(fitted: Fitted, draft: Path) -> None:
     from safetensors import SafetensorError
     from safetensors.numpy import save_file
 
     arrays: Arrays = {}
-    with replacing(path, private=True) as draft:
-        if isinstance(fitted.histories, PartitionedHistories):  # the parts first, and then the file that names them
-            fitted = dataclasses.replace(
-                fitted, histories=fitted.histories.placed_beside(draft.with_name(Path(path).name))
-            )
-        arrays["tree"] = np.frombuffer(json.dumps(_flattened(fitted, arrays, {})).encode(), np.uint8)
-        try:
-            save_file(arrays, draft, metadata={"contextrec": f"{FORMAT} {_checksum(arrays)}"})
-        except SafetensorError as error:
-            raise OSError(str(error)) from None
-    if isinstance(fitted.histories, PartitionedHistories):
-        fitted.histories.remove_older()
+    arrays["tree"] = np.frombuffer(json.dumps(_flattened(fitted, arrays, {})).encode(), np.uint8)
+    try:
+        save_file(arrays, draft, metadata={"contextrec": f"{FORMAT} {_checksum(arrays)}"})
+    except SafetensorError as error:
+        raise os_error(error) from None
 
 
 def load(path: StrPath, mapped: bool = False, beside: StrPath | None = None) -> tuple[Fitted, str]:

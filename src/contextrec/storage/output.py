@@ -1,14 +1,15 @@
 """Rows as CSV, JSON or Parquet, a piece at a time."""
 
 import json
-from collections.abc import Iterable
+import os
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, BinaryIO, TypeAlias
+from tempfile import TemporaryFile
+from typing import IO, TYPE_CHECKING, BinaryIO, TypeAlias
 
 from contextrec.errors import SettingError
 from contextrec.rows import Rows, as_text
-from contextrec.storage.files import StrPath, replacing
+from contextrec.storage.files import StrPath, os_error, replacing, temporary_folder, writing_to
 
 if TYPE_CHECKING:
     import polars as pl
@@ -76,11 +77,38 @@ def _write_json(pieces: Iterable[Piece], file: BinaryIO) -> None:
 
 
 def _write_parquet(pieces: Iterable[Piece], file: BinaryIO) -> None:
-    import polars as pl
+    """Polars pulls rows from a thread of its own, so the pieces are made first and wait on disk.
 
-    with TemporaryDirectory() as folder:
-        parts = []
-        for number, piece in enumerate(pieces):
-            parts.append(Path(folder, f"{number}.arrow"))
-            (piece.to_polars() if isinstance(piece, Rows) else piece).write_ipc(parts[-1], compression="lz4")
-        pl.scan_ipc(parts).sink_parquet(file)
+    Their file has no name, so nothing of it is left however the process ends.
+    """
+    import polars as pl
+    from polars.io.plugins import register_io_source
+
+    with TemporaryFile() as spool:
+        sizes: list[int] = []
+        schema = pl.Schema()
+        for piece in pieces:
+            frame = piece.to_polars() if isinstance(piece, Rows) else piece
+            if not sizes:  # from the first piece with rows, since an empty one may not know its columns' types
+                schema = frame.schema
+            if len(frame):
+                content = frame.write_ipc(None, compression="lz4").getbuffer()
+                sizes.append(len(content))
+                with writing_to(temporary_folder()):
+                    _write_all(content, spool)
+
+        def frames(*_: object) -> Iterator[pl.DataFrame]:
+            spool.seek(0)
+            for size in sizes:
+                yield pl.read_ipc(spool.read(size))
+
+        try:
+            register_io_source(frames, schema=schema).sink_parquet(file)
+        except pl.exceptions.ComputeError as error:
+            raise os_error(error) from None
+
+
+def _write_all(content: memoryview, file: IO[bytes]) -> None:
+    """Past the file's buffer, where a failed write would stay and fail again on closing."""
+    while content:
+        content = content[os.write(file.fileno(), content) :]

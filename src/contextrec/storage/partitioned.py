@@ -15,6 +15,8 @@ from contextrec.data.histories import Histories
 from contextrec.errors import StorageError
 from contextrec.kernels.jit import Ints
 from contextrec.kernels.sparse import Sparse
+from contextrec.storage.files import replacing, replacing_folder
+from contextrec.storage.workspace import remove_abandoned
 from contextrec.stored import stored
 
 OPEN_PARTS, KEPT_VERSIONS = 16, 2
@@ -23,8 +25,6 @@ OPEN_PARTS, KEPT_VERSIONS = 16, 2
 def write_part(histories: Histories, path: Path) -> int:
     """Returns the file's checksum."""
     from safetensors.numpy import save
-
-    from contextrec.storage.files import replacing
 
     indptr, items, strengths, _ = histories.strengths
     content = save({"indptr": indptr, "items": items, "strengths": strengths, "values": histories.values})
@@ -46,6 +46,14 @@ def read_part(path: Path, width: int, checksum: int) -> Histories:
         )
     arrays = {name: np.require(array, requirements="W") for name, array in load(content).items()}
     return Histories(Sparse(arrays["indptr"], arrays["items"], arrays["strengths"], width), arrays["values"])
+
+
+def _link_or_copy(source: Path, target: Path) -> None:
+    try:
+        target.hardlink_to(source)
+    except OSError:  # another file system
+        with replacing(target, private=True) as draft:
+            shutil.copyfile(source, draft)
 
 
 @stored
@@ -87,22 +95,27 @@ class PartitionedHistories:
             raise StorageError(f"{model} needs its histories in {found.root / self.folder}. Copy that folder too.")
         return found
 
-    def placed_beside(self, model: Path) -> "PartitionedHistories":
-        """Each version has a folder of its own, so that the model file that is being replaced stays whole."""
+    def beside(self, model: Path) -> "PartitionedHistories":
+        """Where these histories belong once they are saved with `model`. Nothing is written.
+
+        Each version has a folder of its own, so that the model file that is being replaced stays whole.
+        """
         version = f"{zlib.crc32(repr(self.checksums).encode()):08x}"
-        placed = replace(self, root=model.parent, folder=f"{model.name}.parts/{version}", owner=None)
-        placed.path(0).parent.mkdir(parents=True, exist_ok=True)
-        os.utime(placed.path(0).parent)
-        for part in range(len(self.checksums)):
-            if not (target := placed.path(part)).exists():
-                try:
-                    target.hardlink_to(self.path(part))
-                except OSError:  # another file system
-                    Path(shutil.copy(self.path(part), target.with_suffix(".tmp"))).replace(target)
-        return placed
+        return replace(self, root=model.parent, folder=f"{model.name}.parts/{version}", owner=None)
+
+    def copy_to(self, placed: "PartitionedHistories") -> None:
+        """Put all parts, or none, where `placed` looks for them."""
+        folder, parts = placed.path(0).parent, range(len(self.checksums))
+        if not all(placed.path(part).exists() for part in parts):
+            folder.parent.mkdir(exist_ok=True)
+            with replacing_folder(folder) as draft:
+                for source in map(self.path, parts):
+                    _link_or_copy(source, draft / source.name)
+        os.utime(folder)
 
     def remove_older(self) -> None:
         """The version before this one stays, for a server that has not switched yet."""
+        remove_abandoned(self.path(0).parent.parent)
         versions = sorted(self.path(0).parent.parent.glob("[0-9a-f]" * 8), key=lambda folder: folder.stat().st_mtime_ns)
         for folder in versions[:-KEPT_VERSIONS]:
             shutil.rmtree(folder, ignore_errors=True)

@@ -1,0 +1,81 @@
+"""Keeping stalled clients from using up a server's connections.
+
+Uvicorn times out only the pause between two requests, so the rest is added to its protocol here.
+"""
+
+import asyncio
+import sys
+from collections import OrderedDict
+from functools import cache
+
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
+STALL_SECONDS = 10
+LEAST_BYTES = 10_000  # in that time, so that a trickle counts as a stall
+MOST_CONNECTIONS = 10_000
+SPARE_FILES = 128  # for the database, the model, and questions to other domains
+
+_open: OrderedDict["Connection", None] = OrderedDict()  # the one that was answered longest ago comes first
+
+
+@cache
+def _capacity() -> int:
+    if sys.platform == "win32":
+        return MOST_CONNECTIONS
+    import resource
+
+    files, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if files == resource.RLIM_INFINITY:
+        return MOST_CONNECTIONS
+    return min(MOST_CONNECTIONS, max(files - SPARE_FILES, files // 2))
+
+
+class Connection(HttpToolsProtocol):
+    """A connection that is dropped when its client stalls, or when it is idle and a new client needs its place."""
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        _open[self] = None
+        self._start_period()
+        if len(_open) > _capacity():
+            # There always is one, since this connection has sent nothing yet.
+            next(connection for connection in _open if connection._waits_for_client())._drop()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        _open.pop(self, None)
+        self._timer.cancel()
+        super().connection_lost(exc)
+
+    def data_received(self, data: bytes) -> None:
+        self._received += len(data)
+        super().data_received(data)
+
+    def on_response_complete(self) -> None:
+        self._answered = True
+        if self in _open:
+            _open.move_to_end(self)
+        super().on_response_complete()
+
+    def _waits_for_client(self) -> bool:
+        """False while the server itself works on a request, which may take as long as it needs."""
+        if self.cycle is None or self.flow.write_paused:
+            return True
+        return not self.pipeline and (self.cycle.more_body or self.cycle.response_complete)
+
+    def _start_period(self) -> None:
+        # One timer for each period and not for each request, which would slow quick requests down.
+        self._received, self._answered = 0, False
+        self._unsent = self.transport.get_write_buffer_size()
+        self._timer = self.loop.call_later(STALL_SECONDS, self._end_period)
+
+    def _end_period(self) -> None:
+        sent = max(0, self._unsent - self.transport.get_write_buffer_size())
+        progressed = self._answered or self._received + sent >= LEAST_BYTES
+        if self._waits_for_client() and not progressed:
+            self._drop()
+        else:
+            self._start_period()
+
+    def _drop(self) -> None:
+        _open.pop(self, None)
+        self.transport.abort()  # closing would wait for a client that does not read
