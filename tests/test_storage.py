@@ -168,7 +168,7 @@ lists = list(model.batches())
 resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
 with pytest.raises(StorageError, match="Cannot write old: File too large"):
     model.save("old")
-with pytest.raises(StorageError, match="temporary folder .* File too large"):
+with pytest.raises(StorageError, match="temporary folder.* File too large"):
     save(lists, "old", "parquet")
 """
     (tmp_path / "old").write_text("as it was")

@@ -5,7 +5,7 @@ import json
 import os
 import sys
 from collections.abc import Callable, Mapping
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from tempfile import gettempdir
 
@@ -19,7 +19,7 @@ from contextrec.server.copies import SharedCopies
 from contextrec.server.plumbing import free_port, run
 from contextrec.server.watcher import Watcher
 from contextrec.storage.events_db import EventsDatabase
-from contextrec.storage.files import temporary_folder, writing_to
+from contextrec.storage.files import TEMPORARY_FOLDER, writing_to
 from contextrec.storage.workspace import Workspace, remove_abandoned
 
 HANDOVER = "CONTEXTREC_WORKER"
@@ -42,11 +42,12 @@ def serve(
     events = events or model.with_name(f"{model.stem}.events.db")
     with closing(EventsDatabase(events)):
         say(f"Events go to {events}.")
-    for folder in (Path(gettempdir()), model.resolve().parent):
-        remove_abandoned(folder)
+    remove_abandoned(model.resolve().parent)
+    with suppress(FileNotFoundError):  # one worker needs no temporary folder
+        remove_abandoned(Path(gettempdir()))
     if workers == 1:
         return run(_app(str(model), str(events), remotes, None), host, port, say)
-    with writing_to(temporary_folder()):
+    with writing_to(TEMPORARY_FOLDER):
         workspace = Workspace()
     with workspace:
         shared = str(workspace.path)

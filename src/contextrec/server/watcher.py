@@ -52,11 +52,14 @@ class Watcher:
         self.problem = ""
         try:
             self.served = self._opened(self._seen)
-        except ContextRecError as error:  # a worker that starts late joins the others on their copy
-            good = copies.newest() if copies else None
-            if good is None:
+        except (ContextRecError, OSError) as error:
+            if copies is None:
                 raise
-            self.served, self.problem = self._opened(good.stem), str(error)
+            good = copies.newest()
+            if good is None:  # the temporary folder may just have been cleaned
+                self.served = self._opened(self._seen)
+            else:  # a worker that starts late joins the others on their copy
+                self.served, self.problem = self._opened(good.stem), str(error)
         threading.Thread(target=self._watch, daemon=True).start()
 
     def stop(self) -> None:

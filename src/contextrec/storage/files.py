@@ -7,7 +7,6 @@ import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from tempfile import gettempdir
 from types import SimpleNamespace
 from typing import Any
 
@@ -18,6 +17,8 @@ from contextrec.errors import StorageError
 from contextrec.storage.workspace import Workspace, enclosing
 
 StrPath = str | os.PathLike[str]
+TEMPORARY_FOLDER = "in the temporary folder (TMPDIR)"
+"""A `place` for `writing_to`."""
 
 
 def check_writable(path: StrPath) -> None:
@@ -29,11 +30,6 @@ def check_writable(path: StrPath) -> None:
         )
     if not target.parent.is_dir():
         raise StorageError(f"Cannot write {path}: the folder {target.parent} does not exist. Create it first.")
-
-
-def temporary_folder() -> str:
-    """The system's temporary folder, as a `place` for `writing_to`."""
-    return f"in the temporary folder {gettempdir()} (TMPDIR)"
 
 
 def os_error(error: Exception) -> OSError:

@@ -3,13 +3,14 @@
 import json
 import os
 from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, TYPE_CHECKING, BinaryIO, TypeAlias
 
 from contextrec.errors import SettingError
 from contextrec.rows import Rows, as_text
-from contextrec.storage.files import StrPath, os_error, replacing, temporary_folder, writing_to
+from contextrec.storage.files import TEMPORARY_FOLDER, StrPath, os_error, replacing, writing_to
 
 if TYPE_CHECKING:
     import polars as pl
@@ -84,7 +85,9 @@ def _write_parquet(pieces: Iterable[Piece], file: BinaryIO) -> None:
     import polars as pl
     from polars.io.plugins import register_io_source
 
-    with TemporaryFile() as spool:
+    with ExitStack() as stack:
+        with writing_to(TEMPORARY_FOLDER):
+            spool = stack.enter_context(TemporaryFile())
         sizes: list[int] = []
         schema = pl.Schema()
         for piece in pieces:
@@ -94,7 +97,7 @@ def _write_parquet(pieces: Iterable[Piece], file: BinaryIO) -> None:
             if len(frame):
                 content = frame.write_ipc(None, compression="lz4").getbuffer()
                 sizes.append(len(content))
-                with writing_to(temporary_folder()):
+                with writing_to(TEMPORARY_FOLDER):
                     _write_all(content, spool)
 
         def frames(*_: object) -> Iterator[pl.DataFrame]:
@@ -103,7 +106,7 @@ def _write_parquet(pieces: Iterable[Piece], file: BinaryIO) -> None:
                 yield pl.read_ipc(spool.read(size))
 
         try:
-            register_io_source(frames, schema=schema).sink_parquet(file)
+            register_io_source(frames, schema=schema, validate_schema=True).sink_parquet(file)
         except pl.exceptions.ComputeError as error:
             raise os_error(error) from None
 
