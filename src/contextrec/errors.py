@@ -38,6 +38,10 @@ class CapacityError(ContextRecError):
     """The job is past a stated limit, or would not fit in memory."""
 
 
+class ForkError(ContextRecError):
+    """The job cannot run in a forked process."""
+
+
 class RemoteError(ContextRecError):
     """Another domain or a cluster did not give a usable answer."""
 

@@ -12,6 +12,7 @@ from contextrec.rows import Rows, printable
 
 T = TypeVar("T")
 PIPED_WIDTH = 100_000  # a row is one line for grep
+COMPILING = "Compiling the kernels that this command needs. Later runs skip this."
 
 
 def say(*notes: str) -> None:
@@ -35,7 +36,7 @@ def show(rows: Rows, title: str | None = None, header: bool = True) -> None:
 @contextmanager
 def session(threads: int | None) -> Iterator[None]:
     """The setting of threads, progress bars on a terminal, and a word when kernels have to be compiled."""
-    from contextrec.kernels.jit import on_first_compile
+    from contextrec.kernels.jit import on_first_compile, report_damaged_cache
     from contextrec.kernels.threads import set_threads, thread_count
 
     set_threads(threads)
@@ -43,7 +44,7 @@ def session(threads: int | None) -> Iterator[None]:
     bars = Bars()
     token = listener.set(bars.track if sys.stderr.isatty() else None)
     try:
-        with on_first_compile(lambda: say("Compiling the kernels that this command needs. Later runs skip this.")):
+        with report_damaged_cache(), on_first_compile(lambda: say(COMPILING)):
             yield
     finally:
         listener.reset(token)

@@ -1,9 +1,10 @@
 """Reaching a cluster, and running tasks on it."""
 
 import logging
+import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, TypeVar
@@ -20,6 +21,32 @@ def connected(cluster: Any) -> Iterator[Any]:
     """A Dask client from a client, a scheduler's address, or `local`."""
     if not all(map(find_spec, ("distributed", "pandas", "pyarrow"))):
         raise SettingError('A cluster needs the cluster extra. Install it with: pip install ".[cluster]"', "cluster")
+    with ExitStack() as stack:
+        if cluster == "local":
+            stack.enter_context(_environment_restored())
+        yield stack.enter_context(_client(cluster))
+
+
+@contextmanager
+def _environment_restored() -> Iterator[None]:
+    """Undo what Dask sets in this process for its workers to inherit, each time that it starts or restarts one."""
+    import dask
+    import distributed  # noqa: F401 (it adds its defaults to Dask's configuration)
+
+    names = [*dask.config.get("distributed.nanny.pre-spawn-environ"), "PYTHONHASHSEED", "__DASK_PARENT_PID"]
+    before = {name: os.environ.get(name) for name in names}
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
+
+
+@contextmanager
+def _client(cluster: Any) -> Iterator[Any]:
     from distributed import Client, KilledWorker
 
     own = not isinstance(cluster, Client)

@@ -1,12 +1,13 @@
 """Delimited text to a frame of text cells: where the table starts, and what parts its cells."""
 
 import csv
+import importlib.util
 import io
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -16,7 +17,18 @@ from contextrec.errors import DataError, SettingError
 PAIRED_COLONS = "\x1f"  # stands in for "::", since parsers take one character
 SEPARATORS = ("\t", PAIRED_COLONS, ";", "|", ",", " ")
 _NUMBER = re.compile(r"[-+]?[\d.,]+(?:[eE][-+]?\d+)?")
-csv.field_size_limit(2**31 - 1)
+
+
+def _private_csv_parser() -> Any:
+    """Load a second instance of the module behind `csv`, whose limit on a cell's length is not the program's."""
+    spec: Any = importlib.util.find_spec("_csv")
+    parser = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(parser)
+    parser.field_size_limit(2**31 - 1)
+    return parser
+
+
+_parser = _private_csv_parser()
 
 
 class Start(NamedTuple):
@@ -83,13 +95,13 @@ def _records(text: str, separator: str, strict: bool = False, quoted: bool = Tru
     """Each record with the line on which it starts."""
     quoting = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
     lines = io.StringIO(text, newline="")
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict, quoting=quoting)  # type: ignore[arg-type]
+    reader = _parser.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict, quoting=quoting)
     line = 1
     try:
         for record in reader:
             yield line, record
             line = reader.line_num + 1
-    except csv.Error:
+    except _parser.Error:
         raise csv.Error(line) from None
 
 

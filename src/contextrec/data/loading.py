@@ -14,6 +14,7 @@ from typing import Any
 import polars as pl
 
 from contextrec.data import delimited
+from contextrec.data.forks import check_polars_works
 from contextrec.data.tables import Source, Table, is_path
 from contextrec.errors import DataError, counted, some, unknown
 
@@ -52,6 +53,7 @@ def load(
     keep_empty: bool = False,
 ) -> Table:
     """Read one table. `expected` holds column names that help to find its header."""
+    check_polars_works()
     if isinstance(source, Table):
         return source
     table = _from_file(os.fspath(source), expected, encoding, sheet) if is_path(source) else _from_frame(source, what)

@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from contextrec.kernels.blas import blas_threads
 from contextrec.kernels.jit import Floats, Ints, f32, summing_kernel
 from contextrec.kernels.simd import weighted_rows_16, weighted_rows_64
 from contextrec.kernels.sparse import Sparse
-from contextrec.kernels.threads import blas_threads, over_rows, run, spans
+from contextrec.kernels.threads import over_rows, run, spans
 
 BLOCK_ROWS = 2048
 TOLERANCE = 1e-11  # on the squared, preconditioned residual, relative to its start

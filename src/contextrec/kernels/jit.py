@@ -1,18 +1,20 @@
 """How kernels are compiled, and the array types that they share."""
 
-import zlib
+import os
+import pickle
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
 from numba.core import event
-from numba.core.caching import FunctionCache
-from numba.core.runtime import rtsys
+from numba.core.compiler_lock import global_compiler_lock
 from numpy.typing import NDArray
+
+from contextrec.errors import StorageError
 
 # The names tell the reader the element type. NumPy's stubs cannot follow it through arithmetic.
 Floats = NDArray[Any]
@@ -20,61 +22,79 @@ Ints = NDArray[Any]
 Flags = NDArray[np.bool_]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# Numba checks every signed index for wrap-around, which halves the speed of a scatter loop.
+# `at(i)` is `i` as an unsigned index. Numba checks each signed index for wrap-around, which halves a loop's speed.
 at: Callable[[Any], int] = cast(Any, np.uint64)
+# `f32(x)` keeps arithmetic in single precision, where a plain literal would widen it to double.
 f32: Callable[[Any], float] = cast(Any, np.float32)
 
+# The releases of Numba whose internals `disk_cache` is tested with. Any other uses Numba's own cache.
+TESTED_NUMBA = ("0.68.",)
 
-class _QuickCache(FunctionCache):  # type: ignore[misc]
-    """Numba's disk cache with two changes. Both rest on its internals, which is why its version is capped.
-
-    Numba sets up its whole compiler before it loads a cached kernel, a third of a command's time, though
-    loading needs only the runtime. And it watches only a kernel's own file, though kernels call each other.
-    """
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        rtsys.initialize(context)
-        with self._guard_against_spurious_io_errors():
-            return self._load_overload(signature, context)
-
-    def _index_key(self, signature: Any, codegen: Any) -> Any:
-        return super()._index_key(signature, codegen), _sources()
+if hasattr(os, "register_at_fork"):
+    # A child that is forked while another thread loads a kernel would wait for that thread for ever.
+    os.register_at_fork(
+        before=global_compiler_lock.acquire,
+        after_in_parent=global_compiler_lock.release,
+        after_in_child=global_compiler_lock.release,
+    )
 
 
-@cache
-def _sources() -> int:
-    return zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
+def kernel(function: Function) -> Function:
+    """Compile a function on first use, keep the result on disk, and release the GIL while it runs."""
+    return _compile(function)
+
+
+def summing_kernel(function: Function) -> Function:
+    """Make a `kernel` whose sums may be reordered and fused, so that they vectorise. NaN keeps its meaning."""
+    return _compile(function, fastmath={"reassoc", "contract", "nsz"})
 
 
 def _compile(function: Function, **options: Any) -> Function:
     compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
     with suppress(RuntimeError):  # neither the package's folder nor the user's cache is writable
-        compiled._cache = _QuickCache(function)
+        if numba.__version__.startswith(TESTED_NUMBA):
+            from contextrec.kernels.disk_cache import KernelCache
+
+            compiled._cache = KernelCache(function)
+        else:
+            compiled.enable_caching()  # what `cache=True` does
     return cast(Function, compiled)
-
-
-def kernel(function: Function) -> Function:
-    """Compile on first use, keep the result on disk, and release the GIL while running."""
-    return _compile(function)
-
-
-def summing_kernel(function: Function) -> Function:
-    """A kernel whose sums may be reordered and fused, so that they vectorise. NaN keeps its meaning."""
-    return _compile(function, fastmath={"reassoc", "contract", "nsz"})
 
 
 @contextmanager
 def on_first_compile(notify: Callable[[], None]) -> Iterator[None]:
-    """Call `notify` once if a kernel is not in the cache, since compiling takes seconds."""
-    waiting = [notify]
+    """Call `notify` once if a kernel in the block is not in the cache, since compiling takes seconds."""
 
     class Listener(event.Listener):  # type: ignore[misc]
+        notified = False
+
         def on_start(self, event: object) -> None:
-            while waiting:
-                waiting.pop()()
+            if not self.notified:
+                self.notified = True
+                notify()
 
         def on_end(self, event: object) -> None:
             pass
 
     with event.install_listener("numba:compile", Listener()):
         yield
+
+
+@contextmanager
+def report_damaged_cache() -> Iterator[None]:
+    """Explain a failure of Numba's own cache in the block. Unlike `disk_cache`, it does not heal itself.
+
+    Raises:
+        StorageError: If a file of that cache is damaged.
+    """
+    try:
+        yield
+    except (EOFError, pickle.UnpicklingError) as error:
+        modules = [frame.f_globals.get("__name__") for frame, _ in traceback.walk_tb(error.__traceback__)]
+        if "numba.core.caching" not in modules:
+            raise
+        folder = os.environ.get("NUMBA_CACHE_DIR") or Path(__file__).with_name("__pycache__")
+        raise StorageError(
+            f"The cache of compiled kernels is damaged. Delete the .nbi and .nbc files under {folder}, "
+            "or set NUMBA_CACHE_DIR to an empty folder."
+        ) from None

@@ -4,10 +4,11 @@ from functools import cached_property
 
 import numpy as np
 
+from contextrec.kernels.blas import blas_threads
 from contextrec.kernels.jit import Floats, Ints, at, f32, kernel
 from contextrec.kernels.simd import or_zero, weighted_rows_1, weighted_rows_16, weighted_rows_64, weighted_rows_256
 from contextrec.kernels.sparse import Sparse, count_terms, first_at_least, tally
-from contextrec.kernels.threads import blas_threads, over_rows, run, spans
+from contextrec.kernels.threads import over_rows, run, spans
 
 LINE = 16  # floats in a cache line
 CACHED_CELLS = 2**22

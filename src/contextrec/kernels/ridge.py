@@ -10,7 +10,7 @@ from contextrec.kernels.jit import Floats
 from contextrec.kernels.products import times_dense
 from contextrec.kernels.similarity import mirrored, triangle
 from contextrec.kernels.sparse import Sparse
-from contextrec.kernels.threads import blas_threads, run, spans, thread_count
+from contextrec.kernels.threads import limit_blas, run, spans
 
 FEW_ROWS = 0.75  # of the columns
 LARGEST_RATIO = 200  # of a column's squares to its penalty, past which `1 - M_jj` would lose too many digits
@@ -58,7 +58,7 @@ def _inverse(lower: Floats, added: Floats | float) -> Floats:
     from scipy.linalg import lapack
 
     lower[np.diag_indices(len(lower))] += added
-    with blas_threads(thread_count()):
+    with limit_blas():
         # The transposed view is in Fortran order, which lets LAPACK work in place.
         factor, failed = lapack.spotrf(lower.T, lower=False, clean=False, overwrite_a=True)
         if not failed:

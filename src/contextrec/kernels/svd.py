@@ -5,11 +5,12 @@ from functools import reduce
 
 import numpy as np
 
+from contextrec.kernels.blas import blas_threads
 from contextrec.kernels.jit import Floats
 from contextrec.kernels.products import times_dense
 from contextrec.kernels.similarity import triangle
 from contextrec.kernels.sparse import Sparse
-from contextrec.kernels.threads import blas_threads, run, spans
+from contextrec.kernels.threads import run, spans
 
 BLOCK = 16
 STRETCH = 8192  # long vectors are shared among the threads in stretches of this length

@@ -1,164 +1,215 @@
 """The one thread pool. Kernels release the GIL, and BLAS stays single-threaded while the pool runs."""
 
 import os
-import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cache
 from itertools import pairwise
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
 from contextrec.errors import SettingError
+from contextrec.kernels.blas import blas_threads
 from contextrec.kernels.jit import Ints
+from contextrec.kernels.limits import available_cores
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 
 WORTH_SHARING = 2_000_000  # simple steps, which take about as long as handing a job to a thread does ten times
+MAX_THREADS = 1024
+JOBS_PER_THREAD = 8  # enough that the threads finish at about the same time
 
-_worker = threading.local()
-_lock = threading.Lock()
-_chosen: int | None = None
-_busy = 0
+
+class _ThreadState(threading.local):
+    serial = False
+    """Whether this thread already is one of several, and so must not hand work on."""
+
+
+_state = _ThreadState()
+_chosen_count: int | None = None
 
 
 def set_threads(count: int | None) -> None:
-    """Use `count` threads in every kernel and in BLAS. `None` means `CONTEXTREC_THREADS`, or all cores."""
-    global _chosen
-    _chosen = None if count is None else _checked(count)
+    """Set the number of threads for every kernel and for BLAS.
+
+    Args:
+        count: From 1 to 1024. None means `CONTEXTREC_THREADS`, or else all the cores that the process may use.
+
+    Raises:
+        SettingError: If the count is out of range.
+
+    Example:
+        >>> contextrec.set_threads(4)
+    """
+    global _chosen_count
+    _chosen_count = None if count is None else _checked_count(count)
 
 
 def thread_count() -> int:
-    if _chosen:
-        return _chosen
+    """Return the count from `set_threads`, or else from `CONTEXTREC_THREADS`, or else the available cores.
+
+    Raises:
+        SettingError: If `CONTEXTREC_THREADS` is not a usable count.
+    """
+    if _chosen_count:
+        return _chosen_count
     if text := os.environ.get("CONTEXTREC_THREADS"):
-        return _checked(text)
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        return _checked_count(text)
+    return _default_count(os.getpid())
 
 
-def _checked(count: int | str) -> int:
-    if not str(count).isdecimal() or not 1 <= int(count) <= 1024:
-        raise SettingError(f"The thread count is {count!r}. Give a whole number from 1 to 1024.")
+@cache
+def _default_count(process: int) -> int:
+    """Read the limits once for each process, since a forked worker may have been given other cores."""
+    return available_cores()
+
+
+def _checked_count(count: int | str) -> int:
+    if not str(count).isdecimal() or not 1 <= int(count) <= MAX_THREADS:
+        raise SettingError(f"The thread count is {count!r}. Give a whole number from 1 to {MAX_THREADS}.")
     return int(count)
 
 
 @cache
 def _pool(count: int, process: int) -> ThreadPoolExecutor:
-    """Keyed by process, because a forked child inherits the pool without its threads."""
-    return ThreadPoolExecutor(count, "contextrec", initializer=lambda: setattr(_worker, "inside", True))
+    """Keep one pool for each process, because a forked child inherits the pool without its threads."""
+    return ThreadPoolExecutor(count, thread_name_prefix="contextrec", initializer=_mark_serial)
 
 
-@cache
-def _blas(with_scipy: bool) -> Any:
-    """SciPy brings a BLAS of its own, which the controller finds only once it is loaded."""
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController().select(user_api="blas")
-
-
-_restore: list[Any] = []
+def _mark_serial() -> None:
+    _state.serial = True
 
 
 @contextmanager
-def blas_threads(count: int) -> Iterator[None]:
-    """Limit BLAS. The limit is process-wide, so the first caller sets it and the last one lifts it."""
-    global _busy
-    with _lock:
-        _busy += 1
-        if _busy == 1:
-            _restore.append(_blas("scipy.linalg" in sys.modules).limit(limits=count))
-    try:
+def limit_blas() -> Iterator[None]:
+    """Hold BLAS to `thread_count()` in a block or, as `@limit_blas()`, in a function that is not a generator."""
+    with blas_threads(1 if _state.serial else thread_count()):
         yield
-    finally:
-        with _lock:
-            _busy -= 1
-            if _busy == 0:
-                _restore.pop().restore_original_limits()
 
 
 @contextmanager
 def on_this_thread() -> Iterator[None]:
     """Keep kernels and BLAS on the calling thread, for a caller that has threads of its own."""
-    before, _worker.inside = getattr(_worker, "inside", False), True
+    was_serial = _state.serial
+    _state.serial = True
     try:
         with blas_threads(1):
             yield
     finally:
-        _worker.inside = before
-
-
-def stream(work: Callable[[Job], Result], jobs: Sequence[Job]) -> Iterator[Result]:
-    """Results in the order of `jobs`, with only a few of them in memory at once."""
-    if len(jobs) <= 1 or getattr(_worker, "inside", False):
-        yield from map(work, jobs)
-        return
-    count = thread_count()
-    pool = _pool(count, os.getpid())
-    running: deque[Future[Result]] = deque()
-    with blas_threads(1):
-        try:
-            for job in jobs:
-                running.append(pool.submit(work, job))
-                if len(running) > 4 * count:
-                    yield running.popleft().result()
-            while running:
-                yield running.popleft().result()
-        finally:
-            for future in running:
-                future.cancel()
-
-
-def over_rows(work: Callable[..., object], indptr: Ints, *arguments: object, cost: int = 1) -> None:
-    """Call `work(start, stop, *arguments)` on row ranges of about equal size; `cost` is per entry."""
-    height = len(indptr) - 1
-    if height < 2 or (int(indptr[-1]) + height) * cost < WORTH_SHARING or getattr(_worker, "inside", False):
-        work(0, height, *arguments)
-    else:
-        run(lambda span: work(*span, *arguments), even_spans((indptr + np.arange(height + 1)) * cost))
-
-
-def even_spans(load: Ints) -> list[tuple[int, int]]:
-    """Row ranges of about equal work, from its running total, which starts at 0 and rises with every row."""
-    count = thread_count()
-    rounds = min(int(load[-1]) // (count * WORTH_SHARING), 8)
-    parts = max(rounds * count, min(count, int(load[-1]) // WORTH_SHARING + 1))
-    return list(pairwise(np.unique(np.searchsorted(load, np.linspace(0, load[-1], parts + 1))).tolist()))
+        _state.serial = was_serial
 
 
 def run(work: Callable[[Job], Result], jobs: Iterable[Job]) -> list[Result]:
-    """All results, in order. The caller takes jobs too, since waking it again would cost more than a short job."""
+    """Call `work` on every job, on all threads.
+
+    Args:
+        work: A function of one job. Any parallel work that it starts stays on its own thread.
+        jobs: The arguments of `work`.
+
+    Returns:
+        The results, in the order of `jobs`.
+
+    Raises:
+        Exception: Whatever the first failing job raised.
+    """
     waiting = deque(enumerate(jobs))
-    if len(waiting) <= 1 or getattr(_worker, "inside", False):
+    if len(waiting) <= 1 or _state.serial:
         return [work(job) for _, job in waiting]
-    results, errors, count = dict[int, Result](), dict[int, Exception](), thread_count()
+    results: dict[int, Result] = {}
+    errors: dict[int, Exception] = {}
 
     def drain() -> None:
-        with suppress(IndexError):  # no job is left
-            while not errors:
-                place, job = waiting.popleft()
-                try:
-                    results[place] = work(job)
-                except Exception as error:
-                    errors[place] = error
+        while not errors:
+            try:
+                position, job = waiting.popleft()
+            except IndexError:  # no job is left
+                return
+            try:
+                results[position] = work(job)
+            except Exception as error:
+                errors[position] = error
 
+    # The caller takes jobs too, since waking it again would cost more than a short job.
     with on_this_thread():
-        helpers = [_pool(count, os.getpid()).submit(drain) for _ in range(min(count, len(waiting)) - 1)]
-        try:
-            drain()
-        finally:
-            waiting.clear()
-            for helper in helpers:
-                if not helper.cancel():
-                    helper.result()
+        _run_together(drain, threads=min(thread_count(), len(waiting)), stop=waiting.clear)
     if errors:
         raise errors[min(errors)]
-    return [results[place] for place in range(len(results))]
+    return [results[position] for position in range(len(results))]
+
+
+def _run_together(task: Callable[[], None], *, threads: int, stop: Callable[[], None]) -> None:
+    """Run `task` on the calling thread and on the pool. Even after Ctrl-C, `stop` the others and wait for them."""
+    pool = _pool(thread_count(), os.getpid())
+    futures = []
+    try:
+        for _ in range(threads - 1):
+            futures.append(pool.submit(task))
+        task()
+    finally:
+        stop()
+        for future in futures:
+            if not future.cancel():
+                future.result()
+
+
+def stream(work: Callable[[Job], Result], jobs: Sequence[Job]) -> Iterator[Result]:
+    """Do as `run` does, with only a few results in memory at once.
+
+    The jobs run in rounds. Nothing runs while the caller has a result, so the caller's own BLAS is never limited.
+
+    Args:
+        work: A function of one job.
+        jobs: The arguments of `work`.
+
+    Yields:
+        The results, in the order of `jobs`.
+    """
+    round_size = 1 if _state.serial else JOBS_PER_THREAD * thread_count()
+    for start, stop in spans(len(jobs), round_size):
+        with blas_threads(1):  # `run` sets no limit for a single job
+            results = run(work, jobs[start:stop])
+        yield from results
+
+
+def over_rows(work: Callable[..., object], indptr: Ints, *arguments: object, cost: int = 1) -> None:
+    """Call `work(start, stop, *arguments)` on row ranges of about equal size, in parallel where that pays.
+
+    Args:
+        work: A kernel that handles the rows from `start` to `stop`.
+        indptr: The row offsets of the sparse matrix whose rows are divided.
+        *arguments: The other arguments of `work`.
+        cost: The simple steps that `work` takes for each entry.
+    """
+    height = len(indptr) - 1
+    if height < 2 or (int(indptr[-1]) + height) * cost < WORTH_SHARING or _state.serial:
+        work(0, height, *arguments)
+        return
+    load = (indptr + np.arange(height + 1)) * cost  # an empty row costs as much as an entry
+    run(lambda span: work(*span, *arguments), even_spans(load))
+
+
+def even_spans(load: Ints) -> list[tuple[int, int]]:
+    """Divide rows into ranges of about equal work.
+
+    Args:
+        load: The running total of the work, in simple steps. It starts at 0 and rises with every row.
+
+    Returns:
+        Each range as (start, stop).
+    """
+    threads = thread_count()
+    total = int(load[-1])
+    rounds = min(total // (threads * WORTH_SHARING), JOBS_PER_THREAD)
+    parts = rounds * threads if rounds else total // WORTH_SHARING + 1
+    edges = np.searchsorted(load, np.linspace(0, total, parts + 1))
+    return list(pairwise(np.unique(edges).tolist()))
 
 
 def spans(total: int, size: int) -> list[tuple[int, int]]:
+    """Divide `range(total)` into (start, stop) ranges of `size`; the last may be shorter."""
     return [(start, min(start + size, total)) for start in range(0, total, size)]

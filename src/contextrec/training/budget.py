@@ -1,11 +1,10 @@
 """How much memory and time a fit may take."""
 
-import os
 import time
-from pathlib import Path
 
 from contextrec.data.corpus import Corpus
 from contextrec.errors import CapacityError
+from contextrec.kernels.limits import available_memory
 from contextrec.models.base import Model
 from contextrec.registry import named_models
 
@@ -14,9 +13,7 @@ GB = 2**30
 
 def machine_memory() -> float:
     """In bytes: the machine's, or the container's where that is less."""
-    total = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") if hasattr(os, "sysconf") else 16 * GB
-    limit = Path("/sys/fs/cgroup/memory.max")
-    return min(total, int(text)) if limit.exists() and (text := limit.read_text().strip()).isdecimal() else total
+    return available_memory()
 
 
 def check_memory(model: Model, data: Corpus) -> None:
