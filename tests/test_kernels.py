@@ -117,7 +117,7 @@ def test_nearest_on_every_path(corated, items, density, dense_width, monkeypatch
 
 @pytest.mark.parametrize("shape", [(50, 40), (400, 900), (6, 900)])
 def test_singular_vectors_hold_what_numpys_do(shape, monkeypatch):
-    monkeypatch.setattr(svd, "STRETCH", 150)
+    monkeypatch.setattr(svd, "CHUNK", 150)
     x = random_ratings(4, *shape)
     q = svd.singular_vectors(sparse_of(x), 8, seed=0)
     assert np.allclose(np.linalg.norm(x @ q, axis=0), np.linalg.svd(x, compute_uv=False)[:8], rtol=1e-3)

@@ -7,42 +7,62 @@ from contextrec.kernels.sparse import offsets
 
 
 def distinct_rows(table: Ints) -> tuple[Ints, Ints]:
-    """The distinct rows of a table of codes from -1 up, in sorted order; and which one each row is."""
-    which: Ints = np.zeros(len(table), np.int64)
-    size = 1
+    """Do as `np.unique(table, axis=0, return_inverse=True)` does, without sorting the rows.
+
+    Args:
+        table: Codes from -1 up.
+
+    Returns:
+        The distinct rows, in sorted order; and the position of each row of `table` among them.
+    """
+    # Each row becomes one integer, with a digit for each column, which sorts as the row does.
+    keys: Ints = np.zeros(len(table), np.int64)
+    key_limit = 1
     for column in table.T:
         radix = int(column.max(initial=0)) + 2
-        if size * radix > 2**62:
-            which, size = _renumbered(which, size)
-        which, size = which * radix + (column + 1), size * radix
-    which, size = _renumbered(which, size)
-    example = np.empty(size, np.int64)
-    example[which] = np.arange(len(table))
-    return table[example], which.astype(np.int32)
+        if key_limit * radix > 2**62:  # another digit would overflow
+            keys, key_limit = _dense_ranks(keys, key_limit)
+        keys = keys * radix + (column + 1)
+        key_limit *= radix
+    inverse, count = _dense_ranks(keys, key_limit)
+    representatives = np.empty(count, np.int64)
+    representatives[inverse] = np.arange(len(table))
+    return table[representatives], inverse.astype(np.int32)
 
 
-def _renumbered(keys: Ints, size: int) -> tuple[Ints, int]:
-    if size > 8 * len(keys) + 1024:
-        distinct, which = np.unique(keys, return_inverse=True)
-        return which, len(distinct)
-    used = np.zeros(size, np.bool_)
+def _dense_ranks(keys: Ints, key_limit: int) -> tuple[Ints, int]:
+    """Return the rank of each key among the distinct keys, and the number of those."""
+    if key_limit > 8 * len(keys) + 1024:  # sorting is cheaper than a table of every possible key
+        distinct, inverse = np.unique(keys, return_inverse=True)
+        return inverse, len(distinct)
+    used = np.zeros(key_limit, np.bool_)
     used[keys] = True
-    numbers = offsets(used)
-    return numbers[keys], int(numbers[-1])
+    ranks = offsets(used)
+    return ranks[keys], int(ranks[-1])
 
 
 @kernel
 def renumber(keys: Ints) -> Ints:
-    """In place: each key becomes its rank among the distinct keys. Returns how often each old key occurred."""
-    top = 0
+    """Replace each key, in place, by its rank among the distinct keys.
+
+    Args:
+        keys: Small integers from 0 up.
+
+    Returns:
+        How often each old key occurred.
+    """
+    largest = 0
     for key in keys:
-        top = max(top, key)
-    counts, ranks, rank = np.zeros(top + 1, np.int64), np.empty(top + 1, np.int32), 0
+        largest = max(largest, key)
+    counts = np.zeros(largest + 1, np.int64)
     for key in keys:
         counts[at(key)] += 1
-    for key in range(top + 1):
+    ranks = np.empty(largest + 1, np.int32)
+    rank = 0
+    for key in range(largest + 1):
         ranks[key] = rank
-        rank += counts[key] > 0
-    for place in range(len(keys)):
-        keys[place] = ranks[at(keys[place])]
+        if counts[key] > 0:
+            rank += 1
+    for position in range(len(keys)):
+        keys[position] = ranks[at(keys[position])]
     return counts

@@ -1,4 +1,4 @@
-"""For each column of a sparse matrix, the k others with the largest positive similarity, in no order."""
+"""The k nearest neighbours of each column of a sparse matrix."""
 
 from collections.abc import Iterable
 
@@ -6,48 +6,89 @@ import numpy as np
 
 from contextrec.kernels.jit import Floats, Ints, at, kernel
 from contextrec.kernels.select import POSITIVE, index_of, select, strongest, value_of, workspace
-from contextrec.kernels.similarity import FEW, Measure, accumulate, finish, mirrored, pack, triangle
+from contextrec.kernels.similarity import OVERLAP, SCAN_RATIO, Measure, accumulate, finish, mirrored, pack, triangle
 from contextrec.kernels.sparse import Sparse, offsets, stacked
 from contextrec.kernels.threads import even_spans, run, spans
 
 DENSE_WIDTH = 6000  # a table of all pairs then takes 144 MB at most
+ROW_OVERHEAD = 200  # the simple steps that even an empty row costs
 
 
 def nearest(matrix: Sparse, k: int, measure: Measure, scale: Floats | None = None) -> Sparse:
-    """`scale` multiplies the dot product by a factor of the other column."""
-    width, k, lengths = matrix.width, min(k, matrix.width), matrix.lengths()
-    if width <= DENSE_WIDTH and lengths @ lengths > 10 * width**2:
-        # Where a table of all pairs is small and well filled, symmetry halves the work.
-        table = mirrored(
-            triangle(matrix, measure), np.ones(width, np.float32) if scale is None else scale.astype(np.float32)
-        )
-        return stacked(run(lambda span: strongest(table[slice(*span)], k), spans(width, 256)))
-    left, right = matrix.transposed(), matrix.scaled(columns=scale)
-    terms = left.row_sums(lengths.astype(np.float32).take(left.indices)).astype(np.int64)
+    """Find, for each column, the k others with the largest positive similarity.
 
-    def rows(span: tuple[int, int]) -> Sparse:
-        room = int(np.minimum(terms[slice(*span)], k).sum())
+    Args:
+        matrix: The vectors to compare, as columns. Its rows must be sorted.
+        k: The most neighbours for a column.
+        measure: The similarity.
+        scale: A factor for each column as a neighbour, which multiplies the dot product.
+
+    Returns:
+        A square matrix, whose row i holds the neighbours of column i in no particular order.
+    """
+    k = min(k, matrix.width)
+    lengths = matrix.lengths()
+    # Where a table of all pairs is small and well filled, symmetry halves the work.
+    if matrix.width <= DENSE_WIDTH and lengths @ lengths > 10 * matrix.width**2:
+        return _from_all_pairs(matrix, k, measure, scale)
+    return _row_by_row(matrix, k, measure, scale)
+
+
+def _from_all_pairs(matrix: Sparse, k: int, measure: Measure, scale: Floats | None) -> Sparse:
+    scale = np.ones(matrix.width, np.float32) if scale is None else scale.astype(np.float32)
+    table = mirrored(triangle(matrix, measure), scale)
+    blocks = [table[start:stop] for start, stop in spans(matrix.width, 256)]
+    return stacked(run(lambda block: strongest(block, k), blocks))
+
+
+def _row_by_row(matrix: Sparse, k: int, measure: Measure, scale: Floats | None) -> Sparse:
+    width = matrix.width
+    left = matrix.transposed()
+    right = matrix.scaled(columns=scale)
+    # The multiplications in each row of `left @ right`, which bound both its cost and its neighbours.
+    terms = left.row_sums(matrix.lengths().astype(np.float32).take(left.indices)).astype(np.int64)
+
+    def neighbors(span: tuple[int, int]) -> Sparse:
+        start, stop = span
+        capacity = int(np.minimum(terms[start:stop], k).sum())
         found = Sparse(
-            np.zeros(span[1] - span[0] + 1, np.int64), np.empty(room, np.uint32), np.empty(room, np.float32), width
+            indptr=np.zeros(stop - start + 1, np.int64),
+            indices=np.empty(capacity, np.uint32),
+            values=np.empty(capacity, np.float32),
+            width=width,
         )
-        _nearest(span[0], left, right, terms, k, measure, np.zeros(measure.form * width, np.float32), found)
-        return found.between(0, found.height)
+        sums = np.zeros(measure.form * width, np.float32)
+        _nearest(start, left, right, terms, k, measure, sums, found)
+        return found.between(0, found.height)  # without the spare capacity
 
-    return stacked(run(rows, even_spans(offsets(terms + np.minimum(FEW * terms, width) + 200))))
+    costs = terms + np.minimum(SCAN_RATIO * terms, width) + ROW_OVERHEAD
+    return stacked(run(neighbors, even_spans(offsets(costs))))
 
 
 def nearest_over(
     parts: Iterable[tuple[Sparse, Sparse]], start: int, stop: int, width: int, k: int, measure: Measure
 ) -> Sparse:
-    """Some rows of `nearest`, for a matrix that comes in parts: each as its transpose, and as itself, scaled."""
+    """Compute some rows of `nearest` for a matrix that comes in parts, each with some of its rows.
+
+    Args:
+        parts: Each part as a pair: its transpose, and itself with its columns scaled.
+        start: The first column whose neighbours are wanted.
+        stop: The column after the last.
+        width: The number of columns.
+        k: The most neighbours for a column.
+        measure: The similarity.
+
+    Returns:
+        One row for each column from `start` to `stop`, with the nearest neighbour first.
+    """
     sums = np.zeros((stop - start, measure.form * width), np.float32)
-    table = np.empty((stop - start, width), np.float32)
     for left, right in parts:
         for row in range(start, stop):
-            accumulate(left, row, right, right.indptr[1:], measure, sums[row - start], None)
+            accumulate(left, row, right, ends=right.indptr[1:], measure=measure, sums=sums[row - start], touched=None)
+    table = np.empty((stop - start, width), np.float32)
     for row in range(start, stop):
-        finish(sums[row - start], measure, table[row - start])
-        table[row - start, row] = 0
+        finish(sums[row - start], measure, out=table[row - start])
+        table[row - start, row] = 0  # a column is not its own neighbour
     return strongest(table, k)
 
 
@@ -55,23 +96,30 @@ def nearest_over(
 def _nearest(
     start: int, left: Sparse, right: Sparse, terms: Ints, k: int, measure: Measure, sums: Floats, found: Sparse
 ) -> None:
-    width, lanes, ends = right.width, measure.form, right.indptr[1:]
-    touched, packed = np.empty(width + 1, np.uint32), np.empty(lanes * width, np.float32)
-    scores, size = np.empty(width, np.float32), 0
+    """Fill `found` with the neighbours of the columns from `start` on."""
+    width = right.width
+    lanes = measure.form
+    ends = right.indptr[1:]
+    touched = np.empty(width + 1, np.uint32)
+    packed = np.empty(lanes * width, np.float32)
+    scores = np.empty(width, np.float32)
     keys, maxima = workspace(k)
+    size = 0
     for row in range(start, start + len(found.indptr) - 1):
-        if FEW * terms[row] < width:
+        own_overlap = lanes * row + OVERLAP  # with that cleared, a column is not its own neighbour
+        if SCAN_RATIO * terms[row] < width:
             count = accumulate(left, row, right, ends, measure, sums, touched)
-            sums[lanes * row + 1] = 0  # a column shares nothing with itself
+            sums[own_overlap] = 0
             pack(sums, touched[:count], lanes, packed)
             finish(packed, measure, scores[:count])
             kept = select(scores[:count], touched, k, POSITIVE, keys, maxima)
         else:
             accumulate(left, row, right, ends, measure, sums, None)
-            sums[lanes * row + 1] = 0
+            sums[own_overlap] = 0
             finish(sums, measure, scores)
             kept = select(scores, None, k, POSITIVE, keys, maxima)
-        for place in range(kept):
-            found.indices[at(size + place)] = index_of(keys[place])
-            found.values[at(size + place)] = value_of(keys[place])
-        found.indptr[row - start + 1] = size = size + kept
+        for position in range(kept):
+            found.indices[at(size + position)] = index_of(keys[position])
+            found.values[at(size + position)] = value_of(keys[position])
+        size += kept
+        found.indptr[row - start + 1] = size

@@ -1,5 +1,6 @@
 """Products of a sparse matrix with a dense or a sparse one."""
 
+import math
 from functools import cached_property
 
 import numpy as np
@@ -11,22 +12,32 @@ from contextrec.kernels.sparse import Sparse, count_terms, first_at_least, tally
 from contextrec.kernels.threads import over_rows, run, spans
 
 LINE = 16  # floats in a cache line
-CACHED_CELLS = 2**22
+CACHED_CELLS = 2**22  # floats that stay in the processor's cache between calls
 
 
 def aligned(height: int, width: int) -> Floats:
-    """Zeros in rows that each start a cache line, so `width` is rounded up to 16. Kernels read them a third faster."""
-    width = -(-width // LINE) * LINE
-    room = np.zeros(height * width + LINE, np.float32)
-    start = -room.ctypes.data // 4 % LINE
-    return room[start : start + height * width].reshape(height, width)
+    """Allocate zeros in rows that each start a cache line. Kernels read them a third faster.
+
+    Args:
+        height: The number of rows.
+        width: The least number of columns.
+
+    Returns:
+        A float32 matrix, whose width is rounded up to a multiple of 16.
+    """
+    width = math.ceil(width / LINE) * LINE
+    buffer = np.zeros(height * width + LINE, np.float32)
+    address_in_floats = buffer.ctypes.data // buffer.itemsize
+    start = -address_in_floats % LINE
+    return buffer[start : start + height * width].reshape(height, width)
 
 
 def times_dense(left: Sparse, right: Floats) -> Floats:
-    """`left @ right`, for a C-ordered float32 `right`."""
+    """Return `left @ right`, for a C-ordered float32 `right`."""
     out = np.empty((len(left.indptr) - 1, right.shape[1]), np.float32)
     if right.shape[1] == LINE and len(left.indices) > 4 * len(right):  # each row is read often enough to repay a copy
-        (copy := aligned(*right.shape))[:] = right
+        copy = aligned(*right.shape)
+        copy[:] = right
         right = copy
     over_rows(_times_dense, left.indptr, left, right, out, cost=right.shape[1] // 4 + 1)
     return out
@@ -36,68 +47,93 @@ def times_dense(left: Sparse, right: Floats) -> Floats:
 def _times_dense(start: int, stop: int, left: Sparse, right: Floats, out: Floats) -> None:
     indptr, indices, values, _ = left
     width = right.shape[1]
-    # One row reads each value once, from memory, where long runs come fastest.
-    size = 256 if width >= 256 and stop - start == 1 else 64 if width >= 64 else 16 if width >= 16 else 1
+    if width >= 256 and stop - start == 1:
+        strip_width = 256  # one row reads each value once, from memory, where long runs come fastest
+    elif width >= 64:
+        strip_width = 64
+    elif width >= 16:
+        strip_width = 16
+    else:
+        strip_width = 1
     # A strip of columns stays in cache for all rows. The last strip overlaps the one before it.
-    for strip in range(0, width, size):
-        column = min(strip, width - size)
+    for strip in range(0, width, strip_width):
+        column = min(strip, width - strip_width)
         for row in range(start, stop):
-            target, span = row * width + column, (indptr[row], indptr[row + 1])
-            if size == 256:
+            target = row * width + column
+            span = (indptr[row], indptr[row + 1])
+            if strip_width == 256:
                 weighted_rows_256(out, target, right, column, indices, values, span)
-            elif size == 64:
+            elif strip_width == 64:
                 weighted_rows_64(out, target, right, column, indices, values, span)
-            elif size == 16:
+            elif strip_width == 16:
                 weighted_rows_16(out, target, right, column, indices, values, span)
             else:
                 weighted_rows_1(out, target, right, column, indices, values, span)
 
 
 def dense_product(left: Floats, right: Floats) -> Floats:
-    """`left @ right` on the calling thread."""
+    """Return `left @ right`, computed on the calling thread."""
     with blas_threads(1):
         return left @ right
 
 
 class Columns:
-    """Vectors as the columns of a table, for many products with them."""
+    """Vectors laid out as the columns of a table, for many products with them.
+
+    Args:
+        vectors: One float32 vector a row.
+    """
 
     def __init__(self, vectors: Floats) -> None:
-        self._vectors, self._count = vectors, len(vectors)
+        self._vectors = vectors
+        self._count = len(vectors)
 
     @cached_property
     def _table(self) -> Floats:
-        table = aligned(*self._vectors.shape[::-1])
+        table = aligned(height=self._vectors.shape[1], width=self._count)
         for start, stop in spans(self._count, 1024):  # a block at a time stays in the cache
             table[:, start:stop] = self._vectors[start:stop].T
         return table
 
     def times(self, rows: Floats) -> Floats:
-        """`rows @ vectors.T`. For one row, waking BLAS costs more than the product."""
+        """Return `rows @ vectors.T`."""
         if len(rows) != 1:
             return dense_product(rows, self._table[:, : self._count])
-        if self._vectors.size <= CACHED_CELLS:
+        if self._vectors.size <= CACHED_CELLS:  # for one row, waking BLAS costs more than the product
             return _row_product(rows, self._table, self._count)
         # From memory, two threads read faster than one, and one stream faster than one for each factor.
-        parts = run(
-            lambda span: self._vectors[slice(*span)] @ rows[0], spans(self._count, CACHED_CELLS // 8 // rows.size + 1)
-        )
+        block_rows = CACHED_CELLS // 8 // rows.size + 1
+        blocks = [self._vectors[start:stop] for start, stop in spans(self._count, block_rows)]
+        parts = run(lambda block: block @ rows[0], blocks)
         return np.concatenate(parts)[None]
 
 
 @kernel
 def _row_product(left: Floats, right: Floats, count: int) -> Floats:
-    size, out = left.shape[1], np.empty((1, right.shape[1]), np.float32)
-    indptr, indices = np.zeros(2, np.int64), np.empty(size, np.uint32)
+    """Return `count` columns of `left @ right` for one dense row, by taking it as a sparse row with every entry."""
+    size = left.shape[1]
+    indptr = np.zeros(2, np.int64)
     indptr[1] = size
+    indices = np.empty(size, np.uint32)
     for index in range(size):
         indices[index] = index
-    _times_dense(indptr[0], indptr[0] + 1, Sparse(indptr, indices, left[0], size), right, out)
+    out = np.empty((1, right.shape[1]), np.float32)
+    start = indptr[0]  # for a literal 0, Numba would compile `_times_dense` a second time
+    _times_dense(start, start + 1, Sparse(indptr, indices, left[0], size), right, out)
     return out[:, :count]
 
 
 def times_sparse(left: Sparse, right: Sparse, empty: float = 0.0) -> Floats:
-    """`left @ right`, with `empty` in each cell that gets no term. One whose terms add up to 0 may get it too."""
+    """Multiply two sparse matrices into a dense one.
+
+    Args:
+        left: The left factor.
+        right: The right factor.
+        empty: The value of a cell that gets no term. One whose terms add up to 0 may get it too.
+
+    Returns:
+        `left @ right`, in float32.
+    """
     out = np.empty((left.height, right.width), np.float32)
     over_rows(_times_sparse, left.indptr, left, right, np.float32(empty), out, cost=64)
     return out
@@ -108,8 +144,8 @@ def _times_sparse(start: int, stop: int, left: Sparse, right: Sparse, empty: flo
     indptr, indices, values, width = right
     for row in range(start, stop):
         sums = out[row]
-        if empty != empty and 4 * count_terms(left, row, right) < width:
-            # A check in each term is then cheaper than a pass to find the zeros.
+        if np.isnan(empty) and 4 * count_terms(left, row, right) < width:
+            # With so few terms, a check for NaN in each is cheaper than a pass to find the zeros.
             for column in range(width):
                 sums[column] = empty
             _add_sparse(row, row + 1, left, right, f32(1), out)
@@ -117,16 +153,17 @@ def _times_sparse(start: int, stop: int, left: Sparse, right: Sparse, empty: flo
         for column in range(width):
             sums[column] = 0
         for entry in range(at(left.indptr[row]), at(left.indptr[row + 1])):
-            middle, weight = left.indices[entry], left.values[entry]
-            for other in range(at(indptr[middle]), at(indptr[middle + 1])):
+            inner = left.indices[entry]
+            weight = left.values[entry]
+            for other in range(at(indptr[inner]), at(indptr[inner + 1])):
                 sums[indices[other]] += weight * values[other]
         if empty != 0:
             for column in range(width):
-                sums[column] = empty if sums[column] == 0 else sums[column]
+                sums[column] = empty if sums[column] == 0 else sums[column]  # unlike an `if`, this vectorises
 
 
 def add_sparse(total: Floats, weight: float, left: Sparse, right: Sparse) -> None:
-    """`total += weight * left @ right`, where NaN counts as nothing, and stays if nothing is added to it."""
+    """Do `total += weight * left @ right`, where NaN in `total` counts as 0, and stays if nothing is added to it."""
     over_rows(_add_sparse, left.indptr, left, right, np.float32(weight), total, cost=64)
 
 
@@ -136,30 +173,46 @@ def _add_sparse(start: int, stop: int, left: Sparse, right: Sparse, weight: floa
     for row in range(start, stop):
         sums = total[row]
         for entry in range(at(left.indptr[row]), at(left.indptr[row + 1])):
-            middle, factor = left.indices[entry], weight * left.values[entry]
-            for other in range(at(indptr[middle]), at(indptr[middle + 1] if left.values[entry] else 0)):
-                old = sums[indices[other]]
-                sums[indices[other]] = or_zero(old) + factor * values[other]
+            if left.values[entry] == 0:  # it must not turn NaN into 0
+                continue
+            inner = left.indices[entry]
+            factor = weight * left.values[entry]
+            for other in range(at(indptr[inner]), at(indptr[inner + 1])):
+                column = indices[other]
+                sums[column] = or_zero(sums[column]) + factor * values[other]
 
 
 def summed_rows(matrix: Sparse, rows: Ints, groups: Ints, count: int) -> Sparse:
-    """Each row added to the one that `groups` names for it, or to none for -1. `rows` is `matrix.rows()`."""
-    if count * matrix.width > 2 * len(rows):
+    """Add up the rows of a matrix by group.
+
+    Args:
+        matrix: The matrix.
+        rows: `matrix.rows()`, which a caller can reuse.
+        groups: The group of each row, or -1 for none.
+        count: The number of groups.
+
+    Returns:
+        One row for each group.
+    """
+    if count * matrix.width > 2 * len(rows):  # a dense result would be mostly empty
         members = np.flatnonzero(groups >= 0)
-        return tally(groups[members], members, count, matrix.height)[0] @ matrix
-    _add_rows(matrix, rows, groups, sums := np.zeros((count + 1, matrix.width)))
+        membership, _ = tally(groups[members], members, height=count, width=matrix.height)
+        return membership @ matrix
+    sums = np.zeros((count + 1, matrix.width))  # row 0 takes the group -1, which saves a branch
+    _add_rows(matrix, rows, groups, sums)
     return Sparse.of(sums[1:])
 
 
 @kernel
 def _add_rows(matrix: Sparse, rows: Ints, groups: Ints, sums: Floats) -> None:
     for entry in range(len(rows)):
-        sums[at(groups[rows[entry]] + 1), matrix.indices[entry]] += matrix.values[entry]
+        group = groups[rows[entry]]
+        sums[at(group + 1), matrix.indices[entry]] += matrix.values[entry]
 
 
 @kernel
 def pick(matrix: Sparse, rows: Ints, columns: Ints) -> Floats:
-    """The dense block `matrix[rows][:, columns]`. Rows must be sorted."""
+    """Return the dense block `matrix[rows][:, columns]`. Each row of `matrix` must be sorted."""
     out = np.zeros((len(rows), len(columns)), np.float32)
     for i in range(len(rows)):
         for j in range(len(columns)):
@@ -171,9 +224,17 @@ def pick(matrix: Sparse, rows: Ints, columns: Ints) -> Floats:
 
 @kernel
 def pick_mirrored(matrix: Floats, scale: Floats, slots: Ints, rows: Ints, columns: Ints) -> Floats:
-    """The block `matrix[slots[rows]][:, slots[columns]]`, transposed, with 0 where a slot is -1.
+    """Read a block of a matrix from its mirror image: along a few rows, and not from all over memory.
 
-    `matrix * scale` is symmetric, so the values are read along a few rows, and not from all over memory.
+    Args:
+        matrix: A square matrix.
+        scale: A factor for each column, such that `matrix * scale` is symmetric.
+        slots: Each item's position in `matrix`, or -1.
+        rows: The items of the block's rows.
+        columns: The items of its columns, of which there are few.
+
+    Returns:
+        The transpose of `matrix[slots[rows]][:, slots[columns]]`, with 0 where a slot is -1.
     """
     out = np.zeros((len(columns), len(rows)), np.float32)
     for j in range(len(columns)):

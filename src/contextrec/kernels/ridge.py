@@ -1,6 +1,6 @@
 """EASE's weights: the B with a zero diagonal that minimises `|X - XB|^2 + sum_j penalties_j |B_j.|^2`.
 
-With `P = (X'X + penalties)^-1`, that is `B_ij = -P_ij / P_jj`. Each function returns B and the diagonal of P.
+With `P = (X'X + penalties)^-1`, that is `B_ij = -P_ij / P_jj`.
 """
 
 import numpy as np
@@ -12,52 +12,81 @@ from contextrec.kernels.similarity import mirrored, triangle
 from contextrec.kernels.sparse import Sparse
 from contextrec.kernels.threads import limit_blas, run, spans
 
-FEW_ROWS = 0.75  # of the columns
+FEW_ROWS = 0.75  # rows for each column, under which it is faster to invert rows x rows
 LARGEST_RATIO = 200  # of a column's squares to its penalty, past which `1 - M_jj` would lose too many digits
 
 
 def ridge_weights(x: Sparse, penalties: Floats) -> tuple[Floats, Floats]:
-    if x.height < FEW_ROWS * x.width and (x.column_sums(x.values**2) < LARGEST_RATIO * penalties).all():
-        return _from_rows(x, penalties)
+    """Solve for the weights by the faster of two routes.
+
+    Args:
+        x: The interactions X, as users x items.
+        penalties: The ridge penalty of each item.
+
+    Returns:
+        B, and the diagonal of P.
+
+    Raises:
+        SettingError: If the penalties are too small for the system to be solved.
+    """
+    if x.height < FEW_ROWS * x.width:
+        squares = x.column_sums(x.values**2)
+        if (squares < LARGEST_RATIO * penalties).all():
+            return _by_woodbury(x, penalties)
     return from_gram(triangle(x), penalties)
 
 
 def from_gram(gram: Floats, penalties: Floats) -> tuple[Floats, Floats]:
-    """`gram` is the lower half of X'X, and may be overwritten."""
-    inverse = _inverse(np.require(gram, requirements="W"), penalties)
+    """Solve for the weights from the Gram matrix.
+
+    Args:
+        gram: The lower triangle of X'X. It may be overwritten.
+        penalties: The ridge penalty of each item.
+
+    Returns:
+        B, and the diagonal of P.
+
+    Raises:
+        SettingError: If the penalties are too small for the system to be solved.
+    """
+    inverse = _invert(np.require(gram, requirements="W"), ridge=penalties)
     diagonal = inverse.diagonal().copy()
-    return mirrored(inverse, -1 / diagonal), diagonal
+    return mirrored(inverse, scale=-1 / diagonal), diagonal
 
 
-def _from_rows(x: Sparse, penalties: Floats) -> tuple[Floats, Floats]:
-    """By Woodbury's identity, which inverts only rows x rows.
+def _by_woodbury(x: Sparse, penalties: Floats) -> tuple[Floats, Floats]:
+    """Solve by Woodbury's identity, which inverts only rows x rows.
 
     With `S = X / sqrt(penalties)` and `M = S' (I + SS')^-1 S`, P is `I - M` over the roots of both penalties.
     """
     roots = np.sqrt(penalties).astype(np.float32)
-    columns = x.scaled(columns=1 / roots).transposed()
-    inverse = _inverse(triangle(columns), 1)
-    own = inverse.diagonal().copy()
-    np.fill_diagonal(mirrored(inverse, np.ones_like(own)), own)
-    rest, right = np.empty(x.width, np.float32), np.empty((x.height, x.width), np.float32)
+    s_transposed = x.scaled(columns=1 / roots).transposed()
+    inverse = _invert(triangle(s_transposed), ridge=1)
+    diagonal = inverse.diagonal().copy()
+    mirrored(inverse, scale=np.ones_like(diagonal))
+    np.fill_diagonal(inverse, diagonal)  # `mirrored` clears it
+
+    complement = np.empty(x.width, np.float32)  # 1 - M_jj
+    right = np.empty((x.height, x.width), np.float32)  # (I + SS')^-1 S, with column j times `root_j / (1 - M_jj)`
 
     def solve(span: tuple[int, int]) -> None:
-        block, part = slice(*span), columns.between(*span)
-        solved = times_dense(part, inverse)
-        rest[block] = 1 - part.row_sums(part.values * solved[part.rows(), part.indices])
-        right[:, block] = (solved * (roots[block] / rest[block])[:, None]).T
+        items = slice(*span)
+        block = s_transposed.between(*span)
+        solved = times_dense(block, inverse)
+        complement[items] = 1 - block.row_sums(block.values * solved[block.rows(), block.indices])
+        right[:, items] = (solved * (roots[items] / complement[items])[:, None]).T
 
     run(solve, spans(x.width, 256))
-    weights = times_dense(columns.scaled(rows=1 / roots), right)
+    weights = times_dense(s_transposed.scaled(rows=1 / roots), right)
     np.fill_diagonal(weights, 0)
-    return weights, rest / roots**2
+    return weights, complement / roots**2
 
 
-def _inverse(lower: Floats, added: Floats | float) -> Floats:
-    """In place: the lower half of the inverse, once the diagonal has been `added` to."""
+def _invert(lower: Floats, *, ridge: Floats | float) -> Floats:
+    """Add `ridge` to the diagonal of a symmetric matrix and invert it by Cholesky, in place, in its lower triangle."""
     from scipy.linalg import lapack
 
-    lower[np.diag_indices(len(lower))] += added
+    lower[np.diag_indices(len(lower))] += ridge
     with limit_blas():
         # The transposed view is in Fortran order, which lets LAPACK work in place.
         factor, failed = lapack.spotrf(lower.T, lower=False, clean=False, overwrite_a=True)

@@ -1,4 +1,8 @@
-"""Similarities between sparse vectors, a row at a time. Matrices must have sorted rows."""
+"""Similarities between sparse vectors, a row at a time. Matrices must have sorted rows.
+
+`accumulate` adds up a few sums for each pair of vectors x and y, and `finish` turns them into a similarity. The sums
+of a pair lie side by side, in lanes, so that one vector instruction updates them all.
+"""
 
 from typing import NamedTuple
 
@@ -9,15 +13,20 @@ from contextrec.kernels.simd import add_lanes, prefetch
 from contextrec.kernels.sparse import Sparse, count_terms, first_at_least
 from contextrec.kernels.threads import over_rows, run, spans
 
-# Each form is also the number of sums that it keeps for a pair.
+# Each form is also its number of lanes. Pearson needs six, and is padded to a whole vector.
 PRODUCT, COSINE, PEARSON = 2, 4, 8
+# The lanes: sums of these terms over the shared entries, where the term of OVERLAP is 1.
+XY, OVERLAP, XX, YY, X, Y = range(6)
 
 
 class Measure(NamedTuple):
-    """A similarity over n shared entries, times `n / (n + shrinkage)`, and 0 if `n < min_overlap`.
+    """A similarity over the n entries that two vectors share.
 
-    PRODUCT is the dot product. COSINE divides it by the two norms over the shared entries, and PEARSON first
-    takes off the two means over them.
+    Attributes:
+        form: PRODUCT is the dot product. COSINE divides it by the two norms over the shared entries, and PEARSON
+            first takes off the two means over them.
+        shrinkage: The similarity is multiplied by `n / (n + shrinkage)`.
+        min_overlap: The similarity is 0 for a smaller n.
     """
 
     form: int = PRODUCT
@@ -26,27 +35,59 @@ class Measure(NamedTuple):
 
 
 DOT = Measure()
-FEW = 8  # a row with under 1/FEW terms a column lists the columns that it touches, and does not scan them all
-AHEAD, CACHED_ENTRIES = 3, 500_000
+SCAN_RATIO = 8  # with more columns than this for each term, a row lists the columns that it touches and scans no others
+PREFETCH_DISTANCE = 3  # in rows
+CACHED_ENTRIES = 500_000  # a matrix up to this size stays in the cache, and needs no prefetch
+TILE = 32  # columns that are mirrored together
 
 
 def triangle(matrix: Sparse, measure: Measure = DOT) -> Floats:
-    """Similarities of all columns in the lower triangle, zero above it; by default, of `matrix.T @ matrix`."""
-    out, left = np.zeros((matrix.width, matrix.width), np.float32), matrix.transposed()
-    run(lambda span: _triangle(*span, left, matrix, measure, out), spans(matrix.width, 128)[::-1])
+    """Compute the similarities of all pairs of columns.
+
+    Args:
+        matrix: The vectors to compare, as columns.
+        measure: The similarity. The default gives the Gram matrix, `matrix.T @ matrix`.
+
+    Returns:
+        A square matrix with the similarities on and below its diagonal, and zeros above it.
+    """
+    out = np.zeros((matrix.width, matrix.width), np.float32)
+    transposed = matrix.transposed()
+    longest_first = reversed(spans(matrix.width, 128))  # so that the threads finish together
+    run(lambda span: _triangle(*span, transposed, matrix, measure, out), longest_first)
     return out
 
 
 def mirrored(lower: Floats, scale: Floats) -> Floats:
-    """In place: complete a symmetric matrix from its lower triangle, scale its columns, clear its diagonal."""
-    run(lambda span: _mirror(*span, lower, scale), spans(len(lower), 256)[::-1])
+    """Complete a symmetric matrix, scale its columns and clear its diagonal, all in place.
+
+    Args:
+        lower: A square matrix whose lower triangle is filled.
+        scale: A factor for each column.
+
+    Returns:
+        `lower` itself.
+    """
+    longest_first = reversed(spans(len(lower), 256))
+    run(lambda span: _mirror(*span, lower, scale), longest_first)
     return lower
 
 
 def similarities(left: Sparse, right: Sparse, measure: Measure, enough: Floats | None = None) -> Floats:
-    """Of each row of `left` to each column of `right`. A column that shares `enough` entries with it gets 0."""
+    """Compute the similarity of each row of one matrix to each column of another.
+
+    Args:
+        left: The first vectors, as rows.
+        right: The second vectors, as columns.
+        measure: The similarity.
+        enough: For each column, the overlap from which its similarity is 0. By default there is no such limit.
+
+    Returns:
+        A dense matrix, as rows of `left` x columns of `right`.
+    """
     out = np.empty((left.height, right.width), np.float32)
-    enough = np.full(right.width, np.inf, np.float32) if enough is None else enough
+    if enough is None:
+        enough = np.full(right.width, np.inf, np.float32)
     over_rows(_similarities, left.indptr, left, right, measure, enough, out, cost=200)
     return out
 
@@ -55,34 +96,40 @@ def similarities(left: Sparse, right: Sparse, measure: Measure, enough: Floats |
 def _similarities(
     start: int, stop: int, left: Sparse, right: Sparse, measure: Measure, enough: Floats, out: Floats
 ) -> None:
-    width, lanes, ends = right.width, measure.form, right.indptr[1:]
-    sums, packed = np.zeros(lanes * width, np.float32), np.empty(lanes * width, np.float32)
-    touched, scores = np.empty(width + 1, np.uint32), np.empty(width, np.float32)
+    width = right.width
+    lanes = measure.form
+    ends = right.indptr[1:]
+    sums = np.zeros(lanes * width, np.float32)
+    packed = np.empty(lanes * width, np.float32)
+    touched = np.empty(width + 1, np.uint32)
+    scores = np.empty(width, np.float32)
     for row in range(start, stop):
-        if FEW * count_terms(left, row, right) < width:
+        if SCAN_RATIO * count_terms(left, row, right) < width:
             count = accumulate(left, row, right, ends, measure, sums, touched)
             pack(sums, touched[:count], lanes, packed)
-            for place in range(count):
-                if packed[at(lanes * place + 1)] >= enough[touched[place]]:
-                    packed[at(lanes * place + 1)] = 0
+            for position in range(count):
+                if packed[at(lanes * position + OVERLAP)] >= enough[touched[position]]:
+                    packed[at(lanes * position + OVERLAP)] = 0  # for which `finish` gives 0
             finish(packed, measure, scores[:count])
             for column in range(width):
                 out[row, column] = 0
-            for place in range(count):
-                out[row, touched[place]] = scores[place]
+            for position in range(count):
+                out[row, touched[position]] = scores[position]
         else:
             accumulate(left, row, right, ends, measure, sums, None)
             for column in range(width):
-                if sums[at(lanes * column + 1)] >= enough[column]:
-                    sums[at(lanes * column + 1)] = 0
+                if sums[at(lanes * column + OVERLAP)] >= enough[column]:
+                    sums[at(lanes * column + OVERLAP)] = 0
             finish(sums, measure, out[row])
 
 
 @kernel
 def _triangle(start: int, stop: int, left: Sparse, right: Sparse, measure: Measure, out: Floats) -> None:
-    sums, ends = np.zeros(measure.form * stop, np.float32), np.empty(len(right.indptr) - 1, np.int64)
-    for middle in range(len(ends)):
-        ends[middle] = first_at_least(right, middle, start)
+    sums = np.zeros(measure.form * stop, np.float32)
+    # Each row of `right` is read only up to the diagonal. That end is searched for once, and then moves entry by entry.
+    ends = np.empty(len(right.indptr) - 1, np.int64)
+    for inner in range(len(ends)):
+        ends[inner] = first_at_least(right, inner, start)
     for row in range(start, stop):
         for entry in range(left.indptr[row], left.indptr[row + 1]):
             ends[left.indices[entry]] += 1
@@ -92,8 +139,9 @@ def _triangle(start: int, stop: int, left: Sparse, right: Sparse, measure: Measu
 
 @kernel
 def _mirror(start: int, stop: int, matrix: Floats, scale: Floats) -> None:
-    for tile in range(0, stop, 32):
-        for column in range(tile, min(tile + 32, stop)):
+    # A transpose reads down columns, so it goes by tiles that stay in the cache.
+    for tile in range(0, stop, TILE):
+        for column in range(tile, min(tile + TILE, stop)):
             for row in range(at(max(start, column + 1)), at(stop)):
                 matrix[at(column), row] = matrix[row, at(column)] * scale[row]
     for row in range(start, stop):
@@ -106,70 +154,114 @@ def _mirror(start: int, stop: int, matrix: Floats, scale: Floats) -> None:
 def accumulate(
     left: Sparse, row: int, right: Sparse, ends: Ints, measure: Measure, sums: Floats, touched: Ints | None
 ) -> int:
-    """Add up the first of (xy, 1, xx, yy, x, y) for each column, side by side.
+    """Add the terms between one row of `left` and every column of `right` to their sums.
 
-    With `touched`, the columns that get their first term are listed there, and their number is returned.
+    Args:
+        left: The vectors x, as rows.
+        row: The row of `left`.
+        right: The vectors y, as columns.
+        ends: The entry at which to stop in each row of `right`.
+        measure: The similarity, which sets the number of lanes.
+        sums: The lanes of every column, side by side. They are updated in place.
+        touched: If given, it receives the columns that get their first term. It needs one spare cell.
+
+    Returns:
+        The number of columns written to `touched`.
     """
     indptr, indices, values, _ = right
-    one, count, final = f32(1), 0, len(left.indices) - 1
-    lead = 256 if len(indices) > CACHED_ENTRIES else 0
+    one = f32(1)
+    count = 0
+    final_entry = len(left.indices) - 1
+    prefetched_entries = 256 if len(indices) > CACHED_ENTRIES else 0
     for entry in range(left.indptr[row], left.indptr[row + 1]):
         # The rows of a large `right` lie all over memory, so ask early for those that come next.
-        prefetch(indptr, left.indices[at(min(entry + 2 * AHEAD, final))])
-        coming = left.indices[at(min(entry + AHEAD, final))]
-        for line in range(indptr[coming], min(ends[coming], indptr[coming] + lead), 16):
+        prefetch(indptr, left.indices[at(min(entry + 2 * PREFETCH_DISTANCE, final_entry))])
+        coming = left.indices[at(min(entry + PREFETCH_DISTANCE, final_entry))]
+        for line in range(indptr[coming], min(ends[coming], indptr[coming] + prefetched_entries), 16):
             prefetch(indices, line)
             prefetch(values, line)
-        x, first, last = left.values[at(entry)], indptr[left.indices[at(entry)]], ends[left.indices[at(entry)]]
+
+        x = left.values[at(entry)]
+        inner = left.indices[at(entry)]
+        first = at(indptr[inner])
+        last = at(ends[inner])
         if touched is not None:
-            for other in range(at(first), at(last)):
+            for other in range(first, last):
+                # Write every column, and move on only past a new one: a branch would be mispredicted.
                 touched[at(count)] = indices[other]
-                count += sums[at(measure.form * indices[other] + 1)] == 0
+                count += sums[at(measure.form * indices[other] + OVERLAP)] == 0
         if measure.form == PEARSON:
-            for other in range(at(first), at(last)):
+            for other in range(first, last):
                 y = values[other]
-                add_lanes(sums, 8 * indices[other], (x * y, one, x * x, y * y, x, y, one, one))
+                add_lanes(sums, PEARSON * indices[other], (x * y, one, x * x, y * y, x, y, one, one))
         elif measure.form == COSINE:
-            for other in range(at(first), at(last)):
+            for other in range(first, last):
                 y = values[other]
-                add_lanes(sums, 4 * indices[other], (x * y, one, x * x, y * y))
+                add_lanes(sums, COSINE * indices[other], (x * y, one, x * x, y * y))
         else:
-            for other in range(at(first), at(last)):
-                add_lanes(sums, 2 * indices[other], (x * values[other], one))
+            for other in range(first, last):
+                add_lanes(sums, PRODUCT * indices[other], (x * values[other], one))
     return count
 
 
 @kernel
 def pack(sums: Floats, columns: Ints, lanes: int, packed: Floats) -> None:
-    """Move the sums of these columns to the front of `packed`, two at a time."""
-    source, target, words = sums.view(np.uint64), packed.view(np.uint64), lanes // 2
-    for place in range(len(columns)):
+    """Move the sums of some columns to the front of another array, and clear them.
+
+    Args:
+        sums: The lanes of every column.
+        columns: The columns to move.
+        lanes: The number of lanes.
+        packed: Receives their lanes, in the order of `columns`.
+    """
+    # Two floats move as one 64-bit word.
+    source = sums.view(np.uint64)
+    target = packed.view(np.uint64)
+    words = lanes // 2
+    for position in range(len(columns)):
         for word in range(words):
-            origin = at(words * columns[place] + word)
-            target[at(words * place + word)], source[origin] = source[origin], 0
+            origin = at(words * columns[position] + word)
+            target[at(words * position + word)] = source[origin]
+            source[origin] = 0
 
 
 @kernel
 def finish(sums: Floats, measure: Measure, out: Floats) -> None:
-    """Turn sums into similarities, and clear them for the next row."""
-    shrinkage, least, zero = f32(measure.shrinkage), f32(measure.min_overlap), f32(0)
+    """Turn sums into similarities, and clear them for the next row.
+
+    Args:
+        sums: The lanes of at least as many columns as `out` has.
+        measure: The similarity.
+        out: Receives one similarity for each column.
+    """
+    # The loops compute every value and then choose, with `&` for `and`, since a branch would keep them scalar.
+    shrinkage = f32(measure.shrinkage)
+    min_overlap = f32(measure.min_overlap)
+    zero = f32(0)
     if measure.form == PEARSON:
         for j in range(len(out)):
-            shared, x, y = sums[8 * j + 1], sums[8 * j + 4], sums[8 * j + 5]
-            xx, yy = shared * sums[8 * j + 2] - x * x, shared * sums[8 * j + 3] - y * y
+            n = sums[PEARSON * j + OVERLAP]
+            x = sums[PEARSON * j + X]
+            y = sums[PEARSON * j + Y]
+            # These three are n^2 times too large, which cancels out.
+            covariance = n * sums[PEARSON * j + XY] - x * y
+            x_variance = n * sums[PEARSON * j + XX] - x * x
+            y_variance = n * sums[PEARSON * j + YY] - y * y
             # Rounding leaves a trace of variance where there is none.
-            varies = (xx > f32(1e-4) * x * x + f32(1e-9)) & (yy > f32(1e-4) * y * y + f32(1e-9))
-            value = (shared * sums[8 * j] - x * y) / np.sqrt(xx * yy) * (shared / (shared + shrinkage))
-            out[j] = value if (shared >= least) & varies else zero
+            x_varies = x_variance > f32(1e-4) * x * x + f32(1e-9)
+            y_varies = y_variance > f32(1e-4) * y * y + f32(1e-9)
+            value = covariance / np.sqrt(x_variance * y_variance) * (n / (n + shrinkage))
+            out[j] = value if (n >= min_overlap) & x_varies & y_varies else zero
     elif measure.form == COSINE:
         for j in range(len(out)):
-            shared, norms = sums[4 * j + 1], np.sqrt(sums[4 * j + 2] * sums[4 * j + 3])
-            value = sums[4 * j] / norms * (shared / (shared + shrinkage))
-            out[j] = value if (shared >= least) & (norms > 0) else zero
+            n = sums[COSINE * j + OVERLAP]
+            norms = np.sqrt(sums[COSINE * j + XX] * sums[COSINE * j + YY])
+            value = sums[COSINE * j + XY] / norms * (n / (n + shrinkage))
+            out[j] = value if (n >= min_overlap) & (norms > 0) else zero
     else:
         for j in range(len(out)):
-            shared = sums[2 * j + 1]
-            value = sums[2 * j] * (shared / (shared + shrinkage))
-            out[j] = value if shared >= least else zero
+            n = sums[PRODUCT * j + OVERLAP]
+            value = sums[PRODUCT * j + XY] * (n / (n + shrinkage))
+            out[j] = value if n >= min_overlap else zero
     for j in range(len(out) * measure.form):
         sums[j] = 0

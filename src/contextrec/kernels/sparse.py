@@ -1,8 +1,8 @@
-"""A row-compressed matrix that kernels take as it is, and the ways to build and cut one."""
+"""A compressed sparse row (CSR) matrix that kernels take as it is, and the ways to build and cut one."""
 
+import math
 from collections.abc import Sequence
 from functools import reduce
-from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,10 +11,21 @@ from contextrec.kernels.jit import Flags, Floats, Ints, at, kernel
 from contextrec.kernels.threads import WORTH_SHARING, run, spans, thread_count
 from contextrec.stored import stored
 
+MAX_TRANSPOSE_PARTS = 8  # each part needs a counter for every column
+
 
 @stored
 class Sparse(NamedTuple):
-    """Always int64 `indptr`, uint32 `indices` and float32 `values`, so that a kernel compiles once."""
+    """A CSR matrix. Its types are always the same, so that a kernel compiles once.
+
+    An entry is a position in `indices` and `values`. A row is sorted if its columns rise.
+
+    Attributes:
+        indptr: The first entry of each row, and then the number of entries, as int64.
+        indices: The column of each entry, as uint32.
+        values: The value of each entry, as float32.
+        width: The number of columns.
+    """
 
     indptr: Ints
     indices: Ints
@@ -23,38 +34,50 @@ class Sparse(NamedTuple):
 
     @classmethod
     def of(cls, dense: Floats) -> "Sparse":
+        """Build a matrix with sorted rows from the non-zero cells of a dense one."""
+        width = dense.shape[1]
         filled = dense != 0
-        columns = np.flatnonzero(filled) % dense.shape[1]
+        columns = np.flatnonzero(filled) % width
         return cls(
-            offsets(filled.sum(axis=1)), columns.astype(np.uint32), dense[filled].astype(np.float32), dense.shape[1]
+            indptr=offsets(filled.sum(axis=1)),
+            indices=columns.astype(np.uint32),
+            values=dense[filled].astype(np.float32),
+            width=width,
         )
 
     @property
     def height(self) -> int:
+        """The number of rows."""
         return len(self.indptr) - 1
 
     def lengths(self) -> Ints:
+        """Return the number of entries in each row."""
         return np.diff(self.indptr)
 
     def rows(self) -> Ints:
-        """The row of each entry."""
+        """Return the row of each entry."""
         return np.repeat(np.arange(self.height, dtype=np.uint32), self.lengths())
 
     def row(self, index: int) -> slice:
+        """Return the entries of one row, as a slice of `indices` and `values`."""
         return slice(self.indptr[index], self.indptr[index + 1])
 
     def row_sums(self, values: Floats | Flags) -> Floats:
+        """Sum `values`, one for each entry, by row, in double precision."""
         return _row_sums(self.indptr, values.astype(np.float32, copy=False))
 
     def column_sums(self, values: Floats | Flags | None = None) -> Floats:
-        """Sums of one value for each entry; with no values, the number of entries."""
-        values = np.ones(len(self.indices), np.float32) if values is None else values.astype(np.float32, copy=False)
-        return _column_sums(self.indices, values, self.width)
+        """Sum `values`, one for each entry, by column, in double precision. Without values, count the entries."""
+        if values is None:
+            values = np.ones(len(self.indices), np.float32)
+        return _column_sums(self.indices, values.astype(np.float32, copy=False), self.width)
 
     def with_values(self, values: Floats | Ints | Flags) -> "Sparse":
+        """Return a matrix with the same entries and other values."""
         return Sparse(self.indptr, self.indices, np.asarray(values, np.float32), self.width)
 
     def scaled(self, rows: Floats | None = None, columns: Floats | None = None) -> "Sparse":
+        """Return the matrix times a factor for each of its `rows`, for each of its `columns`, or both."""
         values = self.values
         if rows is not None:
             values = values * np.repeat(rows.astype(np.float32), self.lengths())
@@ -63,92 +86,156 @@ class Sparse(NamedTuple):
         return self.with_values(values)
 
     def where(self, keep: Flags) -> "Sparse":
+        """Return a matrix of the same shape, with only the entries for which `keep` is true."""
         if keep.all():
             return self
-        return Sparse(offsets(keep)[self.indptr], self.indices[keep], self.values[keep], self.width)
+        kept_before = offsets(keep)
+        return Sparse(kept_before[self.indptr], self.indices[keep], self.values[keep], self.width)
 
     def locate(self, rows: Ints) -> tuple[Ints, Ints]:
-        """The `indptr` of these rows as a matrix of their own, and the positions of their entries here.
+        """Find the entries of some rows.
 
-        Row -1 is empty.
+        Args:
+            rows: Row indices, in any order. -1 stands for an empty row.
+
+        Returns:
+            The `indptr` of these rows as a matrix of their own, and the positions of their entries in this one.
         """
         starts = self.indptr[rows]
-        lengths = np.maximum(self.indptr[rows + 1] - starts, 0)
+        lengths = np.maximum(self.indptr[rows + 1] - starts, 0)  # row -1 wraps round, to a length of 0 or less
         indptr = offsets(lengths)
-        return indptr, np.arange(indptr[-1]) + np.repeat(starts - indptr[:-1], lengths)
+        shifts = np.repeat(starts - indptr[:-1], lengths)
+        return indptr, np.arange(indptr[-1]) + shifts
 
     def take(self, rows: Ints) -> "Sparse":
+        """Return a copy of some rows, in the order given. -1 gives an empty row."""
         indptr, entries = self.locate(rows)
         return Sparse(indptr, self.indices[entries], self.values[entries], self.width)
 
     def between(self, start: int, stop: int) -> "Sparse":
-        first, last = self.indptr[start], self.indptr[stop]
+        """Return the rows from `start` up to `stop`, which share their entries with this matrix."""
+        first = self.indptr[start]
+        last = self.indptr[stop]
         indptr = self.indptr[start : stop + 1] - first
         return Sparse(indptr, self.indices[first:last], self.values[first:last], self.width)
 
     def transposed(self) -> "Sparse":
-        # Each part of the rows counts its entries in every column, and so knows where they go.
-        large = len(self.indices) > max(WORTH_SHARING // 4, 4 * self.width)
-        parts = spans(self.height, -(-self.height // min(thread_count(), 8))) if large else [(0, self.height)]
-        starts = run(lambda span: _starts(self.indices[self.indptr[span[0]] : self.indptr[span[1]]], self.width), parts)
-        result = Sparse(reduce(np.add, starts), np.empty_like(self.indices), np.empty_like(self.values), self.height)
-        free = accumulate(map(np.diff, starts[:-1]), initial=result.indptr[:-1])
-        run(lambda job: _scatter(*job[0], self, job[1].copy(), result), zip(parts, free, strict=True))
+        """Return the transpose, with sorted rows."""
+        # A counting sort. Each part of the rows counts its entries in every column, and so knows where they go.
+        parts = [(0, self.height)]
+        if len(self.indices) > max(WORTH_SHARING // 4, 4 * self.width):
+            part_count = min(thread_count(), MAX_TRANSPOSE_PARTS)
+            parts = spans(self.height, math.ceil(self.height / part_count))
+
+        def count(span: tuple[int, int]) -> Ints:
+            start, stop = span
+            return _bucket_starts(self.indices[self.indptr[start] : self.indptr[stop]], self.width)
+
+        starts_by_part = run(count, parts)
+        result = Sparse(
+            indptr=reduce(np.add, starts_by_part),
+            indices=np.empty_like(self.indices),
+            values=np.empty_like(self.values),
+            width=self.height,
+        )
+        # Within a column, each part writes after the one before it.
+        cursors = [result.indptr[:-1].copy()]
+        for starts in starts_by_part[:-1]:
+            cursors.append(cursors[-1] + np.diff(starts))
+
+        def scatter(part: int) -> None:
+            start, stop = parts[part]
+            _scatter(start, stop, self, cursors[part], result)
+
+        run(scatter, range(len(parts)))
         return result
 
     def dense(self, empty: float = 0) -> Floats:
+        """Return the dense float32 matrix, with `empty` in the cells that have no entry."""
         result = np.full((self.height, self.width), empty, np.float32)
         result[self.rows(), self.indices] = self.values
         return result
 
     def __matmul__(self, other: "Sparse") -> "Sparse":
-        """The product, with each row in no particular order."""
-        return Sparse(*_multiply(self, other), other.width)
+        """Return the product, whose rows are not sorted."""
+        indptr, indices, values = _multiply(self, other)
+        return Sparse(indptr, indices, values, other.width)
 
 
 def offsets(lengths: Ints | Flags) -> Ints:
+    """Return the running total of `lengths`, after a leading 0: the `indptr` of rows with these lengths."""
     result = np.zeros(len(lengths) + 1, np.int64)
     np.cumsum(lengths, out=result[1:])
     return result
 
 
 def stacked(parts: Sequence[Sparse]) -> Sparse:
-    """One below the other."""
-    _, indices, values, widths = zip(*parts, strict=True)
-    indptr = offsets(np.concatenate([part.lengths() for part in parts]))
-    return Sparse(indptr, np.concatenate(indices), np.concatenate(values), widths[0])
+    """Put one or more matrices of the same width below one another."""
+    return Sparse(
+        indptr=offsets(np.concatenate([part.lengths() for part in parts])),
+        indices=np.concatenate([part.indices for part in parts]),
+        values=np.concatenate([part.values for part in parts]),
+        width=parts[0].width,
+    )
 
 
 def tally(rows: Ints, columns: Ints, height: int, width: int) -> tuple[Sparse, Ints]:
-    """How often each (row, column) occurs, with sorted rows; and the entry that each input fell in."""
-    rows, columns = (np.require(part, np.int32, ["C", "W"]) for part in (rows, columns))
-    indptr, indices, counts, entry = _tally(rows, columns, int(height), int(width))
-    return Sparse(indptr, indices, counts, int(width)), entry
+    """Count how often each (row, column) pair occurs.
+
+    Args:
+        rows: The row of each pair.
+        columns: The column of each pair.
+        height: The number of rows.
+        width: The number of columns.
+
+    Returns:
+        The counts, with sorted rows; and the entry that each pair fell in.
+    """
+    # Numba compiles again for another type, layout or a read-only array.
+    rows = np.require(rows, np.int32, requirements=["C", "W"])
+    columns = np.require(columns, np.int32, requirements=["C", "W"])
+    indptr, indices, counts, entries = _tally(rows, columns, int(height), int(width))
+    return Sparse(indptr, indices, counts, int(width)), entries
 
 
 @kernel
 def first_at_least(matrix: Sparse, row: int, column: int) -> Any:
-    """The first entry of a sorted row at or after `column`; the row's end if there is none."""
-    low, high = matrix.indptr[row], matrix.indptr[row + 1]
+    """Return the first entry of a sorted row at or after `column`, or the row's end if there is none."""
+    low = matrix.indptr[row]
+    high = matrix.indptr[row + 1]
     while low < high:
         middle = (low + high) >> 1
-        low, high = (middle + 1, high) if matrix.indices[middle] < column else (low, middle)
+        if matrix.indices[middle] < column:
+            low = middle + 1
+        else:
+            high = middle
     return low
 
 
 @kernel
 def find(matrix: Sparse, rows: Ints, columns: Ints) -> Ints:
-    """The entry of each (row, column) pair, or -1. Rows must be sorted."""
+    """Return the entry of each (row, column) pair, or -1. Each row of `matrix` must be sorted."""
     entries = np.empty(len(rows), np.int64)
     for pair in range(len(rows)):
         entry = first_at_least(matrix, rows[pair], columns[pair])
-        there = entry < matrix.indptr[rows[pair] + 1] and matrix.indices[entry] == columns[pair]
-        entries[pair] = entry if there else -1
+        present = entry < matrix.indptr[rows[pair] + 1] and matrix.indices[entry] == columns[pair]
+        entries[pair] = entry if present else -1
     return entries
 
 
 @kernel
-def _starts(keys: Ints, size: int) -> Ints:
+def count_terms(left: Sparse, row: int, right: Sparse) -> int:
+    """Count the multiplications in one row of `left @ right`."""
+    terms = 0
+    for entry in range(at(left.indptr[row]), at(left.indptr[row + 1])):
+        inner = left.indices[entry]
+        terms += right.indptr[at(inner + 1)] - right.indptr[inner]
+    return terms
+
+
+@kernel
+def _bucket_starts(keys: Ints, size: int) -> Ints:
+    """Return where each of `size` keys would start in sorted order, and then the number of keys."""
     starts = np.zeros(size + 1, np.int64)
     for key in keys:
         starts[at(key + 1)] += 1
@@ -159,45 +246,51 @@ def _starts(keys: Ints, size: int) -> Ints:
 
 @kernel
 def _tally(rows: Ints, columns: Ints, height: int, width: int) -> tuple[Ints, Ints, Floats, Ints]:
-    # Visiting the inputs column by column leaves every row sorted, with its repeats side by side.
+    # A radix sort, by column and then by row, leaves every row sorted, with its repeats side by side.
     total = len(rows)
-    free = _starts(columns, width)
+    cursors = _bucket_starts(columns, width)
     by_column = np.empty(total, np.uint32)
-    for source in range(total):
-        by_column[free[at(columns[source])]] = source
-        free[at(columns[source])] += 1
-    free = _starts(rows, height)
+    for pair in range(total):
+        by_column[cursors[at(columns[pair])]] = pair
+        cursors[at(columns[pair])] += 1
+    cursors = _bucket_starts(rows, height)
     order = np.empty(total, np.uint32)
-    for visited in by_column:
-        order[free[at(rows[visited])]] = visited
-        free[at(rows[visited])] += 1
+    for pair_in_order in by_column:
+        order[cursors[at(rows[pair_in_order])]] = pair_in_order
+        cursors[at(rows[pair_in_order])] += 1
+    row_ends = cursors
 
     indptr = np.zeros(height + 1, np.int64)
     indices: Ints = by_column  # its room is free again
-    counts, entry = np.zeros(total, np.float32), np.empty(total, np.int32)
-    size, position = 0, 0
+    counts = np.zeros(total, np.float32)
+    entries = np.empty(total, np.int32)
+    size = 0
+    position = 0
     for row in range(height):
         previous: Any = -1
-        while position < free[row]:
+        while position < row_ends[row]:
             column = columns[order[position]]
-            size += column != previous
+            size += column != previous  # a new column opens an entry; a branch would be mispredicted
             indices[size - 1] = column
             previous = column
             counts[size - 1] += 1
-            entry[order[position]] = size - 1
+            entries[order[position]] = size - 1
             position += 1
         indptr[row + 1] = size
-    return indptr, indices[:size], counts[:size], entry
+    return indptr, indices[:size], counts[:size], entries
 
 
 @kernel
-def _scatter(start: int, stop: int, matrix: Sparse, free: Ints, transposed: Sparse) -> None:
+def _scatter(start: int, stop: int, matrix: Sparse, cursors: Ints, transposed: Sparse) -> None:
+    """Copy some rows into the transpose. `cursors` holds the next free entry for each column."""
     indptr, indices, values, _ = matrix
     for row in range(start, stop):
         for entry in range(at(indptr[row]), at(indptr[row + 1])):
-            place = at(free[indices[entry]])
-            transposed.indices[place], transposed.values[place] = row, values[entry]
-            free[indices[entry]] += 1
+            column = indices[entry]
+            target = at(cursors[column])
+            transposed.indices[target] = row
+            transposed.values[target] = values[entry]
+            cursors[column] += 1
 
 
 @kernel
@@ -220,32 +313,30 @@ def _row_sums(indptr: Ints, values: Floats) -> Floats:
 
 
 @kernel
-def count_terms(left: Sparse, row: int, right: Sparse) -> int:
-    """The multiplications in one row of `left @ right`."""
-    terms = 0
-    for entry in range(at(left.indptr[row]), at(left.indptr[row + 1])):
-        terms += right.indptr[at(left.indices[entry] + 1)] - right.indptr[left.indices[entry]]
-    return terms
-
-
-@kernel
 def _multiply(left: Sparse, right: Sparse) -> tuple[Ints, Ints, Floats]:
-    most = 0
-    for row in range(len(left.indptr) - 1):
-        most += min(count_terms(left, row, right), right.width)
-    indptr, indices = np.zeros(len(left.indptr), np.int64), np.empty(most, np.uint32)
-    values, sums, size = np.empty(most, np.float32), np.zeros(right.width, np.float64), 0
-    last_row = np.zeros(right.width, np.int64)
-    for row in range(1, len(left.indptr)):
-        for entry in range(at(left.indptr[row - 1]), at(left.indptr[row])):
-            middle = left.indices[entry]
-            for other in range(at(right.indptr[middle]), at(right.indptr[middle + 1])):
+    """Multiply by Gustavson's algorithm: a row at a time, into a dense accumulator."""
+    height = len(left.indptr) - 1
+    capacity = 0
+    for row in range(height):
+        capacity += min(count_terms(left, row, right), right.width)
+    indptr = np.zeros(height + 1, np.int64)
+    indices = np.empty(capacity, np.uint32)
+    values = np.empty(capacity, np.float32)
+    sums = np.zeros(right.width, np.float64)
+    last_seen = np.zeros(right.width, np.int64)  # the last row with each column, from 1, so it never needs clearing
+    size = 0
+    for row in range(height):
+        for entry in range(at(left.indptr[row]), at(left.indptr[row + 1])):
+            inner = left.indices[entry]
+            for other in range(at(right.indptr[inner]), at(right.indptr[inner + 1])):
                 column = right.indices[other]
                 sums[column] += left.values[entry] * right.values[other]
-                if last_row[column] != row:
-                    last_row[column], indices[size] = row, column
+                if last_seen[column] != row + 1:
+                    last_seen[column] = row + 1
+                    indices[size] = column
                     size += 1
-        for place in range(indptr[row - 1], size):
-            values[place], sums[indices[place]] = sums[indices[place]], 0
-        indptr[row] = size
+        for entry in range(indptr[row], size):
+            values[entry] = sums[indices[entry]]
+            sums[indices[entry]] = 0
+        indptr[row + 1] = size
     return indptr, indices[:size], values[:size]

@@ -41,9 +41,12 @@ class LeastSquares(Factors):
         return profiles
 
     def contributions(self, query: Batch, items: Ints) -> Floats:
+        # The profile is `system^-1 sum_j c_j y_j`, so item j of the history adds `c_j q_i' system^-1 y_j` to a score.
         _, rated, c, _ = _confidences(query.histories.strengths, self.scale, self.emphasis)
         y = self.items[rated]
-        return np.asarray(np.linalg.solve(np.diag(self.diagonal) + (y.T * c) @ y, self.items[items].T).T @ y.T * c)
+        system = np.diag(self.diagonal) + (y.T * c) @ y
+        solved = np.linalg.solve(system, self.items[items].T)
+        return np.asarray(solved.T @ y.T * c)
 
 
 @dataclass(frozen=True)
