@@ -98,6 +98,24 @@ def test_an_explained_request_solves_on_one_thread(host, demo, monkeypatch):
     assert seen == [{1}]
 
 
+@pytest.mark.parametrize("model", [cr.PureSVD(factors=8), cr.AsySVD(factors=8, epochs=1)], ids=str)
+def test_reasons_multiply_on_one_thread(model, host, demo, monkeypatch):
+    monkeypatch.setattr("contextrec.kernels.products.SMALL_PRODUCT", 0)
+    recommender, seen = cr.fit(demo, model, None), []
+
+    class Watched(np.ndarray):
+        def __matmul__(self, other):
+            seen.append(blas_counts())
+            return np.asarray(self) @ np.asarray(other)
+
+    recommender.recommend(1)
+    scorer = recommender.fitted.ranker.scorer
+    object.__setattr__(scorer, "items", scorer.items.view(Watched))
+    monkeypatch.setattr(type(scorer), "fold_in", lambda _, histories: np.ones((1, 8), np.float32))
+    recommender.recommend(1)
+    assert seen == [{1}]
+
+
 @pytest.mark.parametrize("call", [cr.fit, cr.evaluate])
 def test_fits_and_evaluations_obey_the_thread_count(call, host, demo, threads):
     seen = set()

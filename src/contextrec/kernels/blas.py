@@ -17,11 +17,15 @@ def _libraries(*, with_scipy: bool) -> list[Any]:
     return list(ThreadpoolController().select(user_api="blas").lib_controllers)
 
 
-def _set_count(library: Any, count: int) -> None:
+def _set_counts(counts: list[tuple[Any, int]]) -> None:
+    """Give each library its count."""
+    if not counts:
+        return
     # threadpoolctl lets the first thread that sets OpenBLAS's count own it, and silently ignores the others. Here one
     # thread may set a limit that another lifts, so take the ownership for this call alone.
     OpenBLASController.clear_controlling_thread(force=True)
-    library.set_num_threads(count)
+    for library, count in counts:
+        library.set_num_threads(count)
     OpenBLASController.clear_controlling_thread()
 
 
@@ -52,16 +56,17 @@ class _SharedLimit:
 
     def _apply(self) -> None:
         if not self._requests:
-            for library, count in self._original.values():
-                _set_count(library, count)
+            _set_counts(list(self._original.values()))
             self._original.clear()
             return
         lowest = min(self._requests.values())
+        changes = []
         for library in _libraries(with_scipy="scipy.linalg" in sys.modules):
             current = library.get_num_threads()
             if current != lowest:
                 self._original.setdefault(library.filepath, (library, current))
-                _set_count(library, lowest)
+                changes.append((library, lowest))
+        _set_counts(changes)
 
 
 _limit = _SharedLimit()

@@ -13,6 +13,7 @@ from contextrec.kernels.threads import over_rows, run, spans
 
 LINE = 16  # floats in a cache line
 CACHED_CELLS = 2**22  # floats that stay in the processor's cache between calls
+SMALL_PRODUCT = 2**16  # multiplications that BLAS does on one thread anyway, in less time than a limit takes to set
 
 
 def aligned(height: int, width: int) -> Floats:
@@ -73,6 +74,8 @@ def _times_dense(start: int, stop: int, left: Sparse, right: Floats, out: Floats
 
 def dense_product(left: Floats, right: Floats) -> Floats:
     """Return `left @ right`, computed on the calling thread."""
+    if left.size * right.shape[1] < SMALL_PRODUCT:
+        return left @ right
     with blas_threads(1):
         return left @ right
 

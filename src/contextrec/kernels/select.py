@@ -86,14 +86,13 @@ def select(values: Floats, labels: Ints | None, k: int, least: Any, keys: Ints, 
     Returns:
         The number of keys.
     """
-    if k == 0:
-        return 0
     threshold = least
     if len(values) > len(maxima) > k:
         sample = values[: max(SAMPLED, 8 * len(maxima))]
         threshold = max(least, _lower_bound(sample, k, maxima))
     size = 0
-    for start in range(0, len(values), 64):
+    length = len(values) if k > 0 else 0
+    for start in range(0, length, 64):
         # One bit for each of 64 values. Most chunks have no candidate, and cost a single branch.
         passing = np.uint64(0)
         if start + 64 <= len(values):
@@ -157,16 +156,14 @@ def sort_keys(keys: Ints, size: int) -> None:
 @kernel
 def _keep_largest(keys: Ints, size: int, k: int) -> int:
     """Move the k largest keys to the front by quickselect, with the least of them last, and return their number."""
-    if size <= k:
-        return size
     low = 0
-    high = size
+    high = size if size > k else 0  # with k keys or fewer, nothing has to move
     while high - low > 1:
         pivot = _partition(keys, low, high)
         # A pivot at k - 1 moves both ends, which ends the search.
         low = pivot + 1 if pivot <= k - 1 else low
         high = pivot if pivot >= k - 1 else high
-    return k
+    return min(size, k)
 
 
 @kernel

@@ -169,9 +169,11 @@ def stream(work: Callable[[Job], Result], jobs: Sequence[Job]) -> Iterator[Resul
     Yields:
         The results, in the order of `jobs`.
     """
-    round_size = 1 if _state.serial else JOBS_PER_THREAD * thread_count()
-    for start, stop in spans(len(jobs), round_size):
-        with blas_threads(1):  # `run` sets no limit for a single job
+    if len(jobs) <= 1 or _state.serial:
+        yield from map(work, jobs)
+        return
+    for start, stop in spans(len(jobs), JOBS_PER_THREAD * thread_count()):
+        with blas_threads(1):  # the last round may have a single job, for which `run` sets no limit
             results = run(work, jobs[start:stop])
         yield from results
 

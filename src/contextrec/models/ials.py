@@ -8,6 +8,7 @@ import numpy as np
 from contextrec.data.corpus import Corpus, strengths_of
 from contextrec.data.histories import Batch, Histories
 from contextrec.kernels.als import rotate, solve_rows
+from contextrec.kernels.blas import blas_threads
 from contextrec.kernels.jit import Floats, Ints
 from contextrec.kernels.products import LINE, aligned
 from contextrec.kernels.sparse import Sparse
@@ -44,9 +45,10 @@ class LeastSquares(Factors):
         # The profile is `system^-1 sum_j c_j y_j`, so item j of the history adds `c_j q_i' system^-1 y_j` to a score.
         _, rated, c, _ = _confidences(query.histories.strengths, self.scale, self.emphasis)
         y = self.items[rated]
-        system = np.diag(self.diagonal) + (y.T * c) @ y
-        solved = np.linalg.solve(system, self.items[items].T)
-        return np.asarray(solved.T @ y.T * c)
+        with blas_threads(1):  # on a busy machine, waiting for more threads costs far more than the solve
+            system = np.diag(self.diagonal) + (y.T * c) @ y
+            solved = np.linalg.solve(system, self.items[items].T)
+            return np.asarray(solved.T @ y.T * c)
 
 
 @dataclass(frozen=True)
