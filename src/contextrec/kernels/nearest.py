@@ -106,16 +106,15 @@ def _nearest(
     keys, maxima = workspace(k)
     size = 0
     for row in range(start, start + len(found.indptr) - 1):
-        own_overlap = lanes * row + OVERLAP  # with that cleared, a column is not its own neighbour
         if SCAN_RATIO * terms[row] < width:
             count = accumulate(left, row, right, ends, measure, sums, touched)
-            sums[own_overlap] = 0
+            sums[lanes * row + OVERLAP] = 0  # so that a column is not its own neighbour
             pack(sums, touched[:count], lanes, packed)
             finish(packed, measure, scores[:count])
             kept = select(scores[:count], touched, k, POSITIVE, keys, maxima)
         else:
             accumulate(left, row, right, ends, measure, sums, None)
-            sums[own_overlap] = 0
+            sums[lanes * row + OVERLAP] = 0
             finish(sums, measure, scores)
             kept = select(scores, None, k, POSITIVE, keys, maxima)
         for position in range(kept):
