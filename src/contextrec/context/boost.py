@@ -28,6 +28,7 @@ class ContextBoost(Mining):
     Both terms are logarithms of `(observed + m) / (expected + m)`, which is near 1 for a rare context.
     The item term sums it over each context value and the whole context. The rule term takes the strongest
     rule for each of the item's feature values, and averages over those values.
+    A person counts once for an item, divided among the contexts in which they liked it.
     """
 
 
@@ -44,17 +45,17 @@ class Weights(NamedTuple):
 class ItemLifts:
     parts: Parts
     observed: Sparse
-    """Parts x items: positive events."""
+    """Parts x items: the people who like the item."""
     expected: Floats
 
     @classmethod
     def of(cls, data: Corpus) -> "ItemLifts":
-        counted, keys = data.total(Counts.of), len(data.context.keys)
+        counted, keys = data.total(Counts.of_people), len(data.context.keys)
         sizes, subsets = counted.positives, [[key] for key in range(keys)] + [list(range(keys))] * (keys > 1)
         grouping = Grouping(counted.situations, sizes, counted.by_item)
         conditions, totals, counts = zip(*(grouping.over(subset, 2) for subset in subsets), strict=True)
         seen, total = stacked(counts), np.concatenate(totals)
-        shares = data.item_likes / max(sizes.sum(), 1)
+        shares = data.item_fans / max(sizes.sum(), 1)
         # Beside the items that a part has, keep the popular ones that it lacks.
         popular = np.argsort(-shares, kind="stable")
         wanted = np.searchsorted(-shares[popular], -LEAST_EXPECTED / total)

@@ -11,23 +11,26 @@ import numpy as np
 
 from contextrec.data.context import Situation
 from contextrec.data.dataset import Dataset
+from contextrec.data.likings import liked_pairs, liking_events, shares_of_pair
 from contextrec.kernels.codes import distinct_rows
-from contextrec.kernels.jit import Ints
+from contextrec.kernels.jit import Floats, Ints
 from contextrec.kernels.products import summed_rows
 from contextrec.kernels.sparse import Sparse, offsets, stacked, tally
 from contextrec.stored import stored
+
+ROUNDING = 1e-6  # a person's shares may add up to just under 1
 
 
 class Grouping:
     """Sums over the situations that agree on some keys. `counts` has one row for each situation."""
 
-    def __init__(self, situations: Ints, sizes: Ints, counts: Sparse) -> None:
+    def __init__(self, situations: Ints, sizes: Floats, counts: Sparse) -> None:
         used = np.flatnonzero(sizes > 0)  # codes are kept one higher, so that 0 is "missing"
         self._columns, self._sizes = np.ascontiguousarray(situations[used].T + 1), sizes[used].astype(np.float64)
         self._counts, self._radices = counts.take(used), self._columns.max(axis=1, initial=0) + 1
         self._rows = self._counts.rows()
 
-    def over(self, keys: Sequence[int], least: float) -> tuple[Ints, Ints, Sparse]:
+    def over(self, keys: Sequence[int], least: float) -> tuple[Ints, Floats, Sparse]:
         """The parts over `keys` that reach the `least` size: their conditions, sizes and counts."""
         columns, radices = self._columns, self._radices[list(keys)].tolist()
         if math.prod(radices) <= len(self._sizes):  # so few combinations that each can have its own number
@@ -37,8 +40,8 @@ class Grouping:
         else:
             values, which = distinct_rows(columns[list(keys)].T)
         which = which.astype(np.intp)
-        totals = np.bincount(which, self._sizes, len(values)).astype(np.int64)
-        kept = (totals >= least) & (values > 0).all(axis=1)
+        totals = np.bincount(which, self._sizes, len(values))
+        kept = (totals >= least * (1 - ROUNDING)) & (values > 0).all(axis=1)
         conditions = np.full((int(kept.sum()), len(columns)), -1, np.int32)
         conditions[:, keys] = values[kept] - 1
         part = np.where(kept, offsets(kept)[:-1], -1).astype(np.int32)
@@ -50,7 +53,7 @@ class Counts:
     """For each situation: its events, and its positive events on each item. Those of several parts add up."""
 
     situations: Ints
-    events: Ints
+    events: Floats
     by_item: Sparse
 
     @classmethod
@@ -68,15 +71,37 @@ class Counts:
             )
         return cls(data.situations, np.bincount(data.situation, minlength=height), by_item)
 
+    @classmethod
+    def of_people(cls, data: Dataset, least: float | None = None) -> "Counts":
+        """Count each person once for an item, divided among the situations in which they had it.
+
+        Args:
+            data: The events.
+            least: The lowest value that is a liking, if it is not the data's own.
+
+        Returns:
+            Counts that need not be whole numbers.
+        """
+        if not data.repeat_share:
+            return cls.of(data, least)
+        _, pair = data.pairs
+        likings = liking_events(data, least)
+        shares = shares_of_pair(data, likings | ~liked_pairs(data, least)[pair])
+        height = len(data.situations)
+        cells, cell = tally(data.situation[likings], data.item[likings], height, len(data.items))
+        by_item = cells.with_values(np.bincount(cell, shares[likings], len(cells.values)))
+        return cls(data.situations, np.bincount(data.situation, shares, height), by_item)
+
     def __add__(self, other: "Counts") -> "Counts":
         situations, which = distinct_rows(np.concatenate([self.situations, other.situations]))
         merging, _ = tally(which, np.arange(len(which)), len(situations), len(which))
-        events = np.bincount(which, np.append(self.events, other.events), len(situations)).astype(np.int64)
+        events = np.bincount(which, np.append(self.events, other.events), len(situations))
         return Counts(situations, events, merging @ stacked([self.by_item, other.by_item]))
 
     @property
-    def positives(self) -> Ints:
-        return self.by_item.row_sums(self.by_item.values).astype(np.int64)
+    def positives(self) -> Floats:
+        """Each situation's count over all items."""
+        return self.by_item.row_sums(self.by_item.values)
 
 
 @stored

@@ -43,7 +43,8 @@ class Rules:
     parts: Parts
     counts: Sparse
     """Parts x feature labels, with one entry for each rule."""
-    part_sizes: Ints
+    part_sizes: Floats
+    """Whole numbers, unless the rules count people."""
     label_counts: Floats
     total: int
 
@@ -75,7 +76,20 @@ class Rules:
         return self.counts.locate(np.array(self.parts.holding(situation), np.int64))[1]
 
 
-def mine(data: Corpus, settings: Mining) -> Rules:
+def mine(data: Corpus, settings: Mining, *, people: bool = False) -> Rules:
+    """Find the rules that reach the thresholds.
+
+    Args:
+        data: The events.
+        settings: The thresholds.
+        people: Count each person once for an item. Otherwise each event is a transaction, as in the paper.
+
+    Returns:
+        The rules, which are none if the data lacks context or features.
+
+    Raises:
+        CapacityError: There are too many combinations of keys, or too many rules.
+    """
     features, keys = data.catalogue.features, len(data.context.keys)
     if not keys or not features.width:
         return Rules(
@@ -85,13 +99,14 @@ def mine(data: Corpus, settings: Mining) -> Rules:
             np.zeros(features.width),
             0,
         )
-    counted = data.total(lambda part: Counts.of(part, settings.positive))
+    count = Counts.of_people if people else Counts.of
+    counted = data.total(lambda part: count(part, settings.positive))
     by_label = counted.by_item @ features
     sizes = counted.events if settings.denominator == "all" else counted.positives
-    total, label_counts = int(sizes.sum()), by_label.column_sums(by_label.values)
+    total, label_counts = round(float(sizes.sum())), by_label.column_sums(by_label.values)
     grouping = Grouping(counted.situations, sizes, by_label)
 
-    def rules_over(subset: tuple[int, ...]) -> tuple[Ints, Ints, Sparse]:
+    def rules_over(subset: tuple[int, ...]) -> tuple[Ints, Floats, Sparse]:
         conditions, part_sizes, counts = grouping.over(subset, _least_count(settings, total))
         counts = passing(counts, part_sizes, label_counts, total, settings)
         used = np.flatnonzero(counts.lengths())
@@ -103,14 +118,15 @@ def mine(data: Corpus, settings: Mining) -> Rules:
         if (number := number + len(piece[2].indices)) > MOST_RULES:
             raise CapacityError(f"There are over {MOST_RULES:,} rules. Raise --min-support, or set max_length lower.")
     conditions, part_sizes, counts = zip(*found, strict=True)
-    return Rules(Parts(np.concatenate(conditions)), stacked(counts), np.concatenate(part_sizes), label_counts, total)
+    sizes = np.concatenate(part_sizes).astype(np.float64 if people else np.int64)
+    return Rules(Parts(np.concatenate(conditions)), stacked(counts), sizes, label_counts, total)
 
 
 def _least_count(settings: Mining, total: int) -> int:
     return max(1, math.ceil(settings.min_support * total * (1 - SLACK)))
 
 
-def passing(counts: Sparse, part_sizes: Ints, label_counts: Floats, total: int, settings: Mining) -> Sparse:
+def passing(counts: Sparse, part_sizes: Floats, label_counts: Floats, total: int, settings: Mining) -> Sparse:
     """The entries of parts x labels that reach the thresholds."""
     count, size = counts.values.astype(np.float64), np.repeat(part_sizes, counts.lengths())
     return counts.where(

@@ -10,6 +10,7 @@ import numpy as np
 from contextrec.data.catalogue import Catalogue
 from contextrec.data.context import Context
 from contextrec.data.feedback import Feedback
+from contextrec.data.likings import liked_pairs
 from contextrec.data.vocabulary import Vocabulary
 from contextrec.kernels.jit import Flags, Floats, Ints
 from contextrec.kernels.similarity import Measure
@@ -65,18 +66,33 @@ class Corpus(ABC):
 
     @cached_property
     def item_events(self) -> Ints:
+        """Each item's number of events."""
         return self.total(lambda part: np.bincount(part.item, minlength=len(part.items)))
 
     @cached_property
     def item_likes(self) -> Ints:
+        """Each item's number of positive events."""
         return self.total(lambda part: np.bincount(part.item, part.positive, len(part.items)).astype(np.int64))
 
     @cached_property
+    def item_fans(self) -> Ints:
+        """Each item's number of people whose mean rating or summed amount for it is a liking."""
+        return self.total(lambda part: part.pairs[0].column_sums(liked_pairs(part))).astype(np.int64)
+
+    @cached_property
+    def item_audience(self) -> Ints:
+        """How widely each item is known: its number of raters or, where there are no ratings, of fans."""
+        if not self.feedback.rated:
+            return self.item_fans
+        return self.total(lambda part: part.pairs[0].column_sums()).astype(np.int64)
+
+    @cached_property
     def head(self) -> Flags:
-        """The most popular items that together hold a third of the events."""
-        order = np.argsort(-self.item_events, kind="stable")
+        """The most popular items that together hold a third of all items' audiences."""
+        order = np.argsort(-self.item_audience, kind="stable")
+        audiences = self.item_audience[order]
         head = np.zeros(len(order), np.bool_)
-        head[order] = np.cumsum(self.item_events[order]) - self.item_events[order] < len(self) / 3
+        head[order] = np.cumsum(audiences) - audiences < audiences.sum() / 3
         return head
 
 

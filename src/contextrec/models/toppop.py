@@ -1,17 +1,21 @@
-"""TopPop: the same list for everyone, by number of events."""
+"""TopPop: the same list for everyone, by number of events or of people."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from contextrec.data.corpus import Corpus
 from contextrec.data.dataset import Dataset
 from contextrec.data.histories import Batch
+from contextrec.data.likings import liking_events
 from contextrec.errors import counted
 from contextrec.kernels.jit import Floats, Ints
 from contextrec.kernels.scores import add_scaled
 from contextrec.models.base import Model, Remark, Scorer
 from contextrec.settings import setting
+
+LEAST_RECENCY = 1e-4  # keeps old favourites in order among themselves
 
 
 @dataclass(frozen=True)
@@ -35,30 +39,50 @@ class SameForAll(Scorer):
 
     def remark(self, query: Batch, item: int) -> Remark | None:
         score, count = float(self.scores[item]), int(self.counts[item])
-        text = self.wording.replace("COUNT", counted(count, self.noun)).replace("SCORE", f"{score:.1f}")
+        amount = f"{count:,} people" if self.noun == "person" and count != 1 else counted(count, self.noun)
+        text = self.wording.replace("COUNT", amount).replace("SCORE", f"{score:.1f}")
         return Remark(score, text) if count else None
 
 
 @dataclass(frozen=True)
 class TopPop(Model):
-    """The score of an item is its number of events."""
+    """The score of an item is its number of events, as in the paper, or its number of people.
+
+    A person counts once for an item: if they rated it or, with `positive` or without ratings, if their mean rating
+    or summed amount is a liking. With a half-life, they count by the age of their latest such event.
+    """
 
     positive: bool = setting(False, "count only positive events")
-    half_life: float | None = setting(None, "days after which an event counts half", above=True)
+    half_life: float | None = setting(None, "days after which a person counts half", above=True)
+    people: bool = setting(False, "count each person once, as a half-life always does")
     distributes = True
 
+    @property
+    def counts_people(self) -> bool:
+        """Whether a person counts once, however many events they have."""
+        return self.people or self.half_life is not None
+
     def fit(self, data: Corpus, seed: int) -> SameForAll:
-        counts = data.item_likes if self.positive else data.item_events
-        noun = "event" if not data.feedback.rated else "high rating" if self.positive else "rating"
-        if self.half_life is None:
+        """Count each item's events or people."""
+        if not self.counts_people:
+            counts = data.item_likes if self.positive else data.item_events
+            noun = "event" if not data.feedback.rated else "high rating" if self.positive else "rating"
             return SameForAll(counts.astype(np.float32), counts, noun, "picked by others: COUNT")
-        half_life = self.half_life
+        counts = data.item_fans if self.positive else data.item_audience
+        verb = "picked" if not data.feedback.rated else "liked" if self.positive else "rated"
+        if self.half_life is None:
+            return SameForAll(counts.astype(np.float32), counts, "person", f"{verb} by COUNT")
+        only_fans = self.positive or not data.feedback.rated
+        scores = data.total(partial(_recent_people, half_life=self.half_life, only_fans=only_fans))
+        return SameForAll(scores.astype(np.float32), counts, "person", f"{verb} by COUNT, recent ones counting most")
 
-        def recent(part: Dataset) -> Floats:
-            # The floor keeps old favourites in order among themselves.
-            return np.bincount(
-                part.item, (part.recency(half_life) + 1e-4) * (part.positive if self.positive else 1), len(part.items)
-            )
 
-        scores = data.total(recent).astype(np.float32)
-        return SameForAll(scores, counts, noun, "picked by others: COUNT, recent ones counting most")
+def _recent_people(data: Dataset, half_life: float, *, only_fans: bool) -> Floats:
+    """For each item, the sum over its people of the recency of their latest event that counts."""
+    pairs, pair = data.pairs
+    recency = data.recency(half_life) + LEAST_RECENCY
+    if only_fans:
+        recency[~liking_events(data)] = 0
+    latest = np.zeros(len(pairs.indices))
+    np.maximum.at(latest, pair, recency)
+    return pairs.column_sums(latest)

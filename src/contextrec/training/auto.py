@@ -1,7 +1,7 @@
 """The default model: choose, tune and blend for NDCG@10 on held-out data."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, cast
 
 import numpy as np
 
@@ -9,8 +9,8 @@ from contextrec.data.dataset import DAY, Dataset
 from contextrec.errors import CapacityError, counted
 from contextrec.kernels.jit import Floats
 from contextrec.models.base import Model, Scorer
-from contextrec.models.blend import Blend, Content, Sum
-from contextrec.models.toppop import TopPop
+from contextrec.models.blend import Blend, Content, Sum, Tilted
+from contextrec.models.toppop import SameForAll, TopPop
 from contextrec.progress import track
 from contextrec.settings import Settings, setting
 from contextrec.training.budget import GB, Clock, machine_memory
@@ -21,8 +21,10 @@ from contextrec.training.validation import Validation, typical_top
 USUAL_SECONDS, USUAL_MEMORY = 20.0, 4 * GB
 CONTENDER = 0.88  # a family is tuned if it starts at this share of the best score, or more
 BLEND_SHARES = (0.03, 0.1, 0.25, 0.5, 1.0, 2.0, 5.0, 20.0)
+POPULARITY_POWERS = (0.1, 0.2, 0.35, 0.5, 0.75, 1.0)  # any higher, and popularity would outweigh the history
 SECONDS_PER_CELL = 6e-10
 STEP_ERRORS = 0.7  # standard errors that a step must gain, so that noise does not walk the settings away
+BLEND_ERRORS = 1.5  # the same, for an addition to the blend
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,8 @@ class Trial(NamedTuple):
 def half_lives(data: Dataset) -> list[float]:
     """In days, as shares of the time that most events span; the longest first."""
     assert data.time is not None
-    days = float(data.time.max() - np.quantile(data.time, 0.02)) / DAY
+    first, last = np.quantile(data.time, [0.02, 0.98])  # a few wrong dates at either end have no say
+    days = float(last - first) / DAY
     return [float(f"{max(days, 1e-9) * share:.2g}") for share in (0.3, 0.1, 0.03, 0.01, 0.003)]
 
 
@@ -86,7 +89,7 @@ def choose(data: Dataset, settings: Auto, seed: int) -> Choice:
         )
     if validation.by_time:
         search.try_fading()
-    best = search.blend()
+    best = Blending(search).best()
     popular = search.validation.gains([fold.plain for fold in search.validation.folds]).mean()
     held_out = "the latest events" if validation.by_time else "a random fifth of each user's items"
     notes = [
@@ -107,7 +110,8 @@ class Search:
         self.best: list[tuple[Trial, Family]] = []
         """The best trial of each family."""
 
-    def _trial(self, model: Model, seconds: float, validation: Validation | None = None) -> Trial | None:
+    def trial(self, model: Model, seconds: float, validation: Validation | None = None) -> Trial | None:
+        """Fit a model on each fold and measure it, if there is time for fits of so many `seconds`."""
         validation = validation or self.validation
         # Keep time back for the last fit on all data, and for blending and tuning the boost.
         reserve = seconds + 20 * SECONDS_PER_CELL * validation.cells * bool(self.best)
@@ -118,7 +122,7 @@ class Search:
 
     def try_families(self, options: list[Family]) -> bool:
         for family in track(options, "Trying models", len(options)):
-            if trial := self._trial(family.model(**family.start), family.seconds):
+            if trial := self.trial(family.model(**family.start), family.seconds):
                 self.best.append((trial, family))
         self._sort()
         for place in track(range(len(self.best)), "Tuning", len(self.best)):
@@ -139,7 +143,7 @@ class Search:
             model = family.model(**point)
             if model == first.model:
                 return first.gains
-            if model.memory(self.data) > self.memory / 3 or not (trial := self._trial(model, family.seconds)):
+            if model.memory(self.data) > self.memory / 3 or not (trial := self.trial(model, family.seconds)):
                 return None
             if lead(trial.gains, best.gains, STEP_ERRORS) > 0:
                 best = trial
@@ -153,53 +157,110 @@ class Search:
         (best, family), *others = self.best
         for half_life in half_lives(self.data)[1::2]:
             faded = replace(self.validation, folds=[fold.faded(half_life) for fold in self.validation.folds])
-            if (trial := self._trial(best.model, family.seconds, faded)) and lead(trial.gains, best.gains, 1) > 0:
+            if (trial := self.trial(best.model, family.seconds, faded)) and lead(trial.gains, best.gains, 1) > 0:
                 best, self.validation, self.half_life = trial, faded, half_life
         if self.half_life:
-            again = ((self._trial(trial.model, other.seconds), other) for trial, other in others)
+            again = ((self.trial(trial.model, other.seconds), other) for trial, other in others)
             self.best = [(best, family), *((trial, other) for trial, other in again if trial)]
 
-    def blend(self) -> Trial:
-        """Add one model at a time at its best weight, if it gains more than noise would."""
-        validation, best = self.validation, self.best[0][0]
-        popular = [
-            TopPop(True, half_life) for half_life in ([None, *half_lives(self.data)] if validation.by_time else [None])
-        ]
-        extras = [self._trial(model, 0) for model in popular]
-        additions = [max(filter(None, extras), key=lambda trial: trial.gains.mean())] if any(extras) else []
-        additions += [trial for trial, _ in self.best[1:]]
-        if self.data.catalogue.labels and (content := self._trial(Content(), 0)):
-            additions.append(content)
-        # Where the data cannot tell models apart, their mean is a safer start than the lucky winner.
-        equals = [trial for trial in additions if trial.gains.any() and lead(best.gains, trial.gains, 2) <= 0]
-        parts = [(best.model, 1.0)]
-        current = best._replace(scorers=validation.remembered(best.scorers))
-        if equals:
-            unit = typical_top(best.scorers[0], validation)
-            parts += [(trial.model, rounded(unit / typical_top(trial.scorers[0], validation))) for trial in equals]
-            by_fold = zip(best.scorers, *(trial.scorers for trial in equals), strict=True)
-            scorers = validation.remembered([Sum(list(fold), [weight for _, weight in parts]) for fold in by_fold])
-            mean = Trial(Blend(tuple(parts)), scorers, validation.gains(validation.rankers(scorers)))
-            parts, current = (parts, mean) if lead(best.gains, mean.gains, 1) <= 0 else (parts[:1], current)
-        for trial in track([trial for trial in additions if trial.model not in dict(parts)], "Blending"):
-            weight, gains = self._weight(current, scorers := validation.remembered(trial.scorers))
-            if gains is not None and lead(gains, current.gains, 1.5) > 0:
-                parts.append((trial.model, weight))
-                summed = [Sum([old, new], [1.0, weight]) for old, new in zip(current.scorers, scorers, strict=True)]
-                current = Trial(Blend(tuple(parts)), validation.remembered(summed), gains)
-        return current
 
-    def _weight(self, base: Trial, scorers: list[Scorer]) -> tuple[float, Floats | None]:
-        validation = self.validation
-        unit = typical_top(base.scorers[0], validation) / typical_top(scorers[0], validation)
+class Blending:
+    """Joins the best models of a search. A blend is judged on whole histories and on short ones together."""
 
-        def measure(point: dict[str, float]) -> Floats | None:
-            if not self.clock.affords(2 * SECONDS_PER_CELL * validation.cells, self.best[0][1].seconds):
-                return None
-            weights = [1.0, rounded(unit * point["share"])]
-            return validation.gains(
-                validation.rankers([Sum(list(pair), weights) for pair in zip(base.scorers, scorers, strict=True)])
-            )
+    def __init__(self, search: Search) -> None:
+        self._search, self._whole = search, search.validation
+        short = [fold.shortened(search.seed) for fold in self._whole.folds]
+        self._both = replace(self._whole, folds=self._whole.folds + short)
 
-        point, gains = climb({"share": 0.25}, {"share": BLEND_SHARES}, measure)
-        return rounded(unit * point["share"]), gains
+    def best(self) -> Trial:
+        """The best blend, or the best model if no blend gains on it. Its gains are those on whole histories."""
+        search = self._search
+        first, *others = (trial for trial, _ in search.best)
+        if search.data.catalogue.labels and (content := search.trial(Content(), 0)):
+            others.append(content)
+        current = self._start(first, others)
+        for trial in track([trial for trial in others if trial.model not in dict(_parts(current.model))], "Blending"):
+            current = self._with_part(current, trial)
+        if popular := self._popularity():
+            # Popularity that does about as well as the best model needs less proof that it helps.
+            current = self._with_popularity(current, popular, errors=0 if _as_good(popular, first) else BLEND_ERRORS)
+        return current._replace(gains=self._whole.gains(self._whole.rankers(current.scorers)))
+
+    def _gains(self, scorers: list[Scorer]) -> Floats:
+        # A fold's scorer answers its short histories too.
+        return self._both.gains(self._both.rankers(scorers + scorers))
+
+    def _gains_in_time(self, scorers: list[Scorer]) -> Floats | None:
+        _, family = self._search.best[0]
+        if not self._search.clock.affords(2 * SECONDS_PER_CELL * self._whole.cells, family.seconds):
+            return None
+        return self._gains(scorers)
+
+    def _measured(self, model: Model, scorers: list[Scorer]) -> Trial:
+        remembered = self._whole.remembered(scorers)
+        return Trial(model, remembered, self._gains(remembered))
+
+    def _unit(self, base: Trial, added: list[Scorer]) -> float:
+        """The weight at which the added scores are as large as the base's."""
+        return typical_top(base.scorers[0], self._whole) / typical_top(added[0], self._whole)
+
+    def _start(self, first: Trial, others: list[Trial]) -> Trial:
+        """Where the data cannot tell models apart, their mean is a safer start than the lucky winner."""
+        alone = self._measured(first.model, first.scorers)
+        equals = [trial for trial in others if _as_good(trial, first)]
+        if not equals:
+            return alone
+        parts = ((first.model, 1.0), *((trial.model, rounded(self._unit(first, trial.scorers))) for trial in equals))
+        by_fold = zip(alone.scorers, *(trial.scorers for trial in equals), strict=True)
+        mean = self._measured(Blend(parts), [Sum(list(fold), [weight for _, weight in parts]) for fold in by_fold])
+        return mean if lead(alone.gains, mean.gains, 1) <= 0 else alone
+
+    def _with_part(self, base: Trial, added: Trial) -> Trial:
+        """Add a model at its best weight, if it gains more than noise would."""
+        scorers = self._whole.remembered(added.scorers)
+        unit = self._unit(base, scorers)
+
+        def summed(share: float) -> list[Scorer]:
+            return [Sum(list(pair), [1.0, rounded(unit * share)]) for pair in zip(base.scorers, scorers, strict=True)]
+
+        point, gains = climb(
+            {"share": 0.25}, {"share": BLEND_SHARES}, lambda point: self._gains_in_time(summed(point["share"]))
+        )
+        if gains is None or lead(gains, base.gains, BLEND_ERRORS) <= 0:
+            return base
+        model = Blend((*_parts(base.model), (added.model, rounded(unit * point["share"]))))
+        return Trial(model, self._whole.remembered(summed(point["share"])), gains)
+
+    def _popularity(self) -> Trial | None:
+        """Popularity at the half-life with which it does best alone."""
+        models = [TopPop(positive=True, people=True)]
+        if self._whole.by_time:
+            models += [TopPop(positive=True, half_life=half_life) for half_life in half_lives(self._search.data)]
+        trials = [trial for model in models if (trial := self._search.trial(model, 0))]
+        return max(trials, key=lambda trial: trial.gains.mean(), default=None)
+
+    def _with_popularity(self, base: Trial, popular: Trial, errors: float) -> Trial:
+        """Multiply by popularity at its best power, if that gains so many standard errors."""
+
+        def tilted(power: float) -> list[Scorer]:
+            return [
+                Tilted.by_popularity(personal, cast(SameForAll, popularity).scores, power)
+                for personal, popularity in zip(base.scorers, popular.scorers, strict=True)
+            ]
+
+        point, gains = climb(
+            {"power": 0.2}, {"power": POPULARITY_POWERS}, lambda point: self._gains_in_time(tilted(point["power"]))
+        )
+        if gains is None or lead(gains, base.gains, errors) <= 0:
+            return base
+        model = Blend(_parts(base.model), cast(TopPop, popular.model), point["power"])
+        return Trial(model, tilted(point["power"]), gains)
+
+
+def _parts(model: Model) -> tuple[tuple[Model, float], ...]:
+    return model.parts if isinstance(model, Blend) else ((model, 1.0),)
+
+
+def _as_good(trial: Trial, best: Trial) -> bool:
+    """Whether the data cannot tell a trial from the best."""
+    return bool(trial.gains.any()) and lead(best.gains, trial.gains, 2) <= 0

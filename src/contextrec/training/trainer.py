@@ -13,7 +13,7 @@ from contextrec.data.dataset import Dataset
 from contextrec.domains.model import CrossDomain
 from contextrec.errors import DataError
 from contextrec.models.base import Model
-from contextrec.models.blend import Blend, Sum
+from contextrec.models.blend import Blend
 from contextrec.models.toppop import SameForAll, TopPop
 from contextrec.progress import track
 from contextrec.ranking.fitted import Fitted
@@ -28,6 +28,7 @@ from contextrec.training.tuning import NONE, Tuned, fit_boost, habit_weight, new
 from contextrec.training.validation import Validation
 
 SOME_REPEATS, MOSTLY_REPEATS = 0.1, 0.5
+BY_FANS = TopPop(positive=True, people=True)
 
 
 class Trainer:
@@ -50,9 +51,9 @@ class Trainer:
         self.data, self._model, self._sampled_model = data, model, model
         self.whole = whole = spread(data.half_life) if spread else data
         scorer = model.fit(cast(Dataset, whole), seed)
-        if spread and self._choice and isinstance(model, Blend) and isinstance(scorer, Sum):
+        if spread and self._choice and isinstance(model, Blend):
             self._model, scorer = rescaled(model, scorer, self._choice.validation, seed)
-        fallback = scorer if isinstance(scorer, SameForAll) else TopPop(positive=True).fit(whole, seed)
+        fallback = scorer if isinstance(scorer, SameForAll) else BY_FANS.fit(whole, seed)
         self._plain = Ranker(scorer, fallback, NewItems.of(whole), Novelty.of(whole))
 
     def fitted(self, rerank: Mining | None, shuffled: bool = False) -> Fitted:
@@ -73,7 +74,8 @@ class Trainer:
                 )
         if isinstance(rerank, ContextBoost):
             boost = fit_boost(data, rerank) if data.context.keys else None
-            rules = boost.rules if boost else mine(data, rerank)
+            # The boost's rules count people. They are the paper's too only where nobody repeats an item.
+            rules = boost.rules if boost and not _has_repeats(data) else mine(data, rerank)
             ranker = self._boosted(ranker, boost, rerank, shuffled, notes)
         else:
             rules = mine(data, rerank or Mining())
@@ -165,16 +167,22 @@ class Trainer:
     @cached_property
     def _fallback(self) -> SameForAll:
         """For new users: what is popular, and how recently if the data is judged by time."""
-        best = TopPop(positive=True)
+        if isinstance(self._model, TopPop) and not self._model.counts_people:
+            return TopPop(positive=True).fit(self.whole, self._seed)  # events are what was asked for
+        best = BY_FANS
         if self._validated.validation.by_time and (latest := Validation.of_latest_events(self.data, self._seed)).users:
             gains = latest.gains([fold.plain for fold in latest.folds])
-            for model in (TopPop(True, half_life) for half_life in half_lives(self.data)):
+            for model in (TopPop(positive=True, half_life=half_life) for half_life in half_lives(self.data)):
                 found = latest.gains(
                     [replace(fold.plain, fallback=model.fit(fold.train, self._seed)) for fold in latest.folds]
                 )
                 if lead(found, gains, 2) > 0:
                     best, gains = model, found
         return best.fit(self.whole, self._seed)
+
+
+def _has_repeats(data: Corpus) -> bool:
+    return data.total(lambda part: len(part.pairs[0].indices)) < len(data)
 
 
 def _worded(tuned: Tuned) -> str:

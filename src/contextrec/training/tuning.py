@@ -10,7 +10,8 @@ from contextrec.context.boost import Boost, ContextBoost, ItemLifts, Weights
 from contextrec.context.rules import mine
 from contextrec.data.corpus import Corpus
 from contextrec.kernels.jit import Floats
-from contextrec.models.blend import Blend, Sum
+from contextrec.models.base import Scorer
+from contextrec.models.blend import Blend, Sum, Tilted
 from contextrec.ranking.ranker import Ranker
 from contextrec.training.climbing import climb, lead, rounded
 from contextrec.training.validation import Validation, typical_top
@@ -39,7 +40,7 @@ class Tuned(NamedTuple):
 
 
 def fit_boost(data: Corpus, settings: ContextBoost) -> Boost:
-    return Boost(mine(data, settings), ItemLifts.of(data), data.catalogue.features, NONE, NONE)
+    return Boost(mine(data, settings, people=True), ItemLifts.of(data), data.catalogue.features, NONE, NONE)
 
 
 def tune(
@@ -118,14 +119,15 @@ def habit_weight(validation: Validation, rankers: Sequence[Ranker]) -> float:
     )
 
 
-def rescaled(model: Blend, scorer: Sum, validation: Validation, seed: int) -> tuple[Blend, Sum]:
+def rescaled(model: Blend, scorer: Scorer, validation: Validation, seed: int) -> tuple[Blend, Scorer]:
     """Weights that were tuned on a sample, for parts that were fitted on everything and so changed their scale."""
-    small = model.fit(validation.folds[0].train, seed).parts
-    ratios = [
-        typical_top(before, validation) / typical_top(after, validation)
-        for before, after in zip(small, scorer.parts, strict=True)
-    ]
-    weights = [rounded(weight * ratio) for weight, ratio in zip(scorer.weights, ratios, strict=True)]
-    return Blend(tuple((part, weight) for (part, _), weight in zip(model.parts, weights, strict=True))), Sum(
-        scorer.parts, weights
-    )
+    if isinstance(scorer, Tilted):  # its factors have no scale
+        model, personal = rescaled(model, scorer.personal, validation, seed)
+        return model, replace(scorer, personal=personal)
+    assert isinstance(scorer, Sum)
+    parts = []
+    for (part, weight), fitted in zip(model.parts, scorer.parts, strict=True):
+        on_sample = part.fit(validation.folds[0].train, seed)
+        ratio = typical_top(on_sample, validation) / typical_top(fitted, validation)
+        parts.append((part, rounded(weight * ratio)))
+    return replace(model, parts=tuple(parts)), Sum(scorer.parts, [weight for _, weight in parts])

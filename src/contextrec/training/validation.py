@@ -9,7 +9,7 @@ import numpy as np
 
 from contextrec.data import splits
 from contextrec.data.dataset import Dataset
-from contextrec.data.histories import Batch
+from contextrec.data.histories import Batch, Histories
 from contextrec.data.splits import Split
 from contextrec.kernels.jit import Floats, Ints
 from contextrec.kernels.select import top_rows
@@ -24,6 +24,7 @@ from contextrec.ranking.remembered import Remembered
 
 AT = 10
 FOLDS, TIME_SHARE, LEAST_TIMED_USERS = 5, 0.1, 50
+SHORT_ITEMS, SHORT_EVERY = 3, 4  # every fourth query is asked again with a history of up to three items
 ENOUGH_QUERIES, MOST_QUERIES, LEAST_QUERIES = 4000, 6500, 1500
 MOST_CELLS, REMEMBERED_CELLS, MOST_REFITTED_EVENTS = 2 * 10**8, 3 * 10**7, 1_000_000
 
@@ -36,7 +37,7 @@ class Fold:
     @cached_property
     def plain(self) -> Ranker:
         """Popularity, as the frame that every candidate is put in."""
-        popular = TopPop(positive=True).fit(self.train, 0)
+        popular = TopPop(positive=True, people=True).fit(self.train, 0)
         return Ranker(popular, popular, NewItems.of(self.train), Novelty.of(self.train))
 
     def faded(self, half_life: float | None) -> "Fold":
@@ -45,6 +46,20 @@ class Fold:
         train, (batch, situations) = replace(self.train, half_life=half_life), self.cases.queries
         queries = Queries(batch._replace(histories=train.histories.take(self.cases.user)), situations)
         return Fold(train, replace(self.cases, queries=queries))
+
+    def shortened(self, seed: int) -> "Fold":
+        """Some of the queries, each with one to three items of its history, drawn at random."""
+        cases = self.cases.take(np.arange(0, len(self.cases), SHORT_EVERY))
+        strengths, values = cases.queries.batch.histories
+        random, rows = np.random.default_rng(seed), strengths.rows()
+        lengths = random.integers(1, SHORT_ITEMS, len(cases), endpoint=True)
+        shuffled = np.argsort(rows + random.random(len(rows)))  # each row's entries stay together
+        place_in_row = np.arange(len(rows)) - strengths.indptr.astype(np.int64)[rows]
+        kept = np.zeros(len(rows), np.bool_)
+        kept[shuffled] = place_in_row < lengths[rows]
+        # These are not the stored histories, so the batch names no rows for a cache to answer from.
+        batch = Batch(Histories(strengths.where(kept), values[kept]), cases.queries.batch.users)
+        return Fold(self.train, replace(cases, queries=cases.queries._replace(batch=batch)))
 
 
 @dataclass(frozen=True)
