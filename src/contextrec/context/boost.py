@@ -1,14 +1,14 @@
 """The soft re-ranker: each score is scaled by shrunk lifts, and nothing is removed."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 
 from contextrec.context.base import Citation
 from contextrec.context.filter import cite
-from contextrec.context.parts import Counts, Grouping, Parts
+from contextrec.context.parts import Counts, Parts
 from contextrec.context.rules import Mining, Rules
 from contextrec.data.context import Situation
 from contextrec.data.corpus import Corpus
@@ -18,6 +18,7 @@ from contextrec.kernels.sparse import Sparse, find, offsets, stacked, tally
 from contextrec.stored import stored
 
 LEAST_EXPECTED = 0.25  # an item that a context lacks says nothing unless this much of it was expected
+LEAST_LIKINGS = 2  # a context with fewer has no lifts
 LEAST_CITED_COUNT, LEAST_CITED_LIFT = 3, 1.05
 
 
@@ -28,7 +29,7 @@ class ContextBoost(Mining):
     Both terms are logarithms of `(observed + m) / (expected + m)`, which is near 1 for a rare context.
     The item term sums it over each context value and the whole context. The rule term takes the strongest
     rule for each of the item's feature values, and averages over those values.
-    A person counts once for an item, divided among the contexts in which they liked it.
+    Both count people, so one user's repeats of an item do not make it typical of a context.
     """
 
 
@@ -50,21 +51,13 @@ class ItemLifts:
 
     @classmethod
     def of(cls, data: Corpus) -> "ItemLifts":
-        counted, keys = data.total(Counts.of_people), len(data.context.keys)
-        sizes, subsets = counted.positives, [[key] for key in range(keys)] + [list(range(keys))] * (keys > 1)
-        grouping = Grouping(counted.situations, sizes, counted.by_item)
-        conditions, totals, counts = zip(*(grouping.over(subset, 2) for subset in subsets), strict=True)
-        seen, total = stacked(counts), np.concatenate(totals)
-        shares = data.item_fans / max(sizes.sum(), 1)
-        # Beside the items that a part has, keep the popular ones that it lacks.
-        popular = np.argsort(-shares, kind="stable")
-        wanted = np.searchsorted(-shares[popular], -LEAST_EXPECTED / total)
-        part = np.repeat(np.arange(len(total)), wanted)
-        item = popular[np.arange(len(part)) - offsets(wanted)[part]]
-        cells, cell = tally(np.append(seen.rows(), part), np.append(seen.indices, item), len(total), len(shares))
-        observed = cells.with_values(np.bincount(cell[: len(seen.values)], seen.values, len(cells.values)))
-        expected = (total[cells.rows()] * shares[cells.indices]).astype(np.float32)
-        return cls(Parts(np.concatenate(conditions)), observed, expected)
+        """The lifts of each context value, and of each whole context."""
+        keys = list(range(len(data.context.keys)))
+        subsets = [[key] for key in keys]
+        if len(keys) > 1:
+            subsets.append(keys)
+        conditions, observed, expected = zip(*(_fans_by(data, subset) for subset in subsets), strict=True)
+        return cls(Parts(np.concatenate(conditions)), stacked(observed), np.concatenate(expected))
 
     def dependence(self) -> float:
         """How far the most telling key is from independence of the items: chi-square, in standard deviations."""
@@ -76,6 +69,24 @@ class ItemLifts:
             if (freedom := (parts.sum() - 1) * (items - 1)) > 0:
                 found.append(float((squares[parts].sum() - freedom) / (2 * freedom) ** 0.5))
         return max(found)
+
+
+def _fans_by(data: Corpus, keys: list[int]) -> tuple[Ints, Sparse, Floats]:
+    """The parts over `keys`, their fans of each item, and the fans to expect if context made no difference."""
+    counted = data.total(partial(Counts.of_fans, keys=keys))
+    shares = counted.by_item.column_sums(counted.by_item.values) / max(counted.events.sum(), 1)
+    kept = np.flatnonzero((counted.events >= LEAST_LIKINGS) & (counted.situations >= 0).all(axis=1))
+    seen, total = counted.by_item.take(kept), counted.events[kept]
+    conditions = np.full((len(kept), len(data.context.keys)), -1, np.int32)
+    conditions[:, keys] = counted.situations[kept]
+    # Beside the items that a part has, keep the popular ones that it lacks.
+    popular = np.argsort(-shares, kind="stable")
+    wanted = np.searchsorted(-shares[popular], -LEAST_EXPECTED / total)
+    part = np.repeat(np.arange(len(total)), wanted)
+    item = popular[np.arange(len(part)) - offsets(wanted)[part]]
+    cells, cell = tally(np.append(seen.rows(), part), np.append(seen.indices, item), len(total), len(shares))
+    observed = cells.with_values(np.bincount(cell[: len(seen.values)], seen.values, len(cells.values)))
+    return conditions, observed, (total[cells.rows()] * shares[cells.indices]).astype(np.float32)
 
 
 def _shrunk_log(observed: Floats, expected: Floats, shrinkage: float) -> Floats:

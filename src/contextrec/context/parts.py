@@ -72,7 +72,7 @@ class Counts:
         return cls(data.situations, np.bincount(data.situation, minlength=height), by_item)
 
     @classmethod
-    def of_people(cls, data: Dataset, least: float | None = None) -> "Counts":
+    def of_shares(cls, data: Dataset, least: float | None = None) -> "Counts":
         """Count each person once for an item, divided among the situations in which they had it.
 
         Args:
@@ -91,6 +91,27 @@ class Counts:
         cells, cell = tally(data.situation[likings], data.item[likings], height, len(data.items))
         by_item = cells.with_values(np.bincount(cell, shares[likings], len(cells.values)))
         return cls(data.situations, np.bincount(data.situation, shares, height), by_item)
+
+    @classmethod
+    def of_fans(cls, data: Dataset, keys: list[int]) -> "Counts":
+        """Count the people who liked each item under each combination of values of some keys.
+
+        Args:
+            data: The events.
+            keys: The places of the context keys that tell situations apart.
+
+        Returns:
+            Counts whose situations have only those keys, and whose events are only the likings.
+        """
+        pairs, pair = data.pairs
+        situations, merged = distinct_rows(data.situations[:, keys])
+        likings = np.flatnonzero(liking_events(data))
+        situation, item = merged[data.situation[likings]], data.item[likings]
+        if data.repeat_share:
+            once, _ = tally(pair[likings], situation, len(pairs.indices), len(situations))
+            situation, item = once.indices, pairs.indices[once.rows()]
+        by_item, _ = tally(situation, item, len(situations), len(data.items))
+        return cls(situations, np.bincount(situation, minlength=len(situations)), by_item)
 
     def __add__(self, other: "Counts") -> "Counts":
         situations, which = distinct_rows(np.concatenate([self.situations, other.situations]))

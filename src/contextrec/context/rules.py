@@ -82,7 +82,7 @@ def mine(data: Corpus, settings: Mining, *, people: bool = False) -> Rules:
     Args:
         data: The events.
         settings: The thresholds.
-        people: Count each person once for an item. Otherwise each event is a transaction, as in the paper.
+        people: Divide one transaction among a person's likings of an item. Otherwise each is one, as in the paper.
 
     Returns:
         The rules, which are none if the data lacks context or features.
@@ -99,7 +99,7 @@ def mine(data: Corpus, settings: Mining, *, people: bool = False) -> Rules:
             np.zeros(features.width),
             0,
         )
-    count = Counts.of_people if people else Counts.of
+    count = Counts.of_shares if people else Counts.of
     counted = data.total(lambda part: count(part, settings.positive))
     by_label = counted.by_item @ features
     sizes = counted.events if settings.denominator == "all" else counted.positives

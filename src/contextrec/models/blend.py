@@ -1,4 +1,4 @@
-"""A weighted sum of models, its factor of popularity, and a content term that is of use only inside one."""
+"""A weighted sum of models, its factors of popularity and trend, and a content term that is of use only inside one."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -14,8 +14,9 @@ from contextrec.kernels.sparse import Sparse
 from contextrec.kernels.tilt import tilt
 from contextrec.models.base import Model, Remark, Scorer
 from contextrec.models.toppop import TopPop
+from contextrec.stored import stored
 
-SMOOTHING = 0.03  # of a typical pick's popularity, so that the history can still raise an item that few have picked
+SMOOTHING = 0.1  # of a typical pick's popularity, so that the counts of rare items move them little
 
 
 @dataclass(frozen=True)
@@ -70,23 +71,6 @@ class Tilted(Scorer):
     personal: Scorer
     factors: Floats
 
-    @classmethod
-    def by_popularity(cls, personal: Scorer, popularity: Floats, power: float) -> "Tilted":
-        """Favour popular items.
-
-        Args:
-            personal: The scorer of histories.
-            popularity: One number an item, 0 or more, in any unit.
-            power: How much say popularity has; 0 is none.
-
-        Returns:
-            A scorer whose factor is about 1 for an item of typical popularity.
-        """
-        if not popularity.any():
-            return cls(personal, np.ones(len(popularity), np.float32))
-        typical = np.average(popularity, weights=popularity.astype(np.float64))
-        return cls(personal, ((popularity / typical + SMOOTHING) ** power).astype(np.float32))
-
     def least_block(self) -> int:
         """As many as the personal scorer asks for."""
         return self.personal.least_block()
@@ -115,29 +99,61 @@ class Tilted(Scorer):
         return self.personal.similar(items)
 
 
+@stored
+@dataclass(frozen=True)
+class Tilt:
+    """The factor `popularity^a trend^b` on a blend. An item's trend is its recent popularity over that of all time."""
+
+    popularity: float = 0.0
+    """The power a."""
+    trend: float = 0.0
+    """The power b."""
+    half_life: float | None = None
+    """What recent means, in days. Without it there is no trend."""
+
+    def factors(self, data: Corpus) -> Floats:
+        """One factor an item, which is about 1 for a steady item of typical popularity."""
+        overall = _against_typical(data.item_fans)
+        factors = overall**self.popularity
+        if self.trend:
+            recent = _against_typical(TopPop(positive=True, half_life=self.half_life).fit(data, seed=0).scores)
+            factors *= (recent / overall) ** self.trend
+        return factors.astype(np.float32)
+
+    def __str__(self) -> str:
+        terms = [f"popularity^{self.popularity:g}"] if self.popularity else []
+        if self.trend:
+            terms.append(f"trend(half_life={self.half_life:g})^{self.trend:g}")
+        return " and ".join(terms)
+
+
+def _against_typical(popularity: Floats) -> Floats:
+    """In units of the popularity of a typical pick, so that the size of the data has no say."""
+    popularity = popularity.astype(np.float64)
+    typical = np.average(popularity, weights=popularity) if popularity.any() else 1.0
+    return np.asarray(popularity / typical + SMOOTHING)
+
+
 @dataclass(frozen=True)
 class Blend(Model):
-    """The weighted sum of several models' scores, times a power of popularity."""
+    """The weighted sum of several models' scores, times powers of popularity and trend."""
 
     parts: tuple[tuple[Model, float], ...]
-    popularity: TopPop | None = None
-    power: float = 0.0
+    tilt: Tilt | None = None
     finds_similar = True
     named = False
 
     def fit(self, data: Dataset, seed: int) -> Sum | Tilted:
-        """Fit each part, and popularity if the blend has it."""
+        """Fit each part, and count popularity if the blend has a tilt."""
         total = Sum([model.fit(data, seed) for model, _ in self.parts], [float(weight) for _, weight in self.parts])
-        if self.popularity is None:
-            return total
-        return Tilted.by_popularity(total, self.popularity.fit(data, seed).scores, self.power)
+        return total if self.tilt is None else Tilted(total, self.tilt.factors(data))
 
     def memory(self, data: Corpus) -> float:
         return sum(model.memory(data) for model, _ in self.parts)
 
     def __str__(self) -> str:
         total = " + ".join(f"{weight:.3g} {model}" if weight != 1 else str(model) for model, weight in self.parts)
-        return total if self.popularity is None else f"{total}, times {self.popularity}^{self.power:g}"
+        return total if self.tilt is None else f"{total}, times {self.tilt}"
 
 
 @dataclass(frozen=True)

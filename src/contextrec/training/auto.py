@@ -9,8 +9,8 @@ from contextrec.data.dataset import DAY, Dataset
 from contextrec.errors import CapacityError, counted
 from contextrec.kernels.jit import Floats
 from contextrec.models.base import Model, Scorer
-from contextrec.models.blend import Blend, Content, Sum, Tilted
-from contextrec.models.toppop import SameForAll, TopPop
+from contextrec.models.blend import Blend, Content, Sum, Tilt, Tilted
+from contextrec.models.toppop import TopPop
 from contextrec.progress import track
 from contextrec.settings import Settings, setting
 from contextrec.training.budget import GB, Clock, machine_memory
@@ -21,7 +21,7 @@ from contextrec.training.validation import Validation, typical_top
 USUAL_SECONDS, USUAL_MEMORY = 20.0, 4 * GB
 CONTENDER = 0.88  # a family is tuned if it starts at this share of the best score, or more
 BLEND_SHARES = (0.03, 0.1, 0.25, 0.5, 1.0, 2.0, 5.0, 20.0)
-POPULARITY_POWERS = (0.1, 0.2, 0.35, 0.5, 0.75, 1.0)  # any higher, and popularity would outweigh the history
+POWERS = (0.0, 0.15, 0.3, 0.5, 0.75, 1.0)  # of popularity and trend; any higher, and they would outweigh the history
 SECONDS_PER_CELL = 6e-10
 STEP_ERRORS = 0.7  # standard errors that a step must gain, so that noise does not walk the settings away
 BLEND_ERRORS = 1.5  # the same, for an addition to the blend
@@ -183,7 +183,7 @@ class Blending:
             current = self._with_part(current, trial)
         if popular := self._popularity():
             # Popularity that does about as well as the best model needs less proof that it helps.
-            current = self._with_popularity(current, popular, errors=0 if _as_good(popular, first) else BLEND_ERRORS)
+            current = self._with_tilt(current, popular, errors=0 if _as_good(popular, first) else BLEND_ERRORS)
         return current._replace(gains=self._whole.gains(self._whole.rankers(current.scorers)))
 
     def _gains(self, scorers: list[Scorer]) -> Floats:
@@ -239,22 +239,23 @@ class Blending:
         trials = [trial for model in models if (trial := self._search.trial(model, 0))]
         return max(trials, key=lambda trial: trial.gains.mean(), default=None)
 
-    def _with_popularity(self, base: Trial, popular: Trial, errors: float) -> Trial:
-        """Multiply by popularity at its best power, if that gains so many standard errors."""
+    def _with_tilt(self, base: Trial, popular: Trial, errors: float) -> Trial:
+        """Multiply by popularity and trend at their best powers, if that gains so many standard errors."""
+        half_life = cast(TopPop, popular.model).half_life
 
-        def tilted(power: float) -> list[Scorer]:
-            return [
-                Tilted.by_popularity(personal, cast(SameForAll, popularity).scores, power)
-                for personal, popularity in zip(base.scorers, popular.scorers, strict=True)
-            ]
+        def tilted(tilt: Tilt) -> list[Scorer]:
+            by_fold = zip(base.scorers, self._whole.folds, strict=True)
+            return [Tilted(personal, tilt.factors(fold.train)) for personal, fold in by_fold]
 
-        point, gains = climb(
-            {"power": 0.2}, {"power": POPULARITY_POWERS}, lambda point: self._gains_in_time(tilted(point["power"]))
-        )
-        if gains is None or lead(gains, base.gains, errors) <= 0:
+        def measure(point: dict[str, float]) -> Floats | None:
+            return self._gains_in_time(tilted(Tilt(**point, half_life=half_life)))
+
+        start = {"popularity": 0.15} if half_life is None else {"trend": 0.5, "popularity": 0.15}
+        point, gains = climb(start, dict.fromkeys(start, POWERS), measure)
+        if gains is None or not any(point.values()) or lead(gains, base.gains, errors) <= 0:
             return base
-        model = Blend(_parts(base.model), cast(TopPop, popular.model), point["power"])
-        return Trial(model, tilted(point["power"]), gains)
+        tilt = Tilt(**point, half_life=half_life)
+        return Trial(Blend(_parts(base.model), tilt), tilted(tilt), gains)
 
 
 def _parts(model: Model) -> tuple[tuple[Model, float], ...]:
