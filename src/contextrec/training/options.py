@@ -22,7 +22,10 @@ RERANKERS: dict[str, type[Mining]] = {"boost": ContextBoost, "filter": RuleFilte
 def resolve(
     models: Sequence[ModelOption], reranks: Sequence[RerankOption], settings: Mapping[str, Any] | None = None
 ) -> tuple[list[Model | Auto], list[Mining]]:
-    """Each of `settings` goes to every model and re-ranker that has it, and one of them must."""
+    """Each of `settings` goes to every model and re-ranker that has it, and one of them must.
+
+    Where one has a flag and another a number under the same name, as with `positive`, the value says which is meant.
+    """
     settings = {name.replace("-", "_"): value for name, value in (settings or {}).items() if value is not None}
     remotes = settings.pop("remote", None) or settings.pop("remotes", None)
     chosen, rerankers = [_model(model) for model in models], [_reranker(rerank) for rerank in reranks]
@@ -34,15 +37,30 @@ def resolve(
         chosen = [
             replace(model, remotes=remotes) if remotes and isinstance(model, CrossDomain) else model for model in chosen
         ]
-    offered = [name for part in (*chosen, *rerankers) for name in part.names()]
+    parts = [*chosen, *rerankers]
+    offered = [name for part in parts for name in part.names()]
     for name in settings.keys() - offered:
         raise SettingError(f"{', '.join(map(str, chosen))}: {unknown('setting', name, offered)}", name)
 
+    takers = {name: _takers(name, value, parts) for name, value in settings.items()}
+
     def changed(part: Any) -> Any:
-        mine = {name: value for name, value in settings.items() if name in part.names()}
+        mine = {name: value for name, value in settings.items() if any(part is taker for taker in takers[name])}
         return replace(part, **part.parsed(mine)) if mine else part
 
     return [changed(model) for model in chosen], [changed(rerank) for rerank in rerankers]
+
+
+def _takers(name: str, value: Any, parts: Sequence[Settings]) -> list[Settings]:
+    """The parts that a setting is meant for. If its kind suits none, all that have it get it, and say what is wrong."""
+    owners = [part for part in parts if name in part.names()]
+    suited = []
+    for part in owners:
+        is_flag = isinstance(getattr(part, name), bool)
+        is_true_or_false = isinstance(part.parsed({name: value})[name], bool)
+        if is_flag == is_true_or_false:
+            suited.append(part)
+    return suited or owners
 
 
 def checked_seed(seed: Any) -> int:
