@@ -3,9 +3,11 @@
 import numpy as np
 import polars as pl
 import pytest
+from dask.distributed import Client
 from support import ids
 
 import contextrec as cr
+from contextrec.cluster import spread, survey
 from contextrec.context.boost import ItemLifts
 from contextrec.context.rules import Mining, mine
 from contextrec.data.histories import Batch
@@ -161,3 +163,21 @@ def test_short_queries_hold_one_to_three_items_of_their_own_history(shop):
 def test_a_few_wrong_dates_do_not_move_the_half_lives(shop):
     wrong = shop.head(2).with_columns(timestamp=pl.Series([START - 9000 * DAY, START + 20_000 * DAY]))
     assert half_lives(cr.read(pl.concat([shop, wrong]))) == pytest.approx(half_lives(cr.read(shop)), rel=0.05)
+
+
+def test_a_cluster_counts_the_same_people(shop, tmp_path, monkeypatch):
+    monkeypatch.setattr(survey, "SAMPLE_EVENTS", 6000)
+    monkeypatch.setattr(spread, "PART_EVENTS", 4000)
+    path, options = tmp_path / "shop.parquet", {"context": "place", "features": "kind"}
+    shop.with_columns(
+        place=pl.format("p{}", (pl.col("item") + (pl.col("quantity") > 45)) % 3),
+        kind=pl.format("k{}", pl.col("item") % 3),
+    ).write_parquet(path)
+    with Client(n_workers=1, threads_per_worker=2, dashboard_address=None, host="127.0.0.1") as client:
+        there = cr.fit(cr.scan(path, **options), cluster=client).fitted
+    here = cr.read(path, **options)
+    assert len(there.histories.checksums) > 1
+    assert np.array_equal(there.ranker.novelty.popularity, here.item_fans)
+    assert np.allclose(there.ranker.scorer.factors, there.model.tilt.factors(here), rtol=1e-3)
+    assert np.array_equal(there.ranker.reranker.lifts.observed.dense(), ItemLifts.of(here).observed.dense())
+    assert np.allclose(there.ranker.reranker.rules.lift, mine(here, Mining(), people=True).lift, rtol=1e-4)

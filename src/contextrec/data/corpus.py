@@ -84,7 +84,7 @@ class Corpus(ABC):
         """How widely each item is known: its number of raters or, where there are no ratings, of fans."""
         if not self.feedback.rated:
             return self.item_fans
-        return self.total(lambda part: part.pairs[0].column_sums()).astype(np.int64)
+        return self.total(lambda part: part.pairs[0].column_sums(~np.isnan(part.histories.values))).astype(np.int64)
 
     @cached_property
     def head(self) -> Flags:

@@ -16,8 +16,6 @@ from contextrec.models.base import Model, Remark, Scorer
 from contextrec.models.toppop import TopPop
 from contextrec.stored import stored
 
-SMOOTHING = 0.1  # of a typical pick's popularity, so that the counts of rare items move them little
-
 
 @dataclass(frozen=True)
 class Sum(Scorer):
@@ -110,14 +108,16 @@ class Tilt:
     """The power b."""
     half_life: float | None = None
     """What recent means, in days. Without it there is no trend."""
+    smoothing: float = 0.1
+    """Added to both popularities, as a share of a typical pick's, so that the counts of rare items move them little."""
 
     def factors(self, data: Corpus) -> Floats:
         """One factor an item, which is about 1 for a steady item of typical popularity."""
-        overall = _against_typical(data.item_fans)
+        overall = _against_typical(data.item_fans) + self.smoothing
         factors = overall**self.popularity
         if self.trend:
-            recent = _against_typical(TopPop(positive=True, half_life=self.half_life).fit(data, seed=0).scores)
-            factors *= (recent / overall) ** self.trend
+            recent = TopPop(positive=True, half_life=self.half_life).fit(data, seed=0).scores
+            factors *= ((_against_typical(recent) + self.smoothing) / overall) ** self.trend
         return factors.astype(np.float32)
 
     def __str__(self) -> str:
@@ -131,7 +131,7 @@ def _against_typical(popularity: Floats) -> Floats:
     """In units of the popularity of a typical pick, so that the size of the data has no say."""
     popularity = popularity.astype(np.float64)
     typical = np.average(popularity, weights=popularity) if popularity.any() else 1.0
-    return np.asarray(popularity / typical + SMOOTHING)
+    return np.asarray(popularity / typical)
 
 
 @dataclass(frozen=True)

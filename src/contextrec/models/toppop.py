@@ -81,8 +81,7 @@ def _recent_people(data: Dataset, half_life: float, *, only_fans: bool) -> Float
     """For each item, the sum over its people of the recency of their latest event that counts."""
     pairs, pair = data.pairs
     recency = data.recency(half_life) + LEAST_RECENCY
-    if only_fans:
-        recency[~liking_events(data)] = 0
+    counting = liking_events(data) if only_fans else ~np.isnan(data.value)
     latest = np.zeros(len(pairs.indices))
-    np.maximum.at(latest, pair, recency)
+    np.maximum.at(latest, pair[counting], recency[counting])
     return pairs.column_sums(latest)

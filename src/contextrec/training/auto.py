@@ -1,5 +1,6 @@
 """The default model: choose, tune and blend for NDCG@10 on held-out data."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple, cast
 
@@ -22,6 +23,7 @@ USUAL_SECONDS, USUAL_MEMORY = 20.0, 4 * GB
 CONTENDER = 0.88  # a family is tuned if it starts at this share of the best score, or more
 BLEND_SHARES = (0.03, 0.1, 0.25, 0.5, 1.0, 2.0, 5.0, 20.0)
 POWERS = (0.0, 0.15, 0.3, 0.5, 0.75, 1.0)  # of popularity and trend; any higher, and they would outweigh the history
+SMOOTHINGS = (0.1, 0.02, 0.004)  # the lower, the further an item sinks once nobody picks it any more
 SECONDS_PER_CELL = 6e-10
 STEP_ERRORS = 0.7  # standard errors that a step must gain, so that noise does not walk the settings away
 BLEND_ERRORS = 1.5  # the same, for an addition to the blend
@@ -250,11 +252,12 @@ class Blending:
         def measure(point: dict[str, float]) -> Floats | None:
             return self._gains_in_time(tilted(Tilt(**point, half_life=half_life)))
 
-        start = {"popularity": 0.15} if half_life is None else {"trend": 0.5, "popularity": 0.15}
-        point, gains = climb(start, dict.fromkeys(start, POWERS), measure)
-        if gains is None or not any(point.values()) or lead(gains, base.gains, errors) <= 0:
-            return base
+        start = {"popularity": 0.15} if half_life is None else {"trend": 0.5, "popularity": 0.15, "smoothing": 0.1}
+        ladders: dict[str, Sequence[float]] = {name: SMOOTHINGS if name == "smoothing" else POWERS for name in start}
+        point, gains = climb(start, ladders, measure)
         tilt = Tilt(**point, half_life=half_life)
+        if gains is None or not (tilt.popularity or tilt.trend) or lead(gains, base.gains, errors) <= 0:
+            return base
         return Trial(Blend(_parts(base.model), tilt), tilted(tilt), gains)
 
 
