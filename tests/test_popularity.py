@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 import pytest
-from dask.distributed import Client
+from distributed import Client
 from support import ids
 
 import contextrec as cr
