@@ -1,4 +1,4 @@
-"""A weighted sum of models, and a content term that is of use only inside one."""
+"""A weighted sum of models, its factors of popularity and trend, and a content term that is of use only inside one."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -11,7 +11,10 @@ from contextrec.data.histories import Batch
 from contextrec.kernels.jit import Floats, Ints
 from contextrec.kernels.products import pick, times_sparse
 from contextrec.kernels.sparse import Sparse
+from contextrec.kernels.tilt import tilt
 from contextrec.models.base import Model, Remark, Scorer
+from contextrec.models.toppop import TopPop
+from contextrec.stored import stored
 
 
 @dataclass(frozen=True)
@@ -56,21 +59,101 @@ class Sum(Scorer):
 
 
 @dataclass(frozen=True)
+class Tilted(Scorer):
+    """Personal scores times one factor an item.
+
+    A term that was added would outweigh the small scores of a short history, and vanish beside those of a long
+    one. A factor has the same say at any scale, and cannot list an item that the history does not speak for.
+    """
+
+    personal: Scorer
+    factors: Floats
+
+    def least_block(self) -> int:
+        """As many as the personal scorer asks for."""
+        return self.personal.least_block()
+
+    def score(self, batch: Batch) -> Floats:
+        """The personal scores under the factors, with NaN where the history says nothing."""
+        scores = self.personal.score(batch)
+        tilt(scores, self.factors)
+        return scores
+
+    def contributions(self, query: Batch, items: Ints) -> Floats | None:
+        """The personal contributions, scaled as their sums are."""
+        found = self.personal.contributions(query, items)
+        if found is None:
+            return None
+        factors = self.factors[items, None]
+        return np.where(found.sum(axis=1, keepdims=True) > 0, found * factors, found / factors)
+
+    def remark(self, query: Batch, item: int) -> Remark | None:
+        """The personal remark, on the scale of the scores."""
+        found = self.personal.remark(query, item)
+        return None if found is None else Remark(found.amount * float(self.factors[item]), found.text)
+
+    def similar(self, items: Ints) -> Floats | None:
+        """The personal similarities, on which popularity has no bearing."""
+        return self.personal.similar(items)
+
+
+@stored
+@dataclass(frozen=True)
+class Tilt:
+    """The factor `popularity^a trend^b` on a blend. An item's trend is its recent popularity over that of all time."""
+
+    popularity: float = 0.0
+    """The power a."""
+    trend: float = 0.0
+    """The power b."""
+    half_life: float | None = None
+    """What recent means, in days. Without it there is no trend."""
+    smoothing: float = 0.1
+    """Added to both popularities, as a share of a typical pick's, so that the counts of rare items move them little."""
+
+    def factors(self, data: Corpus) -> Floats:
+        """One factor an item, which is about 1 for a steady item of typical popularity."""
+        overall = _against_typical(data.item_fans) + self.smoothing
+        factors = overall**self.popularity
+        if self.trend:
+            recent = TopPop(positive=True, half_life=self.half_life).fit(data, seed=0).scores
+            factors *= ((_against_typical(recent) + self.smoothing) / overall) ** self.trend
+        return factors.astype(np.float32)
+
+    def __str__(self) -> str:
+        terms = [f"popularity^{self.popularity:g}"] if self.popularity else []
+        if self.trend:
+            terms.append(f"trend(half_life={self.half_life:g})^{self.trend:g}")
+        return " and ".join(terms)
+
+
+def _against_typical(popularity: Floats) -> Floats:
+    """In units of the popularity of a typical pick, so that the size of the data has no say."""
+    popularity = popularity.astype(np.float64)
+    typical = np.average(popularity, weights=popularity) if popularity.any() else 1.0
+    return np.asarray(popularity / typical)
+
+
+@dataclass(frozen=True)
 class Blend(Model):
-    """The weighted sum of several models' scores."""
+    """The weighted sum of several models' scores, times powers of popularity and trend."""
 
     parts: tuple[tuple[Model, float], ...]
+    tilt: Tilt | None = None
     finds_similar = True
     named = False
 
-    def fit(self, data: Dataset, seed: int) -> Sum:
-        return Sum([model.fit(data, seed) for model, _ in self.parts], [float(weight) for _, weight in self.parts])
+    def fit(self, data: Dataset, seed: int) -> Sum | Tilted:
+        """Fit each part, and count popularity if the blend has a tilt."""
+        total = Sum([model.fit(data, seed) for model, _ in self.parts], [float(weight) for _, weight in self.parts])
+        return total if self.tilt is None else Tilted(total, self.tilt.factors(data))
 
     def memory(self, data: Corpus) -> float:
         return sum(model.memory(data) for model, _ in self.parts)
 
     def __str__(self) -> str:
-        return " + ".join(f"{weight:.3g} {model}" if weight != 1 else str(model) for model, weight in self.parts)
+        total = " + ".join(f"{weight:.3g} {model}" if weight != 1 else str(model) for model, weight in self.parts)
+        return total if self.tilt is None else f"{total}, times {self.tilt}"
 
 
 @dataclass(frozen=True)
