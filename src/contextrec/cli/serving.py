@@ -8,7 +8,7 @@ import typer
 from contextrec.cli import terminal
 from contextrec.cli.app import command
 from contextrec.cli.options import Data, ModelPath, Remote, mapping, option
-from contextrec.errors import SettingError
+from contextrec.errors import SettingError, unknown
 
 Host = Annotated[str, typer.Option(metavar="H", help="Any address but loopback needs CONTEXTREC_API_KEY.")]
 Port = Annotated[int, typer.Option(metavar="P", help="0 picks a free one.")]
@@ -38,22 +38,60 @@ def node(
     host: Host = "127.0.0.1",
     port: Port = 8001,
     share: Annotated[
-        str, typer.Option(metavar="KIND,...", help="All that may leave. Also: ratings, sums, terms.")
-    ] = "peers,similarities,predictions",
+        str,
+        typer.Option(
+            metavar="KIND,...",
+            help="All that may leave. Only tastes is private; the others give ratings or more away: "
+            "peers, similarities, predictions, ratings, sums, terms.",
+        ),
+    ] = "tastes",
+    epsilon: Annotated[
+        float | None, option("The privacy bound of tastes, up to 4. Less is more private [default: 4].", "N")
+    ] = None,
+    state: Annotated[
+        Path | None, option("Where the secret and the tastes last [default: your user's state folder].", "FOLDER")
+    ] = None,
+    refresh: Annotated[
+        bool, typer.Option("--refresh", help="Add the events that are new to the tastes. Use it seldom.")
+    ] = False,
     max_peers: Annotated[int, typer.Option(metavar="N", help="The most peers in an answer about one user.")] = 500,
     rate: Annotated[
         int, typer.Option(metavar="N", help="The most users that may be asked about in a minute.")
     ] = 120_000,
 ) -> None:
     """Answer other domains' questions about the users of this one."""
+    from platformdirs import user_state_path
+
     from contextrec.data.options import name_list
+    from contextrec.domains.messages import EXACT, SHAREABLE
     from contextrec.domains.node import Node
+    from contextrec.domains.noise import check_epsilon
     from contextrec.server.node import node_app
     from contextrec.server.plumbing import free_port, run
+    from contextrec.storage.draws import open_tastes
 
     if min(max_peers, rate) < 1:
         raise SettingError("--max-peers and --rate must be 1 or more.")
-    port, shares = free_port(host, port), name_list(share)
-    app = node_app(Node.of(domain, data.read(), shares, max_peers), rate)
+    shares = name_list(share)
+    for kind in shares:
+        if kind not in SHAREABLE:
+            raise SettingError(unknown("kind in --share", kind, SHAREABLE), "share")
+    if "tastes" not in shares and (epsilon is not None or refresh):
+        raise SettingError("--epsilon and --refresh apply only to tastes. Drop them, or add tastes to --share.")
+    if epsilon is not None:
+        check_epsilon(epsilon)
+    port = free_port(host, port)
+    events = data.read()
+
     terminal.say(f"The domain {domain} shares: {', '.join(shares) or 'nothing'}.")
-    run(app, host, port, terminal.say)
+    tastes = None
+    if "tastes" in shares:
+        folder = state.expanduser() if state else user_state_path("contextrec") / "tastes"
+        source = "\n".join(sorted(str(Path(path).expanduser().resolve()) for path in data.events))
+        tastes, notes = open_tastes(events, folder, domain=domain, source=source, epsilon=epsilon, refresh=refresh)
+        terminal.say(*notes)
+    exact = [kind for kind in shares if kind in EXACT]
+    if exact:
+        terminal.say(*(f"Sharing {kind} gives away {EXACT[kind]}." for kind in exact))
+        terminal.say("No privacy bound holds for this node, and any caller can tell which users it holds.")
+    run(node_app(Node.of(domain, events, shares, max_peers, tastes), rate), host, port, terminal.say)

@@ -3,18 +3,22 @@
 import ipaddress
 import os
 import re
+import ssl
 import time
+import urllib.request
 from functools import cached_property
 
 import httpx
 from pydantic import TypeAdapter, ValidationError
 
-from contextrec.domains.messages import DUMPS, Answer, Question
+from contextrec.domains.messages import DUMPS, MOST_PATIENCE, Answer, Question, TimedOut, time_limit
 from contextrec.errors import RemoteError, SettingError
 from contextrec.rows import printable
 
 QUESTIONS, ANSWERS = TypeAdapter(Question), TypeAdapter(Answer)
-LARGEST_ANSWER, LARGEST_DUMP, MOST_PATIENCE = 64 * 2**20, 2 * 2**30, 180
+LARGEST_ANSWER, LARGEST_DUMP = 64 * 2**20, 2 * 2**30
+IDLE_SECONDS = 2  # servers commonly close an idle connection after 5, and a question sent just then is lost
+DROPPED = (httpx.RemoteProtocolError, httpx.ReadError, httpx.WriteError)
 
 
 def variable(prefix: str, domain: str) -> str:
@@ -56,11 +60,28 @@ class HttpTransport:
     def _client(self) -> httpx.Client:
         headers = {"Content-Type": "application/json", "Accept-Encoding": "identity"}
         headers |= {"Authorization": f"Bearer {self._key}"} if self._key else {}
-        # A proxy must never see a key that was meant for this machine.
-        secure = self._url.scheme == "https"
-        return httpx.Client(
-            headers=headers, timeout=self._timeout, verify=secure, trust_env=not is_loopback(self._url.host)
-        )
+        verify: ssl.SSLContext | bool = False
+        try:
+            if self._url.scheme == "https":
+                verify = httpx.create_ssl_context()
+        except OSError as error:
+            raise RemoteError(
+                f"the certificates that SSL_CERT_FILE or SSL_CERT_DIR names cannot be read ({error.strerror}). "
+                "Correct the variable, or unset it."
+            ) from None
+        try:
+            return httpx.Client(
+                headers=headers,
+                timeout=self._timeout,
+                verify=verify,
+                limits=httpx.Limits(max_connections=100, keepalive_expiry=IDLE_SECONDS),
+                trust_env=not is_loopback(self._url.host),  # a proxy must never see a key meant for this machine
+            )
+        except (ValueError, ImportError, httpx.InvalidURL):  # the error is not quoted, since it may hold a password
+            raise RemoteError(
+                "HTTP_PROXY, HTTPS_PROXY, ALL_PROXY or NO_PROXY has a value that cannot be used. Write a proxy as "
+                "http://HOST:PORT, or unset the variable. A SOCKS proxy needs: pip install 'httpx[socks]'."
+            ) from None
 
     def __del__(self) -> None:
         if "_client" in vars(self):
@@ -75,27 +96,56 @@ class HttpTransport:
             raise RemoteError(self._unauthorized)
         if status != 200:
             said = re.search(rb'"error": ?"([^"]{1,300})', body[:1000])
-            raise RemoteError(
-                f"it answered {status}" + (f": {printable(said[1].decode(errors='replace'))}" if said else ".")
-            )
+            if said:
+                raise RemoteError(f"it answered {status}: {printable(said[1].decode(errors='replace'))}")
+            raise RemoteError(f"it answered {status}.{self._proxy_advice()}")
         try:
             return ANSWERS.validate_json(body, strict=True)
         except ValidationError:
             raise RemoteError("its answer does not follow the protocol.") from None
 
     def _post(self, question: Question) -> tuple[int, bytes]:
-        whole = question.kind in DUMPS
-        body, deadline = bytearray(), time.monotonic() + self._timeout * (12 if whole else 1)
+        deadline = time.monotonic() + time_limit(question, self._timeout)
         try:
-            with self._client.stream("POST", self._url, content=QUESTIONS.dump_json(question)) as response:
-                for chunk in response.iter_raw():
-                    body += chunk
-                    if time.monotonic() > deadline:
-                        raise httpx.ReadTimeout("")
-                    if len(body) > (LARGEST_DUMP if whole else LARGEST_ANSWER):
-                        raise RemoteError("its answer is larger than any that the question could need.")
-                return response.status_code, bytes(body)
+            try:
+                return self._exchange(question, deadline)
+            except DROPPED:  # the node may have closed a kept connection, and a question is safe to repeat
+                return self._exchange(question, deadline)
         except httpx.TimeoutException:
-            raise RemoteError(f"it did not answer within {self._timeout:g} s.") from None
-        except httpx.HTTPError:
-            raise RemoteError(f"it cannot be reached at {self._url.netloc.decode()}.") from None
+            raise TimedOut(f"it did not answer within {self._timeout:g} s.{self._proxy_advice()}") from None
+        except httpx.HTTPError as error:
+            raise RemoteError(self._why_unreachable(error)) from None
+
+    def _exchange(self, question: Question, deadline: float) -> tuple[int, bytes]:
+        body = bytearray()
+        with self._client.stream("POST", self._url, content=QUESTIONS.dump_json(question)) as response:
+            for chunk in response.iter_raw():
+                body += chunk
+                if time.monotonic() > deadline:
+                    raise httpx.ReadTimeout("")
+                if len(body) > (LARGEST_DUMP if question.kind in DUMPS else LARGEST_ANSWER):
+                    raise RemoteError("its answer is larger than any that the question could need.")
+            return response.status_code, bytes(body)
+
+    def _why_unreachable(self, error: BaseException) -> str:
+        address = self._url.netloc.decode()
+        cause: BaseException | None = error
+        while cause is not None and not isinstance(cause, ssl.SSLError):
+            cause = cause.__cause__ or cause.__context__
+        if isinstance(cause, ssl.SSLCertVerificationError):
+            return (
+                f"the certificate of {address} is not trusted ({cause.verify_message.rstrip('.')}). If your own "
+                "authority signed it, name that authority's certificate in SSL_CERT_FILE. If not, its owner must "
+                f"replace it.{self._proxy_advice()}"
+            )
+        if cause is not None:
+            return f"TLS with {address} failed ({cause.reason}). Check that it serves https.{self._proxy_advice()}"
+        return f"it cannot be reached at {address}.{self._proxy_advice()}"
+
+    def _proxy_advice(self) -> str:
+        """A sentence for a failure that may be a proxy's, or nothing if the question went through none."""
+        host, proxies = self._url.host, urllib.request.getproxies()
+        schemes = [scheme for scheme in (self._url.scheme, "all") if scheme in proxies]
+        if not schemes or is_loopback(host) or urllib.request.proxy_bypass(host):
+            return ""
+        return f" It was asked through the proxy in {schemes[0].upper()}_PROXY. Check that, or add {host} to NO_PROXY."

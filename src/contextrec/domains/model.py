@@ -8,9 +8,10 @@ import numpy as np
 
 from contextrec.data.dataset import Dataset
 from contextrec.domains import correlations
-from contextrec.domains.messages import Question
+from contextrec.domains.messages import EXACT, Question
 from contextrec.domains.network import Network, sendable
-from contextrec.domains.remotes import Remotes
+from contextrec.domains.regression import TasteRegression
+from contextrec.domains.remotes import Remotes, Reply
 from contextrec.domains.slides import Centralized, Distributed
 from contextrec.domains.terms import LOCAL
 from contextrec.domains.weighed import DomainWeights, Weighed
@@ -20,13 +21,9 @@ from contextrec.models.people import Likeness
 from contextrec.models.toppop import TopPop
 from contextrec.settings import setting
 
-NEEDS = {
-    "centralized": "ratings",
-    "peers": "peers",
-    "neighborhood": "similarities",
-    "prediction": "predictions",
-    "auto": "similarities",
-}
+CHANCE_OVERLAP = 0.03
+"""Up to this share of users may have a taste vector from noise alone."""
+NEEDS = {"centralized": "ratings", "peers": "peers", "neighborhood": "similarities", "prediction": "predictions"}
 
 
 @dataclass(frozen=True)
@@ -87,7 +84,13 @@ class CrossDomain(Likeness, Model):
         popular = TopPop(positive=True).fit(data, seed)
         fans = int(np.count_nonzero(network.people.likes.lengths()))
         popular = replace(popular, scores=popular.scores / np.float32(max(fans, 1)))
-        return Weighed(network, self.tuned[0].fit(data, seed), popular, self.tuned[1], said)
+        local, tuned_weights = self.tuned
+        replies = network.tastes(network.users.ids, None, [weight.domain for weight in tuned_weights.tastes])
+        regressions = {
+            name: TasteRegression.fit(dimensions, vectors, network.people.likes)
+            for name, (dimensions, vectors) in replies.items()
+        }
+        return Weighed(network, local.fit(data, seed), popular, tuned_weights, said, regressions)
 
     def introduce(self, network: Network) -> list[str]:
         """Check that each remote answers and shares what the method needs, and say how far it overlaps."""
@@ -95,38 +98,40 @@ class CrossDomain(Likeness, Model):
             return []
         if not self.remotes:
             return ["No other domain was named (--remote or --domain-by), so this model is local."]
-        needs = {NEEDS[self.method]} | ({"predictions"} if self.method == "auto" and self.shared_items else set())
         ours = [sendable(network.users.ids[user]) for user in np.flatnonzero(network.people.sizes)[:20_000].tolist()]
         said = []
         for name, reply in network.remotes.ask(Question("about", ours), None).items():
-            for kind in sorted(needs - set(reply.shares)):
-                raise RemoteError(
-                    f"method={self.method} needs {kind}, which {name} does not share. "
-                    "Its owner can add that to --share."
-                )
-            if (
-                needs & {"ratings", "predictions"}
-                and self.method != "auto"
-                and bool(reply.scale) != network.people.feedback.rated
-            ):
-                raise RemoteError(
-                    f"method={self.method} pools ratings, but only one of {name} and this data has any. "
-                    "Use method=auto."
-                )
+            self._check_offer(name, reply, rated=network.people.feedback.rated)
             if reply.domain != name:
                 said.append(f"The node at the address of {name} calls itself {reply.domain[:80]!r}.")
-            shared = int(reply.known.sum())
-            said.append(
-                f"{name} knows {shared:,} of {counted(len(ours), 'user')} here."
-                if shared
-                else f"{name} shares no user with this data, so it cannot help. Check that both write user ids alike."
-            )
+            if any(kind in EXACT for kind in reply.shares):
+                said.append(_overlap(name, int(reply.known.sum()), len(ours)))
+            else:
+                vectors = network.tastes(ours, None, [name])[name].vectors
+                said.append(_private_overlap(name, int(vectors.any(axis=1).sum()), len(ours)))
         if self.method == "prediction" and not self.shared_items:
             said.append(
                 "Items are scoped by domain, so no remote predicts them. "
                 "If ids mean the same everywhere, set shared_items=true."
             )
         return said
+
+    def _check_offer(self, name: str, reply: Reply, *, rated: bool) -> None:
+        if self.method == "auto":
+            if not {"tastes", "similarities"} & set(reply.shares):
+                raise RemoteError(
+                    f"method=auto needs tastes or similarities, and {name} shares neither. "
+                    "Its owner can add one to --share."
+                )
+        elif NEEDS[self.method] not in reply.shares:
+            raise RemoteError(
+                f"method={self.method} needs {NEEDS[self.method]}, which {name} does not share. "
+                "Its owner can add that to --share. With a default node, use method=auto."
+            )
+        elif self.method in ("centralized", "prediction") and bool(reply.scale) != rated:
+            raise RemoteError(
+                f"method={self.method} pools ratings, but only one of {name} and this data has any. Use method=auto."
+            )
 
     def correlations(self, network: Network) -> dict[str, dict[str, float]]:
         """`cor(d, t)` for every two domains. Empty means uniform."""
@@ -145,3 +150,19 @@ class CrossDomain(Likeness, Model):
         return {
             target: dict(zip(replies, row, strict=True)) for target, row in zip(replies, table.tolist(), strict=True)
         }
+
+
+def _overlap(name: str, known: int, users: int) -> str:
+    if known:
+        return f"{name} knows {known:,} of {counted(users, 'user')} here."
+    return f"{name} shares no user with this data, so it cannot help. Check that both write user ids alike."
+
+
+def _private_overlap(name: str, with_vector: int, users: int) -> str:
+    text = f"{name} has a taste vector for {with_vector:,} of {counted(users, 'user')} here."
+    if with_vector > CHANCE_OVERLAP * users:
+        return text
+    return (
+        f"{text} Noise alone gives about as many, so it shares no user with this data, or has too few events for its "
+        "epsilon. Check that both write user ids alike."
+    )

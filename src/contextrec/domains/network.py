@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from contextrec.data.dataset import Dataset
-from contextrec.data.histories import Batch, Histories
+from contextrec.data.histories import Batch, Histories, Trace
 from contextrec.data.vocabulary import Vocabulary
 from contextrec.domains.messages import LONGEST_ID, Kind, Question
 from contextrec.domains.node import Node
@@ -30,6 +30,12 @@ class Target(NamedTuple):
     holds: Flags
     serves: Flags
     """The items that it answers for."""
+
+
+class TasteVectors(NamedTuple):
+    dimensions: Vocabulary
+    vectors: Floats
+    """Users x dimensions, with zeros for a user who has none."""
 
 
 def within(histories: Histories, items: Flags) -> Histories:
@@ -108,6 +114,26 @@ class Network:
             self.remotes.ask(question(kind, batch, likeness, count), batch.trace, names) if any(batch.users) else {}
         )
         return {name: reply.over(self.users) for name, reply in replies.items()}
+
+    @cached_property
+    def offers(self) -> dict[str, list[str]]:
+        """The kinds that each remote shares. For fitting: it raises `RemoteError` if one does not answer."""
+        return {name: reply.shares for name, reply in self.remotes.ask(Question("about"), None).items()}
+
+    def offering(self, *kinds: Kind) -> list[str]:
+        """The remotes that share all of these kinds."""
+        return [name for name, shares in self.offers.items() if set(kinds) <= set(shares)]
+
+    def tastes(self, users: Sequence[str | None], trace: Trace | None, names: Sequence[str]) -> dict[str, TasteVectors]:
+        """The users' taste vectors, from each of these remotes that answers."""
+        ids = [sendable(user) for user in users]
+        found = {}
+        for name, reply in self.remotes.ask(Question("tastes", ids, version=2), trace, names).items():
+            dimensions = Vocabulary.of(reply.ids)
+            vectors = reply.over(dimensions).dense()
+            vectors[[not user for user in ids]] = 0  # a node may answer any id with noise, even the empty one
+            found[name] = TasteVectors(dimensions, vectors)
+        return found
 
     def predictions(
         self, batch: Batch, rows: Ints, items: Ints, likeness: Likeness, count: int, names: Sequence[str] | None = None

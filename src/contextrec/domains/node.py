@@ -5,19 +5,23 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from contextrec.data.dataset import Dataset
 from contextrec.data.vocabulary import Vocabulary
-from contextrec.domains.messages import MOST_PAIRS, SHAREABLE, Answer, Question
-from contextrec.errors import CapacityError, RemoteError, SettingError, unknown
+from contextrec.domains.messages import EXACT, MOST_PAIRS, Answer, Question
+from contextrec.errors import CapacityError, RemoteError, SettingError
 from contextrec.kernels.jit import Floats, Ints
 from contextrec.kernels.products import times_sparse
 from contextrec.kernels.select import strongest
 from contextrec.kernels.sparse import Sparse, offsets, stacked
 from contextrec.kernels.threads import run
 from contextrec.models.people import Likeness, People
+
+if TYPE_CHECKING:
+    from contextrec.domains.tastes import Tastes
 
 MOST_PEERS, LISTED_ITEMS = 500, 100
 # A caller who could choose these would learn single ratings, from two answers that differ by one neighbour.
@@ -32,28 +36,59 @@ class NotShared(RemoteError):
 
 @dataclass(frozen=True)
 class Node:
+    """Answers the kinds in `shares`. To share `tastes` it needs them drawn, and reads nothing else for them."""
+
     domain: str
     users: Vocabulary
     items: Vocabulary
     people: People
     texts: Sequence[str | None] = ()
-    shares: Sequence[str] = SHAREABLE
+    shares: Sequence[str] = tuple(EXACT)
     most_peers: int = MOST_PEERS
+    tastes: "Tastes | None" = None
 
     @classmethod
-    def of(cls, domain: str, data: Dataset, shares: Sequence[str] = SHAREABLE, most_peers: int = MOST_PEERS) -> "Node":
-        for kind in set(shares) - set(SHAREABLE):
-            raise SettingError(unknown("kind in --share", kind, SHAREABLE), "share")
+    def of(
+        cls,
+        domain: str,
+        data: Dataset,
+        shares: Sequence[str] = tuple(EXACT),
+        most_peers: int = MOST_PEERS,
+        tastes: "Tastes | None" = None,
+    ) -> "Node":
         texts = data.texts or data.catalogue.titles or ()
-        return cls(domain, data.users, data.items, People(data.histories, data.feedback), texts, shares, most_peers)
+        people = People(data.histories, data.feedback)
+        return cls(domain, data.users, data.items, people, texts, shares, most_peers, tastes)
 
     def ask(self, question: Question, patient: bool = False) -> Answer:
         if question.kind != "about" and question.kind not in self.shares:
-            raise NotShared(f"{self.domain} does not share {question.kind}. Its owner can add that to --share.")
+            raise NotShared(
+                f"{self.domain} does not share {question.kind}. Its owner can add that to --share. "
+                "Or fit the model again with method=auto, which uses tastes or similarities, whichever is shared."
+            )
+        if question.kind != "tastes" and any(kind in EXACT for kind in self.shares):
+            return self._exact(question)
+        # Nothing below may read the data: even the scale, or whether a user is held, can hang on one event.
+        answer = Answer(self.domain, known=[False] * len(question.users), version=question.version)
+        if question.kind == "about":
+            return replace(answer, shares=list(self.shares))
+        assert self.tastes is not None
+        vectors = Sparse.of(self.tastes.of(question.users))
+        return replace(
+            answer,
+            counts=vectors.lengths().tolist(),
+            entries=vectors.indices.tolist(),
+            ids=self.tastes.dimensions,
+            values=vectors.values.tolist(),
+            version=2,
+        )
+
+    def _exact(self, question: Question) -> Answer:
         users = self.users.indices(question.users)
         known = (users >= 0) & (self.people.sizes[users] > 0)
         feedback, users = self.people.feedback, np.where(known, users, -1)
-        answer = Answer(self.domain, known.tolist(), scale=[feedback.low, feedback.high] * feedback.rated)
+        scale = [feedback.low, feedback.high] if feedback.rated else []
+        answer = Answer(self.domain, known.tolist(), scale=scale, version=question.version)
         match question.kind:
             case "about":
                 return replace(answer, shares=list(self.shares))

@@ -3,6 +3,7 @@
 import os
 import re
 import threading
+import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
@@ -16,13 +17,25 @@ from contextrec.data.dataset import Dataset
 from contextrec.data.feedback import Feedback
 from contextrec.data.histories import Trace
 from contextrec.data.vocabulary import Vocabulary
-from contextrec.domains.messages import DUMPS, MOST_PAIRS, MOST_USERS, Answer, Question, Transport
+from contextrec.domains.messages import (
+    MOST_DIMENSIONS,
+    MOST_PAIRS,
+    MOST_PATIENCE,
+    MOST_USERS,
+    Answer,
+    Question,
+    TimedOut,
+    Transport,
+    time_limit,
+)
 from contextrec.domains.node import Node
 from contextrec.errors import ContextRecError, DataError, RemoteError, SettingError
 from contextrec.kernels.jit import Flags
 from contextrec.kernels.sparse import Sparse, offsets, stacked
 
 LEFT_OUT = "was left out:"
+REST_SECONDS = 10
+"""For how long lists skip a node that has timed out."""
 
 
 class Reply(NamedTuple):
@@ -85,7 +98,12 @@ class Remotes:
         self._given = given
         self._timeout = timeout
         self._open: dict[str, Transport] = {}
+        self._resting_until: dict[str, float] = {}
         self._lock = threading.Lock()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy opens its own connections."""
+        return Remotes, (self._addresses, self._given, self._timeout)
 
     def transports(self) -> dict[str, Transport]:
         return {name: self._transport(name) for name in self.names}
@@ -118,18 +136,36 @@ class Remotes:
         """With a `trace`, a domain that fails is named there and left out. Without one, it is an error."""
         waiting: dict[str, Callable[[], Reply]] = {}
         for name in self.names if names is None else names:
-            if trace is None or ("down", name) not in trace.memory:
+            if trace is not None and ("down", name) in trace.memory:
+                continue
+            if trace is not None and self._is_resting(name):
+                reason = f"it did not answer within {self._timeout:g} s a moment ago, and will be asked again soon."
+                leave_out(name, reason, trace)
+            else:
                 waiting[name] = self._begin(name, question, trace)
         replies = {}
         for name, result in waiting.items():
             try:
                 replies[name] = result()
+            except TimedOut as error:
+                self._resting_until[name] = time.monotonic() + REST_SECONDS
+                leave_out(name, str(error), trace)
             except ContextRecError as error:
-                if trace is None:
-                    raise RemoteError(f"The domain {name} failed: {error}") from None
-                if trace.memory.setdefault(("down", name), error) is error:
-                    trace.notes.append(f"The domain {name} {LEFT_OUT} {error}")
+                self._resting_until.pop(name, None)
+                leave_out(name, str(error), trace)
+            else:
+                self._resting_until.pop(name, None)
         return replies
+
+    def _is_resting(self, name: str) -> bool:
+        """Once the rest is over, one caller tries the node, and the others skip it until that one is back."""
+        until, now = self._resting_until.get(name), time.monotonic()
+        if until is None:
+            return False
+        if now < until:
+            return True
+        self._resting_until[name] = now + self._timeout
+        return False
 
     def _begin(self, name: str, question: Question, trace: Trace | None) -> Callable[[], Reply]:
         parts = _parts(question)
@@ -150,16 +186,30 @@ class Remotes:
         if isinstance(transport, Node):  # it needs the kernels' pool, which its caller may be a part of
             return lambda: work() or future.result()  # type: ignore[func-returns-value]
         threading.Thread(target=work, daemon=True).start()
+        # The transport's own limits miss a node that trickles its headers. All nodes' limits run at the same time.
+        seconds = time_limit(question, self._timeout) + (MOST_PATIENCE if patient else 0)
+        deadline = time.monotonic() + len(parts) * seconds
 
         def result() -> Reply:
-            try:  # the transport's own limits miss a node that trickles its headers
-                return future.result(
-                    len(parts) * (self._timeout * (13 if question.kind in DUMPS else 1.5) + 180 * patient)
-                )
+            try:
+                return future.result(deadline - time.monotonic())
             except TimeoutError:
-                raise RemoteError(f"it did not answer within {self._timeout:g} s.") from None
+                raise TimedOut(f"it did not answer within {self._timeout:g} s.") from None
 
         return result
+
+
+def leave_out(name: str, reason: str, trace: Trace | None) -> None:
+    """Note once that a request goes on without a domain.
+
+    Raises:
+        RemoteError: If there is no `trace`. A fit or an evaluation must not go on without it.
+    """
+    if trace is None:
+        raise RemoteError(f"The domain {name} failed: {reason}") from None
+    marker = object()  # the blocks of a batch share the trace, and may fail at the same time
+    if trace.memory.setdefault(("down", name), marker) is marker:
+        trace.notes.append(f"The domain {name} {LEFT_OUT} {reason}")
 
 
 def _parts(question: Question) -> list[Question]:
@@ -182,6 +232,8 @@ def _checked(answer: Answer, question: Question) -> Reply:
         (len(answer.known), len(counts)) == (len(question.users), height)
         and ((counts >= 0) & (counts <= len(entries))).all()
         and (not answer.scale or (len(answer.scale) == 2 and -1e15 < answer.scale[0] < answer.scale[1] < 1e15))
+        and answer.version == question.version
+        and (question.kind != "tastes" or 0 < len(set(answer.ids) - {""}) == len(answer.ids) <= MOST_DIMENSIONS)
         and counts.sum() == len(entries) == len(values)
         and ((entries >= 0) & (entries < len(answer.ids))).all()
         and ((values >= 0) & (values <= 1.001) if shares else np.abs(values) < 1e15).all()

@@ -1,6 +1,6 @@
 """`method=auto`: a strong local model, plus each remote reply at the weight that held-out data gave it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -8,6 +8,8 @@ import numpy as np
 
 from contextrec.data.histories import Batch
 from contextrec.domains.network import Network, credit
+from contextrec.domains.regression import TasteRegression
+from contextrec.domains.remotes import leave_out
 from contextrec.domains.slides import Answers, mean_over_targets
 from contextrec.domains.terms import LOCAL, RatingTerms
 from contextrec.kernels.jit import Floats, Ints
@@ -34,11 +36,21 @@ class Vote(NamedTuple):
 
 
 @stored
+class TasteWeight(NamedTuple):
+    """The weight of the regression from one remote's taste vectors, for known users and for new ones."""
+
+    domain: str
+    known: float
+    new: float
+
+
+@stored
 class DomainWeights(NamedTuple):
     ratings: dict[str, dict[str, list[float]]]
     """By target, then by domain or `LOCAL`: one weight for each term."""
     known: dict[str, Vote]
     new: dict[str, Vote]
+    tastes: tuple[TasteWeight, ...] = ()
 
 
 class Voting:
@@ -72,6 +84,7 @@ class Weighed(Scorer):
     """Each item's share of the users who like anything."""
     weights: DomainWeights
     said: list[str]
+    regressions: dict[str, TasteRegression] = field(default_factory=dict)
     source = "cross-domain"
 
     def notes(self) -> list[str]:
@@ -98,6 +111,35 @@ class Weighed(Scorer):
             yield target, pairs, values
 
     def _remote(self, batch: Batch) -> dict[str, Floats]:
+        """What each remote adds to the scores, with NaN where it has nothing."""
+        found = self._from_peers(batch)
+        for name, scores in self._from_tastes(batch).items():
+            if name in found:
+                add_scaled(found[name], 1.0, scores)
+            else:
+                found[name] = scores
+        for scores in found.values():
+            credit(batch, ~np.isnan(scores).all(axis=1))
+        return found
+
+    def _from_tastes(self, batch: Batch) -> dict[str, Floats]:
+        """Each remote's weighted regression."""
+        new = batch.histories.strengths.lengths() == 0
+        weights = {weight.domain: np.where(new, weight.new, weight.known) for weight in self.weights.tastes}
+        names = [name for name in weights if weights[name].any()]
+        if not names or not any(batch.users):
+            return {}
+        found = {}
+        for name, (dimensions, vectors) in self.network.tastes(batch.users, batch.trace, names).items():
+            if dimensions != self.regressions[name].dimensions:
+                leave_out(name, "it has drawn new taste vectors since this fit. Fit the model again.", batch.trace)
+                continue
+            vectors[weights[name] == 0] = 0
+            found[name] = self.regressions[name].scores(vectors)
+            found[name] *= weights[name][:, None]
+        return found
+
+    def _from_peers(self, batch: Batch) -> dict[str, Floats]:
         """Each remote's weighted votes."""
         new, found = batch.histories.strengths.lengths() == 0, dict[str, Floats]()
         cases = [(rows, chosen) for rows, chosen in ((~new, self.weights.known), (new, self.weights.new)) if rows.any()]
@@ -109,7 +151,6 @@ class Weighed(Scorer):
                     found[name][rows] = chosen[name].weight * self._voting.votes(
                         peers.take(np.flatnonzero(rows)), chosen[name]
                     )
-            credit(batch, ~np.isnan(found[name]).all(axis=1))
         return found
 
     def score(self, batch: Batch) -> Floats:

@@ -7,7 +7,7 @@ import time
 from fastapi import FastAPI, Response
 
 from contextrec.domains.http import ANSWERS
-from contextrec.domains.messages import DUMPS, SHARED_BY_DEFAULT, Answer, Question
+from contextrec.domains.messages import DUMPS, Answer, Question
 from contextrec.domains.node import Node
 from contextrec.server.guard import refusal
 from contextrec.server.plumbing import Problem, application
@@ -38,7 +38,7 @@ class Allowance:
 def node_app(node: Node, rate: float) -> FastAPI:
     app, allowance = application(f"contextrec node: {node.domain}", LARGEST_BODY), Allowance(rate)
     # Compile the kernels now, and not within a caller's time limit.
-    for kind in set(SHARED_BY_DEFAULT) & set(node.shares):
+    for kind in {"peers", "similarities", "predictions"} & set(node.shares):
         for items in (None, [node.items.ids[:1]]) if kind == "predictions" else (None,):
             node.ask(Question(kind, node.users.ids[:1], items))  # type: ignore[arg-type]
 

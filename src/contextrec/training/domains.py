@@ -3,20 +3,24 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from contextrec.data import splits
 from contextrec.data.dataset import Dataset
 from contextrec.data.histories import Batch
+from contextrec.domains.messages import Kind
 from contextrec.domains.model import CrossDomain
-from contextrec.domains.network import Network
+from contextrec.domains.network import Network, TasteVectors
+from contextrec.domains.regression import TasteRegression
 from contextrec.domains.terms import LOCAL, RatingTerms, Terms
-from contextrec.domains.weighed import FOR_LISTS, DomainWeights, Vote, Voting
+from contextrec.domains.weighed import FOR_LISTS, DomainWeights, TasteWeight, Vote, Voting
 from contextrec.errors import some
 from contextrec.kernels.jit import Floats, Ints
 from contextrec.kernels.sparse import Sparse
 from contextrec.kernels.threads import run, spans
+from contextrec.metrics.cases import Cases
 from contextrec.models.base import Scorer
 from contextrec.models.blend import Sum
 from contextrec.models.people import People
@@ -26,7 +30,7 @@ from contextrec.training.climbing import climb, lead, rounded
 from contextrec.training.validation import Validation, typical_top
 
 MOST_USERS, ENOUGH_PAIRS, LEAST_PAIRS = 4000, 40_000, 50
-RIDGE, ERRORS = 5.0, 2.0
+RIDGE, ERRORS, LIST_ERRORS = 5.0, 2.0, 1.5
 LADDERS = {
     "weight": (0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0),
     "peers": (20, 60, 150, 350, 1000),
@@ -39,17 +43,20 @@ def choose_with_domains(data: Dataset, model: CrossDomain, seed: int) -> Choice:
     model.introduce(network)  # a remote that cannot serve should fail before the work
     local = choose(data, Auto(), seed)
     ratings = _rating_weights(data, model, network, seed) if data.feedback.rated else {}
-    known, new = {}, {}
-    if (
-        model.use_remotes and not network.parts
-    ):  # where the domains are parts of one catalogue, the local model has seen them all
-        known = _votes(network, local.validation, local.scorers, new=False)
-        strangers = Validation.of_new_users(data, seed)
-        new = _votes(network, strangers, [fold.plain.fallback for fold in strangers.folds], new=True)
+    known = new = ListWeights({}, {})
+    # Where the domains are parts of one catalogue, the local model has seen them all.
+    if model.use_remotes and not network.parts:
+        vectors = network.tastes(network.users.ids, None, network.offering("tastes"))
+        known = _list_weights(network, vectors, local.validation, local.scorers, new=False)
+        new = weights_for_new_users(data, network, vectors, seed)
+    tastes = tuple(
+        TasteWeight(name, known=known.tastes.get(name, 0.0), new=new.tastes.get(name, 0.0))
+        for name in known.tastes | new.tastes
+    )
     helpers = {
         "ratings": [name for name in network.remotes.names if any(name in found for found in ratings.values())],
-        "lists of known users": known,
-        "lists of new users": new,
+        "lists of known users": list(known.votes | known.tastes),
+        "lists of new users": list(new.votes | new.tastes),
     }
     note = (
         "Domains that help: "
@@ -60,9 +67,48 @@ def choose_with_domains(data: Dataset, model: CrossDomain, seed: int) -> Choice:
         )
         + "."
     )
-    return local._replace(
-        model=replace(model, tuned=(local.model, DomainWeights(ratings, known, new))), notes=(*local.notes, note)
-    )
+    weights = DomainWeights(ratings, known.votes, new.votes, tastes)
+    return local._replace(model=replace(model, tuned=(local.model, weights)), notes=(*local.notes, note))
+
+
+class ListWeights(NamedTuple):
+    """By remote: how its peers vote, and the weight of the regression from its taste vectors."""
+
+    votes: dict[str, Vote]
+    tastes: dict[str, float]
+
+
+def weights_for_new_users(data: Dataset, network: Network, vectors: dict[str, TasteVectors], seed: int) -> ListWeights:
+    """What to add to popularity for users with no history here.
+
+    Args:
+        data: The target's events, of which whole users are held out.
+        network: The same events, with the remotes.
+        vectors: By remote, the taste vectors of all users of `data`.
+        seed: For the folds.
+    """
+    validation = Validation.of_new_users(data, seed)
+    return _list_weights(network, vectors, validation, [fold.plain.fallback for fold in validation.folds], new=True)
+
+
+class _Tastes(Scorer):
+    """The regression from one remote's taste vectors, fitted to the training side of a fold."""
+
+    source = "cross-domain"
+
+    def __init__(self, reply: TasteVectors, people: People) -> None:
+        self._vectors = reply.vectors
+        self._regression = TasteRegression.fit(reply.dimensions, reply.vectors, people.likes)
+
+    def score(self, batch: Batch) -> Floats:
+        assert batch.stored is not None
+        return self._regression.scores(self._vectors[batch.stored])
+
+    def of_relevant_items(self, cases: Cases) -> Floats:
+        """Each case's mean score for its held-out items. Vectors that say nothing give 0 on average."""
+        relevant = cases.relevant
+        scores = self._regression.pair_scores(self._vectors[cases.user], relevant.rows(), relevant.indices)
+        return np.asarray(relevant.row_sums(scores) / relevant.lengths())
 
 
 class _Votes(Scorer):
@@ -82,25 +128,78 @@ class _ForAnyone(Sum):
     source = "cross-domain"
 
 
-def _votes(network: Network, validation: Validation, scorers: Sequence[Scorer], new: bool) -> dict[str, Vote]:
+def _list_weights(
+    network: Network, vectors: dict[str, TasteVectors], validation: Validation, scorers: Sequence[Scorer], *, new: bool
+) -> ListWeights:
     if validation.users < 5 or not network.remotes.names:
-        return {}
-    users = np.unique(np.concatenate([fold.cases.user for fold in validation.folds]))
-    everyone = Batch(network.people.histories.take(users), [network.users.ids[user] for user in users.tolist()])
+        return ListWeights({}, {})
     people = [People(fold.train.histories, fold.train.feedback) for fold in validation.folds]
-    voting = [Voting(own) for own in people]
     # For new users the base is popularity, as a share of the users.
     scales = [1 / max(int(np.count_nonzero(own.likes.lengths())), 1) if new else 1.0 for own in people]
     base: list[Scorer] = [_ForAnyone([scorer], [scale]) for scorer, scale in zip(scorers, scales, strict=True)]
+    votes, base = _votes(network, validation, people, base, new=new)
+    tastes = {}
+    for name, reply in vectors.items():
+        regressions = [_Tastes(reply, own) for own in people]
+        if new and not votes:
+            weight = _taste_weight_over_popularity(validation, base, regressions)
+        else:
+            weight = _taste_weight(validation, base, regressions)
+        if weight:
+            tastes[name], base = weight, _added(base, regressions, weight)
+    return ListWeights(votes, tastes)
+
+
+def _added(base: Sequence[Scorer], terms: Sequence[Scorer], weight: float) -> list[Scorer]:
+    return [_ForAnyone([scorer, term], [1.0, weight]) for scorer, term in zip(base, terms, strict=True)]
+
+
+def _taste_weight(validation: Validation, base: list[Scorer], regressions: list[_Tastes]) -> float:
+    """The best weight on top of a personal model, or 0 if it gains nothing clear."""
+    unit = typical_top(base[0], validation) / typical_top(regressions[0], validation)
+
+    def gains(weight: float) -> Floats:
+        return validation.gains(validation.rankers(_added(base, regressions, weight)))
+
+    point, found = climb({"weight": 0.1}, {"weight": LADDERS["weight"]}, lambda at: gains(unit * at["weight"]), 0.5)
+    if found is None or lead(found, validation.gains(validation.rankers(base)), LIST_ERRORS) <= 0:
+        return 0.0
+    return rounded(unit * point["weight"])
+
+
+def _taste_weight_over_popularity(validation: Validation, base: list[Scorer], regressions: list[_Tastes]) -> float:
+    """1 or 0. The regression predicts differences from popularity in its own unit, so there is no weight to search.
+
+    NDCG sees only the top ten, and is too noisy to confirm the small gain that private vectors give. So all held-out
+    items decide whether the vectors say anything, and NDCG only has a veto.
+    """
+    scores = np.concatenate(
+        [term.of_relevant_items(fold.cases) for term, fold in zip(regressions, validation.folds, strict=True)]
+    )
+    informative = lead(scores, np.zeros_like(scores), ERRORS) > 0
+    before = validation.gains(validation.rankers(base))
+    after = validation.gains(validation.rankers(_added(base, regressions, 1.0)))
+    harmful = lead(before, after, 1.0) > 0
+    return 1.0 if informative and not harmful else 0.0
+
+
+def _votes(
+    network: Network, validation: Validation, people: list[People], base: list[Scorer], *, new: bool
+) -> tuple[dict[str, Vote], list[Scorer]]:
+    """The votes that clearly help, and each fold's scorer with them added."""
+    names = network.offering("similarities")
+    if not names:
+        return {}, base
+    users = np.unique(np.concatenate([fold.cases.user for fold in validation.folds]))
+    everyone = Batch(network.people.histories.take(users), [network.users.ids[user] for user in users.tolist()])
+    voting = [Voting(own) for own in people]
     gains, chosen = validation.gains(validation.rankers(base)), {}
-    for name, peers in track(network.peers(everyone, "similarities", FOR_LISTS, 10**6).items(), "Weighing domains"):
+    replies = network.peers(everyone, "similarities", FOR_LISTS, 10**6, names)
+    for name, peers in track(replies.items(), "Weighing domains"):
         unit = typical_top(base[0], validation) / typical_top(_Votes(voting[0], users, peers, Vote()), validation)
 
         def with_vote(vote: Vote, base: list[Scorer] = base, peers: Sparse = peers) -> list[Scorer]:
-            return [
-                _ForAnyone([scorer, _Votes(own, users, peers, vote)], [1.0, vote.weight])
-                for scorer, own in zip(base, voting, strict=True)
-            ]
+            return _added(base, [_Votes(own, users, peers, vote) for own in voting], vote.weight)
 
         def vote_at(point: dict[str, float], unit: float = unit) -> Vote:
             return Vote(rounded(unit * point["weight"]), int(point["peers"]), point["smoothing"])
@@ -109,9 +208,9 @@ def _votes(network: Network, validation: Validation, scorers: Sequence[Scorer], 
         point, found = climb(
             start, dict(LADDERS), lambda point: validation.gains(validation.rankers(with_vote(vote_at(point)))), 0.5
         )
-        if found is not None and lead(found, gains, 1.5) > 0:
+        if found is not None and lead(found, gains, LIST_ERRORS) > 0:
             chosen[name], gains, base = vote_at(point), found, with_vote(vote_at(point))
-    return chosen
+    return chosen, base
 
 
 def _rating_weights(
@@ -119,14 +218,14 @@ def _rating_weights(
 ) -> dict[str, dict[str, list[float]]]:
     found: dict[str, list[tuple[Terms, Floats]]] = defaultdict(list)
     pairs, opened = 0, {} if network.parts else network.remotes.transports()
+    needs: list[Kind] = ["similarities", "predictions"] if model.shared_items else ["similarities"]
+    names = network.offering(*needs) if model.use_remotes else []
     for train, test in splits.folds(data, 10, seed):
         sampled = np.random.default_rng(seed).permutation(len(data.users)) < MOST_USERS
         order = test.canonical_order()
         test = test.take(order[(sampled[test.user] & ~np.isnan(test.value))[order]])
         if len(train) and len(test):
-            for terms, ratings in _held_out(
-                replace(model, remotes=opened).network(train), network.remotes.names * model.use_remotes, train, test
-            ):
+            for terms, ratings in _held_out(replace(model, remotes=opened).network(train), names, train, test):
                 found[terms.target].append((terms, ratings))
         if (pairs := pairs + len(test)) >= ENOUGH_PAIRS:
             break
