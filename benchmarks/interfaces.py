@@ -140,7 +140,7 @@ def node() -> None:
         "performance.md", "node", "All users' lists, Douban music asking books", "In one process", "Over HTTP", "Ratio"
     )
     books, music = data_folder() / "douban/book.tsv", cr.read(data_folder() / "douban/music.tsv")
-    with listening([*CONTEXTREC, "node", books, "--domain", "books"]) as (port, _):
+    with listening([*CONTEXTREC, "node", books, "--domain", "books", "--share", "similarities"]) as (port, _):
         for name, peers in {"20 peers": 20, "500 peers": 500}.items():
             models = (
                 cr.CrossDomain(method="neighborhood", neighbors=peers, remotes={"books": source})

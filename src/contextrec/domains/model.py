@@ -14,7 +14,7 @@ from contextrec.domains.regression import TasteRegression
 from contextrec.domains.remotes import Remotes, Reply
 from contextrec.domains.slides import Centralized, Distributed
 from contextrec.domains.terms import LOCAL
-from contextrec.domains.weighed import DomainWeights, Weighed
+from contextrec.domains.weighed import DomainWeights, Weighed, training_vectors
 from contextrec.errors import RemoteError, SettingError, counted
 from contextrec.models.base import Model, Scorer
 from contextrec.models.people import Likeness
@@ -85,10 +85,9 @@ class CrossDomain(Likeness, Model):
         fans = int(np.count_nonzero(network.people.likes.lengths()))
         popular = replace(popular, scores=popular.scores / np.float32(max(fans, 1)))
         local, tuned_weights = self.tuned
-        replies = network.tastes(network.users.ids, None, [weight.domain for weight in tuned_weights.tastes])
         regressions = {
-            name: TasteRegression.fit(dimensions, vectors, network.people.likes)
-            for name, (dimensions, vectors) in replies.items()
+            weight.domain: TasteRegression.fit(training_vectors(network, weight.domain), network.people.likes)
+            for weight in tuned_weights.tastes
         }
         return Weighed(network, local.fit(data, seed), popular, tuned_weights, said, regressions)
 

@@ -1,6 +1,6 @@
 """A target's own ratings, cut into domains, together with the remotes that it may ask."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
@@ -13,6 +13,7 @@ from contextrec.data.histories import Batch, Histories, Trace
 from contextrec.data.vocabulary import Vocabulary
 from contextrec.domains.messages import LONGEST_ID, Kind, Question
 from contextrec.domains.node import Node
+from contextrec.domains.regression import TasteVectors
 from contextrec.domains.remotes import Remotes, address_of
 from contextrec.errors import SettingError
 from contextrec.kernels.jit import Flags, Floats, Ints
@@ -30,12 +31,6 @@ class Target(NamedTuple):
     holds: Flags
     serves: Flags
     """The items that it answers for."""
-
-
-class TasteVectors(NamedTuple):
-    dimensions: Vocabulary
-    vectors: Floats
-    """Users x dimensions, with zeros for a user who has none."""
 
 
 def within(histories: Histories, items: Flags) -> Histories:
@@ -126,14 +121,25 @@ class Network:
 
     def tastes(self, users: Sequence[str | None], trace: Trace | None, names: Sequence[str]) -> dict[str, TasteVectors]:
         """The users' taste vectors, from each of these remotes that answers."""
+        return self.begin_tastes(users, trace, names)()
+
+    def begin_tastes(
+        self, users: Sequence[str | None], trace: Trace | None, names: Sequence[str]
+    ) -> Callable[[], dict[str, TasteVectors]]:
+        """Send the question of `tastes`, and return a function that waits for the result."""
         ids = [sendable(user) for user in users]
-        found = {}
-        for name, reply in self.remotes.ask(Question("tastes", ids, version=2), trace, names).items():
-            dimensions = Vocabulary.of(reply.ids)
-            vectors = reply.over(dimensions).dense()
-            vectors[[not user for user in ids]] = 0  # a node may answer any id with noise, even the empty one
-            found[name] = TasteVectors(dimensions, vectors)
-        return found
+        await_replies = self.remotes.begin(Question("tastes", ids, version=2), trace, names)
+
+        def result() -> dict[str, TasteVectors]:
+            found = {}
+            for name, reply in await_replies().items():
+                dimensions = Vocabulary.of(reply.ids)
+                vectors = reply.over(dimensions).dense()
+                vectors[np.array(ids, object) == ""] = 0  # a node may answer any id with noise, even the empty one
+                found[name] = TasteVectors(vectors, dimensions)
+            return found
+
+        return result
 
     def predictions(
         self, batch: Batch, rows: Ints, items: Ints, likeness: Likeness, count: int, names: Sequence[str] | None = None

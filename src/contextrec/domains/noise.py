@@ -34,7 +34,7 @@ def noise_scale(epsilon: float) -> float:
 
     def is_enough(scale: float) -> bool:
         gaussian = dp.m.make_gaussian(dp.atom_domain(T=float, nan=False), dp.absolute_distance(T=float), scale)
-        spent, _ = dp.c.make_fix_delta(dp.c.make_zCDP_to_approxDP(gaussian), DELTA).map(1.0)
+        spent, _ = dp.c.make_fix_delta(dp.c.make_zCDP_to_approxDP(gaussian), DELTA).map(1.0)  # type: ignore[no-untyped-call]
         return bool(spent <= epsilon)
 
     return float(dp.binary_search(is_enough, bounds=(1.0, 1000.0)))

@@ -134,6 +134,12 @@ class Remotes:
 
     def ask(self, question: Question, trace: Trace | None, names: Sequence[str] | None = None) -> dict[str, Reply]:
         """With a `trace`, a domain that fails is named there and left out. Without one, it is an error."""
+        return self.begin(question, trace, names)()
+
+    def begin(
+        self, question: Question, trace: Trace | None, names: Sequence[str] | None = None
+    ) -> Callable[[], dict[str, Reply]]:
+        """Send a question as `ask` does, and return a function that waits for the replies."""
         waiting: dict[str, Callable[[], Reply]] = {}
         for name in self.names if names is None else names:
             if trace is not None and ("down", name) in trace.memory:
@@ -142,7 +148,10 @@ class Remotes:
                 reason = f"it did not answer within {self._timeout:g} s a moment ago, and will be asked again soon."
                 leave_out(name, reason, trace)
             else:
-                waiting[name] = self._begin(name, question, trace)
+                waiting[name] = self._send(name, question, trace)
+        return lambda: self._collect(waiting, trace)
+
+    def _collect(self, waiting: dict[str, Callable[[], Reply]], trace: Trace | None) -> dict[str, Reply]:
         replies = {}
         for name, result in waiting.items():
             try:
@@ -167,7 +176,7 @@ class Remotes:
         self._resting_until[name] = now + self._timeout
         return False
 
-    def _begin(self, name: str, question: Question, trace: Trace | None) -> Callable[[], Reply]:
+    def _send(self, name: str, question: Question, trace: Trace | None) -> Callable[[], Reply]:
         parts = _parts(question)
         patient = trace is None or len(question.users) > 1
         future = Future[Reply]()

@@ -8,12 +8,12 @@ import numpy as np
 
 from contextrec.data.histories import Batch
 from contextrec.domains.network import Network, credit
-from contextrec.domains.regression import TasteRegression
+from contextrec.domains.regression import TasteRegression, TasteVectors
 from contextrec.domains.remotes import leave_out
 from contextrec.domains.slides import Answers, mean_over_targets
 from contextrec.domains.terms import LOCAL, RatingTerms
 from contextrec.kernels.jit import Floats, Ints
-from contextrec.kernels.products import dense_product, times_sparse
+from contextrec.kernels.products import dense_product, times_dense, times_sparse
 from contextrec.kernels.scores import add_scaled
 from contextrec.kernels.sparse import Sparse
 from contextrec.kernels.svd import singular_vectors
@@ -24,6 +24,7 @@ from contextrec.stored import stored
 
 FOR_LISTS = Likeness("cosine", corated=False, min_overlap=2)
 TASTES = 30
+MOST_USERS_BY_TASTES, MOST_USERS_BY_PEERS = 50_000, 5_000
 
 
 @stored
@@ -51,6 +52,26 @@ class DomainWeights(NamedTuple):
     known: dict[str, Vote]
     new: dict[str, Vote]
     tastes: tuple[TasteWeight, ...] = ()
+
+
+def training_vectors(network: Network, name: str, needed: Ints | None = None) -> TasteVectors:
+    """A remote's taste vectors to fit a regression to: derived from similarities if it shares those, as they are exact.
+
+    There is a row for each of the network's users. Of many, only a sample and those that are `needed` are asked about.
+    """
+    exact = name in network.offering("similarities")
+    with_likes = np.flatnonzero(network.people.likes.lengths())
+    users = np.random.default_rng(0).permutation(with_likes)[: MOST_USERS_BY_PEERS if exact else MOST_USERS_BY_TASTES]
+    users = np.sort(users) if needed is None else np.union1d(users, needed)
+    ids = [network.users.ids[user] for user in users.tolist()]
+    if exact:
+        batch = Batch(network.people.histories.take(users), ids)
+        found = TasteVectors.from_similarities(network.peers(batch, "similarities", FOR_LISTS, 10**6, [name])[name])
+    else:
+        found = network.tastes(ids, None, [name])[name]
+    vectors = np.zeros((len(network.users), found.vectors.shape[1]), np.float32)
+    vectors[users] = found.vectors
+    return found._replace(vectors=vectors)
 
 
 class Voting:
@@ -112,46 +133,55 @@ class Weighed(Scorer):
 
     def _remote(self, batch: Batch) -> dict[str, Floats]:
         """What each remote adds to the scores, with NaN where it has nothing."""
-        found = self._from_peers(batch)
-        for name, scores in self._from_tastes(batch).items():
-            if name in found:
-                add_scaled(found[name], 1.0, scores)
-            else:
+        if not any(batch.users):
+            return {}
+        new = batch.histories.strengths.lengths() == 0
+        votes = [
+            (name, rows, vote)
+            for rows, chosen in ((~new, self.weights.known), (new, self.weights.new))
+            for name, vote in chosen.items()
+            if rows.any()
+        ]
+        weights = {weight.domain: np.where(new, weight.new, weight.known) for weight in self.weights.tastes}
+        weights = {name: by_row for name, by_row in weights.items() if by_row.any()}
+        peers, vectors = self._replies(batch, voting=[name for name, _, _ in votes], regressed=list(weights))
+
+        found = {}
+        for name, table in vectors.items():
+            table[weights[name] == 0] = 0
+            found[name] = self.regressions[name].scores(table)
+            found[name] *= weights[name][:, None]
+        for name, rows, vote in votes:
+            if name in peers:
+                scores = np.full((batch.size, len(self.network.items)), np.nan, np.float32)
+                scores[rows] = vote.weight * self._voting.votes(peers[name].take(np.flatnonzero(rows)), vote)
+                if name in found:
+                    add_scaled(scores, 1.0, found[name])
                 found[name] = scores
         for scores in found.values():
             credit(batch, ~np.isnan(scores).all(axis=1))
         return found
 
-    def _from_tastes(self, batch: Batch) -> dict[str, Floats]:
-        """Each remote's weighted regression."""
-        new = batch.histories.strengths.lengths() == 0
-        weights = {weight.domain: np.where(new, weight.new, weight.known) for weight in self.weights.tastes}
-        names = [name for name in weights if weights[name].any()]
-        if not names or not any(batch.users):
-            return {}
-        found = {}
-        for name, (dimensions, vectors) in self.network.tastes(batch.users, batch.trace, names).items():
-            if dimensions != self.regressions[name].dimensions:
+    def _replies(
+        self, batch: Batch, voting: list[str], regressed: list[str]
+    ) -> tuple[dict[str, Sparse], dict[str, Floats]]:
+        """By remote, the queries' peers and their taste vectors. Each remote is asked once, for one or the other."""
+        projections = {name: self.regressions[name].projection for name in regressed}
+        private = [name for name in regressed if projections[name] is None]
+        exact = [name for name in dict.fromkeys(voting + regressed) if name not in private]
+        await_tastes = self.network.begin_tastes(batch.users, batch.trace, private)
+        peers = self.network.peers(batch, "similarities", FOR_LISTS, 10**6, exact) if exact else {}
+        vectors = {
+            name: times_dense(peers[name], projection)
+            for name, projection in projections.items()
+            if projection is not None and name in peers
+        }
+        for name, reply in await_tastes().items():
+            if reply.dimensions == self.regressions[name].dimensions:
+                vectors[name] = reply.vectors
+            else:
                 leave_out(name, "it has drawn new taste vectors since this fit. Fit the model again.", batch.trace)
-                continue
-            vectors[weights[name] == 0] = 0
-            found[name] = self.regressions[name].scores(vectors)
-            found[name] *= weights[name][:, None]
-        return found
-
-    def _from_peers(self, batch: Batch) -> dict[str, Floats]:
-        """Each remote's weighted votes."""
-        new, found = batch.histories.strengths.lengths() == 0, dict[str, Floats]()
-        cases = [(rows, chosen) for rows, chosen in ((~new, self.weights.known), (new, self.weights.new)) if rows.any()]
-        names = list({name: None for _, chosen in cases for name in chosen})
-        for name, peers in self.network.peers(batch, "similarities", FOR_LISTS, 10**6, names).items() if names else ():
-            found[name] = np.full((batch.size, len(self.network.items)), np.nan, np.float32)
-            for rows, chosen in cases:
-                if name in chosen:
-                    found[name][rows] = chosen[name].weight * self._voting.votes(
-                        peers.take(np.flatnonzero(rows)), chosen[name]
-                    )
-        return found
+        return peers, vectors
 
     def score(self, batch: Batch) -> Floats:
         scores, new = self.local.score(batch), batch.histories.strengths.lengths() == 0

@@ -1,7 +1,7 @@
 """The weights of `method=auto`. A domain that does not clearly help on held-out data gets none."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -12,10 +12,10 @@ from contextrec.data.dataset import Dataset
 from contextrec.data.histories import Batch
 from contextrec.domains.messages import Kind
 from contextrec.domains.model import CrossDomain
-from contextrec.domains.network import Network, TasteVectors
-from contextrec.domains.regression import TasteRegression
+from contextrec.domains.network import Network
+from contextrec.domains.regression import TasteRegression, TasteVectors
 from contextrec.domains.terms import LOCAL, RatingTerms, Terms
-from contextrec.domains.weighed import FOR_LISTS, DomainWeights, TasteWeight, Vote, Voting
+from contextrec.domains.weighed import FOR_LISTS, DomainWeights, TasteWeight, Vote, Voting, training_vectors
 from contextrec.errors import some
 from contextrec.kernels.jit import Floats, Ints
 from contextrec.kernels.sparse import Sparse
@@ -30,7 +30,7 @@ from contextrec.training.climbing import climb, lead, rounded
 from contextrec.training.validation import Validation, typical_top
 
 MOST_USERS, ENOUGH_PAIRS, LEAST_PAIRS = 4000, 40_000, 50
-RIDGE, ERRORS, LIST_ERRORS = 5.0, 2.0, 1.5
+RIDGE, ERRORS, LIST_ERRORS, TASTE_ERRORS = 5.0, 2.0, 1.5, 3.0
 LADDERS = {
     "weight": (0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0),
     "peers": (20, 60, 150, 350, 1000),
@@ -46,9 +46,8 @@ def choose_with_domains(data: Dataset, model: CrossDomain, seed: int) -> Choice:
     known = new = ListWeights({}, {})
     # Where the domains are parts of one catalogue, the local model has seen them all.
     if model.use_remotes and not network.parts:
-        vectors = network.tastes(network.users.ids, None, network.offering("tastes"))
-        known = _list_weights(network, vectors, local.validation, local.scorers, new=False)
-        new = weights_for_new_users(data, network, vectors, seed)
+        known = _list_weights(network, local.validation, local.scorers, new=False)
+        new = weights_for_new_users(data, network, seed)
     tastes = tuple(
         TasteWeight(name, known=known.tastes.get(name, 0.0), new=new.tastes.get(name, 0.0))
         for name in known.tastes | new.tastes
@@ -78,17 +77,16 @@ class ListWeights(NamedTuple):
     tastes: dict[str, float]
 
 
-def weights_for_new_users(data: Dataset, network: Network, vectors: dict[str, TasteVectors], seed: int) -> ListWeights:
+def weights_for_new_users(data: Dataset, network: Network, seed: int) -> ListWeights:
     """What to add to popularity for users with no history here.
 
     Args:
         data: The target's events, of which whole users are held out.
         network: The same events, with the remotes.
-        vectors: By remote, the taste vectors of all users of `data`.
         seed: For the folds.
     """
     validation = Validation.of_new_users(data, seed)
-    return _list_weights(network, vectors, validation, [fold.plain.fallback for fold in validation.folds], new=True)
+    return _list_weights(network, validation, [fold.plain.fallback for fold in validation.folds], new=True)
 
 
 class _Tastes(Scorer):
@@ -98,7 +96,7 @@ class _Tastes(Scorer):
 
     def __init__(self, reply: TasteVectors, people: People) -> None:
         self._vectors = reply.vectors
-        self._regression = TasteRegression.fit(reply.dimensions, reply.vectors, people.likes)
+        self._regression = TasteRegression.fit(reply, people.likes)
 
     def score(self, batch: Batch) -> Floats:
         assert batch.stored is not None
@@ -128,26 +126,41 @@ class _ForAnyone(Sum):
     source = "cross-domain"
 
 
-def _list_weights(
-    network: Network, vectors: dict[str, TasteVectors], validation: Validation, scorers: Sequence[Scorer], *, new: bool
-) -> ListWeights:
+def _list_weights(network: Network, validation: Validation, scorers: Sequence[Scorer], *, new: bool) -> ListWeights:
     if validation.users < 5 or not network.remotes.names:
         return ListWeights({}, {})
     people = [People(fold.train.histories, fold.train.feedback) for fold in validation.folds]
     # For new users the base is popularity, as a share of the users.
     scales = [1 / max(int(np.count_nonzero(own.likes.lengths())), 1) if new else 1.0 for own in people]
     base: list[Scorer] = [_ForAnyone([scorer], [scale]) for scorer, scale in zip(scorers, scales, strict=True)]
-    votes, base = _votes(network, validation, people, base, new=new)
-    tastes = {}
-    for name, reply in vectors.items():
-        regressions = [_Tastes(reply, own) for own in people]
-        if new and not votes:
-            weight = _taste_weight_over_popularity(validation, base, regressions)
-        else:
-            weight = _taste_weight(validation, base, regressions)
-        if weight:
-            tastes[name], base = weight, _added(base, regressions, weight)
+    users = np.unique(np.concatenate([fold.cases.user for fold in validation.folds]))
+    # The reply that usually helps more goes first, and the other must then gain clearly on top of it.
+    if new:
+        tastes, base = _tastes(network, validation, users, people, base, _taste_weight_over_popularity)
+        votes, _ = _votes(network, validation, users, people, base, start=Vote(0.3 if tastes else 3.0))
+    else:
+        votes, base = _votes(network, validation, users, people, base, start=Vote(0.3))
+        tastes, _ = _tastes(network, validation, users, people, base, _taste_weight)
     return ListWeights(votes, tastes)
+
+
+def _tastes(
+    network: Network,
+    validation: Validation,
+    users: Ints,
+    people: list[People],
+    base: list[Scorer],
+    weigh: Callable[[Validation, list[Scorer], list[_Tastes]], float],
+) -> tuple[dict[str, float], list[Scorer]]:
+    """The weights of the regressions that help, and each fold's scorer with them added."""
+    chosen = {}
+    for name in track(network.remotes.names, "Weighing tastes"):
+        vectors = training_vectors(network, name, needed=users)
+        regressions = [_Tastes(vectors, own) for own in people]
+        weight = weigh(validation, base, regressions)
+        if weight:
+            chosen[name], base = weight, _added(base, regressions, weight)
+    return chosen, base
 
 
 def _added(base: Sequence[Scorer], terms: Sequence[Scorer], weight: float) -> list[Scorer]:
@@ -176,7 +189,7 @@ def _taste_weight_over_popularity(validation: Validation, base: list[Scorer], re
     scores = np.concatenate(
         [term.of_relevant_items(fold.cases) for term, fold in zip(regressions, validation.folds, strict=True)]
     )
-    informative = lead(scores, np.zeros_like(scores), ERRORS) > 0
+    informative = lead(scores, np.zeros_like(scores), TASTE_ERRORS) > 0
     before = validation.gains(validation.rankers(base))
     after = validation.gains(validation.rankers(_added(base, regressions, 1.0)))
     harmful = lead(before, after, 1.0) > 0
@@ -184,13 +197,12 @@ def _taste_weight_over_popularity(validation: Validation, base: list[Scorer], re
 
 
 def _votes(
-    network: Network, validation: Validation, people: list[People], base: list[Scorer], *, new: bool
+    network: Network, validation: Validation, users: Ints, people: list[People], base: list[Scorer], start: Vote
 ) -> tuple[dict[str, Vote], list[Scorer]]:
     """The votes that clearly help, and each fold's scorer with them added."""
     names = network.offering("similarities")
     if not names:
         return {}, base
-    users = np.unique(np.concatenate([fold.cases.user for fold in validation.folds]))
     everyone = Batch(network.people.histories.take(users), [network.users.ids[user] for user in users.tolist()])
     voting = [Voting(own) for own in people]
     gains, chosen = validation.gains(validation.rankers(base)), {}
@@ -204,9 +216,11 @@ def _votes(
         def vote_at(point: dict[str, float], unit: float = unit) -> Vote:
             return Vote(rounded(unit * point["weight"]), int(point["peers"]), point["smoothing"])
 
-        start = Vote(3.0 if new else 0.3)._asdict()
         point, found = climb(
-            start, dict(LADDERS), lambda point: validation.gains(validation.rankers(with_vote(vote_at(point)))), 0.5
+            start._asdict(),
+            dict(LADDERS),
+            lambda point: validation.gains(validation.rankers(with_vote(vote_at(point)))),
+            0.5,
         )
         if found is not None and lead(found, gains, LIST_ERRORS) > 0:
             chosen[name], gains, base = vote_at(point), found, with_vote(vote_at(point))
