@@ -1,6 +1,6 @@
 """A target's own ratings, cut into domains, together with the remotes that it may ask."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from contextrec.data.dataset import Dataset
-from contextrec.data.histories import Batch, Histories
+from contextrec.data.histories import Batch, Histories, Trace
 from contextrec.data.vocabulary import Vocabulary
 from contextrec.domains.messages import LONGEST_ID, Kind, Question
 from contextrec.domains.node import Node
+from contextrec.domains.regression import TasteVectors
 from contextrec.domains.remotes import Remotes, address_of
 from contextrec.errors import SettingError
 from contextrec.kernels.jit import Flags, Floats, Ints
@@ -108,6 +109,37 @@ class Network:
             self.remotes.ask(question(kind, batch, likeness, count), batch.trace, names) if any(batch.users) else {}
         )
         return {name: reply.over(self.users) for name, reply in replies.items()}
+
+    @cached_property
+    def offers(self) -> dict[str, list[str]]:
+        """The kinds that each remote shares. For fitting: it raises `RemoteError` if one does not answer."""
+        return {name: reply.shares for name, reply in self.remotes.ask(Question("about"), None).items()}
+
+    def offering(self, *kinds: Kind) -> list[str]:
+        """The remotes that share all of these kinds."""
+        return [name for name, shares in self.offers.items() if set(kinds) <= set(shares)]
+
+    def tastes(self, users: Sequence[str | None], trace: Trace | None, names: Sequence[str]) -> dict[str, TasteVectors]:
+        """The users' taste vectors, from each of these remotes that answers."""
+        return self.begin_tastes(users, trace, names)()
+
+    def begin_tastes(
+        self, users: Sequence[str | None], trace: Trace | None, names: Sequence[str]
+    ) -> Callable[[], dict[str, TasteVectors]]:
+        """Send the question of `tastes`, and return a function that waits for the result."""
+        ids = [sendable(user) for user in users]
+        await_replies = self.remotes.begin(Question("tastes", ids, version=2), trace, names)
+
+        def result() -> dict[str, TasteVectors]:
+            found = {}
+            for name, reply in await_replies().items():
+                dimensions = Vocabulary.of(reply.ids)
+                vectors = reply.over(dimensions).dense()
+                vectors[np.array(ids, object) == ""] = 0  # a node may answer any id with noise, even the empty one
+                found[name] = TasteVectors(vectors, dimensions)
+            return found
+
+        return result
 
     def predictions(
         self, batch: Batch, rows: Ints, items: Ints, likeness: Likeness, count: int, names: Sequence[str] | None = None

@@ -1,6 +1,6 @@
 """`method=auto`: a strong local model, plus each remote reply at the weight that held-out data gave it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -8,10 +8,12 @@ import numpy as np
 
 from contextrec.data.histories import Batch
 from contextrec.domains.network import Network, credit
+from contextrec.domains.regression import TasteRegression, TasteVectors
+from contextrec.domains.remotes import leave_out
 from contextrec.domains.slides import Answers, mean_over_targets
 from contextrec.domains.terms import LOCAL, RatingTerms
 from contextrec.kernels.jit import Floats, Ints
-from contextrec.kernels.products import dense_product, times_sparse
+from contextrec.kernels.products import dense_product, times_dense, times_sparse
 from contextrec.kernels.scores import add_scaled
 from contextrec.kernels.sparse import Sparse
 from contextrec.kernels.svd import singular_vectors
@@ -22,6 +24,7 @@ from contextrec.stored import stored
 
 FOR_LISTS = Likeness("cosine", corated=False, min_overlap=2)
 TASTES = 30
+MOST_USERS_BY_TASTES, MOST_USERS_BY_PEERS = 50_000, 5_000
 
 
 @stored
@@ -34,11 +37,41 @@ class Vote(NamedTuple):
 
 
 @stored
+class TasteWeight(NamedTuple):
+    """The weight of the regression from one remote's taste vectors, for known users and for new ones."""
+
+    domain: str
+    known: float
+    new: float
+
+
+@stored
 class DomainWeights(NamedTuple):
     ratings: dict[str, dict[str, list[float]]]
     """By target, then by domain or `LOCAL`: one weight for each term."""
     known: dict[str, Vote]
     new: dict[str, Vote]
+    tastes: tuple[TasteWeight, ...] = ()
+
+
+def training_vectors(network: Network, name: str, needed: Ints | None = None) -> TasteVectors:
+    """A remote's taste vectors to fit a regression to: derived from similarities if it shares those, as they are exact.
+
+    There is a row for each of the network's users. Of many, only a sample and those that are `needed` are asked about.
+    """
+    exact = name in network.offering("similarities")
+    with_likes = np.flatnonzero(network.people.likes.lengths())
+    users = np.random.default_rng(0).permutation(with_likes)[: MOST_USERS_BY_PEERS if exact else MOST_USERS_BY_TASTES]
+    users = np.sort(users) if needed is None else np.union1d(users, needed)
+    ids = [network.users.ids[user] for user in users.tolist()]
+    if exact:
+        batch = Batch(network.people.histories.take(users), ids)
+        found = TasteVectors.from_similarities(network.peers(batch, "similarities", FOR_LISTS, 10**6, [name])[name])
+    else:
+        found = network.tastes(ids, None, [name])[name]
+    vectors = np.zeros((len(network.users), found.vectors.shape[1]), np.float32)
+    vectors[users] = found.vectors
+    return found._replace(vectors=vectors)
 
 
 class Voting:
@@ -72,6 +105,7 @@ class Weighed(Scorer):
     """Each item's share of the users who like anything."""
     weights: DomainWeights
     said: list[str]
+    regressions: dict[str, TasteRegression] = field(default_factory=dict)
     source = "cross-domain"
 
     def notes(self) -> list[str]:
@@ -98,19 +132,56 @@ class Weighed(Scorer):
             yield target, pairs, values
 
     def _remote(self, batch: Batch) -> dict[str, Floats]:
-        """Each remote's weighted votes."""
-        new, found = batch.histories.strengths.lengths() == 0, dict[str, Floats]()
-        cases = [(rows, chosen) for rows, chosen in ((~new, self.weights.known), (new, self.weights.new)) if rows.any()]
-        names = list({name: None for _, chosen in cases for name in chosen})
-        for name, peers in self.network.peers(batch, "similarities", FOR_LISTS, 10**6, names).items() if names else ():
-            found[name] = np.full((batch.size, len(self.network.items)), np.nan, np.float32)
-            for rows, chosen in cases:
-                if name in chosen:
-                    found[name][rows] = chosen[name].weight * self._voting.votes(
-                        peers.take(np.flatnonzero(rows)), chosen[name]
-                    )
-            credit(batch, ~np.isnan(found[name]).all(axis=1))
+        """What each remote adds to the scores, with NaN where it has nothing."""
+        if not any(batch.users):
+            return {}
+        new = batch.histories.strengths.lengths() == 0
+        votes = [
+            (name, rows, vote)
+            for rows, chosen in ((~new, self.weights.known), (new, self.weights.new))
+            for name, vote in chosen.items()
+            if rows.any()
+        ]
+        weights = {weight.domain: np.where(new, weight.new, weight.known) for weight in self.weights.tastes}
+        weights = {name: by_row for name, by_row in weights.items() if by_row.any()}
+        peers, vectors = self._replies(batch, voting=[name for name, _, _ in votes], regressed=list(weights))
+
+        found = {}
+        for name, table in vectors.items():
+            table[weights[name] == 0] = 0
+            found[name] = self.regressions[name].scores(table)
+            found[name] *= weights[name][:, None]
+        for name, rows, vote in votes:
+            if name in peers:
+                scores = np.full((batch.size, len(self.network.items)), np.nan, np.float32)
+                scores[rows] = vote.weight * self._voting.votes(peers[name].take(np.flatnonzero(rows)), vote)
+                if name in found:
+                    add_scaled(scores, 1.0, found[name])
+                found[name] = scores
+        for scores in found.values():
+            credit(batch, ~np.isnan(scores).all(axis=1))
         return found
+
+    def _replies(
+        self, batch: Batch, voting: list[str], regressed: list[str]
+    ) -> tuple[dict[str, Sparse], dict[str, Floats]]:
+        """By remote, the queries' peers and their taste vectors. Each remote is asked once, for one or the other."""
+        projections = {name: self.regressions[name].projection for name in regressed}
+        private = [name for name in regressed if projections[name] is None]
+        exact = [name for name in dict.fromkeys(voting + regressed) if name not in private]
+        await_tastes = self.network.begin_tastes(batch.users, batch.trace, private)
+        peers = self.network.peers(batch, "similarities", FOR_LISTS, 10**6, exact) if exact else {}
+        vectors = {
+            name: times_dense(peers[name], projection)
+            for name, projection in projections.items()
+            if projection is not None and name in peers
+        }
+        for name, reply in await_tastes().items():
+            if reply.dimensions == self.regressions[name].dimensions:
+                vectors[name] = reply.vectors
+            else:
+                leave_out(name, "it has drawn new taste vectors since this fit. Fit the model again.", batch.trace)
+        return peers, vectors
 
     def score(self, batch: Batch) -> Floats:
         scores, new = self.local.score(batch), batch.histories.strengths.lengths() == 0
