@@ -95,7 +95,7 @@ def test_a_killed_worker_changes_nothing(client, table, tmp_path):
         ).recommend_all()
 
     def kill():
-        wait_for(lambda: any(tmp_path.glob("*/items-0.*")))
+        wait_for(lambda: any(tmp_path.glob("*/files/items-0.*")))
         os.kill(victim, signal.SIGKILL)
 
     victim = min(client.run(os.getpid).values())

@@ -9,13 +9,14 @@ import time
 from contextlib import closing, contextmanager
 from pathlib import Path
 
+import own_scorer  # noqa: F401 (a stored model needs its classes)
 import polars as pl
 import pytest
 
 import contextrec as cr
 from contextrec.errors import StorageError
+from contextrec.live.writer import EventsDatabase
 from contextrec.storage import output
-from contextrec.storage.events_db import EventsDatabase
 
 
 def test_damaged_files_are_refused(files, tmp_path):
@@ -209,7 +210,7 @@ def test_event_databases_of_every_format_still_open(path, tmp_path):
     with closing(sqlite3.connect(tmp_path / "e.db")) as database:
         database.executescript(path.read_text())
     with closing(EventsDatabase(tmp_path / "e.db")) as events:
-        assert events.hidden() == ["2"] and events.changes("gone", 0).erased
+        assert events.reader.hidden([]) == ["2"] and events.reader.changes("gone", 0).erasure == 3
     assert cr.read(tmp_path / "e.db", context="place").to_polars().drop("timestamp").rows() == [
         ("3", "1", 5, "home"),
         ("3", "4", 2, None),

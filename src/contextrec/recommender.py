@@ -10,6 +10,7 @@ import numpy as np
 
 from contextrec.context import boost, rules  # noqa: F401 (a model file may name the boost's classes)
 from contextrec.data.dataset import Dataset
+from contextrec.data.forks import check_polars_works
 from contextrec.data.histories import Trace
 from contextrec.data.vocabulary import as_id
 from contextrec.errors import DataError, SettingError, counted, unknown
@@ -146,6 +147,7 @@ class Recommender:
 
         `span` takes only the users from one place to another, in the order of `recommend_all`.
         """
+        check_polars_works()
         fitted, trace = self.fitted, Trace([] if notes is None else notes)
         shown = self.overlay.of_user(None).shown
         request = asked.request(fitted, trace.notes, n, novelty, exclude, only, where, include_seen, shown)

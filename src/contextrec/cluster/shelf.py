@@ -63,7 +63,7 @@ class Shelf:
     def dataset(self, number: int, columns: dict[str, Any]) -> Dataset:
         frame, users = self.frame(), slice(self.starts[number], self.starts[number + 1])
         own = replace(frame.circumstances, table=columns["table"], traits=frame.circumstances.traits[users])
-        events = {name: columns[name] for name in ("user", "item", "value", "situation", "time")}
+        events = {name: columns[name] for name in ("user", "item", "value", "situation", "time", "type")}
         return replace(frame, users=Vocabulary(frame.users.ids[users]), circumstances=own, **events)
 
     def part(self, number: int) -> Dataset:

@@ -39,10 +39,10 @@ class SharedCopies:
         copy = self._folder / f"{signature}.crec"
         if copy.exists():
             return copy
-        load(model)  # so that an error names the user's file
+        load(model, events=None)  # so that an error names the user's file
         with replacing(copy, private=True, durable=False, overwrite=False) as draft:
             shutil.copyfile(model, draft)
-            load(draft, mapped=True, beside=model)
+            load(draft, mapped=True, beside=model, events=None)
         for old in set(self._folder.glob("*.crec")) - {copy}:
             old.unlink(missing_ok=True)
             old.with_suffix(".npy").unlink(missing_ok=True)

@@ -13,12 +13,13 @@ from fastapi import FastAPI
 
 from contextrec.errors import SettingError
 from contextrec.kernels.threads import thread_count
+from contextrec.live.reader import default_path
+from contextrec.live.writer import EventsDatabase
 from contextrec.recommender import load
 from contextrec.rows import printable
 from contextrec.server.copies import SharedCopies
 from contextrec.server.plumbing import free_port, run
 from contextrec.server.watcher import Watcher
-from contextrec.storage.events_db import EventsDatabase
 from contextrec.storage.files import TEMPORARY_FOLDER, writing_to
 from contextrec.storage.workspace import Workspace, remove_abandoned
 
@@ -38,8 +39,8 @@ def serve(
     if not 1 <= workers <= MOST_WORKERS:
         raise SettingError(f"--workers is {workers}. Give 1 to {MOST_WORKERS}.", "workers")
     port = free_port(host, port)
-    load(model, mapped=True, remotes=remotes)  # fail before a database is made for it
-    events = events or model.with_name(f"{model.stem}.events.db")
+    load(model, mapped=True, remotes=remotes, events=None)  # fail before a database is made for it
+    events = events or default_path(model)
     with closing(EventsDatabase(events)):
         say(f"Events go to {events}.")
     remove_abandoned(model.resolve().parent)

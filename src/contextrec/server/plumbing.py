@@ -3,7 +3,6 @@
 import os
 import signal
 import socket
-import sqlite3
 import sys
 import threading
 import time
@@ -21,6 +20,7 @@ from contextrec import __version__
 from contextrec.domains.http import is_loopback
 from contextrec.domains.node import NotShared
 from contextrec.errors import CapacityError, ContextRecError, SettingError
+from contextrec.live.reader import LiveStoreError
 from contextrec.server.connections import Connection
 from contextrec.server.guard import Guard, refusal
 
@@ -97,9 +97,9 @@ def application(title: str, largest_body: int, public: Collection[str] = (), **o
     async def unrouted(request: Request, error: HTTPException) -> Response:
         return refusal(error.status_code, error.detail, None, **(error.headers or {}))
 
-    @app.exception_handler(sqlite3.OperationalError)
-    async def unstored(request: Request, error: sqlite3.OperationalError) -> Response:
-        return refusal(503, f"The events database failed: {error}. Nothing was stored; send it again.", Retry_After="1")
+    @app.exception_handler(LiveStoreError)
+    async def unstored(request: Request, error: LiveStoreError) -> Response:
+        return refusal(503, str(error), Retry_After="1")
 
     if api_key():
         described = app.openapi

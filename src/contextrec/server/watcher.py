@@ -10,11 +10,11 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from contextrec.errors import ContextRecError
+from contextrec.live.writer import EventsDatabase
 from contextrec.recommender import load
 from contextrec.server.copies import SharedCopies
 from contextrec.server.live import Served
 from contextrec.server.warm import warmed
-from contextrec.storage.events_db import EventsDatabase
 
 POLL_SECONDS = 0.3
 FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS = 1.0, 30.0
@@ -75,8 +75,10 @@ class Watcher:
 
     def _opened(self, signature: str) -> Served:
         copy = self._copies.copy_of(self._path, signature) if self._copies else None
-        recommender = load(copy or self._path, mapped=copy is not None, remotes=self._remotes, beside=self._path)
-        self._events.catch_up(recommender.fitted.logs.get(self._events.identity, 0))
+        recommender = load(
+            copy or self._path, mapped=copy is not None, remotes=self._remotes, beside=self._path, events=None
+        )
+        self._events.assume_scale(recommender.fitted.feedback.scale)
         recommender = warmed(recommender, copy.with_suffix(".npy") if copy else None)
         return Served(recommender, self._events)
 

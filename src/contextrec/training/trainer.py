@@ -9,7 +9,7 @@ from contextrec.context.boost import Boost, ContextBoost
 from contextrec.context.filter import Filter, RuleFilter
 from contextrec.context.rules import Mining, mine, why_no_rules
 from contextrec.data.corpus import Corpus
-from contextrec.data.dataset import Dataset
+from contextrec.data.dataset import Dataset, LiveSources
 from contextrec.domains.model import CrossDomain
 from contextrec.errors import DataError
 from contextrec.models.base import Model
@@ -87,7 +87,7 @@ class Trainer:
             )
             if not len(rules):
                 notes.append(f"The filter removes nothing. {why_no_rules(data.context, data.catalogue)}")
-        own = self.whole
+        own, live = self.whole, self.data.live or LiveSources({}, [], [])
         return Fitted(
             self._model,
             ranker,
@@ -98,7 +98,10 @@ class Trainer:
             own.context,
             own.feedback,
             notes,
-            self.data.logs,
+            live.positions,
+            events=own.log if isinstance(own, Dataset) else None,
+            hidden=live.hidden,
+            stores=live.paths,
         )
 
     def _shuffled(self, data: Dataset, shuffled: bool) -> Dataset:
