@@ -44,7 +44,7 @@ def test_links_lead_somewhere():
         link
         for path, text in PAGES.items()
         for link in re.findall(r"\]\(([^)]+)\)", text)
-        if not (path.parent / link).exists()
+        if not (path.parent / link.partition("#")[0]).exists()
     ]
 
 

@@ -1,6 +1,10 @@
 """Cross-domain models with real nodes: tuning, transports, failures and keys."""
 
 import json
+import pickle
+import shutil
+import ssl
+import subprocess
 import threading
 import time
 from contextlib import contextmanager
@@ -13,6 +17,7 @@ from support import Server, data_of, events, figure, ids, random_ratings, rows_o
 
 import contextrec as cr
 from contextrec.data.synthetic import demo_tables
+from contextrec.domains.http import HttpTransport
 from contextrec.domains.messages import Question
 from contextrec.domains.node import Node
 
@@ -96,7 +101,7 @@ def test_both_transports_give_identical_results(sisters, node, method, tmp_path)
 
 def test_a_node_that_dies_is_named_in_lists_and_fails_an_evaluation(sisters, tmp_path):
     music = sisters[0] / "music.csv"
-    with Server("node", sisters[0] / "books.csv", "--domain", "books") as node:
+    with Server("node", sisters[0] / "books.csv", "--domain", "books", "--share", "similarities") as node:
         run("fit", music, "--model", "cross-domain", "--remote", f"books={node.url}", "-o", tmp_path / "m.crec")
         assert rows_of("recommend", tmp_path / "m.crec", "--user", 450)[0]["source"] == "cross-domain"
         assert (
@@ -124,23 +129,29 @@ def test_a_node_that_dies_is_named_in_lists_and_fails_an_evaluation(sisters, tmp
 
 
 @contextmanager
-def impostor(body, delay=0):
-    """A server that gives one answer to everything, and keeps the headers that it was sent."""
+def impostor(body, delay=0, *, drops=0, status=200, tls=None):
+    """A server that gives one answer to everything, and keeps the headers that it was sent.
+
+    With a `delay` it never answers, and it hangs up on the first `drops` questions.
+    """
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             self.rfile.read(int(self.headers["Content-Length"]))
             heard.append(self.headers)
             time.sleep(delay)
-            if not delay:
-                self.send_response(200)
+            if not delay and len(heard) > drops:
+                self.send_response(status)
+                self.send_header("Content-Length", str(len(body)))
                 self.end_headers()
                 self.wfile.write(body)
 
     heard = []
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}", heard
+        yield f"{'https' if tls else 'http'}://127.0.0.1:{server.server_port}", heard
         server.shutdown()
 
 
@@ -174,6 +185,78 @@ def test_nonsense_and_slowness_are_left_out(sisters, wrong, delay, tmp_path):
     assert len(rows) == 10 and "books was left out" in rows.notes[0]
 
 
+@pytest.fixture(scope="module")
+def saved_model(sisters):
+    model = cr.CrossDomain(method="neighborhood", timeout=1, remotes={"books": sisters[0] / "books.csv"})
+    cr.fit(cr.read(sisters[0] / "music.csv"), model, None).save(sisters[0] / "neighborhood.crec")
+    return sisters[0] / "neighborhood.crec"
+
+
+def test_a_frozen_node_is_asked_once_and_then_skipped_for_a_while(saved_model, monkeypatch):
+    monkeypatch.setattr("contextrec.domains.remotes.REST_SECONDS", 2)
+    with impostor(b"", delay=3) as (url, heard):
+        lists = cr.load(saved_model, remotes={"books": url})
+        notes = [lists.recommend(450).notes[0] for _ in range(3)]
+        assert len(heard) == 1 and all("books was left out: it did not answer" in note for note in notes)
+        time.sleep(2)
+        lists.recommend(450)
+        assert len(heard) == 2
+
+
+def test_a_question_is_sent_again_if_the_connection_drops(saved_model):
+    with impostor(json.dumps(ANSWER).encode(), drops=1) as (url, heard):
+        rows = cr.load(saved_model, remotes={"books": url}).recommend(450)
+    assert len(heard) == 2 and not any("left out" in note for note in rows.notes)
+
+
+def test_a_failure_through_a_proxy_names_the_variable(monkeypatch):
+    for name in ("http_proxy", "https_proxy", "all_proxy", "no_proxy"):
+        monkeypatch.delenv(name, raising=False)
+        monkeypatch.delenv(name.upper(), raising=False)
+
+    def failure(proxy):
+        """The node's name is only ever sent to the proxy."""
+        monkeypatch.setenv("HTTP_PROXY", proxy)
+        with pytest.raises(cr.ContextRecError) as failed:
+            HttpTransport("books", "http://books.invalid", 5, vouched=True).ask(Question("about"))
+        return str(failed.value)
+
+    for behaviour in ({"status": 502}, {"drops": 2}):
+        with impostor(b"Bad gateway", **behaviour) as (proxy, heard):
+            assert "proxy in HTTP_PROXY. Check that, or add books.invalid to NO_PROXY" in failure(proxy) and heard
+    unusable = failure("gopher://me:SECRET@127.0.0.1")
+    assert "HTTP_PROXY" in unusable and "SECRET" not in unusable
+
+
+@pytest.mark.skipif(not shutil.which("openssl"), reason="openssl is not on the PATH")
+def test_an_untrusted_certificate_is_named_and_its_remedy_works(monkeypatch, tmp_path):
+    command = "openssl req -x509 -newkey rsa:2048 -nodes -keyout key -out cert -subj /CN=books"
+    subprocess.run(
+        [*command.split(), "-addext", "subjectAltName=IP:127.0.0.1"], cwd=tmp_path, capture_output=True, check=True
+    )
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(tmp_path / "cert", tmp_path / "key")
+    with impostor(b'{"domain": "books"}', tls=tls) as (url, _):
+
+        def ask():
+            return HttpTransport("books", url, 5, vouched=True).ask(Question("about"))
+
+        with pytest.raises(cr.ContextRecError, match=r"is not trusted .*SSL_CERT_FILE"):
+            ask()
+        monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "missing"))
+        with pytest.raises(cr.ContextRecError, match=r"SSL_CERT_FILE .* cannot be read"):
+            ask()
+        monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "cert"))
+        assert ask().domain == "books"
+
+
+def test_a_model_can_be_pickled_after_it_has_asked_a_node(saved_model, node):
+    lists = cr.load(saved_model, remotes={"books": node.url})
+    before = lists.recommend(450)
+    copy = pickle.loads(pickle.dumps(lists.fitted))
+    assert before[0].source == "cross-domain" and type(lists)(copy).recommend(450) == before
+
+
 def test_a_key_goes_only_where_the_user_sends_it(monkeypatch, tmp_path):
     monkeypatch.setenv("CONTEXTREC_KEY_BOOKS", "sesame")
     about = {"domain": "books", "known": [True], "shares": ["similarities"]}
@@ -186,15 +269,23 @@ def test_a_key_goes_only_where_the_user_sends_it(monkeypatch, tmp_path):
         cr.load(tmp_path / "m").recommend("u")
     assert [headers["Authorization"] for headers in heard] == ["Bearer sesame", None, "Bearer sesame"]
     assert b"sesame" not in (tmp_path / "m").read_bytes()
-    from contextrec.domains.http import HttpTransport
-
     with pytest.raises(cr.ContextRecError, match="https"):  # refused before any connection
         HttpTransport("books", "http://books.example", 1, vouched=True)
 
 
 def test_the_owner_limits_what_leaves(sisters):
     with Server(
-        "node", sisters[0] / "books.csv", "--domain", "books", "--max-peers", 7, "--rate", 1100, key="sesame"
+        "node",
+        sisters[0] / "books.csv",
+        "--domain",
+        "books",
+        "--share",
+        "peers,similarities",
+        "--max-peers",
+        7,
+        "--rate",
+        1100,
+        key="sesame",
     ) as node:
         answer = node.post("/ask", {"kind": "similarities", "users": ["1", "stranger"], "peers": 100})
         assert answer["counts"] == [7, 0] and answer["known"] == [True, False] and "1" not in answer["ids"]
@@ -233,7 +324,7 @@ def test_a_prediction_for_a_stranger_is_not_said_to_come_from_a_history(sisters)
 
 def test_each_failure_of_a_key_has_its_own_message(sisters, monkeypatch, tmp_path):
     music = cr.read(sisters[0] / "music.csv")
-    with Server("node", sisters[0] / "books.csv", "--domain", "books", key="sesame") as node:
+    with Server("node", sisters[0] / "books.csv", "--domain", "books", "--share", "similarities", key="sesame") as node:
         model = cr.CrossDomain(method="neighborhood", remotes={"books": node.url})
         for key, cause in {"": "wants a key. Set", "barley": "refused the key"}.items():
             monkeypatch.setenv("CONTEXTREC_KEY_BOOKS", key)

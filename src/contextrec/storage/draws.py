@@ -115,7 +115,7 @@ def _unspent(pairs: pl.DataFrame, draws: list[Draw]) -> pl.DataFrame:
 
 def _check_source_is_new(source: str, draws: list[Draw]) -> None:
     for draw in draws:
-        if draw.source == source:
+        if draw.source == source and len(draw.spent):
             raise SettingError(
                 f"{draw.path} holds taste vectors from the same files, but of other users or items. If these are the "
                 "same events under other ids, a new draw would release them twice: restore the data options. "
