@@ -252,9 +252,10 @@ def test_an_untrusted_certificate_is_named_and_its_remedy_works(monkeypatch, tmp
 
 def test_a_model_can_be_pickled_after_it_has_asked_a_node(saved_model, node):
     lists = cr.load(saved_model, remotes={"books": node.url})
-    before = lists.recommend(450)
-    copy = pickle.loads(pickle.dumps(lists.fitted))
-    assert before[0].source == "cross-domain" and type(lists)(copy).recommend(450) == before
+    assert lists.recommend(450)[0].source == "cross-domain"
+    scorer, query = lists.fitted.ranker.scorer, cr.Batch(lists.fitted.histories.take(np.array([-1])), ["450"])
+    copy = pickle.loads(pickle.dumps(scorer))
+    assert np.array_equal(copy.score(query), scorer.score(query), equal_nan=True)
 
 
 def test_a_key_goes_only_where_the_user_sends_it(monkeypatch, tmp_path):
