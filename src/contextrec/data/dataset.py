@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from contextrec.data.options import ReadOptions
 
 DAY = 86_400_000
+YEAR = 365 * DAY
 OLDEST_WEIGHT = 0.15
 
 
@@ -130,7 +131,8 @@ class Dataset(Corpus):
         time = self.clock()
         if time is None:
             raise DataError("A half-life needs timestamps. Name their column with --column timestamp=NAME.")
-        ages = np.maximum(self.latest_time - time, 0)
+        # An event a little after the end is as new as can be. One that is years after it has no believable age.
+        ages = np.where(time > self.latest_time + YEAR, np.inf, np.maximum(self.latest_time - time, 0))
         return np.asarray(np.exp2(-ages / (half_life * DAY)))
 
     @cached_property

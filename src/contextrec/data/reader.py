@@ -8,7 +8,7 @@ import numpy as np
 
 from contextrec.data import movielens
 from contextrec.data.context import AGE_BANDS
-from contextrec.data.dataset import DAY, Dataset
+from contextrec.data.dataset import YEAR, Dataset
 from contextrec.data.event_types import EventType
 from contextrec.data.events import EventTable, event_table, key_column
 from contextrec.data.feedback import plain_name
@@ -135,8 +135,8 @@ def assemble(joined: Joined, options: ReadOptions, notes: list[str]) -> Dataset:
         notes=notes,
     )
     data = without_superseded(data, joined.events)
-    if data.time is not None and (late := np.count_nonzero(data.time > data.latest_time + 365 * DAY)):
-        notes.append(f"{counted(late, 'event')} dated over a year after the rest: taken as no newer than the rest.")
+    if data.time is not None and (late := np.count_nonzero(data.time > data.latest_time + YEAR)):
+        notes.append(f"{counted(late, 'event')} dated over a year after the rest: not counted as recent.")
     return without_impressions(data)
 
 

@@ -81,7 +81,7 @@ class CrossDomain(Likeness, Model):
             return scorer(network, self.method, self.likeness, self.neighbors, weights, said)
         if self.tuned is None:
             raise SettingError("method=auto needs tuning. Pass the model to contextrec.fit.", "method")
-        popular = TopPop(positive=True).fit(data, seed)
+        popular = TopPop(positive=True, people=True).fit(data, seed)
         fans = int(np.count_nonzero(network.people.likes.lengths()))
         popular = replace(popular, scores=popular.scores / np.float32(max(fans, 1)))
         local, tuned_weights = self.tuned

@@ -19,8 +19,8 @@ from scipy.special import chdtri
 from contextrec.data.dataset import Dataset
 from contextrec.domains.basis import COUNTS_SHARE, DIMENSIONS, ITERATION_SHARE, SLOTS, Basis, private_basis
 from contextrec.domains.noise import noise_scale, standard_normal
+from contextrec.kernels.blas import blas_threads
 from contextrec.kernels.jit import Floats
-from contextrec.kernels.threads import blas_threads
 
 Fingerprints = NDArray[np.uint64]
 

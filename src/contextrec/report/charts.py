@@ -82,7 +82,7 @@ def popularity(counts: Ints, head: int) -> str:
             axes.fill_between(
                 ranks, counts[ranks - 1], color=colour, alpha=0.75, linewidth=0, label=f"{name}: {size:,} items"
             )
-        axes.set(xlabel="items, most popular first", ylabel="events", ylim=0)
+        axes.set(xlabel="items, most popular first", ylabel="people", ylim=0)
         axes.legend(frameon=False)
     return svg[0]
 

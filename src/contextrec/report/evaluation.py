@@ -22,12 +22,12 @@ MAP_ROWS, MAP_COLUMNS, LEAST_EXPECTED = 28, 18, 5
 
 
 def write_report(path: StrPath, data: Dataset, run: Run, result: Evaluation) -> None:
-    counts = np.sort(data.item_events[data.item_events > 0])[::-1]
+    counts = np.sort(data.item_audience[data.item_audience > 0])[::-1]
     sections = [
         Section("Recall at N", "The share of held-out items found in the first N places.", list(_recall_curves(run))),
         Section(
             "Head and tail",
-            "The head is the most popular items that together hold a third of the events.",
+            "The head is the most popular items that together hold a third of all popularity.",
             [charts.popularity(counts, int(data.head.sum()))],
         ),
         _lift_map(data),

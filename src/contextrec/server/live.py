@@ -81,6 +81,6 @@ class Served:
 
     @cached_property
     def _names(self) -> pl.DataFrame:
-        catalogue, popularity = self.recommender.fitted.catalogue, self.recommender.fitted.ranker.novelty.events
+        catalogue, popularity = self.recommender.fitted.catalogue, self.recommender.fitted.ranker.novelty.popularity
         names = pl.DataFrame({"item": catalogue.items.series, "title": catalogue.names})
         return names.with_columns(folded=pl.col("title").str.to_lowercase())[np.argsort(-popularity, kind="stable")]
