@@ -9,23 +9,21 @@ from collections import defaultdict
 from dataclasses import replace
 from statistics import fmean
 
-import numpy as np
 from common import Table, run_chosen
 from real_data import NAMES, load
 
 import contextrec as cr
+from contextrec.core.rows import as_text
+from contextrec.cross_domain.blend import DomainWeights, TasteWeight
+from contextrec.cross_domain.node import Node
+from contextrec.cross_domain.tastes import Tastes, pairs_of
 from contextrec.data import splits
 from contextrec.data.dataset import DAY
-from contextrec.data.histories import Batch
-from contextrec.domains.node import Node
-from contextrec.domains.tastes import Tastes, pairs_of
-from contextrec.domains.weighed import DomainWeights, TasteWeight
 from contextrec.metrics.cases import Cases
-from contextrec.metrics.figures import Figure, resample
-from contextrec.metrics.lists import Judged, Key, Segment
-from contextrec.metrics.passes import Rivals, rank
-from contextrec.rows import as_text
-from contextrec.training.domains import weights_for_new_users
+from contextrec.metrics.estimates import Metric, resample
+from contextrec.metrics.lists import Key, ListMetrics, Segment
+from contextrec.metrics.ranks import NegativePool, rank
+from contextrec.training.cross_domain import weights_for_new_users
 
 SEEDS = range(101, 106)
 DIRECTIONS, DRAWS, USER_SPLITS = (("books", "music"), ("music", "books")), 5, 10
@@ -33,29 +31,30 @@ HAND_TUNED = cr.EASE(regularization=10_000)
 PAPER_TAIL, RAISED, RAISED_FOR_NEW = 990, 0.8, 1.0
 
 
-def figures(ranker, split, cases, novelty=None, tail=None) -> dict[Key, Figure]:
-    rivals = Rivals.of(split)
-    judged = Judged(split.train, cases, rank(ranker, cases, 10, novelty, None if tail is None else rivals), rivals)
+def figures(pipeline, split, cases, novelty=None, tail=None) -> dict[Key, Metric]:
+    rivals = NegativePool.of(split)
+    judged = ListMetrics(
+        split.train, cases, rank(pipeline, cases, 10, novelty, None if tail is None else rivals), rivals
+    )
     segments = [Segment("all")] + [Segment("tail", items=tail)] * (tail is not None)
     return dict(entry for segment in segments for entry in judged.figures(segment, (3, 10), variety=False))
 
 
 def plain(train, model):
-    return cr.fit(train, model, None).fitted.ranker
+    return cr.fit(train, model, None).fitted.pipeline
 
 
 def auto(train, seed=0):
-    return cr.fit(train, seed=seed).fitted.ranker
+    return cr.fit(train, seed=seed).fitted.pipeline
 
 
-def ndcg(ranker, split) -> float:
-    return figures(ranker, split, Cases.of(split))[Key("ndcg@10")].value
+def ndcg(pipeline, split) -> float:
+    return figures(pipeline, split, Cases.of(split))[Key("ndcg@10")].value
 
 
 def as_new_users(split, cases):
     """The same cases, with only the traits known. The paper's rivals already leave out what the user rated."""
-    nobody = Batch(split.train.histories.take(np.full(len(cases), -1)), [None] * len(cases))
-    return replace(cases, queries=cases.queries._replace(batch=nobody))
+    return replace(cases, queries=cases.queries.as_strangers())
 
 
 def headline() -> None:
@@ -92,7 +91,7 @@ def headline() -> None:
     found, tail = defaultdict(list), data.item_events < PAPER_TAIL
     for seed in SEEDS:
         split = splits.probe(data, splits.PROBE_SHARE, seed)
-        ranker, known = auto(split.train), Cases.of(split, split.test.value == 5)
+        pipeline, known = auto(split.train), Cases.of(split, split.test.value == 5)
         new = as_new_users(split, known)
         for name, cases, novelty in (
             ("known", known, None),
@@ -100,7 +99,7 @@ def headline() -> None:
             ("new", new, None),
             ("new raised", new, RAISED_FOR_NEW),
         ):
-            for key, figure in figures(ranker, split, cases, novelty, tail).items():
+            for key, figure in figures(pipeline, split, cases, novelty, tail).items():
                 found[name, key.metric, key.segment].append(100 * figure.value)
 
     def recall(name: str, *segments: str, n: int = 3) -> str:
@@ -172,9 +171,9 @@ def everywhere() -> None:
         for seed in SEEDS:
             split = splits.by_share(data, 0.2, seed)
             cases, ours = Cases.of(split), auto(split.train)
-            rankers = {model: plain(split.train, model) for model in singles if model.memory(data) < 2**30}
-            for label, ranker in (rankers | {"auto": ours, "blind": replace(ours, reranker=None)}).items():
-                figure = figures(ranker, split, cases)[Key("ndcg@10")]
+            pipelines = {model: plain(split.train, model) for model in singles if model.memory(data) < 2**30}
+            for label, pipeline in (pipelines | {"auto": ours, "blind": replace(ours, reranker=None)}).items():
+                figure = figures(pipeline, split, cases)[Key("ndcg@10")]
                 totals[label] = totals[label] + figure if label in totals else figure
         found = dict(zip(totals, resample(list(totals.values()), 0), strict=True))
         best = max((model for model in singles if model in totals), key=lambda model: totals[model].value)

@@ -24,8 +24,8 @@ import contextrec as cr
 FOLDER = data_folder() / "ml-1m"
 EMPTY = """
 import sys
-from contextrec.server.plumbing import application, run
-from contextrec.server.meters import Metered
+from contextrec.server.application import application, run
+from contextrec.server.metrics import Metered
 app = application("empty", 2**20)
 app.add_middleware(Metered)
 @app.post("/empty")

@@ -7,8 +7,8 @@ from unittest import mock
 import numpy as np
 from common import timed
 
-from contextrec.kernels.products import Columns
-from contextrec.kernels.threads import run
+from contextrec.kernels.products import FactorTable
+from contextrec.kernels.threads import parallel_map
 
 
 def eigenproblems(job) -> tuple[float, str]:
@@ -27,15 +27,17 @@ def eigenproblems(job) -> tuple[float, str]:
 
 def product(recommender, rows: int) -> tuple[float, str]:
     """Of so many profiles with every item's factors, in the blocks that lists use."""
-    ranker = recommender.fitted.ranker
-    columns, users = Columns(ranker.scorer.items), np.resize(ranker.scorer.users, (rows, 64))
-    seconds = timed(lambda: run(lambda span: len(columns.times(users[slice(*span)])), ranker.spans(rows)), 3)[0]
-    return seconds, f"{2 * rows * ranker.scorer.items.size / seconds / 1e9:.0f} GFLOP/s"
+    pipeline = recommender.fitted.pipeline
+    columns, users = FactorTable(pipeline.scorer.items), np.resize(pipeline.scorer.users, (rows, 64))
+    seconds = timed(
+        lambda: parallel_map(lambda span: len(columns.times(users[slice(*span)])), pipeline.block_spans(rows)), 3
+    )[0]
+    return seconds, f"{2 * rows * pipeline.scorer.items.size / seconds / 1e9:.0f} GFLOP/s"
 
 
 def one_product(recommender, times: int) -> tuple[float, str]:
-    scorer = recommender.fitted.ranker.scorer
-    columns = Columns(scorer.items)
+    scorer = recommender.fitted.pipeline.scorer
+    columns = FactorTable(scorer.items)
     seconds = timed(lambda: [len(columns.times(scorer.users[:1])) for _ in range(times)])[0]
     return seconds, f"{times * scorer.items.nbytes / seconds / 1e9:.0f} GB/s"
 

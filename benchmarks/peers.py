@@ -20,7 +20,7 @@ import contextrec as cr
 from contextrec.data import splits
 from contextrec.evaluation.run import rating_errors
 from contextrec.metrics.cases import Cases
-from contextrec.metrics.passes import hits, ndcg, rank
+from contextrec.metrics.ranks import hits, ndcg, rank
 
 FOLDER = data_folder() / "ml-1m"
 DATA = cr.read(cr.read(FOLDER).to_polars().select("user", "item", "rating"))
@@ -45,7 +45,7 @@ def of_scores(scores) -> float:
 
 
 def ndcgs(theirs: float, model) -> str:
-    return f"NDCG {theirs:.4f}, {of_lists(rank(plain(TRAIN, model).fitted.ranker, CASES, 10).items):.4f}"
+    return f"NDCG {theirs:.4f}, {of_lists(rank(plain(TRAIN, model).fitted.pipeline, CASES, 10).items):.4f}"
 
 
 def maes(*errors) -> str:
@@ -198,7 +198,7 @@ def evaluation() -> None:
     theirs = rivals.ndcg(fitted, TRAIN, CASES)
 
     def ours():
-        return of_lists(rank(fitted.fitted.ranker, CASES, 10).items)
+        return of_lists(rank(fitted.fitted.pipeline, CASES, 10).items)
 
     compare("NDCG@10 for all users", "irspack", theirs, ours, 1.3, f"NDCG {theirs():.4f}, {ours():.4f}")
 

@@ -122,7 +122,7 @@ def rules(data):
 
 def with_factors(ours: cr.Recommender):
     """implicit's model holding our own factors, so that both make the same lists."""
-    peer, scorer = AlternatingLeastSquares(factors=64), ours.fitted.ranker.scorer
+    peer, scorer = AlternatingLeastSquares(factors=64), ours.fitted.pipeline.scorer
     peer.user_factors, peer.item_factors = scorer.users, scorer.items
     return peer
 
@@ -139,7 +139,7 @@ def with_one_blas_thread(job):
 
 def neighbor_lists(ours: cr.Recommender, ratings):
     """similaripy's lists from our own neighbours."""
-    weights = as_scipy(ours.fitted.ranker.scorer.weights)
+    weights = as_scipy(ours.fitted.pipeline.scorer.weights)
     return lambda: similaripy.dot_product(ratings, weights, k=10, filter_cols=ratings, verbose=False)
 
 
@@ -159,7 +159,7 @@ def ease_lists_seconds(data) -> float:
 
 def ndcg(ours: cr.Recommender, train, cases):
     """irspack's NDCG@10 of our own factors, for cases that are one for each user."""
-    users, items = ours.fitted.ranker.scorer.users[cases.user], ours.fitted.ranker.scorer.items
+    users, items = ours.fitted.pipeline.scorer.users[cases.user], ours.fitted.pipeline.scorer.items
 
     class Peer(irspack.BaseRecommender):
         def _learn(self):

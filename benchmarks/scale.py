@@ -17,7 +17,7 @@ from rivals import implicit_als, matrix
 import contextrec as cr
 from contextrec.data import splits
 from contextrec.metrics.cases import Cases
-from contextrec.metrics.passes import hits, ndcg
+from contextrec.metrics.ranks import hits, ndcg
 
 
 def once(job) -> tuple[float, float]:

@@ -22,7 +22,7 @@ from real_data import load
 import contextrec as cr
 from contextrec.data import splits
 from contextrec.metrics.cases import Cases
-from contextrec.metrics.passes import hits, ndcg, rank
+from contextrec.metrics.ranks import hits, ndcg, rank
 
 REAL = "ml-100k", "Frappe", "Douban books"
 USERS, PAIRS, FEW = 10_000, 10_000, 1000
@@ -177,7 +177,9 @@ class Shape:
         fitted = cr.fit(train, cr.IALS(epochs=3), None)
 
         def ours():
-            return ndcg(hits(rank(fitted.fitted.ranker, cases, 10).items, cases.relevant), cases.relevant.lengths(), 10)
+            return ndcg(
+                hits(rank(fitted.fitted.pipeline, cases, 10).items, cases.relevant), cases.relevant.lengths(), 10
+            )
 
         self.row("NDCG@10", ours, rivals.ndcg(fitted, train, cases))
         self.row("`evaluate` of `puresvd`", partial(cr.evaluate, self.data, "puresvd", None))

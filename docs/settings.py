@@ -5,15 +5,15 @@ from dataclasses import fields
 from pathlib import Path
 
 import contextrec as cr
-from contextrec.context.rules import Mining
-from contextrec.registry import named_models
+from contextrec.context.rules import RuleSettings
+from contextrec.training.registry import named_models
 
 PAGE = Path(__file__).with_name("reference.md")
 
 
 def page() -> str:
     lines = ["| Of | Setting | Default | Meaning |", "| --- | --- | --- | --- |"]
-    for name, cls in {"auto": cr.Auto, **named_models(), "rules": Mining}.items():
+    for name, cls in {"auto": cr.Auto, **named_models(), "rules": RuleSettings}.items():
         for spec in (spec for spec in fields(cls) if "about" in spec.metadata):
             default = f"{spec.default:g}" if isinstance(spec.default, float) else str(spec.default).lower()
             lines.append(f"| `{name}` | `{spec.name}` | {default} | {spec.metadata['about']} |")

@@ -11,7 +11,7 @@ import pytest
 from support import run
 
 import contextrec as cr
-from contextrec.domains.http import ANSWERS, QUESTIONS
+from contextrec.cross_domain.http import ANSWERS, QUESTIONS
 
 ROOT = Path(__file__).parent.parent
 PAGES = {path: path.read_text(encoding="utf-8") for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}

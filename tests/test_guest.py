@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 import contextrec as cr
 from contextrec.kernels import limits
 from contextrec.kernels.blas import blas_threads
-from contextrec.kernels.threads import limit_blas, on_this_thread, stream
+from contextrec.kernels.threads import limit_blas, on_this_thread, parallel_imap
 from contextrec.training.budget import machine_memory
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="needs fork, ulimit or /dev/full")
@@ -109,7 +109,7 @@ def test_reasons_multiply_on_one_thread(model, host, demo, monkeypatch):
             return np.asarray(self) @ np.asarray(other)
 
     recommender.recommend(1)
-    scorer = recommender.fitted.ranker.scorer
+    scorer = recommender.fitted.pipeline.scorer
     object.__setattr__(scorer, "items", scorer.items.view(Watched))
     monkeypatch.setattr(type(scorer), "fold_in", lambda _, histories: np.ones((1, 8), np.float32))
     recommender.recommend(1)
@@ -132,10 +132,10 @@ def test_fits_and_evaluations_obey_the_thread_count(call, host, demo, threads):
 
 
 def test_blas_is_the_callers_own_between_batches(host, fitted, monkeypatch):
-    monkeypatch.setattr("contextrec.ranking.results.FRAME_ROWS", 100)
+    monkeypatch.setattr("contextrec.pipeline.results.FRAME_ROWS", 100)
     between = [blas_counts() for _ in fitted.batches()]
     assert len(between) > 1 and set.union(*between) == {HOST_THREADS}
-    assert set.union(*(blas_counts() for _ in stream(abs, range(40)))) == {HOST_THREADS}
+    assert set.union(*(blas_counts() for _ in parallel_imap(abs, range(40)))) == {HOST_THREADS}
 
 
 def test_the_command_line_starts_blas_on_one_thread(files):
@@ -184,8 +184,8 @@ def test_a_forked_child_works_or_says_why_not(files, fitted):
         works[0]()
         in_child(*works)
         works[2]()  # this starts Polars' pool
-        import contextrec.data.forks
-        contextrec.data.forks.PROBE_SECONDS = 0.2
+        import contextrec.core.forks
+        contextrec.core.forks.PROBE_SECONDS = 0.2
         in_child(*works)
     """
     users = len(fitted.fitted.users)
@@ -332,7 +332,7 @@ def test_an_untested_numba_uses_its_own_cache(tmp_path):
     next(tmp_path.rglob("*.nbi")).write_bytes(b"")
     command = """
         from contextrec.cli.terminal import session
-        from contextrec.errors import StorageError
+        from contextrec.core.errors import StorageError
         from contextrec.kernels.select import index_of
         try:
             with session(None):

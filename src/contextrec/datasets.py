@@ -3,10 +3,11 @@
 import os
 from pathlib import Path
 
+from contextrec.core.errors import DataError, SettingError, StorageError
+from contextrec.core.notes import unknown
 from contextrec.data.dataset import Dataset
-from contextrec.data.reader import read
-from contextrec.data.synthetic import demo_tables
-from contextrec.errors import DataError, SettingError, StorageError, unknown
+from contextrec.io.reader import read
+from contextrec.io.synthetic import demo_tables
 
 BASE_URL = "https://files.grouplens.org/datasets/movielens/"
 CHECKSUMS = {

@@ -1,56 +1,71 @@
-"""The public front: `fit`, `load`, `mine_rules` and the `Recommender` that they give."""
+"""The `Recommender`: a fitted model that answers in the caller's own ids."""
 
 import logging
-from collections.abc import Iterable, Iterator, Mapping
+import math
+from collections.abc import Iterator, Mapping
 from functools import cached_property
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from contextrec.context import boost, rules  # noqa: F401 (a model file may name the boost's classes)
-from contextrec.data.dataset import Dataset
-from contextrec.data.forks import check_polars_works
-from contextrec.data.histories import Trace
+from contextrec.core.errors import SettingError
+from contextrec.core.forks import check_polars_works
+from contextrec.core.notes import Note, counted
+from contextrec.core.progress import track
+from contextrec.core.request import Request, request_options, takes_request
+from contextrec.core.rows import Rows, printable
+from contextrec.core.stored import without_caches
+from contextrec.data.query import Trace
 from contextrec.data.vocabulary import as_id
-from contextrec.errors import DataError, SettingError, counted, unknown
-from contextrec.live.reader import EventsReader, default_path
+from contextrec.io.files import StrPath
+from contextrec.kernels.jit import Ints
+from contextrec.kernels.threads import limit_blas
+from contextrec.live.reader import EventsReader
 from contextrec.models.base import Model
-from contextrec.progress import track
-from contextrec.ranking import queries as asked
-from contextrec.ranking import results
-from contextrec.ranking.fitted import Fitted
-from contextrec.ranking.overlay import Overlay
-from contextrec.ranking.predictions import predict
-from contextrec.ranking.queries import History
-from contextrec.ranking.reasons import Reasons
-from contextrec.ranking.rule_rows import RuleRows
-from contextrec.ranking.similar import most_similar
-from contextrec.registry import models_that, named_models
-from contextrec.rows import Rows, printable
+from contextrec.pipeline import queries as query_builder
+from contextrec.pipeline import results
+from contextrec.pipeline.explain import Explainer, context_notes
+from contextrec.pipeline.fitted import FittedModel
+from contextrec.pipeline.options import resolve_request
+from contextrec.pipeline.overlay import Live, Overlay
+from contextrec.pipeline.predictions import predict
+from contextrec.pipeline.queries import History
+from contextrec.pipeline.rule_rows import RuleRows
+from contextrec.pipeline.similar import most_similar
 from contextrec.storage import model_file
-from contextrec.storage.files import StrPath
-from contextrec.stored import without_caches
+from contextrec.training.registry import models_that
 
 if TYPE_CHECKING:
     import polars as pl
 
-    from contextrec.data.tables import Source
-    from contextrec.training.options import ModelOption, RerankOption
+    from contextrec.io.tables import Source
 
-Items = Iterable[Any] | str | int | None
+_SIMILAR_OPTIONS = {option.name for option in request_options(similar=True)}
 
 
 class Recommender:
-    """A fitted model with all that it needs to answer. Any thread may call it, and it can be pickled.
+    """A fitted model with all that it needs to answer. `fit` and `load` give one.
 
-    With a live `store`, every answer honours the later events, erased users and hidden items in it.
+    Any thread may call it, and it can be pickled. With a live store, every answer honours the later events, the
+    erased users and the hidden items in that store.
+
+    Attributes:
+        fitted: What the fit left behind.
+        version: Changes with the content of the model file. It is `unsaved` for a model that was not loaded.
+        overlay: The live state.
+
+    Example:
+        >>> import contextrec as cr
+        >>> recommender = cr.fit(cr.datasets.demo(), "ease")
+        >>> len(recommender.recommend("42", n=5))
+        5
     """
 
     __getstate__ = without_caches
 
-    def __init__(self, fitted: Fitted, version: str = "unsaved", store: EventsReader | None = None) -> None:
-        self.fitted, self.version = fitted, version
+    def __init__(self, fitted: FittedModel, version: str = "unsaved", store: EventsReader | None = None) -> None:
+        self.fitted = fitted
+        self.version = version
         self.overlay = Overlay(fitted, store)
 
     @property
@@ -59,280 +74,324 @@ class Recommender:
         return self.fitted.model
 
     @property
-    def notes(self) -> list[str]:
+    def notes(self) -> list[Note]:
         """What the fit chose, and on what evidence."""
         return self.fitted.notes
 
     def __repr__(self) -> str:
-        sizes = f"{counted(len(self.fitted.users), 'user')}, {counted(len(self.fitted.catalogue), 'item')}"
-        model = "" if any(str(self.model) in note for note in self.notes) else f"{self.model}; "
-        return "\n".join([f"Recommender: {model}{sizes}, {counted(len(self.fitted.rules), 'rule')}", *self.notes])
+        fitted = self.fitted
+        sizes = [counted(len(fitted.users), "user"), counted(len(fitted.catalogue), "item")]
+        summary = ", ".join([*sizes, counted(len(fitted.rules), "rule")])
+        if not any(note.code == "model_chosen" for note in self.notes):  # that note names the model
+            summary = f"{self.model}; {summary}"
+        return "\n".join([f"Recommender: {summary}", *self.notes])
 
+    @takes_request()
     def recommend(
         self,
         user: Any = None,
         *,
         history: History | None = None,
         context: Mapping[str, Any] | None = None,
-        n: int = 10,
-        novelty: float | None = None,
-        exclude: Items = None,
-        only: Items = None,
-        where: Mapping[str, Any] | None = None,
-        include_seen: bool = False,
-        explain: bool = True,
+        **options: Any,
     ) -> Rows:
-        """The best n items for a known user, for a `history`, or for a new user in a `context`.
+        """List the best items for a known user, for a visitor with a history, or for a new user in a context.
 
-        `history` adds to the user's own, and the user's traits fill in what `context` leaves out.
-        `where` maps a feature to the values to keep. `novelty` runs from 0 (best sellers) to 1 (long tail).
+        Args:
+            user: The user's id. An unknown one gets a new user's list, with a note.
+            history: Items to add to the user's own: a list of ids, which count as liked, or a dictionary of ids
+                and their ratings or counts.
+            context: Values by key, such as `{"companion": "kids"}`. The user's stored traits fill in the others.
+            **options: The options of a list.
+
+        Returns:
+            Rows of `user`, `rank`, `item`, `score` and `source`, with `title` if the items have titles and `reason`
+            if it was asked for. Their `notes` say what was ignored or unknown.
+
+        Raises:
+            ContextRecError: An option, a context key or a rating cannot be used.
+
+        Example:
+            >>> import contextrec as cr
+            >>> recommender = cr.fit(cr.datasets.demo(), "ease")
+            >>> rows = recommender.recommend(history={"12": 5}, where={"genre": "Comedy"}, n=3)
+            >>> [row.source for row in rows]
+            ['history', 'history', 'history']
         """
-        fitted, trace = self.fitted, Trace()
-        name = asked.user_id(user)
-        live = self.overlay.of_user(name)
-        request = asked.request(fitted, trace.notes, n, novelty, exclude, only, where, include_seen, live.shown)
-        query = asked.one_query(fitted, name, history, context, trace, live)
-        lists = fitted.ranker.top(query, request)
-        columns = results.list_columns(fitted.catalogue, name, lists)
-        if explain:
-            columns["reason"] = self._reasons.of(query.batch, tuple(query.situations[0].tolist()), lists, 0, novelty)
-        new = not len(query.batch.histories.values) and name not in trace.helped
-        if new and name is not None:
-            trace.notes.append(f"User {name!r} has no history here, so this is the list for a new user.")
+        fitted, request = self.fitted, Request(**options)
+        user = query_builder.user_id(user)
+        live = self.overlay.of_user(user)
+        query = query_builder.one_query(fitted, user, live, history=history, context=context)
+        trace = query.trace
+        assert trace is not None
+
+        lists = fitted.pipeline.lists(query, resolve_request(request, fitted.catalogue, live.shown, trace.notes))
+        columns = results.list_columns(fitted.catalogue, user, lists)
+        if request.explain:
+            columns["reason"] = self._explainer.reasons(query, lists, 0, request.novelty)
+
+        is_new = not len(query.histories.values) and user not in trace.helped
+        if is_new and user is not None:
+            text = "User {user!r} has no history here, so this is the list for a new user."
+            trace.notes.append(Note("unknown_user", text, user=user))
         if context is not None and len(context):
-            trace.notes += fitted.ranker.context_notes(new)
+            trace.notes += context_notes(fitted.pipeline, new=is_new)
         return Rows(columns, trace.notes)
 
-    def recommend_all(self, n: int = 10, *, explain: bool = False, **options: Any) -> "pl.DataFrame":
-        """Every user's list: user, rank, item, score. `explain` adds source, title and reason.
+    @takes_request(explain=False)
+    def recommend_all(self, n: int = 10, *, context: Mapping[str, Any] | None = None, **options: Any) -> "pl.DataFrame":
+        """List the best items for every user of the model. An erased user gets no rows.
 
-        The options are `context`, `novelty`, `exclude`, `only`, `where` and `include_seen`, as in `recommend`.
+        Args:
+            n: Items in each list.
+            context: Values by key, for all users. Each user's stored traits fill in the others.
+            **options: The options of a list.
+
+        Returns:
+            A Polars frame of `user`, `rank`, `item` and `score`. With `explain` it also has `source`, `title` and
+            `reason`. Any notes are in its attribute `notes`, and go to the logger `contextrec`.
+
+        Raises:
+            ContextRecError: An option or a context key cannot be used.
+
+        Example:
+            >>> import contextrec as cr
+            >>> cr.fit(cr.datasets.demo(), "ease").recommend_all(n=2).shape
+            (1200, 4)
         """
-        return self._joined(
-            None, None if explain else ["user", "rank", "item", "score"], n=n, explain=explain, **options
-        )
+        columns = None if options.get("explain") else ["user", "rank", "item", "score"]
+        return self._joined_batches(None, columns, n=n, context=context, **options)
 
-    def recommend_many(self, queries: "Source", n: int = 10, **options: Any) -> "pl.DataFrame":
-        """A list for each row of a table with a `user` column, context columns, or both."""
-        return self._joined(queries, None, n=n, **options)
+    @takes_request(explain=False)
+    def recommend_many(
+        self, queries: "Source", n: int = 10, *, context: Mapping[str, Any] | None = None, **options: Any
+    ) -> "pl.DataFrame":
+        """List the best items for each row of a table. An erased user gets no rows.
 
-    def _joined(self, queries: "Source | None", columns: list[str] | None, **options: Any) -> "pl.DataFrame":
-        """All batches as one frame. Its notes are its attribute `notes`, and are logged, as a frame prints none."""
+        Args:
+            queries: A path or a frame with a `user` column, context columns, or both.
+            n: Items in each list.
+            context: Values by key, for all rows. A column wins over them, and they win over a user's traits.
+            **options: The options of a list.
+
+        Returns:
+            A Polars frame with the columns of `recommend`, and `query`: the row's number in `queries`, from 1. Any
+            notes are in its attribute `notes`, and go to the logger `contextrec`.
+
+        Raises:
+            ContextRecError: The table cannot be read, or an option or a column cannot be used.
+
+        Example:
+            >>> import contextrec as cr
+            >>> recommender = cr.fit(cr.datasets.demo(), "ease")
+            >>> recommender.recommend_many({"companion": ["kids", "alone"]}, n=1)["query"].to_list()
+            [1, 2]
+        """
+        return self._joined_batches(queries, None, n=n, context=context, **options)
+
+    def _joined_batches(self, queries: "Source | None", columns: list[str] | None, **options: Any) -> "pl.DataFrame":
         import polars as pl
 
         notes = options.setdefault("notes", [])
         frame = pl.concat(self.batches(queries, **options))
-        frame = frame if columns is None else frame.select(columns)
+        if columns is not None:
+            frame = frame.select(columns)
         frame.notes = list(dict.fromkeys(notes))  # type: ignore[attr-defined]
-        for note in dict.fromkeys(notes):
+        for note in dict.fromkeys(notes):  # a frame, unlike `Rows`, does not print its notes
             logging.getLogger("contextrec").warning(printable(note))
         return frame
 
+    @takes_request(explain=False)
     def batches(
         self,
         queries: "Source | None" = None,
         *,
         context: Mapping[str, Any] | None = None,
-        n: int = 10,
-        novelty: float | None = None,
-        exclude: Items = None,
-        only: Items = None,
-        where: Mapping[str, Any] | None = None,
-        include_seen: bool = False,
-        explain: bool = False,
-        notes: list[str] | None = None,
+        notes: list[Note] | None = None,
         span: tuple[int, int] | None = None,
+        **options: Any,
     ) -> Iterator["pl.DataFrame"]:
-        """The lists of a table of queries, or of all users, a frame at a time. Notes are added to `notes`.
+        """Yield the lists of `recommend_many` or `recommend_all` a frame at a time, so that memory stays small.
 
-        `span` takes only the users from one place to another, in the order of `recommend_all`.
+        Args:
+            queries: A table as for `recommend_many`, or None for every user of the model.
+            context: Values by key, for all queries.
+            notes: A list to which the notes are added.
+            span: With no table: the first user's place in the order of `recommend_all`, and the place after the last.
+            **options: The options of a list.
+
+        Returns:
+            An iterator of Polars frames, which has at least one.
+
+        Raises:
+            ContextRecError: The table cannot be read, or an option or a column cannot be used.
+
+        Example:
+            >>> import contextrec as cr
+            >>> recommender = cr.fit(cr.datasets.demo(), "ease")
+            >>> sum(frame.height for frame in recommender.batches(n=1, span=(0, 100)))
+            100
         """
         check_polars_works()
-        fitted, trace = self.fitted, Trace([] if notes is None else notes)
-        shown = self.overlay.of_user(None).shown
-        request = asked.request(fitted, trace.notes, n, novelty, exclude, only, where, include_seen, shown)
+        fitted, trace = self.fitted, Trace(notes)
+        request = Request(**{"explain": False, **options})
+        list_options = resolve_request(request, fitted.catalogue, self.overlay.shown(), trace.notes)
         changes = self.overlay.changes()
         if queries is None:
-            numbers = np.arange(*span or (0, len(fitted.users)))
-            numbers = numbers[~np.isin(numbers, fitted.users.indices(asked.gone(changes)))]
-            chunks = asked.everyone(fitted, numbers, context, trace, changes)
+            users = range(len(fitted.users))[slice(*span) if span else slice(None)]
+            count, chunks = len(users), self._everyone(users, context, changes, trace)
         else:
-            from contextrec.ranking.tables import read_queries
+            from contextrec.pipeline.query_tables import read_queries  # it imports Polars
 
-            numbers, chunks = read_queries(fitted, queries, context, trace, changes)
-        frames = results.list_frames(fitted, chunks, numbers, request, self._reasons if explain else None, changes)
-        steps = -(-len(numbers) * min(request.n, len(fitted.catalogue)) // results.FRAME_ROWS)
-        return (frame.drop("query") if queries is None else frame for frame in track(frames, "Listing", steps))
+            count, chunks = read_queries(fitted, queries, context, changes, trace)
 
-    def similar(
-        self,
-        item: Any,
-        n: int = 10,
-        *,
-        exclude: Items = None,
-        only: Items = None,
-        where: Mapping[str, Any] | None = None,
-    ) -> Rows:
-        """The n items that are most like `item`."""
-        if (index := self.fitted.catalogue.items.index(as_id(item))) < 0:
-            raise SettingError(f"Unknown item {item!r}. Give an id as the data writes it.", "item")
-        return next(self._similar(np.array([index], np.int32), n, exclude, only, where))
+        def frames() -> Iterator["pl.DataFrame"]:
+            frame = None
+            for frame in results.list_frames(
+                fitted, chunks, list_options, self._explainer if request.explain else None
+            ):
+                yield frame
+            if frame is None:
+                yield results.empty_frame(fitted, explained=request.explain, numbered=queries is not None)
 
-    def similar_batches(
-        self,
-        n: int = 10,
-        *,
-        exclude: Items = None,
-        only: Items = None,
-        where: Mapping[str, Any] | None = None,
-        span: tuple[int, int] | None = None,
-    ) -> Iterator[Rows]:
-        """`similar` for every item, or for those from one place to another, some rows at a time."""
-        items = np.arange(len(self.fitted.catalogue), dtype=np.int32)[slice(*span or (None,))]
-        return self._similar(items, n, exclude, only, where)
+        rows = count * min(list_options.n, len(fitted.catalogue))
+        return iter(track(frames(), "Listing", total=math.ceil(rows / results.FRAME_ROWS)))
 
-    def _similar(
-        self, items: Any, n: int, exclude: Items, only: Items, where: Mapping[str, Any] | None
-    ) -> Iterator[Rows]:
+    def _everyone(
+        self, users: range, context: Mapping[str, Any] | None, changes: Mapping[str, Live], trace: Trace
+    ) -> Iterator[results.Chunk]:
+        """The context is checked at once, and the queries are made as they are needed."""
+        given = query_builder.given_context(self.fitted.context, {} if context is None else context, trace.notes)
+        batches = query_builder.everyone(self.fitted, users, changes, trace)
+        return (results.Chunk(given.laid_over(batch), ids) for batch, ids in batches)
+
+    @takes_request(similar=True)
+    def similar(self, item: Any, n: int = 10, **options: Any) -> Rows:
+        """List the items that are most like an item: by the model or, where it knows none, by features.
+
+        Args:
+            item: The item's id.
+            n: Items in the list.
+            **options: The options of a list.
+
+        Returns:
+            Rows of `item`, `rank`, `similar` and `score`, with `title` if the items have titles.
+
+        Raises:
+            ContextRecError: The item is unknown, the model does not relate items, or an option cannot be used.
+
+        Example:
+            >>> import contextrec as cr
+            >>> [row.rank for row in cr.fit(cr.datasets.demo(), "ease").similar("12", n=2)]
+            [1, 2]
+        """
+        index = self.fitted.catalogue.items.index(as_id(item))
+        if index < 0:
+            text = "Unknown item {item!r}. Give an id as the data writes it."
+            raise SettingError(text, "item", code="unknown_item", item=item)
+        return next(self._similar(np.array([index], np.int32), n=n, **options))
+
+    @takes_request(similar=True)
+    def similar_batches(self, n: int = 10, *, span: tuple[int, int] | None = None, **options: Any) -> Iterator[Rows]:
+        """Yield the rows of `similar` for every item, some items at a time.
+
+        Args:
+            n: Items in each list.
+            span: The first item's place in the catalogue, and the place after the last. The default is all items.
+            **options: The options of a list.
+
+        Returns:
+            An iterator of rows.
+
+        Raises:
+            ContextRecError: The model does not relate items, or an option cannot be used.
+
+        Example:
+            >>> import contextrec as cr
+            >>> sum(len(rows) for rows in cr.fit(cr.datasets.demo(), "ease").similar_batches(n=1))
+            160
+        """
+        items = np.arange(len(self.fitted.catalogue), dtype=np.int32)
+        return self._similar(items[slice(*span)] if span else items, n=n, **options)
+
+    def _similar(self, items: Ints, **options: Any) -> Iterator[Rows]:
+        if unexpected := sorted(options.keys() - _SIMILAR_OPTIONS):
+            raise TypeError(f"similar() got an unexpected keyword argument {unexpected[0]!r}")
         if not self.model.finds_similar:
-            raise SettingError(
-                f"{self.model.name()} does not relate items. Fit one that does: auto, {models_that('finds_similar')}.",
-                "model",
-            )
-        catalogue, notes = self.fitted.catalogue, list[str]()
-        request = asked.request(
-            self.fitted, notes, n, None, exclude, only, where, False, self.overlay.of_user(None).shown
-        )
-
-        blocks = most_similar(self.fitted, items, request.n, request.allowed)
+            text = "{model} does not relate items. Fit one that does: auto, {others}."
+            others = models_that("finds_similar")
+            raise SettingError(text, "model", code="cannot_relate_items", model=self.model.name(), others=others)
+        catalogue, notes = self.fitted.catalogue, list[Note]()
+        list_options = resolve_request(Request(**options), catalogue, self.overlay.shown(), notes)
+        blocks = most_similar(self.fitted, items, list_options)
         return (Rows(results.similar_columns(catalogue, *block), notes) for block in blocks)
 
+    @limit_blas()
     def predict(self, pairs: "Source") -> Rows:
-        """A rating for each (user, item) of a list or a table; None where the model cannot answer."""
-        from contextrec.ranking.tables import read_pairs
+        """Predict the rating of each pair of a user and an item.
+
+        Args:
+            pairs: A list of `(user, item)`, or a path or a frame with those two columns.
+
+        Returns:
+            Rows of `user`, `item`, `prediction` and `source`. The last two are None where the model cannot answer.
+
+        Raises:
+            ContextRecError: The model only ranks, its data had no ratings, or the table cannot be read.
+
+        Example:
+            >>> import contextrec as cr
+            >>> recommender = cr.fit(cr.datasets.demo(), "corngbr", None)
+            >>> 1 <= recommender.predict([("42", "7")])[0].prediction <= 5
+            True
+        """
+        from contextrec.pipeline.query_tables import read_pairs  # it imports Polars
 
         fitted, trace = self.fitted, Trace()
         if not fitted.feedback.rated:
-            raise SettingError("This model was fitted on events with no ratings, so it has none to predict.", "model")
+            text = "This model was fitted on events with no ratings, so it has none to predict."
+            raise SettingError(text, "model", code="no_ratings")
         if not self.model.predicts:
-            raise SettingError(
-                f"{self.model} only ranks. To predict ratings, fit one of: {models_that('predicts')}.", "model"
-            )
+            text = "{model} only ranks. To predict ratings, fit one of: {others}."
+            raise SettingError(text, "model", code="cannot_predict", model=self.model, others=models_that("predicts"))
         users, items = read_pairs(pairs, trace.notes)
-        batch = asked.of_users(fitted, fitted.users.indices(users.texts), users.texts, trace)
-        batch = asked.with_live_state(fitted, batch, self.overlay.changes(users.texts))
+        batch = query_builder.of_users(fitted, users.texts, self.overlay.changes(users.texts), trace)
         values = predict(fitted, batch, users.codes, items.lookup(fitted.catalogue.items.indices(items.texts)))
-        return results.prediction_rows(fitted, batch, users.codes, users.cells(), items.cells(), values)
+        return results.prediction_rows(
+            fitted, batch, users.codes, {"user": users.cells(), "item": items.cells()}, values
+        )
 
     @cached_property
     def rules(self) -> RuleRows:
-        """All rules as rows. `rules(context)` gives those that hold in a context, the most specific first."""
+        """All rules as rows. Call it with a context for those that hold there, the most specific first.
+
+        Example:
+            >>> import contextrec as cr
+            >>> cr.fit(cr.datasets.demo(), "ease").rules({"companion": "kids"})[0].value
+            'Animation'
+        """
         return RuleRows(self.fitted.rules, self.fitted.context, self.fitted.catalogue, self.overlay.index_of)
 
     def save(self, path: StrPath) -> None:
-        """Write one file, whole or not at all. It holds users' histories and traits, so only its owner may read it."""
+        """Write the model to one file, whole or not at all.
+
+        The file holds users' events and traits, so only its owner may read a new one. A file that is replaced keeps
+        its permissions.
+
+        Args:
+            path: Where to write it. By custom it ends in `.crec`.
+
+        Raises:
+            ContextRecError: The file cannot be written, or a scorer of your own holds something that cannot be saved.
+
+        Example:
+            >>> import contextrec as cr
+            >>> cr.fit(cr.datasets.demo(), "ease").save("films.crec")
+            >>> cr.load("films.crec").model.name()
+            'ease'
+        """
         model_file.save(self.fitted, path)
 
     @cached_property
-    def _reasons(self) -> Reasons:
-        return Reasons(self.fitted.ranker, self.fitted.catalogue, self.fitted.context, self.fitted.feedback)
-
-
-@runtime_checkable
-class Scanned(Protocol):
-    """What `scan` gives."""
-
-    def fit_on(self, cluster: Any, model: Any, rerank: rules.Mining, seed: int) -> Fitted: ...
-
-
-def fit(
-    data: Dataset | Scanned,
-    model: "ModelOption" = "auto",
-    rerank: "RerankOption" = "boost",
-    *,
-    seed: int = 0,
-    rules_from: "Recommender | StrPath | None" = None,
-    map: "Source | None" = None,
-    cluster: Any = None,
-    **settings: Any,
-) -> Recommender:
-    """Fit a model and a re-ranker, each given as an object or by name.
-
-    With `rerank=None` or a `RuleFilter`, a named model is fitted once, as set, and nothing is tuned.
-    `rules_from` takes the rules of another model, and `map` is a table from its feature values to those here.
-    `cluster` is a Dask client, a scheduler's address or `local`, for data from `scan`.
-    Any other keyword, such as `factors` or `remote`, is a setting of the model or the re-ranker.
-    """
-    from contextrec.training.borrowing import with_borrowed_rules
-    from contextrec.training.options import checked_seed, resolve
-    from contextrec.training.trainer import Trainer
-
-    (chosen,), (reranker,) = resolve([model], [rerank], settings)
-    if rules_from is None and map is not None:
-        raise SettingError("--map goes with --rules-from, which names the model whose rules are mapped.", "map")
-    source = rules_from if rules_from is None or isinstance(rules_from, Recommender) else load(rules_from)
-    if isinstance(data, Scanned) != (cluster is not None):
-        raise SettingError("Data from scan goes with a cluster, and data from read without one.", "cluster")
-    if isinstance(data, Scanned):
-        fitted = data.fit_on(cluster, chosen, reranker, checked_seed(seed))
-    else:
-        fitted = Trainer(checked_data(data), chosen, checked_seed(seed)).fitted(reranker)
-    if source is not None:
-        fitted = with_borrowed_rules(fitted, source.fitted, map, reranker)
-    return Recommender(fitted, store=_recorded_store(fitted))
-
-
-def _recorded_store(fitted: Fitted) -> EventsReader | None:
-    """The first events database that the fit read and that is still there."""
-    path = next((path for path in fitted.stores if Path(path).is_file()), None)
-    return None if path is None else EventsReader(path)
-
-
-def load(
-    path: StrPath,
-    *,
-    mapped: bool = False,
-    remotes: Mapping[str, Any] | None = None,
-    beside: StrPath | None = None,
-    events: StrPath | Literal["auto"] | None = "auto",
-) -> Recommender:
-    """Open a model file. No code from it runs. A `mapped` file opens faster, but must not be rewritten in place.
-
-    `remotes` says where a cross-domain model's other domains are now. For a copy of a model that was
-    fitted on a cluster, `beside` names the original, by which its histories lie.
-
-    `events` is the live store whose events, erased users and hidden items the answers honour. By default that is
-    the database beside the model, or else one that its fit read. None opens no store.
-    """
-    named_models()
-    fitted, version = model_file.load(path, mapped, beside)
-    network = getattr(fitted.ranker.scorer, "network", None)
-    for name, source in (remotes or {}).items():
-        if network is None or name not in network.addresses:
-            raise SettingError(unknown("remote domain", name, network.addresses if network else ()), "remote")
-        network.given[name] = source
-    if events != "auto":
-        return Recommender(fitted, version, None if events is None else EventsReader(events))
-    usual = default_path(Path(beside or path).expanduser())
-    return Recommender(fitted, version, EventsReader(usual) if usual.exists() else _recorded_store(fitted))
-
-
-def mine_rules(
-    data: Dataset,
-    min_support: float = 0.0001,
-    min_confidence: float = 0.0,
-    min_lift: float = 1.0,
-    *,
-    max_length: int | None = None,
-    positive: float | None = None,
-    denominator: Literal["positive", "all"] = "positive",
-) -> RuleRows:
-    """Association rules from context to one item feature, with support, confidence and lift."""
-    settings = rules.Mining(min_support, min_confidence, min_lift, max_length, positive, denominator)
-    return RuleRows(rules.mine(checked_data(data), settings), data.context, data.catalogue, data.users.index)
-
-
-def checked_data(data: Any) -> Dataset:
-    if not isinstance(data, Dataset):
-        raise DataError(f"Expected a data set, but got a {type(data).__name__}. Pass it through contextrec.read first.")
-    return data
+    def _explainer(self) -> Explainer:
+        return Explainer(self.fitted)

@@ -8,7 +8,8 @@ import sys
 import textwrap
 from importlib import import_module
 
-from contextrec.errors import ContextRecError
+from contextrec.core.errors import ContextRecError
+from contextrec.core.notes import Note
 
 BLAS_VARIABLES = ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "BLIS_NUM_THREADS")
 
@@ -35,14 +36,14 @@ def main() -> None:
         if message is None:
             raise
         _discard_output()
-        terminal.say(f"Error: {message}")
+        terminal.say(Note("error", "Error: {message}", message=message))
         sys.exit(2)
 
 
 def _run_command() -> None:
     from contextrec.cli.app import app
 
-    for group in ("learning", "asking", "judging", "serving"):  # in the order of the help page
+    for group in ("fit", "recommend", "evaluate", "serve"):  # in the order of the help page
         import_module(f"{__name__}.{group}")
     try:
         app(prog_name="contextrec")
@@ -60,7 +61,7 @@ def _explain(error: BaseException) -> str | None:
     from contextrec.kernels.limits import memory_cap
 
     if isinstance(error, ContextRecError):
-        return str(error)
+        return error.note
     if isinstance(error, OSError) and _is_disk_full(error):
         return f"Cannot write {error.filename or 'the output'}: {error.strerror or error}. Free some space."
     remedy = "Allow more memory, or use fewer --threads, a smaller model or less data."

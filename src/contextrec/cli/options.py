@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from contextrec.cli import terminal
-from contextrec.errors import SettingError
+from contextrec.core.errors import SettingError
 
 if TYPE_CHECKING:
     from contextrec.data.dataset import Dataset

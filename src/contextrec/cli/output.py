@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from contextrec.cli import terminal
 from contextrec.cli.options import option
-from contextrec.errors import StorageError
-from contextrec.rows import Rows
+from contextrec.core.errors import StorageError
+from contextrec.core.rows import Rows
 
 if TYPE_CHECKING:
-    from contextrec.storage.output import Piece
+    from contextrec.io.output import Piece
 
 
 TABLE_ROWS = 2000  # rows that are laid out together
@@ -20,7 +20,7 @@ TABLE_ROWS = 2000  # rows that are laid out together
 
 def keep_inputs(outputs: Iterable[str | None], inputs: Iterable[str | None]) -> None:
     """Check the outputs before any work, and never write over what is being read."""
-    from contextrec.storage.files import check_writable
+    from contextrec.io.files import check_writable
 
     sources = [path for name in inputs if name and (path := Path(name)).exists()]
     sources += [
@@ -44,7 +44,7 @@ class Output:
     ] = None
 
     def check(self, inputs: Iterable[str | None], others: Iterable[str | None] = ()) -> None:
-        from contextrec.storage.output import format_of
+        from contextrec.io.output import format_of
 
         keep_inputs([self.output, *others], inputs)
         if self.output:
@@ -63,7 +63,7 @@ class Output:
         self.pieces([rows])
 
     def pieces(self, pieces: Iterable["Piece"]) -> None:
-        from contextrec.storage import output
+        from contextrec.io import output
 
         if self.output:
             output.save(pieces, self.output, self._form)

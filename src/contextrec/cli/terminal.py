@@ -7,8 +7,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
-from contextrec.progress import SHOWN_AFTER, listener
-from contextrec.rows import Rows, printable
+from contextrec.core.notes import Note
+from contextrec.core.progress import SHOWN_AFTER, listener
+from contextrec.core.rows import Rows, printable
 
 T = TypeVar("T")
 PIPED_WIDTH = 100_000  # a row is one line for grep
@@ -17,7 +18,7 @@ COMPILING = "Compiling the kernels that this command needs. Later runs skip this
 
 def say(*notes: str) -> None:
     for note in notes:
-        print(printable(note), file=sys.stderr)
+        print(printable(note.for_command_line() if isinstance(note, Note) else note), file=sys.stderr)
 
 
 def show(rows: Rows, title: str | None = None, header: bool = True) -> None:

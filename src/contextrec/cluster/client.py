@@ -9,7 +9,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, TypeVar
 
-from contextrec.errors import RemoteError, SettingError
+from contextrec.core.errors import RemoteError, SettingError
 from contextrec.kernels.threads import on_this_thread, thread_count
 
 Result = TypeVar("Result")

@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from contextrec.cluster.client import check_shared, connected, each, slots
-from contextrec.errors import StorageError
+from contextrec.core.errors import StorageError
+from contextrec.core.progress import track
+from contextrec.fitting import load
+from contextrec.io.files import StrPath, replacing, replacing_folder
+from contextrec.io.output import save
 from contextrec.kernels.threads import spans
-from contextrec.progress import track
-from contextrec.recommender import Recommender, load
-from contextrec.storage.files import StrPath, replacing, replacing_folder
-from contextrec.storage.output import save
+from contextrec.recommender import Recommender
 
 MARKER = "_SUCCESS"
 MOST_ROWS = 500_000

@@ -5,18 +5,19 @@ from pathlib import Path
 from typing import Any
 
 from contextrec.cluster.client import check_shared, connected
-from contextrec.cluster.shelf import Scratch
-from contextrec.cluster.spread import Spread
+from contextrec.cluster.distributed_dataset import DistributedDataset
+from contextrec.cluster.partition_store import Scratch
 from contextrec.cluster.survey import pieces_of, survey
-from contextrec.context.rules import Mining
-from contextrec.data.options import ReadOptions
-from contextrec.errors import DataError, SettingError, StorageError, counted
+from contextrec.core.errors import DataError, SettingError, StorageError
+from contextrec.core.forks import check_polars_works
+from contextrec.core.notes import counted
+from contextrec.io.files import StrPath
+from contextrec.io.options import ReadOptions
 from contextrec.models.base import Model
-from contextrec.ranking.fitted import Fitted
-from contextrec.registry import models_that
-from contextrec.storage.files import StrPath
-from contextrec.training.auto import Auto
-from contextrec.training.trainer import Trainer
+from contextrec.pipeline.fitted import FittedModel
+from contextrec.training.fit import finish, fit_base
+from contextrec.training.options import Recipe
+from contextrec.training.registry import models_that
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,9 @@ class Scan:
     arguments: dict[str, Any]
     scratch: StrPath | None
 
-    def fit_on(self, cluster: Any, model: Model | Auto, rerank: Mining, seed: int) -> Fitted:
+    def fit_on(self, cluster: Any, recipe: Recipe) -> FittedModel:
+        check_polars_works()
+        model = recipe.model
         if isinstance(model, Model) and not model.distributes:
             raise SettingError(
                 f"{model.name()} does not run on a cluster. These do: auto, {models_that('distributes')}.", "model"
@@ -43,17 +46,20 @@ class Scan:
             try:
                 check_shared(client, [pieces[0].path, scratch.path])
                 found = survey(client, pieces, options, self.arguments)
-                trainer = Trainer(
-                    found.sample, model, seed, lambda half_life: Spread(client, pieces, found, half_life, scratch)
+                base = fit_base(
+                    found.sample,
+                    model,
+                    recipe.seed,
+                    lambda half_life: DistributedDataset(client, pieces, found, half_life, scratch),
                 )
-                fitted = trainer.fitted(rerank)
+                fitted = finish(base, recipe.rerank, tune=recipe.tune)
             except BaseException:
                 scratch.remove()
                 raise
-        assert isinstance(trainer.whole, Spread)
-        trainer.whole.tidy()
+        assert isinstance(base.whole, DistributedDataset)
+        base.whole.tidy()
         size = (
-            f"Fitted on {counted(len(trainer.whole), 'event')}; "
+            f"Fitted on {counted(len(base.whole), 'event')}; "
             f"columns, bins and tuning were settled on {len(found.sample):,}."
         )
         return replace(fitted, notes=[*found.sample.notes, size, *fitted.notes])

@@ -10,20 +10,20 @@ import numpy as np
 import polars as pl
 
 from contextrec.cluster.client import each
-from contextrec.data import cells
+from contextrec.core.errors import DataError
+from contextrec.core.progress import track
 from contextrec.data.dataset import Dataset
-from contextrec.data.events import EventTable, event_table
 from contextrec.data.feedback import plain_name
-from contextrec.data.loading import expand, load
-from contextrec.data.logs import is_log
-from contextrec.data.options import ReadOptions
-from contextrec.data.reader import read
-from contextrec.data.tables import Table, is_path
-from contextrec.data.times import CALENDAR, calendar
 from contextrec.data.vocabulary import Vocabulary
-from contextrec.errors import DataError
+from contextrec.io import cells
+from contextrec.io.event_table import EventTable, event_table
+from contextrec.io.live_events import is_log
+from contextrec.io.loading import expand, load
+from contextrec.io.options import ReadOptions
+from contextrec.io.reader import read
+from contextrec.io.tables import Table, is_path
+from contextrec.io.times import CALENDAR, calendar
 from contextrec.kernels.jit import Ints
-from contextrec.progress import track
 
 PIECE_ROWS, SAMPLE_EVENTS, MOST_DISTINCT = 250_000, 1_000_000, 50_000
 DERIVED = "from the time: "

@@ -16,11 +16,11 @@ class Citation(NamedTuple):
 
 
 class Reranker(Protocol):
-    def factors(self, situations: Ints, new: bool) -> Floats:
+    def factors(self, situations: Ints, *, new: bool) -> Floats:
         """Situations x items: a factor on each score, or NaN to remove the item. `new` users have no history."""
 
-    def applies(self, new: bool) -> bool:
+    def applies(self, *, new: bool) -> bool:
         """Whether context has any say for such users."""
 
-    def citation(self, situation: Situation, new: bool, item: int) -> Citation | None:
+    def citation(self, situation: Situation, item: int, *, new: bool) -> Citation | None:
         """What raised the item, or let it through."""

@@ -6,16 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from contextrec.context.antecedents import Antecedents, Counts
 from contextrec.context.base import Citation
 from contextrec.context.filter import cite
-from contextrec.context.parts import Counts, Parts
-from contextrec.context.rules import Mining, Rules
+from contextrec.context.rules import Rules, RuleSettings
+from contextrec.core.stored import stored
 from contextrec.data.context import Situation
-from contextrec.data.corpus import Corpus
+from contextrec.data.training_data import TrainingData
 from contextrec.kernels.jit import Floats, Ints
 from contextrec.kernels.products import times_sparse
-from contextrec.kernels.sparse import Sparse, find, offsets, stacked, tally
-from contextrec.stored import stored
+from contextrec.kernels.sparse import Sparse, count_pairs, find, offsets, stacked
 
 LEAST_EXPECTED = 0.25  # an item that a context lacks says nothing unless this much of it was expected
 LEAST_LIKINGS = 2  # a context with fewer has no lifts
@@ -23,7 +23,7 @@ LEAST_CITED_COUNT, LEAST_CITED_LIFT = 3, 1.05
 
 
 @dataclass(frozen=True)
-class ContextBoost(Mining):
+class ContextBoost(RuleSettings):
     """Multiplies each score by `exp(a * item term + b * rule term)`, with a and b chosen on held-out data.
 
     Both terms are logarithms of `(observed + m) / (expected + m)`, which is near 1 for a rare context.
@@ -33,31 +33,31 @@ class ContextBoost(Mining):
     """
 
 
-@stored
-class Weights(NamedTuple):
+@stored("reranker/boost/weights")
+class BoostWeights(NamedTuple):
     items: float = 0.0
     rules: float = 0.0
     shrinkage: float = 20.0
     """The m in `(observed + m) / (expected + m)`."""
 
 
-@stored
+@stored("reranker/boost/item-lifts")
 @dataclass(frozen=True)
 class ItemLifts:
-    parts: Parts
+    parts: Antecedents
     observed: Sparse
     """Parts x items: the people who like the item."""
     expected: Floats
 
     @classmethod
-    def of(cls, data: Corpus) -> "ItemLifts":
+    def of(cls, data: TrainingData) -> "ItemLifts":
         """The lifts of each context value, and of each whole context."""
         keys = list(range(len(data.context.keys)))
         subsets = [[key] for key in keys]
         if len(keys) > 1:
             subsets.append(keys)
         conditions, observed, expected = zip(*(_fans_by(data, subset) for subset in subsets), strict=True)
-        return cls(Parts(np.concatenate(conditions)), stacked(observed), np.concatenate(expected))
+        return cls(Antecedents(np.concatenate(conditions)), stacked(observed), np.concatenate(expected))
 
     def dependence(self) -> float:
         """How far the most telling key is from independence of the items: chi-square, in standard deviations."""
@@ -71,7 +71,7 @@ class ItemLifts:
         return max(found)
 
 
-def _fans_by(data: Corpus, keys: list[int]) -> tuple[Ints, Sparse, Floats]:
+def _fans_by(data: TrainingData, keys: list[int]) -> tuple[Ints, Sparse, Floats]:
     """The parts over `keys`, their fans of each item, and the fans to expect if context made no difference."""
     counted = data.total(partial(Counts.of_fans, keys=keys))
     shares = counted.by_item.column_sums(counted.by_item.values) / max(counted.events.sum(), 1)
@@ -84,7 +84,7 @@ def _fans_by(data: Corpus, keys: list[int]) -> tuple[Ints, Sparse, Floats]:
     wanted = np.searchsorted(-shares[popular], -LEAST_EXPECTED / total)
     part = np.repeat(np.arange(len(total)), wanted)
     item = popular[np.arange(len(part)) - offsets(wanted)[part]]
-    cells, cell = tally(np.append(seen.rows(), part), np.append(seen.indices, item), len(total), len(shares))
+    cells, cell = count_pairs(np.append(seen.rows(), part), np.append(seen.indices, item), len(total), len(shares))
     observed = cells.with_values(np.bincount(cell[: len(seen.values)], seen.values, len(cells.values)))
     return conditions, observed, (total[cells.rows()] * shares[cells.indices]).astype(np.float32)
 
@@ -93,16 +93,16 @@ def _shrunk_log(observed: Floats, expected: Floats, shrinkage: float) -> Floats:
     return np.log((observed + shrinkage) / (expected + shrinkage), dtype=np.float32)
 
 
-@stored
+@stored("reranker/boost")
 @dataclass(frozen=True)
 class Boost:
     rules: Rules
     lifts: ItemLifts
     features: Sparse
-    known: Weights
-    new: Weights
+    known: BoostWeights
+    new: BoostWeights
 
-    def factors(self, situations: Ints, new: bool) -> Floats:
+    def factors(self, situations: Ints, *, new: bool) -> Floats:
         weights, (item_terms, rule_terms) = self.new if new else self.known, self._terms[new]
         parts = self.lifts.parts.matrix(situations if weights.items else situations * 0 - 1)
         exponents = times_sparse(parts, item_terms)
@@ -110,16 +110,16 @@ class Boost:
             holding = self.rules.parts.matrix(situations)
             indptr, rules = self.rules.counts.locate(holding.indices)
             rows = np.repeat(holding.rows(), np.diff(indptr))
-            labels, cell = tally(rows, self.rules.counts.indices[rules], len(situations), self.features.width)
+            labels, cell = count_pairs(rows, self.rules.counts.indices[rules], len(situations), self.features.width)
             strongest = np.zeros(len(labels.values), np.float32)
             np.maximum.at(strongest, cell, rule_terms[rules])
             exponents += times_sparse(labels.with_values(strongest), self._shares)
         return np.exp(exponents.clip(-20, 20, out=exponents), out=exponents)
 
-    def applies(self, new: bool) -> bool:
+    def applies(self, *, new: bool) -> bool:
         return any((self.new if new else self.known)[:2])
 
-    def citation(self, situation: Situation, new: bool, item: int) -> Citation | None:
+    def citation(self, situation: Situation, item: int, *, new: bool) -> Citation | None:
         item_terms, rule_terms = self._terms[new]
         labels, rules = self.features.indices[self.features.row(item)], self.rules.holding(situation)
         best: list[tuple[float, Citation]] = []

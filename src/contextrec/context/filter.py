@@ -5,16 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from contextrec.context.base import Citation
-from contextrec.context.rules import Mining, Rules
+from contextrec.context.rules import Rules, RuleSettings
+from contextrec.core.stored import stored
 from contextrec.data.context import Situation
 from contextrec.kernels.jit import Floats, Ints
 from contextrec.kernels.products import times_sparse
 from contextrec.kernels.sparse import Sparse
-from contextrec.stored import stored
 
 
 @dataclass(frozen=True)
-class RuleFilter(Mining):
+class RuleFilter(RuleSettings):
     """Keeps only items with a feature value that the context's rules select.
 
     The rules are those of the whole context or, where it has none, of its longest parts that have some.
@@ -22,23 +22,23 @@ class RuleFilter(Mining):
     """
 
 
-@stored
+@stored("reranker/filter")
 @dataclass(frozen=True)
 class Filter:
     rules: Rules
     features: Sparse
     holders: Sparse
 
-    def factors(self, situations: Ints, new: bool) -> Floats:
+    def factors(self, situations: Ints, *, new: bool) -> Floats:
         parts = self._longest(situations)
         passing = times_sparse(parts @ self.rules.counts, self.holders) > 0
         passing[parts.lengths() == 0] = True
         return np.where(passing, np.float32(1), np.float32(np.nan))
 
-    def applies(self, new: bool) -> bool:
+    def applies(self, *, new: bool) -> bool:
         return True
 
-    def citation(self, situation: Situation, new: bool, item: int) -> Citation | None:
+    def citation(self, situation: Situation, item: int, *, new: bool) -> Citation | None:
         _, rules = self.rules.counts.locate(self._longest(np.array([situation])).indices)
         rules = rules[np.isin(self.rules.counts.indices[rules], self.features.indices[self.features.row(item)])]
         return cite(self.rules, rules[self.rules.lift[rules].argmax()]) if len(rules) else None

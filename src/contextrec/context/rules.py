@@ -12,23 +12,23 @@ from typing import Literal
 
 import numpy as np
 
-from contextrec.context.parts import Counts, Grouping, Parts
+from contextrec.context.antecedents import Antecedents, Counts, Grouping
+from contextrec.core.errors import CapacityError
+from contextrec.core.settings import Settings, setting
+from contextrec.core.stored import stored
 from contextrec.data.catalogue import Catalogue
 from contextrec.data.context import Context, Situation
-from contextrec.data.corpus import Corpus
-from contextrec.errors import CapacityError
+from contextrec.data.training_data import TrainingData
 from contextrec.kernels.jit import Floats, Ints
 from contextrec.kernels.sparse import Sparse, stacked
-from contextrec.kernels.threads import stream
-from contextrec.settings import Settings, setting
-from contextrec.stored import stored
+from contextrec.kernels.threads import parallel_imap
 
 USUAL_LENGTH, USUAL_COMBINATIONS, MOST_COMBINATIONS, MOST_RULES = 3, 500, 5000, 20_000_000
 SLACK = 1e-12  # so that 7 of 25 reaches a support of 0.28, which a float puts just above it
 
 
 @dataclass(frozen=True)
-class Mining(Settings):
+class RuleSettings(Settings):
     min_support: float = setting(0.0001, "least share of transactions that hold both sides of a rule", high=1)
     min_confidence: float = setting(0.0, "least share of the context's transactions that hold the feature", high=1)
     min_lift: float = setting(1.0, "a rule's lift must be strictly above this")
@@ -37,10 +37,10 @@ class Mining(Settings):
     denominator: Literal["positive", "all"] = setting("positive", "the events that shares are taken of")
 
 
-@stored
+@stored("rules")
 @dataclass(frozen=True)
 class Rules:
-    parts: Parts
+    parts: Antecedents
     counts: Sparse
     """Parts x feature labels, with one entry for each rule."""
     part_sizes: Floats
@@ -76,7 +76,7 @@ class Rules:
         return self.counts.locate(np.array(self.parts.holding(situation), np.int64))[1]
 
 
-def mine(data: Corpus, settings: Mining, *, people: bool = False) -> Rules:
+def mine(data: TrainingData, settings: RuleSettings, *, people: bool = False) -> Rules:
     """Find the rules that reach the thresholds.
 
     Args:
@@ -93,7 +93,7 @@ def mine(data: Corpus, settings: Mining, *, people: bool = False) -> Rules:
     features, keys = data.catalogue.features, len(data.context.keys)
     if not keys or not features.width:
         return Rules(
-            Parts(np.zeros((0, keys), np.int32)),
+            Antecedents(np.zeros((0, keys), np.int32)),
             features.between(0, 0),
             np.zeros(0, np.int64),
             np.zeros(features.width),
@@ -113,20 +113,20 @@ def mine(data: Corpus, settings: Mining, *, people: bool = False) -> Rules:
         return conditions[used], part_sizes[used], counts.take(used)
 
     found, number = [], 0
-    for piece in stream(rules_over, _subsets(keys, settings.max_length)):
+    for piece in parallel_imap(rules_over, _subsets(keys, settings.max_length)):
         found.append(piece)
         if (number := number + len(piece[2].indices)) > MOST_RULES:
             raise CapacityError(f"There are over {MOST_RULES:,} rules. Raise --min-support, or set max_length lower.")
     conditions, part_sizes, counts = zip(*found, strict=True)
     sizes = np.concatenate(part_sizes).astype(np.float64 if people else np.int64)
-    return Rules(Parts(np.concatenate(conditions)), stacked(counts), sizes, label_counts, total)
+    return Rules(Antecedents(np.concatenate(conditions)), stacked(counts), sizes, label_counts, total)
 
 
-def _least_count(settings: Mining, total: int) -> int:
+def _least_count(settings: RuleSettings, total: int) -> int:
     return max(1, math.ceil(settings.min_support * total * (1 - SLACK)))
 
 
-def passing(counts: Sparse, part_sizes: Floats, label_counts: Floats, total: int, settings: Mining) -> Sparse:
+def passing(counts: Sparse, part_sizes: Floats, label_counts: Floats, total: int, settings: RuleSettings) -> Sparse:
     """The entries of parts x labels that reach the thresholds."""
     count, size = counts.values.astype(np.float64), np.repeat(part_sizes, counts.lengths())
     return counts.where(

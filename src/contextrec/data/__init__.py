@@ -1,1 +1,1 @@
-"""From tables to an immutable `Dataset`, and from that to splits."""
+"""The in-memory types: data set, catalogue, vocabulary, events and query; and splits."""

@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from contextrec.core.errors import SettingError
+from contextrec.core.notes import some, unknown
+from contextrec.core.stored import stored
 from contextrec.data.context import folded
 from contextrec.data.feedback import plain_name
 from contextrec.data.vocabulary import Vocabulary
-from contextrec.errors import SettingError, some, unknown
 from contextrec.kernels.jit import Flags
 from contextrec.kernels.sparse import Sparse
-from contextrec.stored import stored
 
 if TYPE_CHECKING:
     import polars as pl
@@ -24,7 +25,7 @@ def same_name(first: str, second: str) -> bool:
     return plain_name(first).removesuffix("s") == plain_name(second).removesuffix("s")
 
 
-@stored
+@stored("catalogue")
 @dataclass(frozen=True)
 class Catalogue:
     items: Vocabulary

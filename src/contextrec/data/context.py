@@ -5,15 +5,17 @@ import re
 from bisect import bisect_right
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 
 import numpy as np
 
+from contextrec.core.caching import cached_method
+from contextrec.core.errors import SettingError
+from contextrec.core.notes import some, unknown
+from contextrec.core.stored import stored
 from contextrec.data.feedback import plain_name
 from contextrec.data.vocabulary import as_id
-from contextrec.errors import SettingError, some, unknown
 from contextrec.kernels.jit import Floats, Ints
-from contextrec.stored import stored
 
 MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "null", "nan", "\\n"})
 AGE_BANDS = (18.0, 25.0, 35.0, 45.0, 50.0, 56.0)
@@ -28,7 +30,7 @@ def folded(value: object) -> str:
     return "" if text in MISSING else text
 
 
-@stored
+@stored("context/key")
 @dataclass(frozen=True)
 class ContextKey:
     name: str
@@ -88,7 +90,7 @@ class Measurement:
         return key, np.append(np.searchsorted(edges, self.numbers, side="right"), -1)
 
 
-@stored
+@stored("context")
 @dataclass(frozen=True)
 class Context:
     keys: list[ContextKey]
@@ -115,17 +117,14 @@ class Context:
             raise SettingError(unknown("context key", name, names), "context")
         return self._places[plain_name(name)]
 
-    def situation(self, given: Mapping[str, object] | None, user: int, notes: list[str]) -> Situation:
-        """The given values, and the user's traits for the keys that are left out."""
-        codes: list[int] = self.traits[user].tolist() if user >= 0 else [-1] * len(self.keys)
-        for place, code in self.codes(given, notes).items() if given else ():
-            codes[place] = code
-        return tuple(codes)
+    def traits_of(self, user: int) -> Ints:
+        """Return one row of codes with what is always true of a user. Nothing is known of the user -1."""
+        return self.traits[user : user + 1] if user >= 0 else np.full((1, len(self.keys)), -1, np.int32)
 
     def codes(self, given: Mapping[str, object], notes: list[str]) -> dict[int, int]:
         """The code of each given value, by the place of its key. A missing value is as if not given."""
         codes = {}
-        for name, value in self._with_calendar(given).items():
+        for name, value in given.items():
             place, code = self._coded(name, None if value is None else str(value))
             if code is not None:
                 codes[place] = code
@@ -135,20 +134,11 @@ class Context:
 
     @cached_property
     def _coded(self) -> Callable[[str, str | None], tuple[int, int | None]]:
-        def coded(name: str, value: str | None) -> tuple[int, int | None]:
-            place = self.place(name)
-            return place, self.keys[place].code(value) if folded(value) else None
+        return cached_method(self._code_of, size=4096)
 
-        return lru_cache(4096)(coded)
-
-    def _with_calendar(self, given: Mapping[str, object]) -> Mapping[str, object]:
-        if not self.timed or "timestamp" not in given:
-            return given
-        from contextrec.data.times import calendar_of
-
-        names = [key.name for key in self.keys if key.from_time]
-        rest = {name: value for name, value in given.items() if name != "timestamp"}
-        return calendar_of(given["timestamp"], names, self.timezone) | rest
+    def _code_of(self, name: str, value: str | None) -> tuple[int, int | None]:
+        place = self.place(name)
+        return place, self.keys[place].code(value) if folded(value) else None
 
     def unseen(self, place: int, values: Sequence[object]) -> str:
         key = self.keys[place]

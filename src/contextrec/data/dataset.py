@@ -7,25 +7,30 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from contextrec.core.errors import DataError
+from contextrec.core.forks import check_polars_works
+from contextrec.core.notes import counted
+from contextrec.core.stored import stored
 from contextrec.data.catalogue import Catalogue
 from contextrec.data.context import Context, ContextKey, Measurement
-from contextrec.data.corpus import Corpus, RowStep, Sum
 from contextrec.data.event_log import EventLog
 from contextrec.data.feedback import Feedback
 from contextrec.data.histories import Histories
+from contextrec.data.pooling import pool
+from contextrec.data.query import Batch
 from contextrec.data.recency import latest_time
+from contextrec.data.training_data import RowStep, Sum, TrainingData
 from contextrec.data.vocabulary import Vocabulary
-from contextrec.errors import DataError, counted
 from contextrec.kernels.codes import distinct_rows
 from contextrec.kernels.jit import Flags, Floats, Ints
 from contextrec.kernels.nearest import nearest
 from contextrec.kernels.similarity import Measure
-from contextrec.kernels.sparse import Sparse, tally
+from contextrec.kernels.sparse import Sparse, count_pairs
 
 if TYPE_CHECKING:
     import polars as pl
 
-    from contextrec.data.options import ReadOptions
+    from contextrec.io.options import ReadOptions
 
 DAY = 86_400_000
 YEAR = 365 * DAY
@@ -33,7 +38,7 @@ OLDEST_WEIGHT = 0.15
 
 
 @dataclass(frozen=True)
-class Circumstances:
+class RawContext:
     """The context as it was read. `table` holds its distinct rows of codes, and `traits` one row a user."""
 
     columns: list[ContextKey | Measurement]
@@ -42,23 +47,24 @@ class Circumstances:
     timezone: str = "UTC"
 
 
+@stored("live-sources")
 @dataclass(frozen=True)
 class LiveSources:
     """What was read from events databases, besides their events."""
 
-    positions: dict[str, int]
+    positions: dict[str, int] = field(default_factory=dict)
     """The last number that was taken from each branch."""
-    paths: list[str]
-    hidden: list[str]
+    paths: list[str] = field(default_factory=list)
+    hidden: list[str] = field(default_factory=list)
     """The ids of the items that were hidden."""
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Dataset(Corpus):
+class Dataset(TrainingData):
     users: Vocabulary
     catalogue: Catalogue
     feedback: Feedback
-    circumstances: Circumstances
+    raw_context: RawContext
     user: Ints
     item: Ints
     value: Floats
@@ -86,7 +92,7 @@ class Dataset(Corpus):
     def __repr__(self) -> str:
         users, items = (int(np.count_nonzero(np.bincount(part))) for part in (self.user, self.item))
         text = f"{counted(len(self), 'event')}, {counted(users, 'user')}, {counted(items, 'item')}"
-        keys = ", ".join(column.name for column in self.circumstances.columns)
+        keys = ", ".join(column.name for column in self.raw_context.columns)
         features = ", ".join(dict.fromkeys(feature for feature, _ in self.catalogue.labels))
         return text + f"; context: {keys}" * bool(keys) + f"; features: {features}" * bool(features)
 
@@ -107,15 +113,27 @@ class Dataset(Corpus):
         """The events: user, item, and whichever of rating or count, timestamp and context they have."""
         import polars as pl
 
+        check_polars_works()
         columns = {"user": self.users.series.gather(self.user), "item": self.items.series.gather(self.item)}
         if self.feedback.low < self.feedback.high:
             columns["rating" if self.feedback.rated else "count"] = pl.Series(self.value).fill_nan(None)
         if self.time is not None:
             columns["timestamp"] = pl.Series(self.time).cast(pl.Datetime("ms", "UTC"))
-        for column, codes in zip(self.circumstances.columns, self.circumstances.table.T, strict=True):
+        for column, codes in zip(self.raw_context.columns, self.raw_context.table.T, strict=True):
             values = pl.Series(column.numbers if isinstance(column, Measurement) else column.values)
             columns[column.name] = values.gather(pl.Series(codes[self.situation]).replace(-1, None))
         return pl.DataFrame(columns)
+
+    def queries(self, users: Ints | None = None, *, context: Ints | None = None) -> Batch:
+        """Return a query for each user, with all their events here.
+
+        Args:
+            users: The users' indices. The default is every user.
+            context: Queries x context keys. The default is each user's own traits.
+        """
+        users = np.arange(len(self.users)) if users is None else users
+        context = self.context.traits[users] if context is None else context
+        return Batch.of_stored(users, self.users, self.histories, self.log, context)
 
     def without_time(self) -> "Dataset":
         return self if self.time is None and not self.time_problem else replace(self, time=None, time_problem=None)
@@ -149,12 +167,12 @@ class Dataset(Corpus):
     @cached_property
     def pairs(self) -> tuple[Sparse, Ints]:
         """The number of events of each user and item, and each event's entry in that matrix."""
-        return tally(self.user, self.item, len(self.users), len(self.items))
+        return count_pairs(self.user, self.item, len(self.users), len(self.items))
 
     @cached_property
     def histories(self) -> Histories:
         pairs, pair = self.pairs
-        histories = self.log.pooled(pairs, pair, self.feedback)
+        histories = pool(self.log, pairs, pair, self.feedback)
         if self.half_life is None:
             return histories
         newest = np.zeros(len(pairs.indices))
@@ -198,7 +216,7 @@ class Dataset(Corpus):
 
     @cached_property
     def _binned(self) -> tuple[Context, Ints]:
-        read = self.circumstances
+        read = self.raw_context
         keys, table, traits = [], read.table.copy(), read.traits.copy()
         for place, column in enumerate(read.columns):
             if isinstance(column, Measurement):
@@ -218,7 +236,7 @@ class Dataset(Corpus):
 
     def with_shuffled_context(self, seed: int) -> "Dataset":
         """A control: traits change places among users, and all other context among events."""
-        random, read = np.random.default_rng(seed), self.circumstances
+        random, read = np.random.default_rng(seed), self.raw_context
         order, active = self.canonical_order(), np.flatnonzero(self.pairs[0].lengths())
         codes, traits = np.empty((len(self), len(read.columns)), np.int32), read.traits.copy()
         codes[order] = read.table[self.situation[random.permutation(order)]]
@@ -226,4 +244,4 @@ class Dataset(Corpus):
         personal = (traits >= 0).any(axis=0)
         codes[:, personal] = traits[:, personal][self.user]
         table, situation = distinct_rows(codes)
-        return replace(self, circumstances=replace(read, table=table, traits=traits), situation=situation)
+        return replace(self, raw_context=replace(read, table=table, traits=traits), situation=situation)

@@ -1,122 +1,132 @@
-"""Single events in columns, and the rules by which a later event overrides an earlier one."""
+"""Single events in columns, and the sources from which a query gets its user's events."""
 
-import time
-from dataclasses import dataclass, fields
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
+from contextrec.core.stored import stored
 from contextrec.data.event_types import EventType
-from contextrec.data.feedback import Feedback
-from contextrec.data.histories import Histories
+from contextrec.data.histories import Histories, UserHistories
 from contextrec.kernels.jit import Flags, Floats, Ints
-from contextrec.kernels.sparse import Sparse, tally
-from contextrec.stored import stored
+from contextrec.kernels.sparse import Sparse, count_pairs
 
 NO_TIME = np.iinfo(np.int64).min
 """The time of an event that has none. It sorts before every other."""
 
+# What an event has in a column that says nothing of it.
+_MISSING = {
+    "type": np.int8(EventType.NONE),
+    "time": np.int64(NO_TIME),
+    "position": np.int64(0),
+    "session": np.int32(-1),
+    "order": np.int32(-1),
+}
 
-@stored
+
+@stored("events")
 @dataclass(frozen=True, eq=False)
 class EventLog:
-    """One entry an event, in no particular order. A column that no event has is None."""
+    """One entry an event. A column that no event has is None."""
 
     user: Ints
+    """The user's index or, in a batch's events, the query's row."""
     item: Ints
     value: Floats
+    """The rating or the amount. NaN is "seen, not rated"."""
     type: Ints | None = None
-    """Each event's `EventType`."""
+    """The `EventType`."""
     time: Ints | None = None
     """Milliseconds since 1970."""
+    position: Ints | None = None
+    """The order of a user's events where there is no time, or within one time."""
+    session: Ints | None = None
+    """A number that the events of one visit share, or -1."""
+    order: Ints | None = None
+    """A number that the events of one order or basket share, or -1."""
 
     @classmethod
     def of_histories(cls, histories: Histories) -> "EventLog":
-        """Return one event for each pooled pair, where the single events are not known."""
+        """Return one event for each pooled pair, for where the single events are not known."""
         matrix = histories.strengths
         return cls(matrix.rows().astype(np.int32), matrix.indices.astype(np.int32), histories.values)
+
+    @classmethod
+    def joined(cls, parts: Sequence["EventLog"]) -> "EventLog":
+        """Return the events of all parts, one after the other."""
+        names = {name for part in parts for name in part.columns()}
+        return cls(**{name: np.concatenate([part.column(name) for part in parts]) for name in names})
 
     def __len__(self) -> int:
         return len(self.user)
 
+    def columns(self) -> dict[str, Any]:
+        """Return the columns that are there, by name."""
+        columns = {field.name: getattr(self, field.name) for field in fields(self)}
+        return {name: column for name, column in columns.items() if column is not None}
+
+    def column(self, name: str) -> Any:
+        """Return a column. One that is not there is filled with its value for "missing"."""
+        column = getattr(self, name)
+        return np.full(len(self), _MISSING[name]) if column is None else column
+
     def take(self, events: Flags | Ints) -> "EventLog":
         """Return some of the events."""
-        columns: dict[str, Any] = {spec.name: getattr(self, spec.name) for spec in fields(self)}
-        return EventLog(**{name: column[events] for name, column in columns.items() if column is not None})
+        return EventLog(**{name: column[events] for name, column in self.columns().items()})
 
-    def of_user(self, user: int) -> "EventLog":
-        """Return one user's events."""
-        _, entries = self._by_user.locate(np.array([min(user, self._by_user.height - 1)]))
-        return self.take(self._by_user.indices[entries])
+    def in_order(self) -> "EventLog":
+        """Return the events by user, and each user's oldest first.
 
-    def types(self) -> Ints:
-        """Return each event's type, also where the column is missing."""
-        return np.zeros(len(self), np.int8) if self.type is None else self.type
+        Events with the same time and position have no order. They stand by item, whatever the order of the rows was.
+        """
+        keys = [self.value, self.type, self.item, self.position, self.time, self.user]
+        return self.take(np.lexsort([key for key in keys if key is not None]))
 
-    def times(self) -> Ints:
-        """Return each event's time, or `NO_TIME`."""
-        return np.full(len(self), NO_TIME) if self.time is None else self.time
-
-    def pooled(self, pairs: Sparse, pair: Ints, feedback: Feedback) -> Histories:
-        """Pool the events by user and item, where `pair` is each event's entry in `pairs`."""
-        rejected = self._rejected_pairs(pair, len(pairs.indices), feedback)
-        return Histories.pooled(pairs, pair, self.value, feedback, rejected=rejected)
-
-    def _rejected_pairs(self, pair: Ints, size: int, feedback: Feedback) -> Flags | None:
-        """Which pairs were returned in full or disliked, however often the user had looked at the item."""
-        if self.type is None:
-            return None
-        returns, dislikes = self.type == EventType.RETURN, self.type == EventType.DISLIKE
-        if not returns.any() and not dislikes.any():
-            return None
-        purchases = self.type == EventType.PURCHASE
-        amounts = np.where(returns, -1, 1) if feedback.rated else self.value
-        kept = np.bincount(pair, amounts * (purchases | returns), size)
-        returned = (np.bincount(pair, returns, size) > 0) & (kept <= 0)
-
-        # A dislike stands until the user clearly changes their mind.
-        likes = feedback.is_positive(self.value) if feedback.rated else purchases | (self.type == EventType.CART)
-        times = credible(self.times())
-        last_like, last_dislike = np.full(size, NO_TIME), np.full(size, NO_TIME)
-        np.maximum.at(last_like, pair[likes], times[likes])
-        np.maximum.at(last_dislike, pair[dislikes], times[dislikes])
-        disliked = (np.bincount(pair, dislikes, size) > 0) & (last_dislike >= last_like)
-        return np.asarray(returned | disliked)
+    def of_users(self, users: Ints) -> "EventLog":
+        """Return the events of these users, oldest first, with each user renumbered by their place in `users`."""
+        by_user = self._by_user
+        indptr, entries = by_user.locate(np.where(users < by_user.height, users, -1))
+        rows = np.repeat(np.arange(len(users), dtype=np.int32), np.diff(indptr))
+        return replace(self.take(by_user.indices[entries]), user=rows).in_order()
 
     @cached_property
     def _by_user(self) -> Sparse:
-        """Users x events. The last row is empty, and stands for every later user."""
-        users = int(self.user.max(initial=-1)) + 1
-        return tally(self.user, np.arange(len(self)), users + 1, len(self))[0]
+        """Users x events."""
+        users = int(self.user.max(initial=0)) + 1
+        return count_pairs(self.user, np.arange(len(self)), users, len(self))[0]
 
 
-def credible(times: Ints) -> Ints:
-    """Return the times, with `NO_TIME` for those that lie over a day in the future and so cannot be true."""
-    return np.where(times > (time.time() + 86_400) * 1000, NO_TIME, times)
+class EventSource(Protocol):
+    """Where single events are kept: in memory, or in parts on disk."""
+
+    def of_users(self, users: Ints) -> EventLog:
+        """See `EventLog.of_users`. A user at -1 has no events."""
 
 
-def superseded_ratings(pair: Ints, values: Floats, times: Ints, live: Flags) -> tuple[Ints, Ints]:
-    """Find the events that a newer rating of the same user and item replaces.
+@stored("events/pooled")
+@dataclass(frozen=True)
+class PooledEvents:
+    """Stands in for single events that were not kept: one event for each user and item, with no time."""
 
-    Ratings from files are averaged and never replace each other. A live rating replaces what is older, and is
-    replaced by what is newer. Of two with the same time, the one that stands later is the newer.
+    histories: UserHistories
 
-    Args:
-        pair: A number for each event's user and item, from 0.
-        values: Each event's rating, or NaN.
-        times: Each event's time.
-        live: Which events came after the files.
+    def of_users(self, users: Ints) -> EventLog:
+        """See `EventLog.of_users`."""
+        return EventLog.of_histories(self.histories.take(users))
 
-    Returns:
-        The events that are replaced, and for each the rating that replaces it.
-    """
-    rated = ~np.isnan(values)
-    contested = np.zeros(int(pair.max(initial=-1)) + 1, np.bool_)
-    contested[pair[live & rated]] = True
-    ratings = np.flatnonzero(contested[pair] & rated)
-    ratings = ratings[np.lexsort((credible(times[ratings]), pair[ratings]))]
-    ends = np.searchsorted(pair[ratings], pair[ratings], side="right")
-    newest = ratings[ends - 1]
-    replaced = (ratings != newest) & (live[ratings] | live[newest])
-    return ratings[replaced], newest[replaced]
+
+@dataclass(frozen=True)
+class ExtendedEvents:
+    """The events of some queries: what was stored of their users, followed by what came later."""
+
+    earlier: EventSource
+    users: Ints
+    """Each query's user in `earlier`, or -1."""
+    later: EventLog
+    """With the query's row as the user."""
+
+    def of_users(self, users: Ints) -> EventLog:
+        """See `EventLog.of_users`. Here `users` are rows of the queries."""
+        return EventLog.joined([self.earlier.of_users(self.users[users]), self.later.of_users(users)]).in_order()

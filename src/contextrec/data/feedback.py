@@ -7,10 +7,10 @@ from typing import Literal
 
 import numpy as np
 
+from contextrec.core.errors import SettingError
+from contextrec.core.stored import stored
 from contextrec.data.event_types import WEIGHTS, EventType, classify
-from contextrec.errors import SettingError
 from contextrec.kernels.jit import Flags, Floats, Ints
-from contextrec.stored import stored
 
 ANY_AMOUNT = 1e-9
 # A scale is read off the data, so its ends move a little between fits. Within this share of its span it is the same.
@@ -22,7 +22,7 @@ def plain_name(name: str) -> str:
     return "".join(filter(str.isalnum, name.casefold())) or name
 
 
-@stored
+@stored("feedback")
 @dataclass(frozen=True)
 class Feedback:
     """Ratings of one pair are averaged, and counts add up. NaN is "seen, not rated"."""

@@ -1,21 +1,17 @@
 """What users have done, one row a user: the input of every model."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from threading import get_ident
-from typing import Any, NamedTuple, Protocol, TypeVar, cast
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from contextrec.core.stored import stored
 from contextrec.data.feedback import Feedback
 from contextrec.kernels.jit import Flags, Floats, Ints
 from contextrec.kernels.sparse import Sparse, stacked
-from contextrec.stored import stored
-
-T = TypeVar("T")
 
 
-@stored
+@stored("histories")
 class Histories(NamedTuple):
     """`strengths` is users x items. `values` holds the mean rating or summed count of each of its entries."""
 
@@ -70,44 +66,3 @@ class UserHistories(Protocol):
     def between(self, start: int, stop: int) -> Histories: ...
 
     def take(self, rows: Ints) -> Histories: ...
-
-
-@dataclass
-class Trace:
-    """What happened while a request was scored, for scorers that ask other domains."""
-
-    notes: list[str] = field(default_factory=list)
-    helped: set[str | None] = field(default_factory=set)
-    """The users for whom another domain gave something."""
-    memory: dict[object, Any] = field(default_factory=dict)
-
-
-class Batch(NamedTuple):
-    """The queries that a model scores at once."""
-
-    histories: Histories
-    users: Sequence[str | None]
-    """Each query's user id, if it has one."""
-    stored: Ints | None = None
-    """The users' rows at fitting time, if the histories are still those. A model may then use a cache."""
-    trace: Trace | None = None
-
-    @property
-    def size(self) -> int:
-        return len(self.users)
-
-    def once(self, key: object, compute: Callable[[], T]) -> T:
-        """Work that the scores and the reasons of one query both need."""
-        if self.trace is None or self.size > 1:
-            return compute()
-        # The scores of a whole batch are not kept, so only the latest query is.
-        histories, result = self.trace.memory.get(place := (key, get_ident()), (None, None))
-        if histories is not self.histories:
-            self.trace.memory[place] = self.histories, (result := compute())
-        return cast(T, result)
-
-    def between(self, start: int, stop: int) -> "Batch":
-        if (start, stop) == (0, self.size):
-            return self
-        stored = None if self.stored is None else self.stored[start:stop]
-        return Batch(self.histories.between(start, stop), self.users[start:stop], stored, self.trace)

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from contextrec.core.errors import DataError
 from contextrec.data.dataset import Dataset
-from contextrec.errors import DataError
 from contextrec.kernels.jit import Flags, Floats, Ints
 
 PROBE_SHARE = 0.014

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from contextrec.core.stored import stored
 from contextrec.kernels.jit import Ints
-from contextrec.stored import stored
 
 if TYPE_CHECKING:
     import polars as pl
@@ -30,7 +30,7 @@ def as_id(value: object) -> str:
     return text[1:] if text.startswith(("'=", "'+", "'-", "'@")) else text
 
 
-@stored
+@stored("vocabulary")
 @dataclass(frozen=True)
 class Vocabulary:
     """Distinct ids, shortest first and then by text, so that row order never decides an index."""

@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from contextrec.data import cells
+from contextrec.core.errors import DataError
+from contextrec.core.notes import counted, some
 from contextrec.data.dataset import Dataset
-from contextrec.data.events import assign
-from contextrec.data.later import own_columns
-from contextrec.data.loading import load
-from contextrec.data.tables import Source
-from contextrec.errors import DataError, counted, some
+from contextrec.io import cells
+from contextrec.io.align import own_columns
+from contextrec.io.event_table import assign
+from contextrec.io.loading import load
+from contextrec.io.tables import Source
 from contextrec.kernels.codes import distinct_rows
 from contextrec.kernels.jit import Ints
 from contextrec.kernels.sparse import find, offsets

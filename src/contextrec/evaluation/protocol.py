@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from contextrec.core.errors import DataError, SettingError
+from contextrec.core.notes import counted, unknown
 from contextrec.data import splits
 from contextrec.data.dataset import Dataset
 from contextrec.data.splits import Split
-from contextrec.errors import DataError, SettingError, counted, unknown
 from contextrec.kernels.jit import Flags
 from contextrec.kernels.sparse import find
 

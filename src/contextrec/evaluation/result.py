@@ -7,11 +7,11 @@ from typing import Any
 
 import polars as pl
 
-from contextrec.evaluation.ledger import Ledger, Setup, as_columns, interval
+from contextrec.core.rows import Rows, printable
+from contextrec.evaluation.metric_table import MetricTable, Setup, as_columns, interval
 from contextrec.evaluation.run import Run
 from contextrec.evaluation.verdict import CROSS_DOMAIN, NO_CONTEXT, NO_REMOTES, verdict, without_remotes
 from contextrec.metrics.lists import Key
-from contextrec.rows import Rows, printable
 
 
 class Findings(Rows):
@@ -73,7 +73,7 @@ def _comparisons(setups: list[Setup]) -> list[tuple[Setup, Setup | None]]:
     return [*((setup, None) for setup in setups), *pairs]
 
 
-def _summary(ledger: Ledger, lead: str, at: Sequence[int]) -> dict[str, Rows]:
+def _summary(ledger: MetricTable, lead: str, at: Sequence[int]) -> dict[str, Rows]:
     setups, n = ledger.setups, lead.partition("@")[2]
     keys = list(dict.fromkeys(key for setup in setups for key in ledger.keys(setup)))
 

@@ -8,31 +8,30 @@ import numpy as np
 import polars as pl
 
 from contextrec.context.boost import Boost
-from contextrec.context.rules import Mining
+from contextrec.context.rules import RuleSettings
+from contextrec.core.errors import DataError, SettingError
+from contextrec.core.notes import counted
+from contextrec.core.progress import track
 from contextrec.data.context import Situation
 from contextrec.data.dataset import Dataset
-from contextrec.data.histories import Batch
 from contextrec.data.splits import Split
-from contextrec.data.tables import Source
-from contextrec.domains.model import CrossDomain
-from contextrec.errors import DataError, SettingError, counted
 from contextrec.evaluation.given_lists import GivenLists
-from contextrec.evaluation.ledger import Ledger, Setup
+from contextrec.evaluation.metric_table import MetricTable, Setup
 from contextrec.evaluation.protocol import Protocol
 from contextrec.evaluation.verdict import NO_CONTEXT, NO_REMOTES, POPULARITY, SHUFFLED, without_remotes
+from contextrec.io.tables import Source
 from contextrec.kernels.jit import Flags, Floats, Ints
 from contextrec.metrics.cases import Cases
-from contextrec.metrics.figures import Figure
-from contextrec.metrics.lists import Judged, Key, Segment, accuracy, error_figures
-from contextrec.metrics.passes import Ranked, Rivals, rank
+from contextrec.metrics.estimates import Metric
+from contextrec.metrics.lists import Key, ListMetrics, Segment, accuracy, error_figures
+from contextrec.metrics.ranks import NegativePool, Ranked, rank
 from contextrec.models.base import Model
 from contextrec.models.toppop import TopPop
-from contextrec.progress import track
-from contextrec.ranking.fitted import Fitted
-from contextrec.ranking.predictions import predict
+from contextrec.pipeline.fitted import FittedModel
+from contextrec.pipeline.predictions import predict
 from contextrec.training.auto import Auto
+from contextrec.training.fit import finish, fit_base
 from contextrec.training.options import rerank_name
-from contextrec.training.trainer import Trainer
 
 CURVE = range(1, 21)
 DIAL = tuple(step / 10 for step in range(11))
@@ -45,15 +44,15 @@ class TiesOnly:
 
     boost: Boost
 
-    def factors(self, situations: Ints, new: bool) -> Floats:
-        factors = self.boost.factors(situations, new)
+    def factors(self, situations: Ints, *, new: bool) -> Floats:
+        factors = self.boost.factors(situations, new=new)
         noise = 1 + 1e-4 * np.random.default_rng(0).random(factors.shape[1], np.float32)
         return np.where(factors == 1, factors, noise)
 
-    def applies(self, new: bool) -> bool:
-        return self.boost.applies(new)
+    def applies(self, *, new: bool) -> bool:
+        return self.boost.applies(new=new)
 
-    def citation(self, situation: Situation, new: bool, item: int) -> None:
+    def citation(self, situation: Situation, item: int, *, new: bool) -> None:
         return None
 
 
@@ -61,18 +60,18 @@ class TiesOnly:
 class Run:
     protocol: Protocol
     models: Sequence[Model | Auto]
-    reranks: Sequence[Mining]
+    reranks: Sequence[RuleSettings]
     at: Sequence[int]
     by: Sequence[int]
     novelty: float | None
     lists: Source | None
     plots: bool
-    ledger: Ledger
-    curves: Ledger
+    ledger: MetricTable
+    curves: MetricTable
     """Recall at every N and NDCG along the novelty dial, for the report."""
     notes: list[str]
     per_user: list[pl.DataFrame] = field(default_factory=list)
-    example: Fitted | None = None
+    example: FittedModel | None = None
     """The first set-up, as fitted on the first split."""
 
     def measure(self, data: Dataset, seed: int) -> None:
@@ -93,7 +92,7 @@ class Run:
     def _on(self, split: Split, seed: int, notes: list[str]) -> None:
         train, test = split
         cases = Cases.of(split, self.protocol.relevant(test), self.protocol.include_seen)
-        rivals = Rivals.of(split)
+        rivals = NegativePool.of(split)
         tested = len(np.unique(cases.user))
         active = (
             len(np.unique(test.user)) if self.protocol.name == "users" else np.count_nonzero(rivals.rated.lengths())
@@ -103,48 +102,53 @@ class Run:
             f"on {counted(len(cases.relevant.indices), 'held-out item')}; "
             f"skipped {counted(active - tested, 'user')} with no relevant test item."
         )
-        segments = list(self._segments(train, cases.queries.situations, cases.new))
+        segments = list(self._segments(train, cases.contexts, cases.new))
         longest, errors = max(*self.at, CURVE[-1] * self.plots), {}
         for setup, fitted in self._setups(train, seed, notes):
-            ranked = rank(fitted.ranker, cases, longest, None if setup == POPULARITY else self.novelty, rivals)
-            self._record(setup, Judged(train, cases, ranked, rivals), segments)
+            ranked = rank(fitted.pipeline, cases, longest, None if setup == POPULARITY else self.novelty, rivals)
+            self._record(setup, ListMetrics(train, cases, ranked, rivals), segments)
             if fitted.model.predicts and train.feedback.rated and setup.control in ("", NO_REMOTES):
                 errors[setup] = rating_errors(fitted, test)
             if self.plots and self.example is None:
                 self.example = fitted
                 for amount in DIAL:
-                    judged = Judged(train, cases, rank(fitted.ranker, cases, 10, amount), rivals)
+                    judged = ListMetrics(train, cases, rank(fitted.pipeline, cases, 10, amount), rivals)
                     self.curves.add(Setup("dial", setting=str(amount)), judged.figures(segments[0], [10]))
         if self.lists is not None:
             given = GivenLists(self.lists, train, notes).of(cases, longest)
-            self._record(Setup("lists"), Judged(train, cases, Ranked(given), rivals), segments)
+            self._record(Setup("lists"), ListMetrics(train, cases, Ranked(given), rivals), segments)
             notes.append("The given lists have no recall among sampled items, which needs a full ranking.")
         self._record_errors(split, errors, notes)
 
-    def _setups(self, train: Dataset, seed: int, notes: list[str]) -> Iterator[tuple[Setup, Fitted]]:
+    def _setups(self, train: Dataset, seed: int, notes: list[str]) -> Iterator[tuple[Setup, FittedModel]]:
         for model in self.models:
-            trainer = Trainer(train, model, seed)
-            local = Trainer(train, alone, seed) if isinstance(model, CrossDomain) and (alone := model.alone()) else None
+            base = fit_base(train, model, seed)
+            alone = model.without_remotes()
+            local = None if alone is None else fit_base(train, alone, seed)
             for rerank in self.reranks:
                 setting = ", ".join(filter(None, (model.changes(), rerank.changes())))
                 setup = Setup("auto" if isinstance(model, Auto) else model.name(), rerank_name(rerank), setting)
-                yield setup, (fitted := trainer.fitted(rerank))
-                notes += [f"{setup}: {note}" for note in fitted.notes if not note.startswith("NDCG")]
+                yield setup, (fitted := finish(base, rerank))
+                notes += [
+                    note.within("{setup}: {note}", setup=setup)
+                    for note in fitted.notes
+                    if note.code != "validation_score"
+                ]
                 if setup.rerank != "none" and train.context.keys:
-                    blind = TiesOnly(used) if isinstance(used := fitted.ranker.reranker, Boost) else None
+                    blind = TiesOnly(used) if isinstance(used := fitted.pipeline.reranker, Boost) else None
                     yield (
                         setup._replace(control=NO_CONTEXT),
-                        replace(fitted, ranker=replace(fitted.ranker, reranker=blind)),
+                        replace(fitted, pipeline=replace(fitted.pipeline, reranker=blind)),
                     )
                     # Novelty stays as it is, so that the context is all that differs.
-                    shuffled = trainer.fitted(rerank, shuffled=True).ranker.reranker
+                    shuffled = finish(base, rerank, shuffled=True).pipeline.reranker
                     yield (
                         setup._replace(control=SHUFFLED),
-                        replace(fitted, ranker=replace(fitted.ranker, reranker=shuffled)),
+                        replace(fitted, pipeline=replace(fitted.pipeline, reranker=shuffled)),
                     )
                 if local:
-                    yield without_remotes(setup), local.fitted(rerank)
-        yield POPULARITY, Trainer(train, TopPop(positive=True), seed).fitted(None)
+                    yield without_remotes(setup), finish(local, rerank)
+        yield POPULARITY, finish(fit_base(train, TopPop(positive=True), seed), None)
 
     def _segments(self, train: Dataset, situations: Ints, new: Flags) -> Iterator[Segment]:
         yield from (Segment("all"), Segment("head", items=train.head), Segment("tail", items=~train.head))
@@ -161,7 +165,7 @@ class Run:
             for code, value in enumerate(key.values):
                 yield Segment("all", f"{key.name}={value}" if len(self.by) > 1 else value, situations[:, place] == code)
 
-    def _record(self, setup: Setup, judged: Judged, segments: list[Segment]) -> None:
+    def _record(self, setup: Setup, judged: ListMetrics, segments: list[Segment]) -> None:
         for segment in segments:
             self.ledger.add(setup, self._named(judged.figures(segment, self.at)))
         if self.plots and setup.control != SHUFFLED:
@@ -178,7 +182,7 @@ class Run:
             frame.select(*(pl.lit(text, pl.String).alias(name) for name, text in labels.items()), pl.all())
         )
 
-    def _named(self, figures: Iterator[tuple[Key, Figure]]) -> Iterator[tuple[Key, Figure]]:
+    def _named(self, figures: Iterator[tuple[Key, Metric]]) -> Iterator[tuple[Key, Metric]]:
         """Under the paper's protocol, `recall` is the paper's."""
         for key, figure in figures:
             if self.protocol.name == "probe" and key.metric.startswith(("recall@", "sampled_recall@")):
@@ -204,8 +208,7 @@ class Run:
                 self.ledger.add(setup, ((Key(name, *segment[:2]), found) for name, found in figures.items()), rival)
 
 
-def rating_errors(fitted: Fitted, test: Dataset) -> Floats:
+def rating_errors(fitted: FittedModel, test: Dataset) -> Floats:
     """Prediction minus rating for each test event; NaN where either is lacking."""
     users, rows = np.unique(test.user, return_inverse=True)
-    batch = Batch(fitted.histories.take(users), [fitted.users.ids[user] for user in users.tolist()], users)
-    return predict(fitted, batch, rows, test.item) - test.value
+    return predict(fitted, fitted.queries(users), rows, test.item) - test.value

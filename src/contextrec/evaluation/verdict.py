@@ -1,8 +1,8 @@
 """What the figures show, in plain words."""
 
-from contextrec.errors import counted
-from contextrec.evaluation.ledger import Ledger, Setup, interval
-from contextrec.metrics.figures import Estimate
+from contextrec.core.notes import counted
+from contextrec.evaluation.metric_table import MetricTable, Setup, interval
+from contextrec.metrics.estimates import Estimate
 from contextrec.metrics.lists import Key
 
 POPULARITY = Setup("popularity")
@@ -24,7 +24,7 @@ def direction(difference: Estimate | None) -> int:
     return (difference.low > 0) - (difference.high < 0)
 
 
-def verdict(ledger: Ledger, metric: str, has_context: bool) -> list[str]:
+def verdict(ledger: MetricTable, metric: str, has_context: bool) -> list[str]:
     key = Key(metric)
     values = {setup: found for setup in ledger.setups if not setup.control and (found := ledger.estimate(setup, key))}
     ranked = sorted((setup for setup in values if setup != POPULARITY), key=lambda setup: -values[setup].value)
@@ -63,7 +63,7 @@ def verdict(ledger: Ledger, metric: str, has_context: bool) -> list[str]:
     return lines
 
 
-def _on_context(ledger: Ledger, setup: Setup, metric: str) -> list[str]:
+def _on_context(ledger: MetricTable, setup: Setup, metric: str) -> list[str]:
     plain = setup._replace(control=NO_CONTEXT)
     lines = _effects("context", ledger, setup, metric, plain)
     control = ledger.estimate(setup._replace(control=SHUFFLED), Key(metric), plain)
@@ -74,7 +74,7 @@ def _on_context(ledger: Ledger, setup: Setup, metric: str) -> list[str]:
     return lines
 
 
-def _on_domains(ledger: Ledger, setup: Setup, metric: str) -> list[str]:
+def _on_domains(ledger: MetricTable, setup: Setup, metric: str) -> list[str]:
     alone, error = without_remotes(setup), Key("mae")
     lines = _effects("the other domains", ledger, setup, metric, alone)
     if found := ledger.estimate(setup, error, alone):
@@ -84,7 +84,7 @@ def _on_domains(ledger: Ledger, setup: Setup, metric: str) -> list[str]:
     return lines
 
 
-def _effects(cause: str, ledger: Ledger, setup: Setup, metric: str, without: Setup) -> list[str]:
+def _effects(cause: str, ledger: MetricTable, setup: Setup, metric: str, without: Setup) -> list[str]:
     """What `cause` did for all cases, for unpopular items and for new users."""
     overall, lines = ledger.estimate(setup, Key(metric), without), []
     openings = {"all": f"For {setup},", "tail": "On unpopular items,", "cold": "For new users and contexts,"}
@@ -105,7 +105,7 @@ def _effects(cause: str, ledger: Ledger, setup: Setup, metric: str, without: Set
     return lines
 
 
-def _change(ledger: Ledger, setup: Setup, key: Key, rival: Setup) -> str:
+def _change(ledger: MetricTable, setup: Setup, key: Key, rival: Setup) -> str:
     difference, base = ledger.estimate(setup, key, rival), ledger.estimate(rival, key)
     relative = f", or {difference.value / base.value:+.1%}" if difference and base and base.value > 0 else ""
     return f"{key.metric} {interval(difference, signed=True)}{relative}"

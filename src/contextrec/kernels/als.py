@@ -6,7 +6,7 @@ from contextrec.kernels.blas import blas_threads
 from contextrec.kernels.jit import Floats, Ints, f32, kernel, summing_kernel
 from contextrec.kernels.simd import weighted_rows_16, weighted_rows_64
 from contextrec.kernels.sparse import Sparse
-from contextrec.kernels.threads import over_rows, run, spans
+from contextrec.kernels.threads import over_rows, parallel_map, spans
 
 BLOCK_ROWS = 2048
 TOLERANCE = 1e-11  # on the squared, preconditioned residual, relative to its start
@@ -27,10 +27,10 @@ def rotate(fixed: Floats, other: Floats, factors: int) -> Floats:
     eigenvalues = np.zeros(width, np.float32)
     eigenvectors = np.eye(width, dtype=np.float32)
     with blas_threads(1):
-        partial_grams = run(lambda block: block.T @ block, _row_blocks(fixed))
+        partial_grams = parallel_map(lambda block: block.T @ block, _row_blocks(fixed))
         gram = np.array(partial_grams, np.float64).sum(axis=0)
         eigenvalues[:factors], eigenvectors[:factors, :factors] = np.linalg.eigh(gram[:factors, :factors])
-        run(lambda block: np.copyto(block, block @ eigenvectors), _row_blocks(fixed) + _row_blocks(other))
+        parallel_map(lambda block: np.copyto(block, block @ eigenvectors), _row_blocks(fixed) + _row_blocks(other))
     return np.maximum(eigenvalues, 0)  # rounding can leave one just below 0
 
 

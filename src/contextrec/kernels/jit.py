@@ -14,7 +14,7 @@ from numba.core import event
 from numba.core.compiler_lock import global_compiler_lock
 from numpy.typing import NDArray
 
-from contextrec.errors import StorageError
+from contextrec.core.errors import StorageError
 
 # The names tell the reader the element type. NumPy's stubs cannot follow it through arithmetic.
 Floats = NDArray[Any]

@@ -6,9 +6,18 @@ import numpy as np
 
 from contextrec.kernels.jit import Floats, Ints, at, kernel
 from contextrec.kernels.select import POSITIVE, index_of, select, strongest, value_of, workspace
-from contextrec.kernels.similarity import OVERLAP, SCAN_RATIO, Measure, accumulate, finish, mirrored, pack, triangle
+from contextrec.kernels.similarity import (
+    OVERLAP,
+    SCAN_RATIO,
+    Measure,
+    accumulate,
+    finish,
+    lower_similarities,
+    pack,
+    symmetrize,
+)
 from contextrec.kernels.sparse import Sparse, offsets, stacked
-from contextrec.kernels.threads import even_spans, run, spans
+from contextrec.kernels.threads import even_spans, parallel_map, spans
 
 DENSE_WIDTH = 6000  # a table of all pairs then takes 144 MB at most
 ROW_OVERHEAD = 200  # the simple steps that even an empty row costs
@@ -36,9 +45,9 @@ def nearest(matrix: Sparse, k: int, measure: Measure, scale: Floats | None = Non
 
 def _from_all_pairs(matrix: Sparse, k: int, measure: Measure, scale: Floats | None) -> Sparse:
     scale = np.ones(matrix.width, np.float32) if scale is None else scale.astype(np.float32)
-    table = mirrored(triangle(matrix, measure), scale)
+    table = symmetrize(lower_similarities(matrix, measure), scale)
     blocks = [table[start:stop] for start, stop in spans(matrix.width, 256)]
-    return stacked(run(lambda block: strongest(block, k), blocks))
+    return stacked(parallel_map(lambda block: strongest(block, k), blocks))
 
 
 def _row_by_row(matrix: Sparse, k: int, measure: Measure, scale: Floats | None) -> Sparse:
@@ -62,7 +71,7 @@ def _row_by_row(matrix: Sparse, k: int, measure: Measure, scale: Floats | None) 
         return found.between(0, found.height)  # without the spare capacity
 
     costs = terms + np.minimum(SCAN_RATIO * terms, width) + ROW_OVERHEAD
-    return stacked(run(neighbors, even_spans(offsets(costs))))
+    return stacked(parallel_map(neighbors, even_spans(offsets(costs))))
 
 
 def nearest_over(

@@ -8,8 +8,8 @@ import numpy as np
 from contextrec.kernels.blas import blas_threads
 from contextrec.kernels.jit import Floats, Ints, at, f32, kernel
 from contextrec.kernels.simd import or_zero, weighted_rows_1, weighted_rows_16, weighted_rows_64, weighted_rows_256
-from contextrec.kernels.sparse import Sparse, count_terms, first_at_least, tally
-from contextrec.kernels.threads import over_rows, run, spans
+from contextrec.kernels.sparse import Sparse, count_pairs, count_terms, first_at_least
+from contextrec.kernels.threads import over_rows, parallel_map, spans
 
 LINE = 16  # floats in a cache line
 CACHED_CELLS = 2**22  # floats that stay in the processor's cache between calls
@@ -80,7 +80,7 @@ def dense_product(left: Floats, right: Floats) -> Floats:
         return left @ right
 
 
-class Columns:
+class FactorTable:
     """Vectors laid out as the columns of a table, for many products with them.
 
     Args:
@@ -107,7 +107,7 @@ class Columns:
         # From memory, two threads read faster than one, and one stream faster than one for each factor.
         block_rows = CACHED_CELLS // 8 // rows.size + 1
         blocks = [self._vectors[start:stop] for start, stop in spans(self._count, block_rows)]
-        parts = run(lambda block: block @ rows[0], blocks)
+        parts = parallel_map(lambda block: block @ rows[0], blocks)
         return np.concatenate(parts)[None]
 
 
@@ -199,7 +199,7 @@ def summed_rows(matrix: Sparse, rows: Ints, groups: Ints, count: int) -> Sparse:
     """
     if count * matrix.width > 2 * len(rows):  # a dense result would be mostly empty
         members = np.flatnonzero(groups >= 0)
-        membership, _ = tally(groups[members], members, height=count, width=matrix.height)
+        membership, _ = count_pairs(groups[members], members, height=count, width=matrix.height)
         return membership @ matrix
     sums = np.zeros((count + 1, matrix.width))  # row 0 takes the group -1, which saves a branch
     _add_rows(matrix, rows, groups, sums)
@@ -214,7 +214,7 @@ def _add_rows(matrix: Sparse, rows: Ints, groups: Ints, sums: Floats) -> None:
 
 
 @kernel
-def pick(matrix: Sparse, rows: Ints, columns: Ints) -> Floats:
+def dense_block(matrix: Sparse, rows: Ints, columns: Ints) -> Floats:
     """Return the dense block `matrix[rows][:, columns]`. Each row of `matrix` must be sorted."""
     out = np.zeros((len(rows), len(columns)), np.float32)
     for i in range(len(rows)):

@@ -5,12 +5,12 @@ With `P = (X'X + penalties)^-1`, that is `B_ij = -P_ij / P_jj`.
 
 import numpy as np
 
-from contextrec.errors import SettingError
+from contextrec.core.errors import SettingError
 from contextrec.kernels.jit import Floats
 from contextrec.kernels.products import times_dense
-from contextrec.kernels.similarity import mirrored, triangle
+from contextrec.kernels.similarity import lower_similarities, symmetrize
 from contextrec.kernels.sparse import Sparse
-from contextrec.kernels.threads import limit_blas, run, spans
+from contextrec.kernels.threads import limit_blas, parallel_map, spans
 
 FEW_ROWS = 0.75  # rows for each column, under which it is faster to invert rows x rows
 LARGEST_RATIO = 200  # of a column's squares to its penalty, past which `1 - M_jj` would lose too many digits
@@ -33,7 +33,7 @@ def ridge_weights(x: Sparse, penalties: Floats) -> tuple[Floats, Floats]:
         squares = x.column_sums(x.values**2)
         if (squares < LARGEST_RATIO * penalties).all():
             return _by_woodbury(x, penalties)
-    return from_gram(triangle(x), penalties)
+    return from_gram(lower_similarities(x), penalties)
 
 
 def from_gram(gram: Floats, penalties: Floats) -> tuple[Floats, Floats]:
@@ -51,7 +51,7 @@ def from_gram(gram: Floats, penalties: Floats) -> tuple[Floats, Floats]:
     """
     inverse = _invert(np.require(gram, requirements="W"), ridge=penalties)
     diagonal = inverse.diagonal().copy()
-    return mirrored(inverse, scale=-1 / diagonal), diagonal
+    return symmetrize(inverse, scale=-1 / diagonal), diagonal
 
 
 def _by_woodbury(x: Sparse, penalties: Floats) -> tuple[Floats, Floats]:
@@ -61,10 +61,10 @@ def _by_woodbury(x: Sparse, penalties: Floats) -> tuple[Floats, Floats]:
     """
     roots = np.sqrt(penalties).astype(np.float32)
     s_transposed = x.scaled(columns=1 / roots).transposed()
-    inverse = _invert(triangle(s_transposed), ridge=1)
+    inverse = _invert(lower_similarities(s_transposed), ridge=1)
     diagonal = inverse.diagonal().copy()
-    mirrored(inverse, scale=np.ones_like(diagonal))
-    np.fill_diagonal(inverse, diagonal)  # `mirrored` clears it
+    symmetrize(inverse, scale=np.ones_like(diagonal))
+    np.fill_diagonal(inverse, diagonal)  # `symmetrize` clears it
 
     complement = np.empty(x.width, np.float32)  # 1 - M_jj
     right = np.empty((x.height, x.width), np.float32)  # (I + SS')^-1 S, with column j times `root_j / (1 - M_jj)`
@@ -76,7 +76,7 @@ def _by_woodbury(x: Sparse, penalties: Floats) -> tuple[Floats, Floats]:
         complement[items] = 1 - block.row_sums(block.values * solved[block.rows(), block.indices])
         right[:, items] = (solved * (roots[items] / complement[items])[:, None]).T
 
-    run(solve, spans(x.width, 256))
+    parallel_map(solve, spans(x.width, 256))
     weights = times_dense(s_transposed.scaled(rows=1 / roots), right)
     np.fill_diagonal(weights, 0)
     return weights, complement / roots**2

@@ -40,7 +40,7 @@ def adjust(scores: Floats, factors: Floats, factor_rows: Ints) -> None:
 
 
 @kernel
-def add_habit(scores: Floats, histories: Sparse, weight: float) -> None:
+def add_repeats(scores: Floats, histories: Sparse, weight: float) -> None:
     """Raise each item of a row's own history by `weight` times its squared strength."""
     for row in range(len(scores)):
         for entry in range(histories.indptr[row], histories.indptr[row + 1]):
@@ -60,28 +60,43 @@ def drop_if_all_disliked(scores: Floats, indptr: Ints, values: Floats, disliked:
 
 
 @kernel
-def strike(scores: Floats, indptr: Ints, items: Ints, history_indptr: Ints, empty: bool, n: int) -> Ints:
-    """Remove the `items`, which `indptr` divides among the rows, and all of a row with an `empty` history.
-
-    Returns the rows that are left with fewer than n items.
-    """
-    short, count = np.empty(len(scores), np.int64), 0
+def mask_items(scores: Floats, allowed: Flags) -> None:
+    """Remove from every row the items that are not `allowed`."""
     for row in range(len(scores)):
-        values, first, last = scores[row], indptr[row], indptr[row + 1]
-        if empty and history_indptr[row] == history_indptr[row + 1]:
+        values = scores[row]
+        for item in range(len(values)):
+            values[item] = values[item] if allowed[item] else f32(np.nan)
+
+
+@kernel
+def mask_seen(scores: Floats, indptr: Ints, items: Ints) -> None:
+    """Remove each row's own `items`, which `indptr` divides among the rows."""
+    for row in range(len(scores)):
+        for entry in range(at(indptr[row]), at(indptr[row + 1])):
+            scores[row, items[entry]] = np.nan
+
+
+@kernel
+def short_rows(scores: Floats, history_indptr: Ints, needs_history: bool, n: int) -> Ints:
+    """Return the rows with fewer than n scores. With `needs_history`, first remove those of an empty history."""
+    short = np.empty(len(scores), np.int64)
+    count = 0
+    for row in range(len(scores)):
+        values = scores[row]
+        if needs_history and history_indptr[row] == history_indptr[row + 1]:
             for item in range(len(values)):
                 values[item] = np.nan
-        for entry in range(at(first), at(last)):
-            values[items[entry]] = np.nan
-        live = 0
-        for start in range(0, len(values) if n < len(values) else 0, 256):  # a list of all items counts as short
+        scored = 0
+        # Counting stops once there are enough. A list of all items always counts as short.
+        for start in range(0, len(values) if n < len(values) else 0, 256):
             chunk = values[start : start + 256]
             for item in range(len(chunk)):
-                live += chunk[item] == chunk[item]
-            if live >= n:
+                scored += chunk[item] == chunk[item]
+            if scored >= n:
                 break
-        short[count] = row
-        count += live < n
+        if scored < n:
+            short[count] = row
+            count += 1
     return short[:count]
 
 
@@ -109,14 +124,14 @@ def fill(scores: Floats, rows: Ints, spare: Floats, spare_rows: Ints) -> Floats:
 
 
 @kernel
-def borrow(scores: Floats, items: Ints, lenders: Sparse, weight: float) -> None:
+def impute(scores: Floats, items: Ints, neighbors: Sparse, weight: float) -> None:
     """Score each of `items` by the weighted sum of its lenders' scores."""
     for row in range(len(scores)):
         for place in range(len(items)):
             total, answered = f32(0), False
-            for entry in range(at(lenders.indptr[place]), at(lenders.indptr[place + 1])):
-                score = scores[row, lenders.indices[entry]]
-                total += lenders.values[entry] * score if score == score else f32(0)
+            for entry in range(at(neighbors.indptr[place]), at(neighbors.indptr[place + 1])):
+                score = scores[row, neighbors.indices[entry]]
+                total += neighbors.values[entry] * score if score == score else f32(0)
                 answered |= score == score
             scores[row, items[place]] = (total * weight if total >= 0 else total / weight) if answered else np.nan
 

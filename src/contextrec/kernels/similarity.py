@@ -11,7 +11,7 @@ import numpy as np
 from contextrec.kernels.jit import Floats, Ints, at, f32, kernel
 from contextrec.kernels.simd import add_lanes, prefetch
 from contextrec.kernels.sparse import Sparse, count_terms, first_at_least
-from contextrec.kernels.threads import over_rows, run, spans
+from contextrec.kernels.threads import over_rows, parallel_map, spans
 
 # Each form is also its number of lanes. Pearson needs six, and is padded to a whole vector.
 PRODUCT, COSINE, PEARSON = 2, 4, 8
@@ -41,7 +41,7 @@ CACHED_ENTRIES = 500_000  # a matrix up to this size stays in the cache, and nee
 TILE = 32  # columns that are mirrored together
 
 
-def triangle(matrix: Sparse, measure: Measure = DOT) -> Floats:
+def lower_similarities(matrix: Sparse, measure: Measure = DOT) -> Floats:
     """Compute the similarities of all pairs of columns.
 
     Args:
@@ -54,11 +54,11 @@ def triangle(matrix: Sparse, measure: Measure = DOT) -> Floats:
     out = np.zeros((matrix.width, matrix.width), np.float32)
     transposed = matrix.transposed()
     longest_first = reversed(spans(matrix.width, 128))  # so that the threads finish together
-    run(lambda span: _triangle(*span, transposed, matrix, measure, out), longest_first)
+    parallel_map(lambda span: _triangle(*span, transposed, matrix, measure, out), longest_first)
     return out
 
 
-def mirrored(lower: Floats, scale: Floats) -> Floats:
+def symmetrize(lower: Floats, scale: Floats) -> Floats:
     """Complete a symmetric matrix, scale its columns and clear its diagonal, all in place.
 
     Args:
@@ -69,7 +69,7 @@ def mirrored(lower: Floats, scale: Floats) -> Floats:
         `lower` itself.
     """
     longest_first = reversed(spans(len(lower), 256))
-    run(lambda span: _mirror(*span, lower, scale), longest_first)
+    parallel_map(lambda span: _mirror(*span, lower, scale), longest_first)
     return lower
 
 

@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from contextrec.core.stored import stored
 from contextrec.kernels.jit import Flags, Floats, Ints, at, kernel
-from contextrec.kernels.threads import WORTH_SHARING, run, spans, thread_count
-from contextrec.stored import stored
+from contextrec.kernels.threads import WORTH_SHARING, parallel_map, spans, thread_count
 
 MAX_TRANSPOSE_PARTS = 8  # each part needs a counter for every column
 
 
-@stored
+@stored("sparse")
 class Sparse(NamedTuple):
     """A CSR matrix. Its types are always the same, so that a kernel compiles once.
 
@@ -131,7 +131,7 @@ class Sparse(NamedTuple):
             start, stop = span
             return _bucket_starts(self.indices[self.indptr[start] : self.indptr[stop]], self.width)
 
-        starts_by_part = run(count, parts)
+        starts_by_part = parallel_map(count, parts)
         result = Sparse(
             indptr=reduce(np.add, starts_by_part),
             indices=np.empty_like(self.indices),
@@ -147,7 +147,7 @@ class Sparse(NamedTuple):
             start, stop = parts[part]
             _scatter(start, stop, self, cursors[part], result)
 
-        run(scatter, range(len(parts)))
+        parallel_map(scatter, range(len(parts)))
         return result
 
     def dense(self, empty: float = 0) -> Floats:
@@ -179,7 +179,7 @@ def stacked(parts: Sequence[Sparse]) -> Sparse:
     )
 
 
-def tally(rows: Ints, columns: Ints, height: int, width: int) -> tuple[Sparse, Ints]:
+def count_pairs(rows: Ints, columns: Ints, height: int, width: int) -> tuple[Sparse, Ints]:
     """Count how often each (row, column) pair occurs.
 
     Args:

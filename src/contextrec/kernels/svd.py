@@ -8,9 +8,9 @@ import numpy as np
 from contextrec.kernels.blas import blas_threads
 from contextrec.kernels.jit import Floats
 from contextrec.kernels.products import times_dense
-from contextrec.kernels.similarity import triangle
+from contextrec.kernels.similarity import lower_similarities
 from contextrec.kernels.sparse import Sparse
-from contextrec.kernels.threads import run, spans
+from contextrec.kernels.threads import parallel_map, spans
 
 BLOCK = 16  # so many vectors cost little more than one in a sparse product
 CHUNK = 8192  # long vectors are shared among the threads in chunks of this length
@@ -39,7 +39,7 @@ def singular_vectors(matrix: Sparse, rank: int, seed: int) -> Floats:
         return np.asarray(right / np.linalg.norm(right, axis=0))
     return gram_vectors(
         times=lambda block: times_dense(transposed, times_dense(matrix, block)),
-        lower=lambda: triangle(matrix),
+        lower=lambda: lower_similarities(matrix),
         width=matrix.width,
         rank=rank,
         seed=seed,
@@ -116,8 +116,8 @@ def _orthonormalize(rows: Floats) -> Floats:
     """Return orthonormal rows with the same span, by whitening. Unlike QR, that divides among threads."""
     chunks = _column_chunks(rows)
     # The Gram matrix squares the condition number, so it needs double precision.
-    parts = run(lambda chunk: rows[:, chunk].astype(np.float64), chunks)
-    gram = reduce(np.add, run(lambda part: part @ part.T, parts))
+    parts = parallel_map(lambda chunk: rows[:, chunk].astype(np.float64), chunks)
+    gram = reduce(np.add, parallel_map(lambda part: part @ part.T, parts))
     eigenvalues, eigenvectors = np.linalg.eigh(gram)
     eigenvalues = np.maximum(eigenvalues, 1e-14 * eigenvalues[-1])
     whitening = (eigenvectors / np.sqrt(eigenvalues)).T
@@ -126,13 +126,13 @@ def _orthonormalize(rows: Floats) -> Floats:
     def whiten(number: int) -> None:
         out[:, chunks[number]] = whitening @ parts[number]
 
-    run(whiten, range(len(chunks)))
+    parallel_map(whiten, range(len(chunks)))
     return out
 
 
 def _dot_products(rows: Floats, others: Floats) -> Floats:
     """Return `rows @ others.T`."""
-    partial_sums = run(lambda chunk: rows[:, chunk] @ others[:, chunk].T, _column_chunks(rows))
+    partial_sums = parallel_map(lambda chunk: rows[:, chunk] @ others[:, chunk].T, _column_chunks(rows))
     return np.asarray(reduce(np.add, partial_sums))
 
 
@@ -143,7 +143,7 @@ def _subtract_product(rows: Floats, coefficients: Floats, others: Floats) -> Non
         part = rows[:, chunk]
         part -= coefficients @ others[:, chunk]
 
-    run(subtract, _column_chunks(rows))
+    parallel_map(subtract, _column_chunks(rows))
 
 
 def _column_chunks(rows: Floats) -> list[slice]:

@@ -12,7 +12,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from contextrec.errors import SettingError
+from contextrec.core.errors import SettingError
 from contextrec.kernels.blas import blas_threads
 from contextrec.kernels.jit import Ints
 from contextrec.kernels.limits import available_cores
@@ -104,7 +104,7 @@ def on_this_thread() -> Iterator[None]:
         _state.serial = was_serial
 
 
-def run(work: Callable[[Job], Result], jobs: Iterable[Job]) -> list[Result]:
+def parallel_map(work: Callable[[Job], Result], jobs: Iterable[Job]) -> list[Result]:
     """Call `work` on every job, on all threads.
 
     Args:
@@ -157,8 +157,8 @@ def _run_together(task: Callable[[], None], *, threads: int, stop: Callable[[], 
                 future.result()
 
 
-def stream(work: Callable[[Job], Result], jobs: Sequence[Job]) -> Iterator[Result]:
-    """Do as `run` does, with only a few results in memory at once.
+def parallel_imap(work: Callable[[Job], Result], jobs: Sequence[Job]) -> Iterator[Result]:
+    """Do as `parallel_map` does, with only a few results in memory at once.
 
     The jobs run in rounds. Nothing runs while the caller has a result, so the caller's own BLAS is never limited.
 
@@ -173,8 +173,8 @@ def stream(work: Callable[[Job], Result], jobs: Sequence[Job]) -> Iterator[Resul
         yield from map(work, jobs)
         return
     for start, stop in spans(len(jobs), JOBS_PER_THREAD * thread_count()):
-        with blas_threads(1):  # the last round may have a single job, for which `run` sets no limit
-            results = run(work, jobs[start:stop])
+        with blas_threads(1):  # the last round may have a single job, for which `parallel_map` sets no limit
+            results = parallel_map(work, jobs[start:stop])
         yield from results
 
 
@@ -192,7 +192,7 @@ def over_rows(work: Callable[..., object], indptr: Ints, *arguments: object, cos
         work(0, height, *arguments)
         return
     load = (indptr + np.arange(height + 1)) * cost  # an empty row costs as much as an entry
-    run(lambda span: work(*span, *arguments), even_spans(load))
+    parallel_map(lambda span: work(*span, *arguments), even_spans(load))
 
 
 def even_spans(load: Ints) -> list[tuple[int, int]]:

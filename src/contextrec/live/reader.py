@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from contextrec.errors import StorageError
+from contextrec.core.errors import StorageError
 from contextrec.live.schema import FORMAT, format_of, migrate
 
 MOST_LIVE_EVENTS = 5000  # of one user, so that a request's work is bounded until the next fit

@@ -7,7 +7,7 @@ Two copies of a file therefore never mistake each other's later events for their
 
 import sqlite3
 
-from contextrec.errors import StorageError
+from contextrec.core.errors import StorageError
 
 APPLICATION_ID = 0x43524543
 FORMAT = 2

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from contextrec.errors import StorageError
+from contextrec.core.errors import StorageError
 from contextrec.live.reader import BUSY_SECONDS, COLUMNS, EventsReader, LiveEvent, LiveStoreError, connect
 from contextrec.live.schema import migrate
 

@@ -4,24 +4,22 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from contextrec.data.histories import Batch
+from contextrec.data.query import Batch
 from contextrec.data.splits import Split
 from contextrec.kernels.codes import distinct_rows
 from contextrec.kernels.jit import Flags, Ints
-from contextrec.kernels.sparse import Sparse, find, tally
-from contextrec.ranking.ranker import Queries
+from contextrec.kernels.sparse import Sparse, count_pairs, find
 
 
 @dataclass(frozen=True)
 class Cases:
     """One query for each user and context that has a relevant held-out item."""
 
-    queries: Queries
+    queries: Batch
     user: Ints
     relevant: Sparse
     """Queries x items."""
     include_seen: bool
-    disliked: float
 
     @classmethod
     def of(cls, split: Split, relevant: Flags | None = None, include_seen: bool = False) -> "Cases":
@@ -33,10 +31,14 @@ class Cases:
         situations, situation = distinct_rows(train.situations)
         keys, query = distinct_rows(np.stack([test.user[events], situation[test.situation[events]]]).T)
         user = np.ascontiguousarray(keys[:, 0])
-        wanted, _ = tally(query, test.item[events], len(keys), len(train.items))
-        ids = train.users.ids
-        batch = Batch(train.histories.take(user), [ids[index] for index in user.tolist()], user)
-        return cls(Queries(batch, situations[keys[:, 1]]), user, wanted, include_seen, train.feedback.disliked)
+        wanted, _ = count_pairs(query, test.item[events], len(keys), len(train.items))
+        return cls(train.queries(user, context=situations[keys[:, 1]]), user, wanted, include_seen)
+
+    @property
+    def contexts(self) -> Ints:
+        """Queries x context keys."""
+        assert self.queries.context is not None
+        return self.queries.context
 
     def __len__(self) -> int:
         return len(self.user)
@@ -44,12 +46,7 @@ class Cases:
     @property
     def new(self) -> Flags:
         """The queries whose user has no history."""
-        return np.asarray(self.queries.batch.histories.strengths.lengths() == 0)
+        return np.asarray(self.queries.histories.strengths.lengths() == 0)
 
     def take(self, rows: Ints) -> "Cases":
-        batch, situations = self.queries
-        stored = None if batch.stored is None else batch.stored[rows]
-        batch = Batch(batch.histories.take(rows), [batch.users[row] for row in rows.tolist()], stored, batch.trace)
-        return replace(
-            self, queries=Queries(batch, situations[rows]), user=self.user[rows], relevant=self.relevant.take(rows)
-        )
+        return replace(self, queries=self.queries.take(rows), user=self.user[rows], relevant=self.relevant.take(rows))

@@ -10,8 +10,8 @@ import numpy as np
 from contextrec.data.dataset import Dataset
 from contextrec.kernels.jit import Flags, Floats, Ints
 from contextrec.metrics.cases import Cases
-from contextrec.metrics.figures import Figure
-from contextrec.metrics.passes import Ranked, Rivals, hits, ndcg, sampled_hits
+from contextrec.metrics.estimates import Metric
+from contextrec.metrics.ranks import NegativePool, Ranked, hits, ndcg, sampled_hits
 
 
 class Key(NamedTuple):
@@ -42,19 +42,19 @@ def accuracy(found: Flags, wanted: Ints, n: int) -> dict[str, Floats]:
 
 
 @dataclass(frozen=True)
-class Judged:
+class ListMetrics:
     """The lists of one set-up for the cases of one split."""
 
     train: Dataset
     cases: Cases
     ranked: Ranked
-    rivals: Rivals
+    rivals: NegativePool
 
     @cached_property
     def found(self) -> Flags:
         return hits(self.ranked.items, self.cases.relevant)
 
-    def figures(self, segment: Segment, at: Sequence[int], variety: bool = True) -> Iterator[tuple[Key, Figure]]:
+    def figures(self, segment: Segment, at: Sequence[int], variety: bool = True) -> Iterator[tuple[Key, Metric]]:
         cases, items, users = self.cases, self.ranked.items, len(self.train.users)
         found, wanted = self.found, cases.relevant.lengths()
         if segment.items is not None:
@@ -63,13 +63,13 @@ class Judged:
         rows = np.flatnonzero(wanted > 0 if segment.queries is None else segment.queries)
         for n in at if len(rows) else ():
             for metric, values in accuracy(found[rows], wanted[rows], n).items():
-                yield Key(metric, *segment[:2]), Figure.over_users(cases.user[rows], values, users)
+                yield Key(metric, *segment[:2]), Metric.over_users(cases.user[rows], values, users)
             if variety and segment.items is None:
                 for metric, figure in self._variety(cases.user[rows], items[rows, :n]):
                     yield Key(f"{metric}@{n}", *segment[:2]), figure
         yield from self.sampled(segment, at)
 
-    def sampled(self, segment: Segment, at: Sequence[int]) -> Iterator[tuple[Key, Figure]]:
+    def sampled(self, segment: Segment, at: Sequence[int]) -> Iterator[tuple[Key, Metric]]:
         """The paper's recall, where every held-out item weighs the same."""
         if self.ranked.ahead is None:
             return
@@ -80,26 +80,26 @@ class Judged:
             user = self.cases.user[rows[chosen]]
             chances = sampled_hits(self.ranked.ahead[chosen], self.rivals.counts[user], at)
             for n, chance in zip(at, chances.T, strict=True):
-                yield (Key(f"sampled_recall@{n}", *segment[:2]), Figure.over_cases(user, chance, len(self.train.users)))
+                yield (Key(f"sampled_recall@{n}", *segment[:2]), Metric.over_cases(user, chance, len(self.train.users)))
 
-    def _variety(self, user: Ints, lists: Ints) -> Iterator[tuple[str, Figure]]:
+    def _variety(self, user: Ints, lists: Ints) -> Iterator[tuple[str, Metric]]:
         train, (rows, places) = self.train, np.nonzero(lists >= 0)
         items, users = lists[rows, places], len(train.users)
         # Each item's one point is shared among the lists that hold it, which makes coverage a mean over lists.
         points = np.bincount(rows, 1 / np.bincount(items)[items], len(lists))
-        yield "catalogue_coverage", Figure.over_cases(user, points * len(lists) / len(train.items), users)
+        yield "catalogue_coverage", Metric.over_cases(user, points * len(lists) / len(train.items), users)
         if len(items):
-            yield "tail_share", Figure.over_cases(user[rows], (~train.head[items]).astype(np.float64), users)
+            yield "tail_share", Metric.over_cases(user[rows], (~train.head[items]).astype(np.float64), users)
             shares = (train.pairs[0].column_sums() + 1) / (np.count_nonzero(train.pairs[0].lengths()) + 1)
-            yield "novelty", Figure.over_cases(user[rows], -np.log2(shares[items]), users)
+            yield "novelty", Metric.over_cases(user[rows], -np.log2(shares[items]), users)
 
 
-def error_figures(user: Ints, errors: Floats, users: int) -> dict[str, Figure]:
+def error_figures(user: Ints, errors: Floats, users: int) -> dict[str, Metric]:
     """From prediction minus rating, with NaN where the model gave none."""
     answered = ~np.isnan(errors)
-    figures = {"coverage": Figure.over_cases(user, answered.astype(np.float64), users)} if len(user) else {}
+    figures = {"coverage": Metric.over_cases(user, answered.astype(np.float64), users)} if len(user) else {}
     if answered.any():
         user, errors = user[answered], errors[answered].astype(np.float64)
-        figures["mae"] = Figure.over_cases(user, np.abs(errors), users)
-        figures["rmse"] = Figure.over_cases(user, errors**2, users, root=True)
+        figures["mae"] = Metric.over_cases(user, np.abs(errors), users)
+        figures["rmse"] = Metric.over_cases(user, errors**2, users, root=True)
     return figures

@@ -4,24 +4,27 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from contextrec.data.corpus import Corpus
+from contextrec.core.errors import SettingError
+from contextrec.core.progress import track
+from contextrec.core.settings import setting
+from contextrec.core.stored import stored
 from contextrec.data.dataset import Dataset
-from contextrec.data.histories import Batch, Histories
-from contextrec.errors import SettingError
+from contextrec.data.histories import Histories
+from contextrec.data.query import Batch
+from contextrec.data.training_data import TrainingData
 from contextrec.kernels import asymmetric
 from contextrec.kernels.jit import Floats, Ints
-from contextrec.kernels.products import times_dense
+from contextrec.kernels.products import dense_product, times_dense
 from contextrec.models.base import Model, Remark
 from contextrec.models.baseline import Baseline
-from contextrec.models.factors import Factors
-from contextrec.progress import track
-from contextrec.settings import setting
+from contextrec.models.factors import FactorScorer
 
 START_SPREAD = 0.01
 
 
+@stored("scorer/asysvd")
 @dataclass(frozen=True)
-class Asymmetric(Factors):
+class AsySVDScorer(FactorScorer):
     x: Floats
     y: Floats
     baseline: Baseline
@@ -41,12 +44,13 @@ class Asymmetric(Factors):
     def contributions(self, query: Batch, items: Ints) -> Floats:
         (_, rated, residuals, _), _ = self.baseline.residuals(query.histories)
         terms = (residuals[:, None] * self.x[rated] + self.y[rated]) / max(len(rated), 1) ** 0.5
-        return self.baseline.spread(self.items[items] @ terms.T, query.histories)
+        return self.baseline.spread(dense_product(self.items[items], terms.T), query.histories)
 
     def remark(self, query: Batch, item: int) -> Remark | None:
         return self.baseline.remark(item)
 
 
+@stored("model/asysvd")
 @dataclass(frozen=True)
 class AsySVD(Model):
     """`b_ui + q_i . p_u`, where `p_u = n_u^-1/2 sum_j ((r_uj - b_uj) x_j + y_j)` over the user's ratings."""
@@ -57,7 +61,7 @@ class AsySVD(Model):
     regularization: float = setting(0.04, "weight decay")
     predicts = finds_similar = True
 
-    def fit(self, data: Dataset, seed: int) -> Asymmetric:
+    def fit(self, data: Dataset, seed: int) -> AsySVDScorer:
         baseline, random = Baseline.of(data), np.random.default_rng(seed)
         residuals, _ = baseline.residuals(data.histories)
         # The rate suits a scale of 1 to 5, so train on that scale whatever the data's own.
@@ -69,7 +73,7 @@ class AsySVD(Model):
             asymmetric.epoch(residuals, order, q, x, y, self.learning_rate, self.regularization)
         if not all(np.abs(part).max() < 1e6 for part in (q, x, y)):
             raise SettingError(f"AsySVD diverged at learning_rate={self.learning_rate:g}. Lower it.", "learning_rate")
-        return Asymmetric(q, None, x, y * np.float32(unit), baseline).cached(data)
+        return AsySVDScorer(q, None, x, y * np.float32(unit), baseline).cached(data)
 
-    def memory(self, data: Corpus) -> float:
+    def memory(self, data: TrainingData) -> float:
         return 4.0 * self.factors * (6 * len(data.items) + 3 * len(data.users))

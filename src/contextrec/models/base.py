@@ -1,19 +1,20 @@
-"""The contract. A `Model` is settings, and fitting it gives a `Scorer`, which only scores."""
+"""The contract of a model. A `Model` is settings, and fitting it gives a `Scorer`, which only scores."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from contextrec.data.corpus import Corpus
+from contextrec.core.notes import Note
+from contextrec.core.settings import Settings
+from contextrec.core.stored import store_if_custom, without_caches
 from contextrec.data.dataset import Dataset
-from contextrec.data.histories import Batch
+from contextrec.data.query import Batch
+from contextrec.data.training_data import TrainingData
 from contextrec.kernels.jit import Floats, Ints
 from contextrec.kernels.scores import add_scaled
-from contextrec.settings import Settings
-from contextrec.stored import stored
 
 
 class Remark(NamedTuple):
@@ -24,72 +25,209 @@ class Remark(NamedTuple):
 
 
 class Scorer(ABC):
-    """Subclasses are dataclasses of arrays and plain values, which is what makes them storable."""
+    """A fitted model. It gives scores, and the pipeline does the rest: masks, context, fallback and reasons.
 
-    source: ClassVar[str] = "history"
-    """`history` scorers are not asked about an empty history. `popular` ones ignore the history."""
+    Only `score` is required. A subclass that is a dataclass of arrays and plain values can be saved. Items are
+    given by their index in the catalogue.
+
+    Attributes:
+        personal: Whether the scores depend on the user.
+        needs_history: Whether a query with no history gets the fallback's list in place of this scorer's.
+        asks_other_domains: Whether scoring may wait for another service, which may also know items that have no
+            events here.
+
+    Example:
+        >>> from dataclasses import dataclass
+        >>> import numpy as np
+        >>> import contextrec as cr
+        >>> @dataclass(frozen=True)
+        ... class Likes(cr.Scorer):
+        ...     shares: np.ndarray
+        ...
+        ...     def score(self, batch):
+        ...         return np.tile(self.shares, (batch.size, 1))
+        >>> Likes(np.ones(160, np.float32)).score(cr.datasets.demo().queries()).shape
+        (600, 160)
+    """
+
+    personal: ClassVar[bool] = True
+    needs_history: ClassVar[bool] = True
+    asks_other_domains: ClassVar[bool] = False
+
+    __getstate__ = without_caches
 
     def __init_subclass__(cls) -> None:
-        stored(cls)
-
-    def least_block(self) -> int:
-        """Queries to score at once even in a large catalogue, where fewer would keep their scores in the cache."""
-        return 32
-
-    def notes(self) -> Sequence[str]:
-        """What a user should be told of the fit."""
-        return ()
+        store_if_custom(cls)
 
     @abstractmethod
     def score(self, batch: Batch) -> Floats:
-        """A new float32 array of queries x items. Higher is better, and NaN is "cannot score"."""
+        """Score every item.
 
-    def add_to(self, total: Floats, weight: float, batch: Batch) -> None:
-        """Add the weighted scores to a blend's. A scorer may know a way that spares it an array of its own."""
-        add_scaled(total, weight, self.score(batch))
+        Args:
+            batch: The queries.
+
+        Returns:
+            A new float32 array of queries x items. Higher is better, and NaN means "cannot score".
+        """
+
+    def score_candidates(self, batch: Batch, candidates: Ints) -> Floats:
+        """Score some items for each query. A scorer overrides this where it can do so without scoring the rest.
+
+        Args:
+            batch: The queries.
+            candidates: Queries x k: the items to score.
+
+        Returns:
+            A new float32 array of queries x k, with the values that `score` gives.
+        """
+        return np.take_along_axis(np.asarray(self.score(batch)), candidates, axis=1)
 
     def predict(self, batch: Batch, rows: Ints, items: Ints) -> Floats:
-        """The rating of each (query, item) pair. Asked only of models that declare `predicts`."""
+        """Predict ratings. Only a model that declares `predicts` is asked.
+
+        Args:
+            batch: The queries.
+            rows: Each pair's query.
+            items: Each pair's item.
+
+        Returns:
+            Each pair's rating, or NaN. By default it is the score.
+        """
         return self.score(batch)[rows, items]
 
+    def similar(self, items: Ints) -> Floats | None:
+        """Relate items to each other. Only a model that declares `finds_similar` is asked.
+
+        Args:
+            items: The items to find neighbours for.
+
+        Returns:
+            A new float32 array of `items` x all items, with NaN where two are not related; or None.
+        """
+        return None
+
     def contributions(self, query: Batch, items: Ints) -> Floats | None:
-        """Items x history: what each item of one query's history adds to the score of each of `items`."""
+        """Divide scores among the items of a history, so that a reason can name the largest.
+
+        Args:
+            query: A batch of one.
+            items: The listed items.
+
+        Returns:
+            `items` x the entries of the history: what each adds to the score. None if that cannot be told.
+        """
         return None
 
     def remark(self, query: Batch, item: int) -> Remark | None:
+        """Name a part of a score that no history item accounts for, such as the item's popularity.
+
+        Args:
+            query: A batch of one.
+            item: A listed item.
+
+        Returns:
+            The remark, or None. A reason uses it where it outweighs the history.
+        """
         return None
 
-    def similar(self, items: Ints) -> Floats | None:
-        """A new float32 array of `items` x all items, with NaN where two are not related."""
-        return None
+    def add_to(self, total: Floats, weight: float, batch: Batch) -> None:
+        """Add the weighted scores to a blend's. A scorer may know a way that spares it an array of its own.
+
+        Args:
+            total: Queries x items, which is changed in place. NaN counts as nothing.
+            weight: The factor on this scorer's scores.
+            batch: The queries.
+        """
+        add_scaled(total, weight, self.score(batch))
+
+    def least_block(self) -> int:
+        """Return how many queries to score at once even in a large catalogue, where fewer would stay in the cache."""
+        return 32
+
+    def notes(self) -> Sequence[Note]:
+        """Return what a user should be told of the fit."""
+        return ()
+
+    def remote_names(self) -> Sequence[str]:
+        """Return the names of the other domains that `connect` takes."""
+        return ()
+
+    def connect(self, name: str, source: Any) -> None:
+        """Say where another domain is now.
+
+        Args:
+            name: One of `remote_names`.
+            source: A node's URL, a path, a frame or a data set.
+
+        Raises:
+            KeyError: The scorer asks no domain of that name.
+        """
+        raise KeyError(name)
 
 
 @dataclass(frozen=True)
 class Model(Settings, ABC):
+    """A model's settings, as a frozen dataclass whose `fit` returns a `Scorer`.
+
+    Attributes:
+        predicts: Whether the scorer gives ratings.
+        finds_similar: Whether the scorer relates items to each other.
+        distributes: Whether `fit` uses only what `TrainingData` offers, and so runs on a cluster.
+        named: Whether users can ask for the model by its `name`.
+
+    Example:
+        >>> from dataclasses import dataclass
+        >>> import contextrec as cr
+        >>> @dataclass(frozen=True)
+        ... class RecentFavourites(cr.Model):
+        ...     days: float = cr.setting(30.0, "days after which a person counts half")
+        ...
+        ...     def fit(self, data, seed):
+        ...         return cr.TopPop(positive=True, half_life=self.days).fit(data, seed)
+        >>> print(RecentFavourites(days=7))
+        recentfavourites(days=7)
+    """
+
     predicts: ClassVar[bool] = False
-    """Whether the model can give ratings."""
     finds_similar: ClassVar[bool] = False
     distributes: ClassVar[bool] = False
-    """Whether `fit` uses only what a `Corpus` offers, and so runs on a cluster."""
     named: ClassVar[bool] = True
-    """Whether `--model` offers it."""
 
     @abstractmethod
-    def fit(self, data: Dataset, seed: int) -> Scorer: ...
+    def fit(self, data: Dataset, seed: int) -> Scorer:
+        """Learn from the events.
 
-    def memory(self, data: Corpus) -> float:
-        """About how many bytes fitting takes, beyond the data."""
+        Args:
+            data: The training events.
+            seed: The seed of every random choice.
+
+        Returns:
+            The scorer.
+        """
+
+    def memory(self, data: TrainingData) -> float:
+        """Return about how many bytes fitting takes beyond `data`, so that a fit that is too large is refused early."""
         return 0
+
+    def uses_outside_data(self) -> bool:
+        """Return whether the model also learns from data that a split of the events does not reach."""
+        return False
+
+    def without_remotes(self) -> "Model | None":
+        """Return the same model with no help from other domains, as a control. None if it has no such help."""
+        return None
 
     @classmethod
     def name(cls) -> str:
+        """Return the name that `fit` and the command line take."""
         return cls.__name__.lower()
 
     def __str__(self) -> str:
-        return f"{self.name()}({changes})" if (changes := self.changes()) else self.name()
+        changes = self.changes()
+        return f"{self.name()}({changes})" if changes else self.name()
 
 
 def unit_rows(vectors: Floats) -> Floats:
-    """Rows at length 1; a row of zeros becomes NaN."""
+    """Return the rows at length 1. A row of zeros becomes NaN."""
     norms = np.linalg.norm(vectors, axis=1, keepdims=True)
     return np.asarray(np.divide(vectors, norms, out=np.full_like(vectors, np.nan), where=norms > 1e-12))

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from contextrec.data.corpus import Corpus
+from contextrec.core.stored import stored
 from contextrec.data.dataset import Dataset
 from contextrec.data.histories import Histories
+from contextrec.data.training_data import TrainingData
 from contextrec.kernels.jit import Floats
 from contextrec.kernels.sparse import Sparse
 from contextrec.models.base import Remark
-from contextrec.stored import stored
 
 ITEM_DAMPING, USER_DAMPING = 25, 10
 
@@ -24,7 +24,7 @@ def grades_of(part: Dataset) -> Sparse:
     return grades(part.histories, part.feedback.rated)
 
 
-@stored
+@stored("baseline")
 @dataclass(frozen=True)
 class Baseline:
     mean: float
@@ -32,7 +32,7 @@ class Baseline:
     rated: bool
 
     @classmethod
-    def of(cls, data: Corpus) -> "Baseline":
+    def of(cls, data: TrainingData) -> "Baseline":
         return cls.from_sums(data.item_sums(grades_of), data.item_sums(grades_of, 0), data.feedback.rated)
 
     @classmethod

@@ -5,20 +5,21 @@ from typing import Any
 
 import numpy as np
 
-from contextrec.data.corpus import Corpus
+from contextrec.core.stored import stored
 from contextrec.data.dataset import Dataset
-from contextrec.data.histories import Batch
+from contextrec.data.query import Batch
+from contextrec.data.training_data import TrainingData
 from contextrec.kernels.jit import Floats, Ints
-from contextrec.kernels.products import pick, times_sparse
+from contextrec.kernels.products import dense_block, dense_product, times_sparse
 from contextrec.kernels.sparse import Sparse
 from contextrec.kernels.tilt import tilt
 from contextrec.models.base import Model, Remark, Scorer
 from contextrec.models.toppop import TopPop
-from contextrec.stored import stored
 
 
+@stored("scorer/sum")
 @dataclass(frozen=True)
-class Sum(Scorer):
+class SumScorer(Scorer):
     """Where one part cannot score, the others still do."""
 
     parts: list[Scorer]
@@ -58,30 +59,31 @@ class Sum(Scorer):
         return result
 
 
+@stored("scorer/tilted")
 @dataclass(frozen=True)
-class Tilted(Scorer):
+class TiltedScorer(Scorer):
     """Personal scores times one factor an item.
 
     A term that was added would outweigh the small scores of a short history, and vanish beside those of a long
     one. A factor has the same say at any scale, and cannot list an item that the history does not speak for.
     """
 
-    personal: Scorer
+    scorer: Scorer
     factors: Floats
 
     def least_block(self) -> int:
         """As many as the personal scorer asks for."""
-        return self.personal.least_block()
+        return self.scorer.least_block()
 
     def score(self, batch: Batch) -> Floats:
         """The personal scores under the factors, with NaN where the history says nothing."""
-        scores = self.personal.score(batch)
+        scores = self.scorer.score(batch)
         tilt(scores, self.factors)
         return scores
 
     def contributions(self, query: Batch, items: Ints) -> Floats | None:
         """The personal contributions, scaled as their sums are."""
-        found = self.personal.contributions(query, items)
+        found = self.scorer.contributions(query, items)
         if found is None:
             return None
         factors = self.factors[items, None]
@@ -89,15 +91,15 @@ class Tilted(Scorer):
 
     def remark(self, query: Batch, item: int) -> Remark | None:
         """The personal remark, on the scale of the scores."""
-        found = self.personal.remark(query, item)
+        found = self.scorer.remark(query, item)
         return None if found is None else Remark(found.amount * float(self.factors[item]), found.text)
 
     def similar(self, items: Ints) -> Floats | None:
         """The personal similarities, on which popularity has no bearing."""
-        return self.personal.similar(items)
+        return self.scorer.similar(items)
 
 
-@stored
+@stored("model/blend/tilt")
 @dataclass(frozen=True)
 class Tilt:
     """The factor `popularity^a trend^b` on a blend. An item's trend is its recent popularity over that of all time."""
@@ -111,7 +113,7 @@ class Tilt:
     smoothing: float = 0.1
     """Added to both popularities, as a share of a typical pick's, so that the counts of rare items move them little."""
 
-    def factors(self, data: Corpus) -> Floats:
+    def factors(self, data: TrainingData) -> Floats:
         """One factor an item, which is about 1 for a steady item of typical popularity."""
         overall = _against_typical(data.item_fans) + self.smoothing
         factors = overall**self.popularity
@@ -134,6 +136,7 @@ def _against_typical(popularity: Floats) -> Floats:
     return np.asarray(popularity / typical)
 
 
+@stored("model/blend")
 @dataclass(frozen=True)
 class Blend(Model):
     """The weighted sum of several models' scores, times powers of popularity and trend."""
@@ -143,12 +146,14 @@ class Blend(Model):
     finds_similar = True
     named = False
 
-    def fit(self, data: Dataset, seed: int) -> Sum | Tilted:
+    def fit(self, data: Dataset, seed: int) -> SumScorer | TiltedScorer:
         """Fit each part, and count popularity if the blend has a tilt."""
-        total = Sum([model.fit(data, seed) for model, _ in self.parts], [float(weight) for _, weight in self.parts])
-        return total if self.tilt is None else Tilted(total, self.tilt.factors(data))
+        total = SumScorer(
+            [model.fit(data, seed) for model, _ in self.parts], [float(weight) for _, weight in self.parts]
+        )
+        return total if self.tilt is None else TiltedScorer(total, self.tilt.factors(data))
 
-    def memory(self, data: Corpus) -> float:
+    def memory(self, data: TrainingData) -> float:
         return sum(model.memory(data) for model, _ in self.parts)
 
     def __str__(self) -> str:
@@ -156,8 +161,9 @@ class Blend(Model):
         return total if self.tilt is None else f"{total}, times {self.tilt}"
 
 
+@stored("scorer/content")
 @dataclass(frozen=True)
-class SharedFeatures(Scorer):
+class ContentScorer(Scorer):
     profiles: Sparse
     holders: Sparse
 
@@ -168,16 +174,17 @@ class SharedFeatures(Scorer):
         history = query.histories.strengths
         labels = np.unique(self.profiles.take(items).indices).astype(np.int32)
         of_items, of_history = (
-            pick(self.profiles, rows, labels) for rows in (items.astype(np.uint32), history.indices)
+            dense_block(self.profiles, rows, labels) for rows in (items.astype(np.uint32), history.indices)
         )
-        return np.asarray(of_items @ of_history.T * history.values)
+        return np.asarray(dense_product(of_items, of_history.T) * history.values)
 
 
+@stored("model/content")
 @dataclass(frozen=True)
 class Content(Model):
     """`sum_j cosine(features_i, features_j) s_uj`: more of the kinds that the user already has."""
 
     named = False
 
-    def fit(self, data: Corpus, seed: int) -> SharedFeatures:
-        return SharedFeatures(data.catalogue.profiles, data.catalogue.profile_holders)
+    def fit(self, data: TrainingData, seed: int) -> ContentScorer:
+        return ContentScorer(data.catalogue.profiles, data.catalogue.profile_holders)

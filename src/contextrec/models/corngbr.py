@@ -2,14 +2,16 @@
 
 from dataclasses import dataclass
 
-from contextrec.data.corpus import Corpus
+from contextrec.core.settings import setting
+from contextrec.core.stored import stored
+from contextrec.data.training_data import TrainingData
 from contextrec.kernels.similarity import COSINE, Measure
 from contextrec.models.base import Model
 from contextrec.models.baseline import Baseline
-from contextrec.models.neighbors import ResidualNeighbors, neighbor_memory
-from contextrec.settings import setting
+from contextrec.models.neighbors import ResidualKNNScorer, neighbor_memory
 
 
+@stored("model/corngbr")
 @dataclass(frozen=True)
 class CorNgbr(Model):
     """`b_ui + sum_j d_ij (r_uj - b_uj) / sum_j d_ij`, over the neighbours j of i that the user rated.
@@ -21,12 +23,12 @@ class CorNgbr(Model):
     shrinkage: float = setting(100.0, "common raters at which a similarity counts half")
     predicts = finds_similar = distributes = True
 
-    def fit(self, data: Corpus, seed: int) -> ResidualNeighbors:
+    def fit(self, data: TrainingData, seed: int) -> ResidualKNNScorer:
         baseline = Baseline.of(data)
         by_target = data.nearest(
             lambda part: baseline.residuals(part.histories)[0], self.neighbors, Measure(COSINE, self.shrinkage)
         )
-        return ResidualNeighbors(by_target.transposed(), baseline, averaged=True)
+        return ResidualKNNScorer(by_target.transposed(), baseline, averaged=True)
 
-    def memory(self, data: Corpus) -> float:
+    def memory(self, data: TrainingData) -> float:
         return neighbor_memory(data, self.neighbors)

@@ -5,21 +5,23 @@ from functools import cached_property
 
 import numpy as np
 
-from contextrec.data.corpus import Corpus, strengths_of
+from contextrec.core.settings import setting
+from contextrec.core.stored import stored
 from contextrec.data.dataset import Dataset
-from contextrec.data.histories import Batch
+from contextrec.data.query import Batch
+from contextrec.data.training_data import TrainingData, strengths_of
 from contextrec.kernels.jit import Floats, Ints
 from contextrec.kernels.products import pick_mirrored, times_dense
 from contextrec.kernels.ridge import FEW_ROWS, from_gram, ridge_weights
 from contextrec.kernels.scores import widen
-from contextrec.kernels.similarity import triangle
+from contextrec.kernels.similarity import lower_similarities
 from contextrec.kernels.sparse import Sparse
 from contextrec.models.base import Model, Scorer
-from contextrec.settings import setting
 
 
+@stored("scorer/ease")
 @dataclass(frozen=True)
-class Regression(Scorer):
+class EASEScorer(Scorer):
     weights: Floats
     """From history item to target item, both by slot."""
     scale: Floats
@@ -65,6 +67,7 @@ def inputs(strengths: Sparse, emphasis: float, slots: Ints | None, size: int) ->
     return strengths if emphasis == 1 else strengths.with_values(strengths.values**emphasis)
 
 
+@stored("model/ease")
 @dataclass(frozen=True)
 class EASE(Model):
     """`x_u B`, where B has a zero diagonal and minimises `|X - XB|^2 + regularization |B|^2`.
@@ -79,7 +82,7 @@ class EASE(Model):
     max_items: int | None = setting(None, "model only this many of the most popular items", 1)
     finds_similar = distributes = True
 
-    def fit(self, data: Corpus, seed: int) -> Regression:
+    def fit(self, data: TrainingData, seed: int) -> EASEScorer:
         size, width = self._size(data), len(data.items)
         slots = np.arange(size, dtype=np.int32)
         if size < width:
@@ -97,13 +100,13 @@ class EASE(Model):
             penalties *= squares.sum() / max(data.item_sums(strengths_of, 2).sum(), 1e-9)
             penalties *= (0.01 + 0.99 * squares / squares.mean()) ** self.scaling
         if isinstance(data, Dataset):
-            return Regression(*ridge_weights(weighted(data), penalties), slots, self.emphasis)
-        gram = data.total(lambda part: triangle(weighted(part)))
-        return Regression(*from_gram(gram, penalties), slots, self.emphasis)
+            return EASEScorer(*ridge_weights(weighted(data), penalties), slots, self.emphasis)
+        gram = data.total(lambda part: lower_similarities(weighted(part)))
+        return EASEScorer(*from_gram(gram, penalties), slots, self.emphasis)
 
-    def _size(self, data: Corpus) -> int:
+    def _size(self, data: TrainingData) -> int:
         return min(len(data.items), self.max_items or len(data.items))
 
-    def memory(self, data: Corpus) -> float:
+    def memory(self, data: TrainingData) -> float:
         size, users = self._size(data), len(data.users)
         return 4.0 * (size**2 + (users * (users + size) if users < FEW_ROWS * size else 0))

@@ -5,16 +5,17 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
-from contextrec.data.corpus import Corpus
 from contextrec.data.dataset import Dataset
-from contextrec.data.histories import Batch, Histories
+from contextrec.data.histories import Histories
+from contextrec.data.query import Batch
+from contextrec.data.training_data import TrainingData
 from contextrec.kernels.jit import Floats, Ints
-from contextrec.kernels.products import Columns
+from contextrec.kernels.products import FactorTable
 from contextrec.models.base import Scorer, unit_rows
 
 
 @dataclass(frozen=True)
-class Factors(Scorer):
+class FactorScorer(Scorer):
     items: Floats
     """Items x factors."""
     users: Floats | None
@@ -24,7 +25,7 @@ class Factors(Scorer):
     def fold_in(self, histories: Histories) -> Floats:
         """The profile of each history."""
 
-    def cached(self, data: Corpus) -> Self:
+    def cached(self, data: TrainingData) -> Self:
         """On a cluster there is no cache, which would grow with the users."""
         return replace(self, users=self.fold_in(data.histories)) if isinstance(data, Dataset) else self
 
@@ -40,9 +41,9 @@ class Factors(Scorer):
         return self._unit_columns.times(unit_rows(self.items[items]))
 
     @cached_property
-    def _columns(self) -> Columns:
-        return Columns(self.items)
+    def _columns(self) -> FactorTable:
+        return FactorTable(self.items)
 
     @cached_property
-    def _unit_columns(self) -> Columns:
-        return Columns(unit_rows(self.items))
+    def _unit_columns(self) -> FactorTable:
+        return FactorTable(unit_rows(self.items))

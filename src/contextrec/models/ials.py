@@ -5,17 +5,19 @@ from functools import partial
 
 import numpy as np
 
-from contextrec.data.corpus import Corpus, strengths_of
-from contextrec.data.histories import Batch, Histories
+from contextrec.core.progress import track
+from contextrec.core.settings import setting
+from contextrec.core.stored import stored
+from contextrec.data.histories import Histories
+from contextrec.data.query import Batch
+from contextrec.data.training_data import TrainingData, strengths_of
 from contextrec.kernels.als import rotate, solve_rows
 from contextrec.kernels.blas import blas_threads
 from contextrec.kernels.jit import Floats, Ints
 from contextrec.kernels.products import LINE, aligned
 from contextrec.kernels.sparse import Sparse
 from contextrec.models.base import Model
-from contextrec.models.factors import Factors
-from contextrec.progress import track
-from contextrec.settings import setting
+from contextrec.models.factors import FactorScorer
 
 TRAINING_STEPS, EXACT_STEPS = 2, 200
 
@@ -28,8 +30,9 @@ def _step(diagonal: Floats, scale: float, emphasis: float, strengths: Sparse, fi
     solve_rows(_confidences(strengths, scale, emphasis), fixed, diagonal, TRAINING_STEPS, rows)
 
 
+@stored("scorer/ials")
 @dataclass(frozen=True)
-class LeastSquares(Factors):
+class IALSScorer(FactorScorer):
     diagonal: Floats
     """The items' Gram matrix plus the penalty. The factors are rotated so that it is diagonal."""
     scale: float
@@ -51,6 +54,7 @@ class LeastSquares(Factors):
             return np.asarray(solved.T @ y.T * c)
 
 
+@stored("model/ials")
 @dataclass(frozen=True)
 class IALS(Model):
     """`p_u . q_i`, in the form of Rendle, Krichene, Zhang and Koren (2022).
@@ -66,7 +70,7 @@ class IALS(Model):
     emphasis: float = setting(2.0, "how much more strong pairs weigh", high=4)
     finds_similar = distributes = True
 
-    def fit(self, data: Corpus, seed: int) -> LeastSquares:
+    def fit(self, data: TrainingData, seed: int) -> IALSScorer:
         mean = data.item_sums(strengths_of).sum() / data.item_sums(strengths_of, 0).sum()
         scale = self.confidence / max(float(mean), 1e-6) ** self.emphasis
         users, items = (aligned(len(ids), self.factors) for ids in (data.users, data.items))
@@ -78,7 +82,7 @@ class IALS(Model):
                 diagonal = rotate(fixed, rows, self.factors) + self.regularization
                 data.update(partial(_step, diagonal, scale, self.emphasis), by_item, fixed, rows)
         diagonal = rotate(items, users[:0], self.factors) + self.regularization
-        return LeastSquares(items, None, diagonal, scale, self.emphasis).cached(data)
+        return IALSScorer(items, None, diagonal, scale, self.emphasis).cached(data)
 
-    def memory(self, data: Corpus) -> float:
+    def memory(self, data: TrainingData) -> float:
         return 8.0 * (self.factors + LINE) * (len(data.users) + len(data.items))

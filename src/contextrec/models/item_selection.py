@@ -9,7 +9,7 @@ from contextrec.kernels.neighborhood import mutual_information
 from contextrec.kernels.products import times_sparse
 from contextrec.kernels.similarity import PEARSON, Measure, similarities
 from contextrec.kernels.sparse import Sparse
-from contextrec.models.people import deviations
+from contextrec.models.user_neighborhood import deviations
 
 MOST_LEVELS = 10
 

@@ -4,20 +4,22 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from contextrec.data.corpus import Corpus
+from contextrec.core.stored import stored
+from contextrec.data.training_data import TrainingData
 from contextrec.models.base import Model
 from contextrec.models.baseline import grades_of
-from contextrec.models.toppop import SameForAll
+from contextrec.models.toppop import PopularityScorer
 
 
+@stored("model/movieavg")
 @dataclass(frozen=True)
 class MovieAvg(Model):
     """The score of an item is its mean rating, not damped: a single 5 beats a thousand 4s."""
 
     predicts = distributes = True
 
-    def fit(self, data: Corpus, seed: int) -> SameForAll:
+    def fit(self, data: TrainingData, seed: int) -> PopularityScorer:
         counts = data.item_sums(grades_of, 0).astype(np.int64)
         means = np.where(counts > 0, data.item_sums(grades_of) / np.maximum(counts, 1), np.nan)
         wording = "rated SCORE on average, in COUNT" if data.feedback.rated else "picked by COUNT"
-        return SameForAll(means.astype(np.float32), counts, "rating" if data.feedback.rated else "user", wording)
+        return PopularityScorer(means.astype(np.float32), counts, "rating" if data.feedback.rated else "user", wording)

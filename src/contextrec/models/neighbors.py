@@ -5,21 +5,23 @@ from functools import cached_property
 
 import numpy as np
 
-from contextrec.data.corpus import Corpus
-from contextrec.data.histories import Batch
+from contextrec.core.stored import stored
+from contextrec.data.query import Batch
+from contextrec.data.training_data import TrainingData
 from contextrec.kernels.jit import Floats, Ints
-from contextrec.kernels.products import add_sparse, pick, times_sparse
+from contextrec.kernels.products import add_sparse, dense_block, times_sparse
 from contextrec.kernels.sparse import Sparse, find
 from contextrec.models.base import Remark, Scorer
 from contextrec.models.baseline import Baseline
 
 
-def neighbor_memory(data: Corpus, neighbors: int) -> float:
+def neighbor_memory(data: TrainingData, neighbors: int) -> float:
     return 24.0 * len(data.items) * min(neighbors, len(data.items))
 
 
+@stored("scorer/item-knn")
 @dataclass(frozen=True)
-class Neighbors(Scorer):
+class ItemKNNScorer(Scorer):
     """`sum_j w_ji s_uj`. An item with no neighbour in the history has no score."""
 
     weights: Sparse
@@ -35,7 +37,7 @@ class Neighbors(Scorer):
 
     def contributions(self, query: Batch, items: Ints) -> Floats:
         history = query.histories.strengths
-        return pick(self.weights, history.indices, items).T * history.values
+        return dense_block(self.weights, history.indices, items).T * history.values
 
     def similar(self, items: Ints) -> Floats:
         return self._by_target.take(items).dense(np.nan)
@@ -45,8 +47,9 @@ class Neighbors(Scorer):
         return self.weights.transposed()
 
 
+@stored("scorer/residual-knn")
 @dataclass(frozen=True)
-class ResidualNeighbors(Neighbors):
+class ResidualKNNScorer(ItemKNNScorer):
     """`b_ui + sum_j w_ji (r_uj - b_uj)`; with `averaged`, the sum is divided by `sum_j w_ji`."""
 
     baseline: Baseline
@@ -77,7 +80,7 @@ class ResidualNeighbors(Neighbors):
 
     def contributions(self, query: Batch, items: Ints) -> Floats:
         residuals, _ = self.baseline.residuals(query.histories)
-        weights = pick(self.weights, residuals.indices, items).T
+        weights = dense_block(self.weights, residuals.indices, items).T
         if self.averaged:
             weights /= np.maximum(weights.sum(axis=1, keepdims=True), 1e-30)
         return self.baseline.spread(weights * residuals.values, query.histories)

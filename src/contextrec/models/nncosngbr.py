@@ -4,14 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from contextrec.data.corpus import Corpus, strengths_of
+from contextrec.core.settings import setting
+from contextrec.core.stored import stored
+from contextrec.data.training_data import TrainingData, strengths_of
 from contextrec.kernels.similarity import Measure
 from contextrec.models.base import Model
 from contextrec.models.baseline import Baseline
-from contextrec.models.neighbors import Neighbors, ResidualNeighbors, neighbor_memory
-from contextrec.settings import setting
+from contextrec.models.neighbors import ItemKNNScorer, ResidualKNNScorer, neighbor_memory
 
 
+@stored("model/nncosngbr")
 @dataclass(frozen=True)
 class NNCosNgbr(Model):
     """`sum_j d_ij r_uj`, over the neighbours j of i that the user rated.
@@ -24,13 +26,13 @@ class NNCosNgbr(Model):
     residuals: bool = setting(False, "sum `r_uj - b_uj` and add `b_ui`, in place of raw ratings")
     finds_similar = distributes = True
 
-    def fit(self, data: Corpus, seed: int) -> Neighbors:
+    def fit(self, data: TrainingData, seed: int) -> ItemKNNScorer:
         scale = np.maximum(data.item_sums(strengths_of, 2), 1e-12) ** -0.5
         measure = Measure(shrinkage=self.shrinkage)
         weights = data.nearest(
             lambda part: strengths_of(part).scaled(columns=scale), self.neighbors, measure
         ).transposed()
-        return ResidualNeighbors(weights, Baseline.of(data), False) if self.residuals else Neighbors(weights)
+        return ResidualKNNScorer(weights, Baseline.of(data), False) if self.residuals else ItemKNNScorer(weights)
 
-    def memory(self, data: Corpus) -> float:
+    def memory(self, data: TrainingData) -> float:
         return neighbor_memory(data, self.neighbors)

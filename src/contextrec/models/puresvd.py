@@ -4,28 +4,32 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from contextrec.data.corpus import Corpus, strengths_of
+from contextrec.core.settings import setting
+from contextrec.core.stored import stored
 from contextrec.data.dataset import Dataset
-from contextrec.data.histories import Batch, Histories
+from contextrec.data.histories import Histories
+from contextrec.data.query import Batch
+from contextrec.data.training_data import TrainingData, strengths_of
 from contextrec.kernels.jit import Floats, Ints
-from contextrec.kernels.products import times_dense
-from contextrec.kernels.similarity import triangle
+from contextrec.kernels.products import dense_product, times_dense
+from contextrec.kernels.similarity import lower_similarities
 from contextrec.kernels.svd import gram_vectors, krylov_size, singular_vectors
 from contextrec.models.base import Model
-from contextrec.models.factors import Factors
-from contextrec.settings import setting
+from contextrec.models.factors import FactorScorer
 
 
+@stored("scorer/puresvd")
 @dataclass(frozen=True)
-class Projection(Factors):
+class PureSVDScorer(FactorScorer):
     def fold_in(self, histories: Histories) -> Floats:
         return times_dense(histories.strengths, self.items)
 
     def contributions(self, query: Batch, items: Ints) -> Floats:
         history = query.histories.strengths
-        return np.asarray(self.items[items] @ self.items[history.indices].T * history.values)
+        return np.asarray(dense_product(self.items[items], self.items[history.indices].T) * history.values)
 
 
+@stored("model/puresvd")
 @dataclass(frozen=True)
 class PureSVD(Model):
     """`r_u Q Q'`, where Q holds the leading right singular vectors. Missing is 0, and nothing is centred."""
@@ -33,19 +37,19 @@ class PureSVD(Model):
     factors: int = setting(50, "singular vectors to keep", 1)
     finds_similar = distributes = True
 
-    def fit(self, data: Corpus, seed: int) -> Projection:
+    def fit(self, data: TrainingData, seed: int) -> PureSVDScorer:
         if isinstance(data, Dataset):
-            return Projection(singular_vectors(strengths_of(data), self.factors, seed), None).cached(data)
+            return PureSVDScorer(singular_vectors(strengths_of(data), self.factors, seed), None).cached(data)
 
         def times(block: Floats) -> Floats:
             return data.total(lambda part: times_dense(part.by_item, times_dense(strengths_of(part), block)))
 
         def lower() -> Floats:
-            return data.total(lambda part: triangle(strengths_of(part)))
+            return data.total(lambda part: lower_similarities(strengths_of(part)))
 
-        return Projection(gram_vectors(times, lower, len(data.items), self.factors, seed), None)
+        return PureSVDScorer(gram_vectors(times, lower, len(data.items), self.factors, seed), None)
 
-    def memory(self, data: Corpus) -> float:
+    def memory(self, data: TrainingData) -> float:
         items, rank = len(data.items), min(self.factors, len(data.items))
         basis = items * 24 * items if items <= krylov_size(rank) + 32 else items * 4 * krylov_size(rank)
         return basis + 4.0 * rank * (len(data.users) + 2 * items)

@@ -4,15 +4,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from contextrec.data.corpus import Corpus, strengths_of
+from contextrec.core.settings import setting
+from contextrec.core.stored import stored
 from contextrec.data.dataset import Dataset
+from contextrec.data.training_data import TrainingData, strengths_of
 from contextrec.kernels.similarity import DOT
 from contextrec.kernels.sparse import Sparse
 from contextrec.models.base import Model
-from contextrec.models.neighbors import Neighbors, neighbor_memory
-from contextrec.settings import setting
+from contextrec.models.neighbors import ItemKNNScorer, neighbor_memory
 
 
+@stored("model/rp3beta")
 @dataclass(frozen=True)
 class RP3beta(Model):
     """`sum_j w_ji s_uj`, where `w_ji = sum_v (P(v|j) P(i|v))^alpha / popularity_i^beta`.
@@ -25,7 +27,7 @@ class RP3beta(Model):
     beta: float = setting(0.3, "how strongly popular targets are held back", high=3)
     finds_similar = distributes = True
 
-    def fit(self, data: Corpus, seed: int) -> Neighbors:
+    def fit(self, data: TrainingData, seed: int) -> ItemKNNScorer:
         def steps(part: Dataset) -> Sparse:
             # With each user's share split between the two steps, the sum over users is symmetric.
             strengths = strengths_of(part)
@@ -34,7 +36,7 @@ class RP3beta(Model):
 
         of_items = np.maximum(data.item_sums(strengths_of), 1e-6)
         by_target = data.nearest(steps, self.neighbors, DOT, scale=of_items**-self.alpha)
-        return Neighbors(by_target.scaled(rows=of_items**-self.beta).transposed())
+        return ItemKNNScorer(by_target.scaled(rows=of_items**-self.beta).transposed())
 
-    def memory(self, data: Corpus) -> float:
+    def memory(self, data: TrainingData) -> float:
         return neighbor_memory(data, self.neighbors)

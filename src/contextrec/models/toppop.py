@@ -5,28 +5,30 @@ from functools import partial
 
 import numpy as np
 
-from contextrec.data.corpus import Corpus
+from contextrec.core.notes import counted
+from contextrec.core.settings import setting
+from contextrec.core.stored import stored
 from contextrec.data.dataset import Dataset
-from contextrec.data.histories import Batch
 from contextrec.data.likings import liking_events
-from contextrec.errors import counted
+from contextrec.data.query import Batch
+from contextrec.data.training_data import TrainingData
 from contextrec.kernels.jit import Floats, Ints
 from contextrec.kernels.scores import add_scaled
 from contextrec.models.base import Model, Remark, Scorer
-from contextrec.settings import setting
 
 LEAST_RECENCY = 1e-4  # keeps old favourites in order among themselves
 
 
+@stored("scorer/popularity")
 @dataclass(frozen=True)
-class SameForAll(Scorer):
+class PopularityScorer(Scorer):
     """One score an item. `counts` and `wording` say what it rests on."""
 
     scores: Floats
     counts: Ints
     noun: str
     wording: str
-    source = "popular"
+    personal = False
 
     def least_block(self) -> int:
         return 4
@@ -44,6 +46,7 @@ class SameForAll(Scorer):
         return Remark(score, text) if count else None
 
 
+@stored("model/toppop")
 @dataclass(frozen=True)
 class TopPop(Model):
     """The score of an item is its number of events, as in the paper, or its number of people.
@@ -62,19 +65,21 @@ class TopPop(Model):
         """Whether a person counts once, however many events they have."""
         return self.people or self.half_life is not None
 
-    def fit(self, data: Corpus, seed: int) -> SameForAll:
+    def fit(self, data: TrainingData, seed: int) -> PopularityScorer:
         """Count each item's events or people."""
         if not self.counts_people:
             counts = data.item_likes if self.positive else data.item_events
             noun = "event" if not data.feedback.rated else "high rating" if self.positive else "rating"
-            return SameForAll(counts.astype(np.float32), counts, noun, "picked by others: COUNT")
+            return PopularityScorer(counts.astype(np.float32), counts, noun, "picked by others: COUNT")
         counts = data.item_fans if self.positive else data.item_audience
         verb = "picked" if not data.feedback.rated else "liked" if self.positive else "rated"
         if self.half_life is None:
-            return SameForAll(counts.astype(np.float32), counts, "person", f"{verb} by COUNT")
+            return PopularityScorer(counts.astype(np.float32), counts, "person", f"{verb} by COUNT")
         only_fans = self.positive or not data.feedback.rated
         scores = data.total(partial(_recent_people, half_life=self.half_life, only_fans=only_fans))
-        return SameForAll(scores.astype(np.float32), counts, "person", f"{verb} by COUNT, recent ones counting most")
+        return PopularityScorer(
+            scores.astype(np.float32), counts, "person", f"{verb} by COUNT, recent ones counting most"
+        )
 
 
 def _recent_people(data: Dataset, half_life: float, *, only_fans: bool) -> Floats:

@@ -7,21 +7,23 @@ from typing import Literal
 
 import numpy as np
 
+from contextrec.core.errors import SettingError
+from contextrec.core.settings import setting
+from contextrec.core.stored import stored
 from contextrec.data.dataset import Dataset
-from contextrec.data.histories import Batch
-from contextrec.errors import SettingError
+from contextrec.data.query import Batch
 from contextrec.kernels.jit import Floats, Ints
 from contextrec.kernels.neighborhood import selective_sums
 from contextrec.kernels.select import strongest
 from contextrec.kernels.sparse import Sparse
 from contextrec.models.base import Model, Remark, Scorer
 from contextrec.models.item_selection import importance
-from contextrec.models.people import Likeness, People, means, pairs_by_block, weighted_mean
-from contextrec.settings import setting
+from contextrec.models.user_neighborhood import UserNeighborhood, UserSimilarity, means, pairs_by_block, weighted_mean
 
 
+@stored("model/userknn")
 @dataclass(frozen=True)
-class UserKNN(Likeness, Model):
+class UserKNN(UserSimilarity, Model):
     """Predicts `v_i + sum_k w_ik (v_kj - v_k) / sum_k w_ik` from the item's most similar raters, if w is positive.
 
     A list ranks items by the weighted share of the user's nearest neighbours who like them.
@@ -34,18 +36,19 @@ class UserKNN(Likeness, Model):
     selected: int = setting(10, "how many co-rated items `selection` keeps", 1)
     predicts = True
 
-    def fit(self, data: Dataset, seed: int) -> "NearestUsers":
+    def fit(self, data: Dataset, seed: int) -> "UserKNNScorer":
         if self.selection == "genre" and not data.catalogue.labels:
             raise SettingError("selection=genre needs item features. Name them with --features.", "selection")
-        people = People(data.histories, data.feedback)
+        people = UserNeighborhood(data.histories, data.feedback)
         people.by_item(self)
-        return NearestUsers(self, people, data.catalogue.features, seed)
+        return UserKNNScorer(self, people, data.catalogue.features, seed)
 
 
+@stored("scorer/userknn", keys={"people": "neighborhood"})
 @dataclass(frozen=True)
-class NearestUsers(Scorer):
+class UserKNNScorer(Scorer):
     settings: UserKNN
-    people: People
+    people: UserNeighborhood
     features: Sparse
     seed: int
 

@@ -4,9 +4,9 @@ import shutil
 from pathlib import Path
 from typing import BinaryIO
 
-from contextrec.recommender import load
-from contextrec.storage import workspace
-from contextrec.storage.files import replacing, writing_to
+from contextrec.fitting import load
+from contextrec.io import workspace
+from contextrec.io.files import replacing, writing_to
 
 
 class SharedCopies:

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from contextrec.domains.http import is_loopback
+from contextrec.cross_domain.http import is_loopback
 
 # Headers that proxies, load balancers and tunnels add, and that no direct client sends.
 _FORWARDING_HEADERS = frozenset(

@@ -11,17 +11,17 @@ from tempfile import gettempdir
 
 from fastapi import FastAPI
 
-from contextrec.errors import SettingError
+from contextrec.core.errors import SettingError
+from contextrec.core.rows import printable
+from contextrec.fitting import load
+from contextrec.io.files import TEMPORARY_FOLDER, writing_to
+from contextrec.io.workspace import Workspace, remove_abandoned
 from contextrec.kernels.threads import thread_count
 from contextrec.live.reader import default_path
 from contextrec.live.writer import EventsDatabase
-from contextrec.recommender import load
-from contextrec.rows import printable
+from contextrec.server.application import free_port, run
 from contextrec.server.copies import SharedCopies
-from contextrec.server.plumbing import free_port, run
 from contextrec.server.watcher import Watcher
-from contextrec.storage.files import TEMPORARY_FOLDER, writing_to
-from contextrec.storage.workspace import Workspace, remove_abandoned
 
 HANDOVER = "CONTEXTREC_WORKER"
 MOST_WORKERS = 64

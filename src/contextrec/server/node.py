@@ -6,11 +6,11 @@ import time
 
 from fastapi import FastAPI, Response
 
-from contextrec.domains.http import ANSWERS
-from contextrec.domains.messages import DUMPS, Answer, Question
-from contextrec.domains.node import Node
+from contextrec.cross_domain.http import ANSWERS
+from contextrec.cross_domain.messages import DUMPS, Answer, Question
+from contextrec.cross_domain.node import Node
+from contextrec.server.application import Problem, application
 from contextrec.server.guard import refusal
-from contextrec.server.plumbing import Problem, application
 
 LARGEST_BODY = 16 * 2**20
 LEAST_COST, ITEMS_PER_USER, DUMP_COST = 10, 20, 1000

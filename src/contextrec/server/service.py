@@ -9,13 +9,12 @@ import orjson
 from anyio import CapacityLimiter, to_thread
 from fastapi import Body, FastAPI, Path, Query, Response
 
+from contextrec.core.rows import Rows
 from contextrec.data.vocabulary import as_id
-from contextrec.domains.remotes import LEFT_OUT
-from contextrec.rows import Rows
-from contextrec.server import meters, shapes
-from contextrec.server.live import Served
-from contextrec.server.plumbing import DirectRoute, application
-from contextrec.server.shapes import Result
+from contextrec.server import metrics, schemas
+from contextrec.server.application import DirectRoute, application
+from contextrec.server.schemas import Result
+from contextrec.server.served import Served
 from contextrec.server.watcher import Watcher
 
 PAGE = {
@@ -31,12 +30,12 @@ PAGE_HEADERS = {
 }
 QUICK_ITEMS, QUICK_CATALOGUE = 100, 50_000
 LIST_THREADS = 40
-InPath = Annotated[str, Path(min_length=1, max_length=shapes.LONGEST_TEXT)]
+InPath = Annotated[str, Path(min_length=1, max_length=schemas.LONGEST_TEXT)]
 
 
 def _result(served: Served, rows: Rows) -> Response:
-    if any(note.startswith("The domain ") and LEFT_OUT in note for note in rows.notes):
-        meters.DEGRADED.inc()
+    if any(getattr(note, "code", None) == "domain_left_out" for note in rows.notes):
+        metrics.DEGRADED.inc()
     names, cells = list(rows.columns), zip(*rows.columns.values(), strict=True)
     result = {
         "items": [dict(zip(names, row, strict=False)) for row in cells],
@@ -53,8 +52,8 @@ def service_app(watcher: Watcher) -> FastAPI:
         watcher.stop()
         watcher.served.events.close()
 
-    app = application("contextrec", shapes.LARGEST_BODY, PAGE, lifespan=lifespan)
-    app.add_middleware(meters.Metered)
+    app = application("contextrec", schemas.LARGEST_BODY, PAGE, lifespan=lifespan)
+    app.add_middleware(metrics.Metered)
     _add_questions(app, watcher)
     _add_changes(app, watcher)
     _add_overview(app, watcher)
@@ -75,7 +74,7 @@ def _add_questions(app: FastAPI, watcher: Watcher) -> None:
     async def answered(served: Served, answer: Callable[[], Rows]) -> Response:
         return await to_thread.run_sync(lambda: _result(served, answer()), limiter=list_threads)
 
-    async def recommend(body: shapes.Recommend) -> Response:
+    async def recommend(body: schemas.Recommend) -> Response:
         """The best items for a known user, a given history, or a new user in a context."""
         served = watcher.served
 
@@ -88,7 +87,7 @@ def _add_questions(app: FastAPI, watcher: Watcher) -> None:
         quick = (
             size <= QUICK_ITEMS
             and len(fitted.catalogue) <= QUICK_CATALOGUE
-            and fitted.ranker.scorer.source != "cross-domain"
+            and not fitted.pipeline.scorer.asks_other_domains
         )
         return _result(served, answer()) if quick else await answered(served, answer)
 
@@ -96,25 +95,25 @@ def _add_questions(app: FastAPI, watcher: Watcher) -> None:
         "/recommend",
         recommend,
         methods=["POST"],
-        response_model=Result[shapes.Listed],
+        response_model=Result[schemas.Listed],
         route_class_override=DirectRoute,
     )
 
-    @app.post("/similar", response_model=Result[shapes.Neighbor])
-    def similar(body: shapes.Similar) -> Response:
+    @app.post("/similar", response_model=Result[schemas.Neighbor])
+    def similar(body: schemas.Similar) -> Response:
         """The items that are most like an item."""
         served = watcher.served
         return _result(served, served.recommender.similar(**vars(body)))
 
-    @app.post("/predict", response_model=Result[shapes.Prediction])
-    async def predict(body: shapes.Predict) -> Response:
+    @app.post("/predict", response_model=Result[schemas.Prediction])
+    async def predict(body: schemas.Predict) -> Response:
         """A rating for each pair of a user and an item."""
         served = watcher.served
-        pairs = [(pair.user, pair.item) if isinstance(pair, shapes.Pair) else tuple(pair) for pair in body.pairs]
+        pairs = [(pair.user, pair.item) if isinstance(pair, schemas.Pair) else tuple(pair) for pair in body.pairs]
         return await answered(served, lambda: served.recommender.predict(pairs))
 
-    @app.post("/rules", response_model=Result[shapes.Rule])
-    def rules(body: shapes.Rules) -> Response:
+    @app.post("/rules", response_model=Result[schemas.Rule])
+    def rules(body: schemas.Rules) -> Response:
         """The rules that hold in a context, the most specific first; with no context, all rules."""
         served = watcher.served
         rows = served.recommender.rules(body.context, body.user)
@@ -123,26 +122,26 @@ def _add_questions(app: FastAPI, watcher: Watcher) -> None:
 
 def _add_changes(app: FastAPI, watcher: Watcher) -> None:
     @app.post("/events")
-    def events(body: Annotated[list[shapes.Event], Body(max_length=shapes.MOST_EVENTS)]) -> shapes.Accepted:
+    def events(body: Annotated[list[schemas.Event], Body(max_length=schemas.MOST_EVENTS)]) -> schemas.Accepted:
         """Store feedback. It is on disk when this answers, and it shapes the user's next list."""
         accepted = watcher.served.accept(body)
-        meters.EVENTS.inc(accepted.accepted)
+        metrics.EVENTS.inc(accepted.accepted)
         return accepted
 
     still_in_file: Any = {
-        "model": shapes.Erased,
+        "model": schemas.Erased,
         "description": "Erased, but a reader holds the old bytes in the file.",
     }
 
     @app.delete("/users/{id:path}", response_model_exclude_none=True, responses={202: still_in_file})
-    def erase(id: InPath, response: Response) -> shapes.Erased:
+    def erase(id: InPath, response: Response) -> schemas.Erased:
         """Erase a user's events, stop using their stored history, and keep them out of later fits."""
         erasure = watcher.served.events.erase(as_id(id))
         if erasure.scrubbed:
-            return shapes.Erased(erased_events=erasure.events)
+            return schemas.Erased(erased_events=erasure.events)
         response.status_code = 202
         note = "Another program is reading the database. The erased rows leave its files as soon as that ends."
-        return shapes.Erased(erased_events=erasure.events, notes=[note])
+        return schemas.Erased(erased_events=erasure.events, notes=[note])
 
     @app.get("/hidden")
     def hidden() -> list[str]:
@@ -174,24 +173,24 @@ def _add_overview(app: FastAPI, watcher: Watcher) -> None:
         }
 
     @app.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
-    def metrics() -> Response:
+    def prometheus() -> Response:
         """In Prometheus' text format."""
-        return Response(meters.exposition(), media_type="text/plain; version=0.0.4")
+        return Response(metrics.exposition(), media_type="text/plain; version=0.0.4")
 
     @app.get("/about")
-    def about() -> shapes.About:
+    def about() -> schemas.About:
         """What the page needs to draw its controls."""
         served = watcher.served
         fitted = served.recommender.fitted
-        return shapes.About(
+        return schemas.About(
             model=served.recommender.version,
             description=str(fitted.model),
             users=[user for user in fitted.users.ids[:20] if not served.recommender.overlay.of_user(user).erased],
             context={key.name: key.values[:500] for key in fitted.context.keys},
-            novelty=fitted.ranker.novelty.known,
+            novelty=fitted.pipeline.novelty.known,
         )
 
     @app.get("/items")
-    def items(search: Annotated[str, Query(max_length=shapes.LONGEST_TEXT)] = "") -> list[shapes.Item]:
+    def items(search: Annotated[str, Query(max_length=schemas.LONGEST_TEXT)] = "") -> list[schemas.Item]:
         """The most popular items whose title holds the text."""
         return watcher.served.search(search, 6)

@@ -9,11 +9,11 @@ import weakref
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from contextrec.errors import ContextRecError
+from contextrec.core.errors import ContextRecError
+from contextrec.fitting import load
 from contextrec.live.writer import EventsDatabase
-from contextrec.recommender import load
 from contextrec.server.copies import SharedCopies
-from contextrec.server.live import Served
+from contextrec.server.served import Served
 from contextrec.server.warm import warmed
 
 POLL_SECONDS = 0.3

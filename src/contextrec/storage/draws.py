@@ -11,12 +11,13 @@ import numpy as np
 import polars as pl
 from filelock import FileLock
 
+from contextrec.core.errors import SettingError, StorageError
+from contextrec.core.notes import counted
+from contextrec.cross_domain.basis import DIMENSIONS, Basis
+from contextrec.cross_domain.noise import DELTA, MOST_EPSILON
+from contextrec.cross_domain.tastes import Fingerprints, Tastes, pairs_of
 from contextrec.data.dataset import Dataset
-from contextrec.domains.basis import DIMENSIONS, Basis
-from contextrec.domains.noise import DELTA, MOST_EPSILON
-from contextrec.domains.tastes import Fingerprints, Tastes, pairs_of
-from contextrec.errors import SettingError, StorageError, counted
-from contextrec.storage.files import replacing
+from contextrec.io.files import replacing
 
 FORMAT = 1
 PAIR = ["user", "item"]

@@ -3,37 +3,54 @@
 import os
 import shutil
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from contextrec.core.caching import cached_method
+from contextrec.core.errors import StorageError
+from contextrec.core.stored import stored
+from contextrec.data.event_log import EventLog, EventSource, PooledEvents
 from contextrec.data.histories import Histories
-from contextrec.errors import StorageError
+from contextrec.io.files import replacing, replacing_folder
+from contextrec.io.workspace import remove_abandoned
 from contextrec.kernels.jit import Ints
 from contextrec.kernels.sparse import Sparse
-from contextrec.storage.files import replacing, replacing_folder
-from contextrec.storage.workspace import remove_abandoned
-from contextrec.stored import stored
 
 OPEN_PARTS, KEPT_VERSIONS = 16, 2
+EVENT_PREFIX = "event_"
 
 
-def write_part(histories: Histories, path: Path) -> int:
-    """Returns the file's checksum."""
+class Part(NamedTuple):
+    """Some users' histories, with the single events behind them."""
+
+    histories: Histories
+    events: EventSource
+
+
+def write_part(histories: Histories, events: EventLog, path: Path) -> int:
+    """Write one part, and return the file's checksum."""
     from safetensors.numpy import save
 
-    indptr, items, strengths, _ = histories.strengths
-    content = save({"indptr": indptr, "items": items, "strengths": strengths, "values": histories.values})
+    matrix = histories.strengths
+    arrays = {"indptr": matrix.indptr, "items": matrix.indices, "strengths": matrix.values, "values": histories.values}
+    arrays |= {EVENT_PREFIX + name: np.ascontiguousarray(column) for name, column in events.columns().items()}
+    content = save(arrays)
     with replacing(path, private=True) as draft:
         draft.write_bytes(content)
     return zlib.crc32(content)
 
 
-def read_part(path: Path, width: int, checksum: int) -> Histories:
+def read_part(path: Path, width: int, checksum: int) -> Part:
+    """Read one part, whose histories are over `width` items.
+
+    Raises:
+        StorageError: The file is missing, or does not have this checksum.
+    """
     from safetensors.numpy import load
 
     try:
@@ -41,11 +58,14 @@ def read_part(path: Path, width: int, checksum: int) -> Histories:
     except OSError:
         content = b""
     if not content or zlib.crc32(content) != checksum:
-        raise StorageError(
-            f"The model's histories in {path} are missing or damaged. Keep that folder beside the model."
-        )
+        text = "The model's histories in {path} are missing or damaged. Keep that folder beside the model."
+        raise StorageError(text, code="damaged_parts", path=path)
     arrays = {name: np.require(array, requirements="W") for name, array in load(content).items()}
-    return Histories(Sparse(arrays["indptr"], arrays["items"], arrays["strengths"], width), arrays["values"])
+    histories = Histories(Sparse(arrays["indptr"], arrays["items"], arrays["strengths"], width), arrays["values"])
+    columns = {
+        name.removeprefix(EVENT_PREFIX): array for name, array in arrays.items() if name.startswith(EVENT_PREFIX)
+    }
+    return Part(histories, EventLog(**columns) if columns else PooledEvents(histories))
 
 
 def _link_or_copy(source: Path, target: Path) -> None:
@@ -56,7 +76,7 @@ def _link_or_copy(source: Path, target: Path) -> None:
             shutil.copyfile(source, draft)
 
 
-@stored
+@stored("histories/partitioned")
 @dataclass(frozen=True)
 class PartitionedHistories:
     """Part p holds the users from `starts[p]` up to `starts[p + 1]`."""
@@ -71,28 +91,53 @@ class PartitionedHistories:
     """A temporary folder that must last as long as this does."""
 
     def path(self, part: int) -> Path:
+        """Return the file of one part."""
         return self.root / self.folder / f"{part}.safetensors"
 
-    @cached_property
-    def part(self) -> Callable[[int], Histories]:
-        return lru_cache(OPEN_PARTS)(lambda part: read_part(self.path(part), self.width, self.checksums[part]))
-
     def between(self, start: int, stop: int) -> Histories:
+        """See `Histories.between`."""
         return self.take(np.arange(start, stop))
 
     def take(self, rows: Ints) -> Histories:
-        parts = np.maximum(np.searchsorted(self.starts, rows, side="right") - 1, 0)
-        order = np.argsort(parts, kind="stable")
-        pieces = [
-            self.part(part).take(np.maximum(rows[parts == part] - self.starts[part], -1))
-            for part in np.unique(parts).tolist() or [0]
-        ]
-        return Histories.stacked(pieces).take(np.argsort(order))
+        """See `Histories.take`."""
+        pieces, places = [], []
+        for part, own_rows, own_places in self._by_part(rows):
+            pieces.append(part.histories.take(own_rows))
+            places.append(own_places)
+        return Histories.stacked(pieces).take(np.argsort(np.concatenate(places)))
+
+    def of_users(self, users: Ints) -> EventLog:
+        """See `EventLog.of_users`."""
+        pieces = []
+        for part, own_rows, places in self._by_part(users):
+            events = part.events.of_users(own_rows)
+            pieces.append(replace(events, user=places[events.user].astype(np.int32)))
+        return EventLog.joined(pieces).in_order()
+
+    def _by_part(self, users: Ints) -> Iterator[tuple[Part, Ints, Ints]]:
+        """Each part that holds some of the users, with their rows in it and their places in `users`."""
+        parts = np.maximum(np.searchsorted(self.starts, users, side="right") - 1, 0)
+        for number in np.unique(parts).tolist() or [0]:
+            places = np.flatnonzero(parts == number)
+            yield self._cached_part(number), np.maximum(users[places] - self.starts[number], -1), places
+
+    @cached_property
+    def _cached_part(self) -> Callable[[int], Part]:
+        return cached_method(self._part, size=OPEN_PARTS)
+
+    def _part(self, number: int) -> Part:
+        return read_part(self.path(number), self.width, self.checksums[number])
 
     def found_at(self, model: Path) -> "PartitionedHistories":
+        """Return these histories as they lie beside the model file that names them.
+
+        Raises:
+            StorageError: A part is not there.
+        """
         found = replace(self, root=model.parent)
         if not all(found.path(part).is_file() for part in range(len(self.checksums))):
-            raise StorageError(f"{model} needs its histories in {found.root / self.folder}. Copy that folder too.")
+            text = "{model} needs its histories in {folder}. Copy that folder too."
+            raise StorageError(text, code="missing_parts", model=model, folder=found.root / self.folder)
         return found
 
     def beside(self, model: Path) -> "PartitionedHistories":

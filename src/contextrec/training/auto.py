@@ -6,17 +6,18 @@ from typing import Any, Literal, NamedTuple, cast
 
 import numpy as np
 
+from contextrec.core.errors import CapacityError
+from contextrec.core.notes import counted
+from contextrec.core.progress import track
+from contextrec.core.settings import Settings, setting
 from contextrec.data.dataset import DAY, Dataset
-from contextrec.errors import CapacityError, counted
 from contextrec.kernels.jit import Floats
 from contextrec.models.base import Model, Scorer
-from contextrec.models.blend import Blend, Content, Sum, Tilt, Tilted
+from contextrec.models.blend import Blend, Content, SumScorer, Tilt, TiltedScorer
 from contextrec.models.toppop import TopPop
-from contextrec.progress import track
-from contextrec.settings import Settings, setting
 from contextrec.training.budget import GB, Clock, machine_memory
 from contextrec.training.candidates import Family, families
-from contextrec.training.climbing import climb, lead, rounded
+from contextrec.training.search import coordinate_search, gain_lower_bound, rounded
 from contextrec.training.validation import Validation, typical_top
 
 USUAL_SECONDS, USUAL_MEMORY = 20.0, 4 * GB
@@ -40,6 +41,13 @@ class Auto(Settings):
         None, "seconds to aim for; none means a fixed effort for the data's size", above=True
     )
     memory_budget: float | None = setting(None, "GB for the models; none means 4, or half of the machine's", above=True)
+
+    def uses_outside_data(self) -> bool:
+        """See `Model.uses_outside_data`."""
+        return False
+
+    def without_remotes(self) -> None:
+        """See `Model.without_remotes`."""
 
     def __str__(self) -> str:
         return f"auto({changes})" if (changes := self.changes()) else "auto"
@@ -120,7 +128,7 @@ class Search:
         if not self.clock.affords(seconds * len(validation.folds) + 2 * SECONDS_PER_CELL * validation.cells, reserve):
             return None
         scorers = [model.fit(fold.train, self.seed) for fold in validation.folds]
-        return Trial(model, scorers, validation.gains(validation.rankers(scorers)))
+        return Trial(model, scorers, validation.gains(validation.pipelines(scorers)))
 
     def try_families(self, options: list[Family]) -> bool:
         for family in track(options, "Trying models", len(options)):
@@ -147,11 +155,11 @@ class Search:
                 return first.gains
             if model.memory(self.data) > self.memory / 3 or not (trial := self.trial(model, family.seconds)):
                 return None
-            if lead(trial.gains, best.gains, STEP_ERRORS) > 0:
+            if gain_lower_bound(trial.gains, best.gains, STEP_ERRORS) > 0:
                 best = trial
             return trial.gains
 
-        climb(family.start, family.ladders, measure, errors=STEP_ERRORS)
+        coordinate_search(family.start, family.grid, measure, errors=STEP_ERRORS)
         return best
 
     def try_fading(self) -> None:
@@ -159,7 +167,9 @@ class Search:
         (best, family), *others = self.best
         for half_life in half_lives(self.data)[1::2]:
             faded = replace(self.validation, folds=[fold.faded(half_life) for fold in self.validation.folds])
-            if (trial := self.trial(best.model, family.seconds, faded)) and lead(trial.gains, best.gains, 1) > 0:
+            if (trial := self.trial(best.model, family.seconds, faded)) and gain_lower_bound(
+                trial.gains, best.gains, 1
+            ) > 0:
                 best, self.validation, self.half_life = trial, faded, half_life
         if self.half_life:
             again = ((self.trial(trial.model, other.seconds), other) for trial, other in others)
@@ -186,11 +196,11 @@ class Blending:
         if popular := self._popularity():
             # Popularity that does about as well as the best model needs less proof that it helps.
             current = self._with_tilt(current, popular, errors=0 if _as_good(popular, first) else BLEND_ERRORS)
-        return current._replace(gains=self._whole.gains(self._whole.rankers(current.scorers)))
+        return current._replace(gains=self._whole.gains(self._whole.pipelines(current.scorers)))
 
     def _gains(self, scorers: list[Scorer]) -> Floats:
         # A fold's scorer answers its short histories too.
-        return self._both.gains(self._both.rankers(scorers + scorers))
+        return self._both.gains(self._both.pipelines(scorers + scorers))
 
     def _gains_in_time(self, scorers: list[Scorer]) -> Floats | None:
         _, family = self._search.best[0]
@@ -214,8 +224,10 @@ class Blending:
             return alone
         parts = ((first.model, 1.0), *((trial.model, rounded(self._unit(first, trial.scorers))) for trial in equals))
         by_fold = zip(alone.scorers, *(trial.scorers for trial in equals), strict=True)
-        mean = self._measured(Blend(parts), [Sum(list(fold), [weight for _, weight in parts]) for fold in by_fold])
-        return mean if lead(alone.gains, mean.gains, 1) <= 0 else alone
+        mean = self._measured(
+            Blend(parts), [SumScorer(list(fold), [weight for _, weight in parts]) for fold in by_fold]
+        )
+        return mean if gain_lower_bound(alone.gains, mean.gains, 1) <= 0 else alone
 
     def _with_part(self, base: Trial, added: Trial) -> Trial:
         """Add a model at its best weight, if it gains more than noise would."""
@@ -223,12 +235,14 @@ class Blending:
         unit = self._unit(base, scorers)
 
         def summed(share: float) -> list[Scorer]:
-            return [Sum(list(pair), [1.0, rounded(unit * share)]) for pair in zip(base.scorers, scorers, strict=True)]
+            return [
+                SumScorer(list(pair), [1.0, rounded(unit * share)]) for pair in zip(base.scorers, scorers, strict=True)
+            ]
 
-        point, gains = climb(
+        point, gains = coordinate_search(
             {"share": 0.25}, {"share": BLEND_SHARES}, lambda point: self._gains_in_time(summed(point["share"]))
         )
-        if gains is None or lead(gains, base.gains, BLEND_ERRORS) <= 0:
+        if gains is None or gain_lower_bound(gains, base.gains, BLEND_ERRORS) <= 0:
             return base
         model = Blend((*_parts(base.model), (added.model, rounded(unit * point["share"]))))
         return Trial(model, self._whole.remembered(summed(point["share"])), gains)
@@ -247,16 +261,16 @@ class Blending:
 
         def tilted(tilt: Tilt) -> list[Scorer]:
             by_fold = zip(base.scorers, self._whole.folds, strict=True)
-            return [Tilted(personal, tilt.factors(fold.train)) for personal, fold in by_fold]
+            return [TiltedScorer(personal, tilt.factors(fold.train)) for personal, fold in by_fold]
 
         def measure(point: dict[str, float]) -> Floats | None:
             return self._gains_in_time(tilted(Tilt(**point, half_life=half_life)))
 
         start = {"popularity": 0.15} if half_life is None else {"trend": 0.5, "popularity": 0.15, "smoothing": 0.1}
-        ladders: dict[str, Sequence[float]] = {name: SMOOTHINGS if name == "smoothing" else POWERS for name in start}
-        point, gains = climb(start, ladders, measure)
+        grid: dict[str, Sequence[float]] = {name: SMOOTHINGS if name == "smoothing" else POWERS for name in start}
+        point, gains = coordinate_search(start, grid, measure)
         tilt = Tilt(**point, half_life=half_life)
-        if gains is None or not (tilt.popularity or tilt.trend) or lead(gains, base.gains, errors) <= 0:
+        if gains is None or not (tilt.popularity or tilt.trend) or gain_lower_bound(gains, base.gains, errors) <= 0:
             return base
         return Trial(Blend(_parts(base.model), tilt), tilted(tilt), gains)
 
@@ -267,4 +281,4 @@ def _parts(model: Model) -> tuple[tuple[Model, float], ...]:
 
 def _as_good(trial: Trial, best: Trial) -> bool:
     """Whether the data cannot tell a trial from the best."""
-    return bool(trial.gains.any()) and lead(best.gains, trial.gains, 2) <= 0
+    return bool(trial.gains.any()) and gain_lower_bound(best.gains, trial.gains, 2) <= 0

@@ -4,24 +4,27 @@ from dataclasses import replace
 
 import numpy as np
 
-from contextrec.context.boost import Boost, ContextBoost, ItemLifts, Weights
+from contextrec.context.antecedents import Antecedents
+from contextrec.context.boost import Boost, BoostWeights, ContextBoost, ItemLifts
 from contextrec.context.filter import Filter, RuleFilter
-from contextrec.context.parts import Parts
-from contextrec.context.rules import Mining, Rules, passing
-from contextrec.data import cells
+from contextrec.context.rules import Rules, RuleSettings, passing
+from contextrec.core.errors import DataError, SettingError
+from contextrec.core.notes import counted, some
 from contextrec.data.catalogue import Catalogue, same_name
 from contextrec.data.context import Context, folded
-from contextrec.data.loading import load
-from contextrec.data.tables import Source
-from contextrec.errors import DataError, SettingError, counted, some
-from contextrec.kernels.sparse import stacked, tally
-from contextrec.ranking.fitted import Fitted
+from contextrec.io import cells
+from contextrec.io.loading import load
+from contextrec.io.tables import Source
+from contextrec.kernels.sparse import count_pairs, stacked
+from contextrec.pipeline.fitted import FittedModel
 
 # With no context history there is nothing to tune on: a new user gets the plain lift, a known one a part of it.
-KNOWN, NEW = Weights(0, 0.3, 15), Weights(0, 1, 15)
+KNOWN, NEW = BoostWeights(0, 0.3, 15), BoostWeights(0, 1, 15)
 
 
-def with_borrowed_rules(fitted: Fitted, source: Fitted, table: Source | None, rerank: Mining) -> Fitted:
+def with_borrowed_rules(
+    fitted: FittedModel, source: FittedModel, table: Source | None, rerank: RuleSettings
+) -> FittedModel:
     if not len(source.rules):
         raise DataError("The model of --rules-from has no rules. Fit it with --context and --features.")
     notes = [note for note in fitted.notes if not note.startswith(("Context", "The filter"))]
@@ -36,18 +39,22 @@ def with_borrowed_rules(fitted: Fitted, source: Fitted, table: Source | None, re
             holders.append(own.holders.between(ours, ours + 1))
     catalogue = replace(own, labels=labels, features=stacked(holders).transposed())
     theirs, old = np.array([label for label, _ in links]), source.rules
-    counts = old.counts @ tally(theirs, np.array(columns), old.counts.width, len(labels))[0]
+    counts = old.counts @ count_pairs(theirs, np.array(columns), old.counts.width, len(labels))[0]
     label_counts = np.zeros(len(labels))
     label_counts[columns] = old.label_counts[theirs]
     counts = passing(counts, old.part_sizes, label_counts, old.total, rerank)
     used = np.flatnonzero(counts.lengths())
-    rules = Rules(Parts(old.parts.conditions[used]), counts.take(used), old.part_sizes[used], label_counts, old.total)
-    ranker = replace(fitted.ranker, reranker=None)
+    rules = Rules(
+        Antecedents(old.parts.conditions[used]), counts.take(used), old.part_sizes[used], label_counts, old.total
+    )
+    pipeline = replace(fitted.pipeline, reranker=None)
     if isinstance(rerank, RuleFilter):
-        ranker = replace(ranker, reranker=Filter(rules, catalogue.features, catalogue.holders))
+        pipeline = replace(pipeline, reranker=Filter(rules, catalogue.features, catalogue.holders))
     elif isinstance(rerank, ContextBoost):
-        none = ItemLifts(Parts(old.parts.conditions[:0]), catalogue.holders.between(0, 0), np.zeros(0, np.float32))
-        ranker = replace(ranker, reranker=Boost(rules, none, catalogue.features, KNOWN, NEW))
+        none = ItemLifts(
+            Antecedents(old.parts.conditions[:0]), catalogue.holders.between(0, 0), np.zeros(0, np.float32)
+        )
+        pipeline = replace(pipeline, reranker=Boost(rules, none, catalogue.features, KNOWN, NEW))
     if lost := [
         key.name
         for key in fitted.context.keys
@@ -59,7 +66,12 @@ def with_borrowed_rules(fitted: Fitted, source: Fitted, table: Source | None, re
         "This data cannot show whether they help here."
     )
     return replace(
-        fitted, ranker=ranker, rules=rules, catalogue=catalogue, context=_context(fitted, source.context), notes=notes
+        fitted,
+        pipeline=pipeline,
+        rules=rules,
+        catalogue=catalogue,
+        context=_context(fitted, source.context),
+        notes=notes,
     )
 
 
@@ -104,7 +116,7 @@ def _links(theirs: Catalogue, ours: Catalogue, source: Source | None, notes: lis
     return sorted({link for links in found for link in links})
 
 
-def _context(fitted: Fitted, theirs: Context) -> Context:
+def _context(fitted: FittedModel, theirs: Context) -> Context:
     """The source's keys, with this data's own traits where a key has the same name."""
     traits = np.full((len(fitted.users), len(theirs.keys)), -1, np.int32)
     for own, codes in zip(fitted.context.keys, fitted.context.traits.T, strict=True):

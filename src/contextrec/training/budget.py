@@ -2,11 +2,11 @@
 
 import time
 
-from contextrec.data.corpus import Corpus
-from contextrec.errors import CapacityError
+from contextrec.core.errors import CapacityError
+from contextrec.data.training_data import TrainingData
 from contextrec.kernels.limits import available_memory
 from contextrec.models.base import Model
-from contextrec.registry import named_models
+from contextrec.training.registry import named_models
 
 GB = 2**30
 
@@ -16,7 +16,7 @@ def machine_memory() -> float:
     return available_memory()
 
 
-def check_memory(model: Model, data: Corpus) -> None:
+def check_memory(model: Model, data: TrainingData) -> None:
     needed, there = model.memory(data), 0.8 * machine_memory()
     if needed > there:
         lean = [name for name in ("ials", "rp3beta", "toppop") if named_models()[name]().memory(data) <= there]

@@ -21,7 +21,7 @@ EASE_SIZES, EASE_COVERS = (4096, 8192), 0.8
 class Family:
     model: Callable[..., Model]
     start: dict[str, Any]
-    ladders: dict[str, Sequence[Any]]
+    grid: dict[str, Sequence[Any]]
     seconds: float
     """A rough time for one fit on two cores. It only orders and limits the search."""
 
@@ -62,15 +62,15 @@ def families(data: Dataset, memory: float) -> list[Family]:
     ]
     if (size := _ease_size(data, memory)) is not None:
         start = {"regularization": penalties[5], "emphasis": 1.5 if graded else 1.0, "damping": 0.5, "scaling": 0.3}
-        ladders: dict[str, Sequence[Any]] = {
+        grid: dict[str, Sequence[Any]] = {
             "regularization": penalties,
             "damping": (0.0, 0.5, 1.0),
             "scaling": (0.0, 0.3, 0.6),
         }
         if graded:
-            ladders["emphasis"] = (0.5, 1.0, 1.5, 2.0, 3.0)
+            grid["emphasis"] = (0.5, 1.0, 1.5, 2.0, 3.0)
         seconds = 4e-12 * size**3 + 2e-10 * walks + 4e-11 * size * min(pairs, 10**6)
-        found.insert(0, Family(EASE, start | {"max_items": size if size < items else None}, ladders, seconds))
+        found.insert(0, Family(EASE, start | {"max_items": size if size < items else None}, grid, seconds))
     return [family for family in found if family.model(**family.start).memory(data) <= memory / 3]
 
 

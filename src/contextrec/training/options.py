@@ -2,26 +2,36 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from contextrec.context.boost import ContextBoost
 from contextrec.context.filter import RuleFilter
-from contextrec.context.rules import Mining
-from contextrec.domains.model import CrossDomain
-from contextrec.errors import SettingError, unknown
+from contextrec.context.rules import RuleSettings
+from contextrec.core.errors import SettingError
+from contextrec.core.notes import unknown
+from contextrec.core.settings import Settings
+from contextrec.cross_domain.model import CrossDomain
 from contextrec.models.base import Model
-from contextrec.registry import named_models
-from contextrec.settings import Settings
 from contextrec.training.auto import Auto
+from contextrec.training.registry import named_models
 
 ModelOption = str | Model | Auto | type[Model]
-RerankOption = str | Mining | None
-RERANKERS: dict[str, type[Mining]] = {"boost": ContextBoost, "filter": RuleFilter, "none": Mining}
+RerankOption = str | RuleSettings | None
+RERANKERS: dict[str, type[RuleSettings]] = {"boost": ContextBoost, "filter": RuleFilter, "none": RuleSettings}
+
+
+class Recipe(NamedTuple):
+    """What to fit, and how. The fields are those of `contextrec.fit`."""
+
+    model: Model | Auto
+    rerank: RuleSettings
+    seed: int = 0
+    tune: bool | None = None
 
 
 def resolve(
     models: Sequence[ModelOption], reranks: Sequence[RerankOption], settings: Mapping[str, Any] | None = None
-) -> tuple[list[Model | Auto], list[Mining]]:
+) -> tuple[list[Model | Auto], list[RuleSettings]]:
     """Each of `settings` goes to every model and re-ranker that has it, and one of them must.
 
     Where one has a flag and another a number under the same name, as with `positive`, the value says which is meant.
@@ -69,7 +79,7 @@ def checked_seed(seed: Any) -> int:
     return int(seed)
 
 
-def rerank_name(rerank: Mining) -> str:
+def rerank_name(rerank: RuleSettings) -> str:
     return next(name for name, cls in RERANKERS.items() if isinstance(rerank, cls))
 
 
@@ -85,8 +95,8 @@ def _model(model: ModelOption) -> Model | Auto:
     return found
 
 
-def _reranker(rerank: RerankOption) -> Mining:
-    if isinstance(rerank, Mining):
+def _reranker(rerank: RerankOption) -> RuleSettings:
+    if isinstance(rerank, RuleSettings):
         return rerank
     if (name := str(rerank or None).casefold()) not in RERANKERS:
         raise SettingError(unknown("re-ranker", rerank, RERANKERS), "rerank")

@@ -9,18 +9,19 @@ import numpy as np
 
 from contextrec.data import splits
 from contextrec.data.dataset import Dataset
-from contextrec.data.histories import Batch, Histories
+from contextrec.data.histories import Histories
+from contextrec.data.query import Batch
 from contextrec.data.splits import Split
 from contextrec.kernels.jit import Floats, Ints
 from contextrec.kernels.select import top_rows
 from contextrec.metrics.cases import Cases
-from contextrec.metrics.passes import hits, ndcg, rank
+from contextrec.metrics.ranks import hits, ndcg, rank
 from contextrec.models.base import Scorer
+from contextrec.models.cached import CachedScorer
 from contextrec.models.toppop import TopPop
-from contextrec.ranking.new_items import NewItems
-from contextrec.ranking.novelty import Novelty
-from contextrec.ranking.ranker import Queries, Ranker
-from contextrec.ranking.remembered import Remembered
+from contextrec.pipeline.new_items import NewItems
+from contextrec.pipeline.novelty import Novelty
+from contextrec.pipeline.pipeline import Pipeline
 
 AT = 10
 FOLDS, TIME_SHARE, LEAST_TIMED_USERS = 5, 0.1, 50
@@ -35,22 +36,22 @@ class Fold:
     cases: Cases
 
     @cached_property
-    def plain(self) -> Ranker:
+    def plain(self) -> Pipeline:
         """Popularity, as the frame that every candidate is put in."""
         popular = TopPop(positive=True, people=True).fit(self.train, 0)
-        return Ranker(popular, popular, NewItems.of(self.train), Novelty.of(self.train))
+        return Pipeline(popular, popular, NewItems.of(self.train), Novelty.of(self.train), self.train.feedback.disliked)
 
     def faded(self, half_life: float | None) -> "Fold":
         if half_life == self.train.half_life:
             return self
-        train, (batch, situations) = replace(self.train, half_life=half_life), self.cases.queries
-        queries = Queries(batch._replace(histories=train.histories.take(self.cases.user)), situations)
+        train = replace(self.train, half_life=half_life)
+        queries = self.cases.queries._replace(histories=train.histories.take(self.cases.user))
         return Fold(train, replace(self.cases, queries=queries))
 
     def shortened(self, seed: int) -> "Fold":
         """Some of the queries, each with one to three items of its history, drawn at random."""
         cases = self.cases.take(np.arange(0, len(self.cases), SHORT_EVERY))
-        strengths, values = cases.queries.batch.histories
+        strengths, values = cases.queries.histories
         random, rows = np.random.default_rng(seed), strengths.rows()
         lengths = random.integers(1, SHORT_ITEMS, len(cases), endpoint=True)
         shuffled = np.argsort(rows + random.random(len(rows)))  # each row's entries stay together
@@ -58,8 +59,10 @@ class Fold:
         kept = np.zeros(len(rows), np.bool_)
         kept[shuffled] = place_in_row < lengths[rows]
         # These are not the stored histories, so the batch names no rows for a cache to answer from.
-        batch = Batch(Histories(strengths.where(kept), values[kept]), cases.queries.batch.users)
-        return Fold(self.train, replace(cases, queries=cases.queries._replace(batch=batch)))
+        short = Histories(strengths.where(kept), values[kept])
+        return Fold(
+            self.train, replace(cases, queries=cases.queries._replace(histories=short, stored=None, event_source=None))
+        )
 
 
 @dataclass(frozen=True)
@@ -95,8 +98,7 @@ class Validation:
             return new
         split = splits.by_time(data, TIME_SHARE)
         cases = Cases.of(split, include_seen=True)
-        nobody = Batch(split.train.histories.take(np.full(len(cases), -1)), [None] * len(cases))
-        cases = replace(cases, queries=cases.queries._replace(batch=nobody))
+        cases = replace(cases, queries=cases.queries.as_strangers())
         return cls([Fold(split.train, _sampled(cases, np.arange(len(cases)), seed))] * bool(len(cases)), by_time=True)
 
     @cached_property
@@ -114,18 +116,18 @@ class Validation:
     def cells(self) -> int:
         return sum(len(fold.cases) * len(fold.train.items) for fold in self.folds)
 
-    def gains(self, rankers: Sequence[Ranker], novelty: float | None = None) -> Floats:
+    def gains(self, pipelines: Sequence[Pipeline], novelty: float | None = None) -> Floats:
         """Each user's NDCG@10, with one ranker for each fold.
 
         Ties fall as they are served. If they went against the cases, any noise that broke them would be a gain.
         """
         gains: list[Floats] = [np.zeros(0)]
-        for fold, ranker in zip(self.folds, rankers, strict=True):
-            found = hits(rank(ranker, fold.cases, AT, novelty, as_served=True).items, fold.cases.relevant)
+        for fold, pipeline in zip(self.folds, pipelines, strict=True):
+            found = hits(rank(pipeline, fold.cases, AT, novelty, as_served=True).items, fold.cases.relevant)
             gains.append(ndcg(found, fold.cases.relevant.lengths(), AT))
         return np.bincount(self._user, np.concatenate(gains)) / np.bincount(self._user)
 
-    def rankers(self, scorers: Sequence[Scorer]) -> list[Ranker]:
+    def pipelines(self, scorers: Sequence[Scorer]) -> list[Pipeline]:
         return [replace(fold.plain, scorer=scorer) for fold, scorer in zip(self.folds, scorers, strict=True)]
 
     def remembered(self, scorers: Sequence[Scorer]) -> list[Scorer]:
@@ -133,7 +135,7 @@ class Validation:
         if self.cells > REMEMBERED_CELLS:
             return list(scorers)
         return [
-            _remembered(scorer, fold) if scorer.source != "popular" else scorer
+            _remembered(scorer, fold) if scorer.personal else scorer
             for fold, scorer in zip(self.folds, scorers, strict=True)
         ]
 
@@ -142,11 +144,11 @@ def _remembered(scorer: Scorer, fold: Fold) -> Scorer:
     users, first = np.unique(fold.cases.user, return_index=True)
     scores = np.empty((len(users), len(fold.train.items)), np.float32)
 
-    def block(queries: Queries, start: int) -> None:
-        scores[start : start + queries.batch.size] = scorer.score(queries.batch)
+    def block(queries: Batch, start: int) -> None:
+        scores[start : start + queries.size] = scorer.score(queries)
 
     list(fold.plain.blocks((fold.cases if len(users) == len(fold.cases) else fold.cases.take(first)).queries, block))
-    return Remembered(scorer, users, scores, len(fold.train.users))
+    return CachedScorer(scorer, users, scores, len(fold.train.users))
 
 
 def _backwards(data: Dataset) -> Iterable[Split]:
@@ -181,6 +183,6 @@ def typical_top(scorer: Scorer, validation: Validation) -> float:
     """The size of a typical user's best scores, which puts models on one scale."""
     cases = validation.folds[0].cases
     sample = cases.take(np.arange(0, len(cases), max(1, len(cases) // 100)))
-    _, scores = top_rows(scorer.score(sample.queries.batch), min(AT, cases.relevant.width))
+    _, scores = top_rows(scorer.score(sample.queries), min(AT, cases.relevant.width))
     sizes = np.abs(scores[np.abs(scores) > 1e-12])
     return float(np.median(sizes)) if len(sizes) else 1.0

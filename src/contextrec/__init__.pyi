@@ -1,0 +1,36 @@
+from . import datasets as datasets
+from .cluster.lists import write_lists as write_lists
+from .cluster.scan import scan as scan
+from .context.boost import ContextBoost as ContextBoost
+from .context.filter import RuleFilter as RuleFilter
+from .core.errors import ContextRecError as ContextRecError
+from .core.notes import Note as Note
+from .core.rows import Rows as Rows
+from .core.settings import setting as setting
+from .cross_domain.model import CrossDomain as CrossDomain
+from .data.dataset import Dataset as Dataset
+from .data.query import Batch as Batch
+from .evaluation.evaluate import evaluate as evaluate
+from .evaluation.studies.catalogue import reproduce as reproduce
+from .fitting import fit as fit
+from .fitting import load as load
+from .fitting import mine_rules as mine_rules
+from .io.inspection import inspect as inspect
+from .io.reader import read as read
+from .kernels.threads import set_threads as set_threads
+from .models.asysvd import AsySVD as AsySVD
+from .models.base import Model as Model
+from .models.base import Scorer as Scorer
+from .models.corngbr import CorNgbr as CorNgbr
+from .models.ease import EASE as EASE
+from .models.ials import IALS as IALS
+from .models.movieavg import MovieAvg as MovieAvg
+from .models.nncosngbr import NNCosNgbr as NNCosNgbr
+from .models.puresvd import PureSVD as PureSVD
+from .models.rp3beta import RP3beta as RP3beta
+from .models.toppop import TopPop as TopPop
+from .models.userknn import UserKNN as UserKNN
+from .recommender import Recommender as Recommender
+from .training.auto import Auto as Auto
+
+__version__: str

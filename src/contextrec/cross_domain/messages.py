@@ -1,0 +1,78 @@
+"""The one request and the one reply that domains exchange. `docs/protocol.md` describes them for other languages."""
+
+from dataclasses import dataclass, field
+from typing import Annotated, Any, ClassVar, Literal, Protocol
+
+from annotated_types import Interval, MaxLen
+
+from contextrec.core.errors import RemoteError
+
+MOST_USERS, MOST_PAIRS, LONGEST_ID, MOST_DIMENSIONS = 1000, 200_000, 1000, 256
+MOST_PATIENCE = 180  # seconds for which a batch waits out a rate limit
+Kind = Literal["about", "tastes", "peers", "similarities", "predictions", "ratings", "sums", "terms"]
+DUMPS = ("ratings", "sums", "terms")  # about the whole domain, and not about some users
+EXACT = {
+    "peers": "who resembles whom, from which a caller with accounts of its own can work out ratings",
+    "similarities": "single ratings, exactly, to a caller with accounts of its own",
+    "predictions": "single ratings, exactly, to a caller who asks many times with other settings",
+    "ratings": "every rating",
+    "sums": "how active each user is, and the ids of all users and items",
+    "terms": "the words of the item texts, with their counts",
+}
+"""The kinds that have no privacy bound, and what each gives away."""
+SHAREABLE = ("tastes", *EXACT)
+Id = Annotated[str, MaxLen(LONGEST_ID)]
+
+
+@dataclass(frozen=True)
+class Question:
+    """The slides' `<user, item or none, target domain>`, for many users at once."""
+
+    __pydantic_config__: ClassVar[Any] = {"extra": "forbid"}
+
+    kind: Kind
+    users: Annotated[list[Id], MaxLen(MOST_USERS)] = field(default_factory=list)
+    items: Annotated[list[list[Id]], MaxLen(MOST_USERS)] | None = None
+    """For predictions: each user's items. With none, the node picks each user's best items."""
+    target: Id = ""
+    peers: Annotated[int, Interval(ge=1, le=10**6)] = 20
+    similarity: Literal["pearson", "cosine"] = "pearson"
+    corated: bool = True
+    centered: bool = False
+    min_overlap: Annotated[int, Interval(ge=1, le=10**9)] = 6
+    shrinkage: Annotated[float, Interval(ge=0, le=1e9)] = 0.0
+    version: Literal[1, 2] = 1
+    """Version 2 adds `tastes`. A target asks for the other kinds in version 1, which every node understands."""
+
+
+@dataclass(frozen=True)
+class Answer:
+    """A ragged table. Row r has `counts[r]` entries; each names `ids[entries[e]]` and may have `values[e]`."""
+
+    domain: str
+    known: list[bool] = field(default_factory=list)
+    """For each user of the question, whether the node holds them. All false from a node that keeps that private."""
+    counts: list[int] = field(default_factory=list)
+    entries: list[int] = field(default_factory=list)
+    ids: list[str] = field(default_factory=list)
+    values: list[float] = field(default_factory=list)
+    rows: list[str] = field(default_factory=list)
+    """The names of the rows, where they are not the question's users."""
+    shares: list[str] = field(default_factory=list)
+    scale: list[float] = field(default_factory=list)
+    """The lowest and the highest rating; empty for a domain with no ratings."""
+    version: Literal[1, 2] = 1
+
+
+def time_limit(question: Question, timeout: float) -> float:
+    """The seconds that a node gets for a question. One about the whole domain gets longer."""
+    return 12 * timeout if question.kind in DUMPS else timeout
+
+
+class TimedOut(RemoteError):
+    """A node kept its caller waiting for the whole time limit."""
+
+
+class Transport(Protocol):
+    def ask(self, question: Question, patient: bool = False) -> Answer:
+        """Raises `RemoteError`. A `patient` caller waits out a rate limit."""

@@ -1,0 +1,196 @@
+"""The public ways to get a model: `fit`, `load` and `mine_rules`."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, Protocol, runtime_checkable
+
+from contextrec.context.rules import RuleSettings, mine
+from contextrec.core.errors import DataError, SettingError
+from contextrec.core.notes import unknown
+from contextrec.data.dataset import Dataset
+from contextrec.io.files import StrPath
+from contextrec.kernels.threads import limit_blas
+from contextrec.live.reader import EventsReader, default_path
+from contextrec.pipeline.fitted import FittedModel
+from contextrec.pipeline.rule_rows import RuleRows
+from contextrec.recommender import Recommender
+from contextrec.storage import model_file
+
+if TYPE_CHECKING:
+    from contextrec.io.tables import Source
+    from contextrec.training.options import ModelOption, Recipe, RerankOption
+
+
+@runtime_checkable
+class Scanned(Protocol):
+    """What `scan` gives: events that are read on a cluster."""
+
+    def fit_on(self, cluster: Any, recipe: "Recipe") -> FittedModel:
+        """Read the events on the cluster, and fit."""
+
+
+@limit_blas()
+def fit(
+    data: Dataset | Scanned,
+    model: "ModelOption" = "auto",
+    rerank: "RerankOption" = "boost",
+    *,
+    tune: bool | None = None,
+    seed: int = 0,
+    rules_from: Recommender | StrPath | None = None,
+    map: "Source | None" = None,
+    cluster: Any = None,
+    **settings: Any,
+) -> Recommender:
+    """Fit a model and a re-ranker.
+
+    Args:
+        data: The events, from `read`, or from `scan` for a cluster.
+        model: `auto`, which chooses and tunes on held-out data, or a model by name or as an object.
+        rerank: How context changes the lists: `boost`, `filter` or None, by name or as an object.
+        tune: Whether to tune the defaults of a list on held-out data: novelty, repeats, new items and what is
+            popular for new users. That costs a few more fits. By default it is done along with the boost, which
+            needs those fits anyway, and `auto` always tunes repeats.
+        seed: The seed of every random choice. The same data and seed give the same lists.
+        rules_from: A model, or its file, whose rules are used here. It is for data with no history of context.
+        map: For `rules_from`: a table from its feature values to those here. By default equal values are linked.
+        cluster: For data from `scan`: a Dask client, a scheduler's address, or `local`.
+        **settings: Settings of the model or the re-ranker, such as `factors=64`, `min_support=0.01` or `remote`.
+
+    Returns:
+        The recommender. Its `notes` say what was chosen, and on what evidence.
+
+    Raises:
+        ContextRecError: A name or a setting cannot be used, there are no events, or the model would not fit in
+            memory.
+
+    Example:
+        >>> import contextrec as cr
+        >>> cr.fit(cr.datasets.demo(), "ials", rerank=None, factors=8).model.factors
+        8
+    """
+    # Training is imported on first use, so that a process that only serves starts sooner.
+    from contextrec.training.borrowing import with_borrowed_rules
+    from contextrec.training.fit import fit_recipe
+    from contextrec.training.options import Recipe, checked_seed, resolve
+
+    (chosen,), (reranker,) = resolve([model], [rerank], settings)
+    recipe = Recipe(chosen, reranker, seed=checked_seed(seed), tune=tune)
+    if rules_from is None and map is not None:
+        text = "{--map} goes with {--rules-from}, which names the model whose rules are mapped."
+        raise SettingError(text, "map", code="map_without_rules")
+    if isinstance(data, Scanned) != (cluster is not None):
+        text = "Data from scan goes with a cluster, and data from read without one."
+        raise SettingError(text, "cluster", code="cluster_mismatch")
+    if rules_from is not None and not isinstance(rules_from, Recommender):
+        rules_from = load(rules_from, events=None)
+
+    fitted = data.fit_on(cluster, recipe) if isinstance(data, Scanned) else fit_recipe(checked_data(data), recipe)
+    if rules_from is not None:
+        fitted = with_borrowed_rules(fitted, rules_from.fitted, map, reranker)
+    return Recommender(fitted, store=_store_of_fit(fitted))
+
+
+def load(
+    path: StrPath,
+    *,
+    events: StrPath | Literal["auto"] | None = "auto",
+    remotes: Mapping[str, Any] | None = None,
+    mapped: bool = False,
+    beside: StrPath | None = None,
+) -> Recommender:
+    """Open a model file of this release or an earlier one. No code from the file runs.
+
+    Args:
+        path: The file.
+        events: The live store whose later events, erased users and hidden items the answers honour. By default it
+            is the database beside the model, or else one that the model's fit read. None opens no store.
+        remotes: Where a cross-domain model's other domains are now: a URL, a path or a frame for each name.
+        mapped: Map the file into memory in place of reading it. That is faster, and processes share the memory, but
+            the file must not be rewritten in place.
+        beside: For a copy of a model file: the original, beside which its live store and any parts lie.
+
+    Returns:
+        The recommender.
+
+    Raises:
+        ContextRecError: The file or its live store is missing, damaged or of a later release, or the file needs a
+            class of your own that is not imported.
+
+    Example:
+        >>> import contextrec as cr
+        >>> cr.fit(cr.datasets.demo(), "ease").save("films.crec")
+        >>> len(cr.load("films.crec").recommend("42"))
+        10
+    """
+    fitted, version = model_file.load(path, mapped=mapped, beside=beside)
+    scorer = fitted.pipeline.scorer
+    for name, source in (remotes or {}).items():
+        if name not in scorer.remote_names():
+            raise SettingError(unknown("remote domain", name, scorer.remote_names()), "remote")
+        scorer.connect(name, source)
+
+    if events != "auto":
+        return Recommender(fitted, version, store=None if events is None else EventsReader(events))
+    usual = default_path(Path(beside or path).expanduser())
+    return Recommender(fitted, version, store=EventsReader(usual) if usual.exists() else _store_of_fit(fitted))
+
+
+def _store_of_fit(fitted: FittedModel) -> EventsReader | None:
+    """The first events database that the fit read and that is still there."""
+    for path in fitted.live.paths:
+        if Path(path).is_file():
+            return EventsReader(path)
+    return None
+
+
+def mine_rules(
+    data: Dataset,
+    min_support: float = 0.0001,
+    min_confidence: float = 0.0,
+    min_lift: float = 1.0,
+    *,
+    max_length: int | None = None,
+    positive: float | None = None,
+    denominator: Literal["positive", "all"] = "positive",
+) -> RuleRows:
+    """Find association rules from context to one item feature, with no model. Each positive event is a transaction.
+
+    Args:
+        data: Events with context and item features.
+        min_support: The least share of transactions that hold both sides of a rule.
+        min_confidence: The least share of the context's transactions that hold the feature.
+        min_lift: A rule's lift must be strictly above this.
+        max_length: The most conditions in a rule. None means 3, or fewer with over 14 context keys.
+        positive: The least rating of a transaction. None means the data's own threshold.
+        denominator: Whether shares are taken of the `positive` events or of `all`.
+
+    Returns:
+        Rows of `context`, `feature`, `value`, `count`, `support`, `confidence` and `lift`, with the rules that chance
+        explains least first. Call the result with a context for the rules that hold there.
+
+    Raises:
+        ContextRecError: A threshold cannot be used, or there would be too many rules.
+
+    Example:
+        >>> import contextrec as cr
+        >>> cr.mine_rules(cr.datasets.demo(), min_confidence=0.3)({"companion": "kids"})[0].value
+        'Animation'
+    """
+    settings = RuleSettings(
+        min_support=min_support,
+        min_confidence=min_confidence,
+        min_lift=min_lift,
+        max_length=max_length,
+        positive=positive,
+        denominator=denominator,
+    )
+    return RuleRows(mine(checked_data(data), settings), data.context, data.catalogue, data.users.index)
+
+
+def checked_data(data: Any) -> Dataset:
+    """Return `data` if it is a data set."""
+    if not isinstance(data, Dataset):
+        text = "Expected a data set, but got a {type}. Pass it through contextrec.read first."
+        raise DataError(text, code="not_a_dataset", type=type(data).__name__)
+    return data

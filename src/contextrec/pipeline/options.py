@@ -1,0 +1,102 @@
+"""A caller's `Request`, checked and turned from ids into indices."""
+
+import numbers
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from contextrec.core.errors import SettingError
+from contextrec.core.notes import Note, counted, some
+from contextrec.core.request import Request
+from contextrec.data.catalogue import Catalogue
+from contextrec.data.vocabulary import as_id
+from contextrec.kernels.jit import Flags, Ints
+
+
+class ListOptions(NamedTuple):
+    """What the stages apply to every list of a batch."""
+
+    n: int = 10
+    novelty: float | None = None
+    """None means the model's default."""
+    allowed: Flags | None = None
+    """The items that may be listed, or None for all."""
+    include_seen: bool = False
+
+
+def resolve_request(request: Request, catalogue: Catalogue, shown: Flags | None, notes: list[Note]) -> ListOptions:
+    """Check a request, and work out which items it allows.
+
+    Args:
+        request: The caller's options.
+        catalogue: The model's items.
+        shown: The items that are not hidden, or None for all.
+        notes: Gets a note on each unknown item or feature value.
+
+    Raises:
+        SettingError: An option has no usable value.
+    """
+    allowed = shown
+    if request.exclude is not None or request.only is not None or request.where:
+        allowed = _passing_items(request, catalogue, notes)
+        if shown is not None:
+            allowed &= shown
+    return ListOptions(checked_count(request.n), checked_novelty(request.novelty), allowed, request.include_seen)
+
+
+def _passing_items(request: Request, catalogue: Catalogue, notes: list[Note]) -> Flags:
+    passing = np.full(len(catalogue), request.only is None)
+    if request.only is not None:
+        items = item_indices(catalogue, listed(request.only), "only", notes)
+        passing[items[items >= 0]] = True
+    if request.exclude is not None:
+        items = item_indices(catalogue, listed(request.exclude), "exclude", notes)
+        passing[items[items >= 0]] = False
+    if request.where:
+        wanted = {feature: listed(values) for feature, values in checked_mapping(request.where, "where").items()}
+        passing &= catalogue.matching(wanted, notes)
+    return passing
+
+
+def item_indices(catalogue: Catalogue, ids: Sequence[Any], field: str, notes: list[Note]) -> Ints:
+    """Return the index of each id. An unknown one gets -1, and a note that names the request's `field`."""
+    indices = catalogue.items.indices([as_id(item) for item in ids])
+    missing = [repr(item) for item, index in zip(ids, indices.tolist(), strict=True) if index < 0]
+    if missing:
+        text = "Ignored {count} in {field}: {items}."
+        notes.append(
+            Note("unknown_items", text, count=counted(len(missing), "unknown item"), field=field, items=some(missing))
+        )
+    return indices
+
+
+def listed(values: Any) -> list[Any]:
+    """Return one value or several as a list. A text is one value."""
+    if isinstance(values, Iterable) and not isinstance(values, str | bytes):
+        return list(values)
+    return [values]
+
+
+def checked_count(n: Any) -> int:
+    """Return `n` if it is a usable length of a list."""
+    is_whole = type(n) is int or (isinstance(n, numbers.Integral) and not isinstance(n, bool))
+    if not is_whole or n < 1:
+        raise SettingError("n is {n!r}. Ask for a whole number of items, 1 or more.", "n", code="bad_count", n=n)
+    return min(int(n), 2**31 - 1)
+
+
+def checked_novelty(novelty: float | None) -> float | None:
+    """Return `novelty` if it is None or lies from 0 to 1."""
+    if novelty is not None and not (isinstance(novelty, numbers.Real) and 0 <= novelty <= 1):
+        text = "novelty is {novelty!r}. Give a number from 0 (best sellers) to 1 (long tail)."
+        raise SettingError(text, "novelty", code="bad_novelty", novelty=novelty)
+    return novelty
+
+
+def checked_mapping(given: Any, field: str) -> dict[str, Any]:
+    """Return the request's `field` as a dictionary with texts for keys."""
+    if not hasattr(given, "items"):
+        text = "{field} is {given!r}. Give a dictionary of names and values."
+        raise SettingError(text, field, code="not_a_dictionary", given=given)
+    return {str(name): value for name, value in given.items()}

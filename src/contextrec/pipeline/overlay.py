@@ -1,0 +1,76 @@
+"""Live state laid over a fitted model: later events, erased users and hidden items."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from contextrec.kernels.jit import Flags
+from contextrec.live.reader import EventsReader, LiveEvent
+from contextrec.pipeline.fitted import FittedModel
+
+
+class Live(NamedTuple):
+    """What has changed for one user since the fit."""
+
+    events: Sequence[LiveEvent] = ()
+    erased: bool = False
+    """Whether to ignore what the fit stored of the user, and to ask no other domain about them."""
+    shown: Flags | None = None
+    """The items that are not hidden, or None if all are shown."""
+
+
+class Overlay:
+    """The one way in which requests and batches read live state. With no store, it is the state at the fit."""
+
+    def __init__(self, fitted: FittedModel, store: EventsReader | None) -> None:
+        self.store = store
+        self._fitted = fitted
+        self._taken = 0 if store is None else store.taken_by(fitted.live.positions)
+        self._at_fit = Live(shown=self._shown_without(fitted.live.hidden))
+        self._shown: tuple[int, Flags | None] = (-1, None)
+
+    def of_user(self, user: str | None) -> Live:
+        """Return the live state as it concerns one user, or a visitor with no id."""
+        if self.store is None:
+            return self._at_fit
+        changes = self.store.changes(user, after=self._taken)
+        version, shown = self._shown
+        if version != changes.hidden_changes:
+            shown = self._shown_without(self.hidden())
+            self._shown = changes.hidden_changes, shown
+        erased = False
+        if changes.erasure is not None:
+            # A fit that knew of the erasure holds only what the user did afterwards, if anything.
+            came_back = bool(changes.events) or self._fitted.users.index(str(user)) >= 0
+            erased = changes.erasure > self._taken or not came_back
+        return Live(changes.events, erased, shown)
+
+    def shown(self) -> Flags | None:
+        """Return the items that are not hidden, or None if all are shown."""
+        return self.of_user(None).shown
+
+    def index_of(self, user: str) -> int:
+        """Return the user's index in the model, or -1 if they are unknown or erased."""
+        return -1 if self.of_user(user).erased else self._fitted.users.index(user)
+
+    def changes(self, users: Iterable[str] | None = None) -> dict[str, Live]:
+        """Return the state of each user who has later events or was erased, among `users` or among all."""
+        if self.store is None:
+            return {}
+        candidates = self.store.changed_users(after=self._taken) if users is None else users
+        states = {user: self.of_user(user) for user in candidates}
+        return {user: live for user, live in states.items() if live.events or live.erased}
+
+    def hidden(self) -> list[str]:
+        """Return the ids of the hidden items."""
+        at_fit = self._fitted.live.hidden
+        return at_fit if self.store is None else self.store.hidden(by_model=at_fit)
+
+    def _shown_without(self, hidden: list[str]) -> Flags | None:
+        if not hidden:
+            return None
+        indices = self._fitted.catalogue.items.indices(hidden)
+        shown = np.ones(len(self._fitted.catalogue), np.bool_)
+        shown[indices[indices >= 0]] = False
+        return shown

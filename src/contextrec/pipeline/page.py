@@ -1,0 +1,66 @@
+"""Stage 6: the best n items of each query, and where each came from."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from contextrec.data.query import Batch
+from contextrec.kernels.jit import Flags, Floats, Ints
+from contextrec.kernels.select import top_rows
+from contextrec.pipeline.retrieve import Candidates
+
+SOURCES = ("history", "popular", "context", "cross-domain")
+HISTORY, POPULAR, CONTEXT, CROSS_DOMAIN = range(len(SOURCES))
+
+
+class Scored(NamedTuple):
+    """The final scores of a block of queries."""
+
+    scores: Floats
+    """Queries x candidates."""
+    candidates: Candidates
+    own_context: Flags | None
+    """Whether context moved each query's own scores."""
+    fallback_below: Floats | None = None
+    """For each query, the score under which an item is the fallback's. None if no list needed it."""
+    fallback_context: Flags | None = None
+    """Whether context moved each query's fallback scores."""
+
+
+class Lists(NamedTuple):
+    """Queries x n, best first. Past the end of a shorter list, the items are -1."""
+
+    items: Ints
+    scores: Floats
+    sources: Ints
+    """Places in `SOURCES`."""
+    from_fallback: Flags | None
+
+
+def page(scored: Scored, batch: Batch, n: int, *, personal: bool) -> Lists:
+    """Pick each query's best n items. Tied items stand in the order of their indices.
+
+    Args:
+        scored: The final scores.
+        batch: The queries.
+        n: The length of a list.
+        personal: Whether the model's own scores depend on the user.
+    """
+    columns, scores = top_rows(scored.scores, min(n, scored.scores.shape[1]))
+    sources = np.zeros(columns.shape, np.int8)
+    if not personal:
+        sources += _impersonal_source(scored.own_context)
+    elif batch.trace is not None and batch.trace.helped:
+        sources[[user in batch.trace.helped for user in batch.users]] = CROSS_DOMAIN
+    from_fallback = None
+    if scored.fallback_below is not None:
+        from_fallback = scores < scored.fallback_below[:, None]
+        sources = np.where(from_fallback, _impersonal_source(scored.fallback_context), sources)
+    return Lists(scored.candidates.items_in(columns), scores, sources, from_fallback)
+
+
+def _impersonal_source(contextual: Flags | None) -> Ints:
+    """A column with the source of each query's items, where those do not come from its history."""
+    if contextual is None:
+        return np.full((1, 1), POPULAR, np.int8)
+    return np.where(contextual[:, None], np.int8(CONTEXT), np.int8(POPULAR))

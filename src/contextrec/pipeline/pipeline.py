@@ -1,0 +1,93 @@
+"""The one path from queries to lists."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeVar
+
+from contextrec.context.base import Reranker
+from contextrec.core.stored import stored
+from contextrec.data.query import Batch
+from contextrec.kernels.jit import Floats
+from contextrec.kernels.threads import parallel_imap, spans, thread_count
+from contextrec.models.base import Scorer
+from contextrec.models.toppop import PopularityScorer
+from contextrec.pipeline import fallback, rank
+from contextrec.pipeline.adjust import Adjuster
+from contextrec.pipeline.filters import apply_filters
+from contextrec.pipeline.new_items import NewItems
+from contextrec.pipeline.novelty import Novelty
+from contextrec.pipeline.options import ListOptions
+from contextrec.pipeline.page import Lists, Scored, page
+from contextrec.pipeline.retrieve import retrieve
+
+Result = TypeVar("Result")
+
+CELLS_IN_CACHE = 2**21  # scores that stay in the processor's cache while the stages pass over them
+CELLS_AT_ONCE = 2**27  # scores that all threads together may hold
+LEAST_BLOCK, LARGEST_BLOCK, WORTH_SPLITTING = 8, 4096, 64
+
+
+@stored("pipeline")
+@dataclass(frozen=True)
+class Pipeline:
+    """A fitted scorer with everything that turns its scores into lists."""
+
+    scorer: Scorer
+    fallback: PopularityScorer
+    """For users with no history, and to fill a list that the model leaves short."""
+    new_items: NewItems
+    novelty: Novelty
+    disliked: float
+    """An item of a history with this value or less speaks against that item."""
+    reranker: Reranker | None = None
+    repeat_weight: float = 0.0
+    """The weight of what the user already takes most, in lists that include seen items."""
+    dislikes_fall_back: bool = False
+    """Whether a history of nothing but dislikes gets the fallback's list."""
+
+    def lists(self, batch: Batch, options: ListOptions) -> Lists:
+        """Return each query's list."""
+        return page(self.scores(batch, options), batch, options.n, personal=self.scorer.personal)
+
+    def scores(self, batch: Batch, options: ListOptions) -> Scored:
+        """Run every stage but the last, which picks the best n."""
+        candidates = retrieve(batch.size, options.allowed, self.new_items)
+
+        scores = rank.model_scores(self.scorer, self.new_items, batch, candidates)
+        if self.dislikes_fall_back:
+            rank.drop_histories_of_dislikes(scores, batch, self.disliked)
+        if self.repeat_weight and options.include_seen:
+            rank.add_repeats(scores, batch, candidates, self.repeat_weight)
+
+        factors = self._adjuster.factors(batch, options.novelty, new=False)
+        factors.apply(scores, candidates)
+        apply_filters(scores, batch, candidates, options, self.disliked)
+
+        short = fallback.short_lists(scores, batch, options.n, needs_history=self.scorer.needs_history)
+        if not len(short):
+            return Scored(scores, candidates, factors.contextual)
+        for_new_users = self._adjuster.factors(batch, options.novelty, new=True)
+        fallback_below = fallback.fill(scores, short, candidates, self._popularity, for_new_users)
+        apply_filters(scores, batch, candidates, options, self.disliked)  # the gaps included the filtered items
+        return Scored(scores, candidates, factors.contextual, fallback_below, for_new_users.contextual)
+
+    def blocks(self, batch: Batch, work: Callable[[Batch, int], Result]) -> Iterator[Result]:
+        """Call `work(block, first_row)` on blocks of the batch, on all threads, and yield the results in order."""
+        return parallel_imap(lambda span: work(batch.between(*span), span[0]), self.block_spans(batch.size))
+
+    def block_spans(self, queries: int) -> list[tuple[int, int]]:
+        """Divide queries into blocks whose scores stay in the cache, as far as the scorer allows."""
+        items = len(self.fallback.scores)
+        memory_allows = max(LEAST_BLOCK, CELLS_AT_ONCE // (items * thread_count()))
+        scorer_wants = min(self.scorer.least_block(), memory_allows)
+        half = max((queries + 1) // 2, WORTH_SPLITTING)  # so that a small batch still uses two threads
+        return spans(queries, min(max(CELLS_IN_CACHE // items, scorer_wants), LARGEST_BLOCK, half))
+
+    @cached_property
+    def _adjuster(self) -> Adjuster:
+        return Adjuster(self.reranker, self.novelty, self.new_items)
+
+    @cached_property
+    def _popularity(self) -> Floats:
+        return fallback.unit_popularity(self.fallback, self.new_items)

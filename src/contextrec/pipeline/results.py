@@ -1,0 +1,162 @@
+"""From indices back to ids: lists, similar items and predictions as rows or frames."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from contextrec.core.notes import Note, counted
+from contextrec.core.rows import Rows, picked
+from contextrec.data.catalogue import Catalogue
+from contextrec.data.query import Batch, Trace
+from contextrec.kernels.jit import Floats, Ints
+from contextrec.pipeline.explain import Explainer
+from contextrec.pipeline.fitted import FittedModel
+from contextrec.pipeline.options import ListOptions
+from contextrec.pipeline.page import CROSS_DOMAIN, HISTORY, POPULAR, SOURCES, Lists
+
+if TYPE_CHECKING:
+    import polars as pl
+
+FRAME_ROWS = 200_000
+
+
+class Chunk(NamedTuple):
+    """Some queries of a batch job, with what the rows of their lists are labelled by."""
+
+    batch: Batch
+    users: Sequence[str | None]
+    """The ids that the caller asked for. The batch itself names no erased user."""
+    numbers: Ints | None = None
+    """Each query's row in the caller's table, from 1, if there is a table."""
+
+
+class _Block(NamedTuple):
+    lists: Lists
+    reasons: list[str]
+
+
+def list_columns(catalogue: Catalogue, user: str | None, lists: Lists) -> dict[str, Sequence[Any]]:
+    """Return the columns of a single list."""
+    items = lists.items[0].tolist()
+    if items[-1] < 0:
+        items = items[: items.index(-1)]
+    size, ids = len(items), catalogue.items.ids
+    columns: dict[str, Sequence[Any]] = {
+        "user": [user] * size,
+        "rank": range(1, size + 1),
+        "item": [ids[item] for item in items],
+        "score": lists.scores[0].tolist()[:size],
+        "source": [SOURCES[source] for source in lists.sources[0].tolist()[:size]],
+    }
+    if titles := catalogue.titles:
+        columns["title"] = [titles[item] for item in items]
+    return columns
+
+
+def list_frames(
+    fitted: FittedModel, chunks: Iterable[Chunk], options: ListOptions, explainer: Explainer | None
+) -> Iterator["pl.DataFrame"]:
+    """Yield the lists of many queries, in frames of about `FRAME_ROWS` rows at most.
+
+    Args:
+        fitted: The model.
+        chunks: The queries.
+        options: The request.
+        explainer: Gives each row a reason, if there is to be one.
+    """
+
+    def answer(block: Batch, first_row: int) -> _Block:
+        lists = fitted.pipeline.lists(block, options)
+        reasons = []
+        if explainer is not None:
+            for row in range(block.size):
+                reasons += explainer.reasons(block.between(row, row + 1), lists, row, options.novelty)
+        return _Block(lists, reasons)
+
+    for chunk in chunks:
+        waiting: list[_Block] = []
+        start = stop = 0
+        for block in fitted.pipeline.blocks(chunk.batch, answer):
+            waiting.append(block)
+            queries, length = block.lists.items.shape
+            stop += queries
+            if (stop - start) * length >= FRAME_ROWS or stop == chunk.batch.size:
+                yield _frame(fitted.catalogue, chunk, slice(start, stop), waiting, explained=explainer is not None)
+                start, waiting = stop, []
+
+
+def empty_frame(fitted: FittedModel, *, explained: bool, numbered: bool) -> "pl.DataFrame":
+    """Return a frame with the columns of `list_frames`, for a job that has no query."""
+    nobody = np.zeros(0, np.int64)
+    nothing = np.zeros((0, 1), np.int32)
+    block = _Block(Lists(nothing, nothing.astype(np.float32), nothing, None), [])
+    chunk = Chunk(fitted.queries(nobody), [], nobody if numbered else None)
+    return _frame(fitted.catalogue, chunk, slice(0), [block], explained=explained)
+
+
+def _frame(
+    catalogue: Catalogue, chunk: Chunk, queries: slice, blocks: list[_Block], *, explained: bool
+) -> "pl.DataFrame":
+    import polars as pl
+
+    items = np.concatenate([block.lists.items for block in blocks])
+    scores = np.concatenate([block.lists.scores for block in blocks])
+    sources = np.concatenate([block.lists.sources for block in blocks])
+    filled = items >= 0
+    rows, places = np.nonzero(filled)
+    columns = {
+        "user": pl.Series(chunk.users[queries], dtype=pl.String).gather(rows),
+        "rank": places + 1,
+        "item": catalogue.items.series.gather(items[filled]),
+        "score": scores[filled].astype(np.float64),
+        "source": pl.Series(SOURCES).gather(sources[filled].astype(np.uint32)),
+    }
+    if catalogue.titles:
+        columns["title"] = catalogue.title_series.gather(items[filled])
+    if explained:
+        columns["reason"] = pl.Series([reason for block in blocks for reason in block.reasons], dtype=pl.String)
+    if chunk.numbers is not None:
+        columns["query"] = chunk.numbers[queries][rows]
+    return pl.DataFrame(columns)
+
+
+def similar_columns(catalogue: Catalogue, asked: Ints, items: Ints, scores: Floats) -> dict[str, Sequence[Any]]:
+    """Return the columns for the `asked` items, given the best `items` for each and their scores."""
+    rows, places = np.nonzero(items >= 0)
+    found, ids = items[rows, places], catalogue.items.ids
+    columns: dict[str, Sequence[Any]] = {
+        "item": picked(picked(ids, asked), rows),
+        "rank": (places + 1).tolist(),
+        "similar": picked(ids, found),
+        "score": scores[rows, places].tolist(),
+    }
+    if titles := catalogue.titles:
+        columns["title"] = picked(titles, found)
+    return columns
+
+
+def prediction_rows(fitted: FittedModel, batch: Batch, rows: Ints, pairs: dict[str, list[str]], values: Floats) -> Rows:
+    """Return predictions as rows.
+
+    Args:
+        fitted: The model.
+        batch: One query for each distinct user.
+        rows: Each pair's query.
+        pairs: The columns `user` and `item`, as the caller gave them.
+        values: Each pair's prediction, or NaN.
+    """
+    trace = batch.trace or Trace()
+    has_history = batch.histories.strengths.lengths() > 0
+    by_query = np.where(has_history & fitted.pipeline.scorer.personal, HISTORY, POPULAR)
+    by_query[[user in trace.helped for user in batch.users]] = CROSS_DOMAIN
+    predictions = [None if math.isnan(value) else value for value in values.tolist()]
+    sources = [
+        None if value is None else SOURCES[source]
+        for source, value in zip(by_query[rows].tolist(), predictions, strict=True)
+    ]
+    if unanswered := predictions.count(None):
+        text = "No prediction for {count}: the model has nothing to go on for that user or item."
+        trace.notes.append(Note("no_prediction", text, count=counted(unanswered, "pair")))
+    return Rows({**pairs, "prediction": predictions, "source": sources}, trace.notes)

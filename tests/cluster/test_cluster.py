@@ -1,0 +1,155 @@
+"""A real Dask cluster of worker processes on loopback, against one machine."""
+
+import os
+import signal
+import socket
+import threading
+
+import numpy as np
+import polars as pl
+import pytest
+from distributed import Client
+from support import Server, ids, run, wait_for
+
+import contextrec as cr
+from contextrec.cluster import distributed_dataset, survey
+from contextrec.io.synthetic import demo_tables
+
+
+@pytest.fixture(scope="module")
+def client():
+    free_port = {"dashboard_address": "127.0.0.1:0"}
+    with Client(
+        n_workers=2, threads_per_worker=1, dashboard_address=None, scheduler_kwargs=free_port, host="127.0.0.1"
+    ) as client:
+        yield client
+
+
+@pytest.fixture(scope="module")
+def table(tmp_path_factory):
+    """Parquet parts in which every user is scattered, and the options that read them."""
+    folder, (ratings, users, films) = tmp_path_factory.mktemp("events"), demo_tables()
+    ratings = (
+        ratings.join(users.select("user", "gender"), on="user")
+        .sort("user", "item")
+        .sample(fraction=1, shuffle=True, seed=0)
+    )
+    ratings = ratings.with_columns(timestamp=pl.int_range(len(ratings)) * 977 + 1_600_000_000)
+    for number, part in enumerate(ratings.iter_slices(5000)):
+        part.write_parquet(folder / f"{number}.parquet")
+    return folder, {
+        "users": users.drop("gender"),
+        "items": films,
+        "context": "companion,age,gender,daypart",
+        "features": "genre",
+    }
+
+
+@pytest.fixture(autouse=True)
+def small_parts(monkeypatch):
+    monkeypatch.setattr(distributed_dataset, "PART_EVENTS", 4000)
+    monkeypatch.setattr(distributed_dataset, "BLOCK_BYTES", 100_000)
+
+
+def assert_same_lists(first, second):
+    assert first["user"].equals(second["user"]) and (first["item"] == second["item"]).mean() > 0.995
+    assert np.allclose(first["score"], second["score"], rtol=2e-3, atol=1e-4)
+
+
+MODELS = [
+    cr.TopPop(half_life=30),
+    cr.MovieAvg(),
+    cr.CorNgbr(),
+    cr.NNCosNgbr(),
+    cr.RP3beta(),
+    cr.EASE(50, 1.5, 0.5, max_items=120),
+    cr.PureSVD(8),
+    cr.IALS(8, 3),
+]
+
+
+@pytest.mark.parametrize("model", MODELS, ids=str)
+def test_the_cluster_equals_one_machine(client, table, model, monkeypatch):
+    monkeypatch.setattr(survey, "SAMPLE_EVENTS", 2000)
+    here = cr.fit(cr.read(table[0], **table[1]), model, "filter")
+    there = cr.fit(cr.scan(table[0], **table[1]), model, "filter", cluster=client)
+    assert len(there.fitted.histories.checksums) == 4 and here.rules == there.rules
+    assert_same_lists(here.recommend_all(), there.recommend_all())
+
+
+def test_auto_is_tuned_on_a_sample_and_serves_single_users(client, table, tmp_path, monkeypatch):
+    monkeypatch.setattr(survey, "SAMPLE_EVENTS", 7000)
+    (lists := cr.fit(cr.scan(table[0], **table[1]), cluster=client)).save(tmp_path / "m.crec")
+    assert lists.recommend(1, context={"companion": "kids"}) != lists.recommend(1, context={"companion": "alone"})
+    with Server("serve", tmp_path / "m.crec") as server:
+        assert server.listed(user=599) == ids(lists.recommend(599))
+    next(tmp_path.glob("m.crec.parts/*/0.safetensors")).write_bytes(b"damaged")
+    with pytest.raises(cr.ContextRecError, match="damaged"):
+        cr.load(tmp_path / "m.crec").recommend(1)
+
+
+def test_a_killed_worker_changes_nothing(client, table, tmp_path):
+    def fit():
+        return cr.fit(
+            cr.scan(table[0], scratch=tmp_path, **table[1]), cr.IALS(8, 6), None, cluster=client
+        ).recommend_all()
+
+    def kill():
+        wait_for(lambda: any(tmp_path.glob("*/files/items-0.*")))
+        os.kill(victim, signal.SIGKILL)
+
+    victim = min(client.run(os.getpid).values())
+    (killer := threading.Thread(target=kill)).start()
+    disturbed = fit()
+    killer.join()
+    client.wait_for_workers(2)
+    assert victim not in client.run(os.getpid).values() and disturbed.equals(fit())
+
+
+def test_the_command_line(client, table, tmp_path):
+    run(
+        "fit",
+        table[0],
+        "--model",
+        "ease",
+        "--context",
+        "daypart",
+        "--cluster",
+        client.scheduler.address,
+        "-o",
+        tmp_path / "m.crec",
+    )
+    run("recommend", tmp_path / "m.crec", "--all", "--cluster", "local", "-o", tmp_path / "lists")
+    assert_same_lists(
+        pl.read_parquet(tmp_path / "lists/*.parquet"),
+        cr.fit(cr.read(table[0], context="daypart"), "ease").recommend_all(),
+    )
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["lists", "m.crec", "m.crec.parts"]
+
+
+def test_failures_are_clear_and_leave_nothing(client, table, tmp_path, monkeypatch):
+    assert (
+        "puresvd"
+        in run("fit", table[0], "--model", "asysvd", "--cluster", "local", "-o", tmp_path / "m", status=2).stderr
+    )
+    pl.DataFrame({"user": [1, 2], "item": [1, None]}).write_parquet(bad := tmp_path / "bad.parquet")
+    with pytest.raises(cr.ContextRecError, match=r"bad.parquet, row 2, column 'item'"):
+        cr.fit(cr.scan(bad, scratch=tmp_path), cluster=client)
+    assert list(tmp_path.iterdir()) == [bad]
+    monkeypatch.setattr("contextrec.cluster.client.CONNECT_SECONDS", 0.5)
+    with socket.socket() as closed, pytest.raises(cr.ContextRecError, match="No Dask scheduler"):
+        closed.bind(("127.0.0.1", 0))
+        cr.fit(cr.scan(table[0]), cluster=f"tcp://127.0.0.1:{closed.getsockname()[1]}")
+
+
+def test_the_sample_misses_no_month_and_values_mean_the_same(client, tmp_path, monkeypatch):
+    monkeypatch.setattr(survey, "SAMPLE_EVENTS", 500)
+    ratings, _, films = demo_tables()
+    rare = (pl.col("user") < 9) * pl.col("user") * 31 * 86400
+    ratings.with_columns(rating=5, timestamp=1_600_000_000 + rare).write_parquet(tmp_path / "0.parquet")
+    ratings.clear().write_parquet(tmp_path / "1.parquet")
+    options = {"items": films, "context": "month", "features": "genre"}
+    here = cr.fit(cr.read(tmp_path, **options), "ease", None)
+    there = cr.fit(cr.scan(tmp_path, **options), "ease", None, cluster=client)
+    assert here.rules == there.rules and len(there.fitted.context.keys[0].values) == 9
+    assert_same_lists(here.recommend_all(), there.recommend_all())

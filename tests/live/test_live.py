@@ -1,0 +1,220 @@
+"""The live store: what a server accepted reaches every list and every later fit, and nothing erased lingers."""
+
+import pickle
+import shutil
+import sqlite3
+import time
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from support import Server, events, ids, rows_of, run, wait_for
+
+import contextrec as cr
+from contextrec.live.reader import LiveEvent
+from contextrec.live.writer import EventsDatabase
+
+RATINGS = "u a 5 2026-01-01, u b 4 2026-01-01, v a 5 2026-01-01, v c 4 2026-01-01, w d 1 2026-01-01, w c 5 2026-01-01"
+DAY = 86_400_000
+
+
+def ratings():
+    return events(RATINGS, "user item rating timestamp")
+
+
+def event(user, item, rating=None, kind=None, *, when=None, scale="1.0 to 5.0", context="{}"):
+    return LiveEvent(user, item, rating, kind, when or int(time.time() * 1000), scale, context)
+
+
+def store(path, *added, erase=(), hide=()):
+    with closing(EventsDatabase(path)) as database:
+        database.add(added)
+        for user in erase:
+            database.erase(user)
+        for item in hide:
+            database.set_hidden(item, hidden=True)
+    return path
+
+
+@pytest.fixture
+def model(files, tmp_path):
+    return Path(shutil.copy(files / "demo.crec", tmp_path / "m.crec"))
+
+
+def test_the_library_and_the_command_line_honour_the_store(model, fitted):
+    top, liked = fitted.recommend("1")[0]["item"], fitted.recommend("2")[1]["item"]
+    store(model.with_suffix(".events.db"), event("2", liked, 5), erase=["3"], hide=[top])
+    loaded = cr.load(model)
+    for lists in (loaded.recommend_all(), pl.DataFrame(rows_of("recommend", model, "--all"))):
+        assert top not in lists["item"] and set(lists["user"]) == set(fitted.fitted.users.ids) - {"3"}
+        expected = fitted.recommend("2", history={liked: 5}, exclude=top)
+        assert lists.filter(user="2")["item"].to_list() == ids(expected)
+    assert loaded.recommend_many(pl.DataFrame({"user": ["3", "1"]}), n=1).select("user", "query").rows() == [("1", 2)]
+    assert loaded.recommend_many(pl.DataFrame({"user": ["3"]})).is_empty()
+    assert ids(loaded.recommend("3")) == ids(fitted.recommend(exclude=top)) and not len(loaded.rules(user="3"))
+    assert top not in [row["similar"] for row in rows_of("similar", model, "--all")]
+    assert ids(cr.load(model, events=None).recommend("1"))[0] == top
+    assert ids(rows_of("recommend", model, "--user", "1", "--events", "none"))[0] == top
+
+
+def test_a_pickle_takes_the_live_state_along(model, fitted):
+    database = store(model.with_suffix(".events.db"), hide=[fitted.recommend("1")[0]["item"]])
+    loaded = cr.load(model)
+    before, pickled = loaded.recommend("1"), pickle.dumps(loaded)
+    database.unlink()
+    assert pickle.loads(pickled).recommend("1") == before != fitted.recommend("1")
+
+
+def test_hidden_items_stay_hidden_through_a_refit_wherever_the_model_goes(tmp_path):
+    database = store(tmp_path / "live.db", hide=["a"])
+    refitted = cr.fit(cr.read([ratings(), database]), "toppop", None)
+    refitted.save(path := tmp_path / "other.crec")
+    assert "a" not in ids(refitted.recommend())
+    store(database, hide=["c"])
+    assert ids(cr.load(path).recommend()) == ["b", "d"]
+    database.unlink()
+    assert ids(cr.load(path).recommend()) == ["c", "b", "d"]
+    with Server("serve", path) as server:
+        assert server.http.get("/hidden").json() == ["a"] and "a" not in server.listed()
+        server.http.delete("/hidden/a")
+        assert server.listed()[0] == "a"
+
+
+def value_of(recommender, user, item):
+    """The value that a list for `user` would go by."""
+    seen = []
+
+    class Spy(cr.Scorer):
+        def score(self, batch):
+            seen.append(dict(zip(batch.histories.strengths.indices.tolist(), batch.histories.values, strict=True)))
+            return np.zeros((1, len(recommender.fitted.catalogue)), np.float32)
+
+    object.__setattr__(recommender.fitted.pipeline, "scorer", Spy())
+    recommender.recommend(user, explain=False)
+    return seen[0].get(recommender.fitted.catalogue.items.index(item))
+
+
+def served_and_refitted(tmp_path, table, database, user, item):
+    cr.fit(cr.read(table), "toppop", None).save(tmp_path / "m.crec")
+    served = cr.load(tmp_path / "m.crec", events=database)
+    refitted = cr.fit(cr.read([table, database]), "toppop", None)
+    return [value_of(recommender, user, item) for recommender in (served, refitted)]
+
+
+@pytest.mark.parametrize(
+    ("sent", "expected"),
+    [([(1, 2020)], 5), ([(2, 2026.5), (1, 2020)], 2), ([(2, 2026.5), (3, 2026.2)], 2), ([(2, 2026.5), (3, 2026.5)], 3)],
+)
+def test_the_newest_rating_counts_whenever_it_arrives(tmp_path, sent, expected):
+    added = [event("u", "a", rating, when=int((year - 1970) * 365.25 * DAY)) for rating, year in sent]
+    database = store(tmp_path / "e.db", *added)
+    assert served_and_refitted(tmp_path, ratings(), database, "u", "a") == [expected] * 2
+
+
+def test_a_live_rating_keeps_its_meaning_on_another_scale(tmp_path):
+    database = store(tmp_path / "e.db", event("u", "c", 5), event("u", "d", 1))
+    out_of_ten = ratings().with_columns(rating=pl.col("rating").cast(int) * 2)
+    assert served_and_refitted(tmp_path, out_of_ten, database, "u", "c") == [10, 10]
+    views = ratings().drop("rating")
+    assert served_and_refitted(tmp_path, views, database, "u", "c") == [1, 1]
+    assert all(value < 0 for value in served_and_refitted(tmp_path, views, database, "u", "d"))
+    assert cr.read(database).feedback.scale == "1.0 to 5.0"
+
+
+def test_an_impression_is_no_liking_and_the_item_stays_listed(tmp_path):
+    table = events("u a view, u b impression, v a view, v b view, w c Impression", "user item event")
+    data = cr.read(table)
+    assert data.to_polars().select("user", "item").rows() == [("u", "a"), ("v", "a"), ("v", "b")]
+    assert len(cr.read(table, weights={"impression": 0.5})) == 5
+    cr.fit(data, "nncosngbr", None).save(tmp_path / "m.crec")
+    before = cr.load(tmp_path / "m.crec").recommend("u")
+    store(tmp_path / "m.events.db", event("u", "b", kind="impression", scale="counts"))
+    assert cr.load(tmp_path / "m.crec").recommend("u") == before and ids(before)[0] == "b"
+
+
+def test_a_live_return_cancels_a_stored_purchase(tmp_path):
+    table = events("u a view, u a cart, u a purchase, v a view, v b view", "user item event")
+    database = store(tmp_path / "e.db", event("u", "a", kind="return", scale="counts"))
+    assert served_and_refitted(tmp_path, table, database, "u", "a") == [0, 0]
+
+
+def test_live_context_never_changes_what_a_column_is(tmp_path):
+    table = pl.DataFrame({"user": np.arange(40) // 2, "item": np.arange(40) % 3, "store": np.arange(40) % 7})
+    items = pl.DataFrame({"item": range(3), "kind": "old"})
+    cr.fit(cr.read(table), "toppop", None).save(tmp_path / "m.crec")
+    contexts = [
+        {"Store": 2.5},
+        {"store": "web"},
+        {"store": 3, "kind": "x", "user": "y"},
+        {"mood": 1.5},
+        {"mood": "sad"},
+    ]
+    sent = [{"user": "new", "item": item, "context": context} for item, context in enumerate(contexts)]
+    sent += [{"user": "odd", "item": 0, "event": f"type {number}", "timestamp": "2099-01-01"} for number in range(300)]
+    with Server("serve", tmp_path / "m.crec") as server:
+        answer = server.post("/events", sent)
+    assert answer["accepted"] == len(sent) and "'mood'" in answer["notes"][-1] and "future" in answer["notes"][0]
+    data = cr.read([table, tmp_path / "m.events.db"], items=items, context="store,mood", features="kind")
+    assert [key.values for key in data.context.keys] == [[*"0123456", "2.5", "web"], ["1.5", "sad"]]
+    assert data.to_polars().filter(user="new")["store"].to_list() == ["2.5", "web", "3", None, None]
+    assert data.catalogue.labels == [("kind", "old")] and len(cr.fit(data).recommend("new", include_seen=True))
+    assert cr.read(tmp_path / "m.events.db").time.max() <= time.time() * 1000
+
+
+def test_the_file_alone_holds_every_acknowledged_event(model, tmp_path):
+    with Server("serve", model) as server:
+        server.post("/events", [{"user": "new", "item": "1"}])
+        shutil.copy(model.with_suffix(".events.db"), tmp_path / "copy.db")
+        server.post("/events", [{"user": "newer", "item": "1"}])
+        server.kill()
+    model.with_suffix(".events.db").rename(tmp_path / "moved.db")
+    assert cr.read(tmp_path / "copy.db").users.ids == ["new"]
+    assert cr.read(tmp_path / "moved.db").users.ids == ["new", "newer"]
+
+
+def test_databases_that_began_as_copies_are_both_read_and_nothing_counts_twice(tmp_path):
+    table = events("u a, v b, v c, v d", "user item")
+    first = store(tmp_path / "first.db", event("u", "b", scale="counts"), event("gone", "a", scale="counts"))
+    second = shutil.copy(first, tmp_path / "second.db")
+    store(first, *[event("u", "c", scale="counts", when=DAY * day) for day in (1, 2)], erase=["gone"])
+    store(second, event("u", "d", scale="counts"))
+    both = cr.read([table, first, second])
+    assert sorted(both.to_polars().filter(pl.col("user") != "v")["item"]) == list("abccd")
+    for data in (both, cr.read([table, first])):
+        cr.fit(data, "toppop", None).save(tmp_path / "m.crec")
+        assert [value_of(cr.load(tmp_path / "m.crec", events=second), "u", item) for item in "bd"] == [1, 1]
+
+
+def test_a_reader_neither_blocks_an_erasure_nor_keeps_its_rows(model):
+    path = model.with_suffix(".events.db")
+
+    def lingers():
+        return any(b"private matter" in file.read_bytes() for file in model.parent.glob("*.db*"))
+
+    with Server("serve", model) as server, closing(sqlite3.connect(path, isolation_level=None)) as reader:
+        server.post("/events", [{"user": "7", "item": "a private matter"}])
+        reader.execute("BEGIN")
+        reader.execute("SELECT * FROM events").fetchall()
+        answer = server.http.delete("/users/7", timeout=20)
+        assert answer.status_code == 202 and answer.json()["erased_events"] == 1 and lingers()
+        assert server.post("/events", [{"user": "8", "item": "1"}])["accepted"] == 1
+        reader.execute("ROLLBACK")
+        wait_for(lambda: not lingers())
+
+
+def test_file_rows_dated_after_an_erasure_count(tmp_path):
+    database = store(tmp_path / "m.events.db", erase=["u"])
+    now = int(time.time() * 1000)
+    times = [now - DAY, now + 1000, now + 9000 * DAY, None, now]
+    table = pl.DataFrame({"user": list("uuuuv"), "item": list("abcdb"), "timestamp": times})
+    data = cr.read([table, database])
+    assert data.to_polars().select("user", "item").rows() == [("u", "b"), ("v", "b")]
+    cr.fit(data, "toppop", None).save(tmp_path / "m.crec")
+    assert value_of(cr.load(tmp_path / "m.crec"), "u", "b") == 1
+
+
+def test_a_store_that_cannot_be_read_is_an_error_and_not_an_unfiltered_list(model):
+    model.with_suffix(".events.db").write_bytes(b"damaged" * 100)
+    assert "Cannot read the events" in run("recommend", model, "--all", status=2).stderr
