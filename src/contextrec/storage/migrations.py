@@ -82,7 +82,7 @@ def _from_format_1(tree: Node) -> Node:
     fitted["live"] = _component("live-sources", positions=fitted.pop("logs"), paths=nothing, hidden=nothing)
 
     pipeline, feedback = fitted["pipeline"]["fields"], fitted["feedback"]["fields"]
-    pipeline["dislikes_fall_back"] = pipeline["disliked"] is not None
+    pipeline["dislikes_fall_back"] = pipeline.get("disliked") is not None
     on_ratings = feedback["low"] + 0.3 * (feedback["high"] - feedback["low"])
     pipeline["disliked"] = on_ratings if feedback["kind"] == "ratings" else 0.0
     scorer = pipeline["scorer"]
