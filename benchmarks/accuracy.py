@@ -32,12 +32,13 @@ PAPER_TAIL, RAISED, RAISED_FOR_NEW = 990, 0.8, 1.0
 
 
 def figures(pipeline, split, cases, novelty=None, tail=None) -> dict[Key, Metric]:
-    rivals = NegativePool.of(split)
-    judged = ListMetrics(
-        split.train, cases, rank(pipeline, cases, 10, novelty, None if tail is None else rivals), rivals
-    )
-    segments = [Segment("all")] + [Segment("tail", items=tail)] * (tail is not None)
-    return dict(entry for segment in segments for entry in judged.figures(segment, (3, 10), variety=False))
+    negatives = NegativePool.of(split)
+    ranked = rank(pipeline, cases, 10, novelty, negatives=None if tail is None else negatives)
+    lists = ListMetrics(split.train, cases, ranked, negatives)
+    metrics = dict(lists.measure(Segment("all"), (3, 10), variety=False))
+    if tail is not None:
+        metrics.update(lists.measure(Segment("tail", items=tail), (3, 10), variety=False))
+    return metrics
 
 
 def plain(train, model):
@@ -49,7 +50,7 @@ def auto(train, seed=0):
 
 
 def ndcg(pipeline, split) -> float:
-    return figures(pipeline, split, Cases.of(split))[Key("ndcg@10")].value
+    return figures(pipeline, split, Cases.of(split))[Key("ndcg", at=10)].value
 
 
 def as_new_users(split, cases):
@@ -100,10 +101,11 @@ def headline() -> None:
             ("new raised", new, RAISED_FOR_NEW),
         ):
             for key, figure in figures(pipeline, split, cases, novelty, tail).items():
-                found[name, key.metric, key.segment].append(100 * figure.value)
+                found[name, key].append(100 * figure.value)
 
     def recall(name: str, *segments: str, n: int = 3) -> str:
-        return " and ".join(f"{fmean(found[name, f'sampled_recall@{n}', segment]):.1f}" for segment in segments)
+        keys = [Key("sampled_recall", segment, at=n) for segment in segments]
+        return " and ".join(f"{fmean(found[name, key]):.1f}" for key in keys)
 
     table.add(
         "The paper's protocol, recall@3 on all items and on the tail",
@@ -173,7 +175,7 @@ def everywhere() -> None:
             cases, ours = Cases.of(split), auto(split.train)
             pipelines = {model: plain(split.train, model) for model in singles if model.memory(data) < 2**30}
             for label, pipeline in (pipelines | {"auto": ours, "blind": replace(ours, reranker=None)}).items():
-                figure = figures(pipeline, split, cases)[Key("ndcg@10")]
+                figure = figures(pipeline, split, cases)[Key("ndcg", at=10)]
                 totals[label] = totals[label] + figure if label in totals else figure
         found = dict(zip(totals, resample(list(totals.values()), 0), strict=True))
         best = max((model for model in singles if model in totals), key=lambda model: totals[model].value)

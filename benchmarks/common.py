@@ -24,7 +24,7 @@ def data_folder() -> Path:
     return Path(os.environ["CONTEXTREC_DATA"])
 
 
-def timed(job: Callable[[], Any], runs: int = 5, warm: bool = True) -> tuple[float, Any]:
+def timed(job: Callable[[], Any], runs: int = 5, *, warm: bool = True) -> tuple[float, Any]:
     """The median seconds of one call, and a result."""
     result, seconds = job() if warm else None, []
     for _ in range(runs):
@@ -87,7 +87,8 @@ class Table:
         print(self._lines[-1], flush=True)
 
     def close(self, after: Sequence[str] = ()) -> None:
-        self._lines += ["", *after] * bool(after)
+        if after:
+            self._lines += ["", *after]
         print(*after, sep="\n")
         if "--write" in sys.argv:
             block = re.compile(rf"(<!-- {self._name} -->\n).*?(<!-- end -->)", re.S)

@@ -125,7 +125,7 @@ class Shape:
         self.row(
             "Save",
             partial(ours.save, model),
-            lambda: (peer.save(factors), sp.save_npz(ratings, self.ratings, False)),
+            lambda: (peer.save(factors), sp.save_npz(ratings, self.ratings, compressed=False)),
             limit=partial(limits.writing, model),
         )
         self.row(

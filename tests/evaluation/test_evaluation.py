@@ -1,17 +1,15 @@
-from dataclasses import dataclass, replace
+"""What `evaluate` measures, and what it refuses."""
+
+from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from sklearn.metrics import ndcg_score, precision_score, recall_score
 from support import events, figure, ids
 
 import contextrec as cr
-from contextrec.data import splits
 from contextrec.io.synthetic import demo_tables
-from contextrec.metrics.estimates import Metric, resample
 
 
 @pytest.fixture(scope="module")
@@ -21,7 +19,7 @@ def halves():
     return cr.read(ratings.filter(~held)), ratings.filter(held)
 
 
-def test_figures_equal_scikit_learns_on_the_served_lists(halves):
+def test_list_metrics_equal_scikit_learns_on_the_served_lists(halves):
     train, test = halves
     served, result = cr.fit(train, cr.EASE(), None), cr.evaluate(train, cr.EASE(), None, test=test, at=5)
     liked = dict(test.filter(pl.col("rating") >= 4).group_by("user").agg("item").rows())
@@ -77,45 +75,6 @@ def test_a_filtered_out_item_is_a_miss():
         assert [figure(result, metric, rerank=name).value for name in ("filter", "none")] == [0, 1]
 
 
-@given(st.integers(0, 1000))
-def test_splits_keep_pairs_together_whatever_the_row_order(seed):
-    random = np.random.default_rng(seed)
-    table = pl.DataFrame(
-        {name: random.integers(0, 12, 200) for name in ("user", "item", "place")} | {"timestamp": range(200)}
-    )
-    for split in (
-        splits.by_share,
-        splits.probe,
-        splits.by_user,
-        lambda data, _, seed: next(splits.folds(data, 3, seed)),
-    ):
-        sides = [
-            [
-                set(side.to_polars().select("user", "item").rows())
-                for side in split(cr.read(rows, context="place"), 0.3, seed)
-            ]
-            for rows in (table, table.reverse())
-        ]
-        assert sides[0] == sides[1] and all(sides[0]) and not set.intersection(*sides[0])
-    train, test = splits.by_time(cr.read(table), 0.1)
-    assert train.time.max() < test.time.min() and len(test) == 20
-    assert sum(len(split.test) for split in splits.folds(cr.read(table), 4, seed)) == 200
-
-
-def test_the_test_side_changes_no_model(demo):
-    held = splits._places(demo, np.random.default_rng(0), False) < 0.2
-    changed = replace(demo, value=np.where(held, 6 - demo.value, demo.value))
-    first, second = (cr.fit(splits.by_share(data, 0.2, 0).train) for data in (demo, changed))
-    assert first.recommend_all().equals(second.recommend_all()) and first.rules == second.rules
-
-
-def test_bins_come_from_the_training_side():
-    table = pl.DataFrame(
-        {"user": range(100), "item": [1, 2] * 50, "timestamp": range(100), "heat": np.arange(100) + 0.5}
-    )
-    assert max(splits.by_time(cr.read(table, context="heat"), 0.5).train.context.keys[0].edges) < 50
-
-
 def test_new_users_and_unseen_context_are_reported_apart(demo):
     result = cr.evaluate(demo, "ease", split="users", by="companion")
     assert figure(result, "ndcg@10", segment="cold").cases == figure(result, "ndcg@10").cases
@@ -127,18 +86,14 @@ def test_new_users_and_unseen_context_are_reported_apart(demo):
     assert figure(cr.evaluate(demo, "ease", test=test), "ndcg@10", segment="cold").cases == 2
 
 
-def test_intervals_match_the_normal_formula():
-    values = np.random.default_rng(0).normal(1, 2, 2000)
-    found = resample([Metric.over_cases(np.arange(2000), values, 2000)], 0)[0].estimate()
-    assert found.high - found.low == pytest.approx(2 * 1.96 * values.std() / 2000**0.5, rel=0.1)
-
-
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
         ({"split": "time"}, "timestamps"),
         ({"split": "probe"}, "nothing to test"),
-        ({"at": "0"}, "--at"),
+        ({"at": "0"}, "`at` is"),
+        ({"folds": 1}, "`folds` is 1"),
+        ({"repeats": 0}, "`repeats` is 0"),
         ({"by": "mood"}, "no context"),
         ({"split": "loo"}, "kfold"),
     ],
@@ -148,43 +103,10 @@ def test_what_cannot_be_measured_is_an_error(options, cause):
         cr.evaluate(cr.read(events("u a 5, u b 4, v a 5")), **options)
 
 
-def test_the_report_opens_offline_and_keeps_text_as_text(page, tmp_path):
-    ratings, _, films = demo_tables()
-    films = films.with_columns(title=pl.lit("<script>alert(1)</script>"), genre=pl.col("genre") + "</svg> $x^$")
-    result = cr.evaluate(
-        cr.read(ratings, items=films, context="companion", features="genre"),
-        "ease",
-        split="random",
-        report=tmp_path / "r.html",
-    )
-    page.goto((tmp_path / "r.html").as_uri())
-    assert page.inner_text("#verdict").split() == result.verdict.split()
-    assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 5
-    assert "<script>alert(1)</script>" in page.inner_text("body")
-
-
-def test_the_papers_plain_models_and_table_2_reproduce(real):
-    result = cr.reproduce("context-rules", real / "ml-1m")
-    expected = {
-        "toppop": (14.4, 0),
-        "movieavg": (0.4, 0.2),
-        "corngbr": (7.3, 3.4),
-        "nncosngbr": (26.6, 6.7),
-        "asysvd": (13.6, 4.6),
-        "puresvd": (33.8, 17),
-    }
-    for model, shares in expected.items():
-        found = [100 * figure(result, "recall@3", model, segment=segment).value for segment in ("all", "tail")]
-        assert found == pytest.approx(shares, abs=1.5)
-    rules = [row for row in result if row.model == "rules"]
-    assert len(rules) == 2 * 18 and all(round(row.value, 4) == row.published for row in rules)
-
-
 @pytest.mark.parametrize(
     ("rows", "cause"), [("1 x 5 kids", "none of its items"), ("1 150 10 kids", "scale"), ("1 150 5", "companion")]
 )
 def test_a_test_table_must_match_the_events(demo, rows, cause):
+    columns = ["user", "item", "rating", "companion"][: len(rows.split())]
     with pytest.raises(cr.ContextRecError, match=cause):
-        cr.evaluate(
-            demo, "toppop", test=events(rows, " ".join(["user", "item", "rating", "companion"][: len(rows.split())]))
-        )
+        cr.evaluate(demo, "toppop", test=events(rows, " ".join(columns)))

@@ -1,112 +1,212 @@
-"""Which events are held out, and which of them count."""
+"""Which events are held out, and which of them count. A new kind of split is one more entry in `SPLITS`."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from contextrec.core.errors import DataError, SettingError
-from contextrec.core.notes import counted, unknown
+from contextrec.core.notes import Note, counted, unknown
 from contextrec.data import splits
 from contextrec.data.dataset import Dataset
 from contextrec.data.splits import Split
 from contextrec.kernels.jit import Flags
 from contextrec.kernels.sparse import find
+from contextrec.metrics.lists import Key
 
-SHARES = {"probe": splits.PROBE_SHARE, "random": 0.2, "kfold": 0.2, "time": 0.1, "users": 0.2}
-ENOUGH_USERS, SMALL = 100, 20_000
+MIN_USERS_FOR_TIME_SPLIT = 100
+MIN_EVENTS_FOR_ONE_SPLIT = 20_000
+MAX_FOLDS = 100
+MAX_REPEATS = 1000
+PAPER_METRIC_NAMES = {"sampled_recall": "recall", "recall": "catalogue_recall"}
+
+
+class SplitKind(NamedTuple):
+    """One way to hold events out."""
+
+    make: Callable[[Dataset, "Protocol", int], Iterable[Split]]
+    """From the data, the protocol and a seed to the splits of one repeat."""
+    description: str
+    """A template, which may use `{share}` and `{folds}`."""
+    default_share: float
+    chronological: bool = False
+    """Such a split needs no seed. Only it keeps timestamps, since a random one mixes past and future."""
+    folded: bool = False
+    """Whether one repeat is several splits, which test every event once."""
+    whole_users: bool = False
+    """Whether only the held-out users can be tested."""
+    as_in_paper: bool = False
+    """Whether only top ratings are relevant, and `recall` means the paper's sampled recall."""
+
+
+def _probe(data: Dataset, protocol: "Protocol", seed: int) -> Iterator[Split]:
+    yield splits.probe(data, protocol.share, seed, repeats=protocol.include_seen)
+
+
+def _random(data: Dataset, protocol: "Protocol", seed: int) -> Iterator[Split]:
+    yield splits.by_share(data, protocol.share, seed, repeats=protocol.include_seen)
+
+
+def _kfold(data: Dataset, protocol: "Protocol", seed: int) -> Iterator[Split]:
+    yield from splits.folds(data, protocol.folds, seed, repeats=protocol.include_seen)
+
+
+def _time(data: Dataset, protocol: "Protocol", seed: int) -> Iterator[Split]:
+    yield splits.by_time(data, protocol.share)
+
+
+def _users(data: Dataset, protocol: "Protocol", seed: int) -> Iterator[Split]:
+    yield splits.by_user(data, protocol.share, seed)
+
+
+SPLITS = {
+    "probe": SplitKind(
+        _probe,
+        "the paper's probe, {share} of all ratings; "
+        "its top ratings are the cases, and recall@N ranks each among 1,000 unrated items",
+        default_share=splits.PROBE_SHARE,
+        as_in_paper=True,
+    ),
+    "random": SplitKind(_random, "random, {share} of each user's items", default_share=0.2),
+    "kfold": SplitKind(_kfold, "kfold, each user's items in {folds} folds", default_share=0.2, folded=True),
+    "time": SplitKind(_time, "time, the latest {share} of the events", default_share=0.1, chronological=True),
+    "users": SplitKind(_users, "users, {share} of them held out whole", default_share=0.2, whole_users=True),
+}
 
 
 @dataclass(frozen=True)
 class Protocol:
+    """A kind of split with its settings."""
+
     name: str
+    kind: SplitKind
     share: float
     repeats: int = 1
     include_seen: bool = False
-    given: Split | None = None
 
     @classmethod
-    def choose(
-        cls, data: Dataset, name: str | None, share: float | None, folds: int, repeats: int, include_seen: bool
+    def named(
+        cls, name: str, *, share: float | None = None, folds: int = 5, repeats: int = 1, include_seen: bool = False
     ) -> "Protocol":
-        name = name or _suited(data if repeats == 1 else data.without_time())
-        if not isinstance(name, str) or name not in SHARES:
-            raise SettingError(unknown("split", name, SHARES), "split")
-        if share is not None and not (isinstance(share, float) and 0 < share < 1):
-            raise SettingError(f"The test share is {share}. Give a share above 0 and below 1.", "test_share")
-        if folds not in range(2, 101) or repeats not in range(1, 1001):
-            raise SettingError(f"There are {folds} folds and {repeats} repeats. Give 2 to 100, and 1 to 1000.")
-        repeats = 1 if name == "time" else repeats  # there is only one such split
-        return cls(name, 1 / folds if name == "kfold" else share or SHARES[name], int(repeats), include_seen)
+        """Return the protocol for one of `SPLITS`. The options are those of `evaluate`.
+
+        Raises:
+            SettingError: The name is unknown, or a number is out of range.
+        """
+        if not isinstance(name, str) or name not in SPLITS:
+            raise SettingError(unknown("split", name, SPLITS), "split")
+        _check_sizes(share, folds)
+        _check_repeats(repeats)
+        kind = SPLITS[name]
+        if kind.folded:
+            share = 1 / folds
+        if kind.chronological:
+            repeats = 1  # there is only one such split
+        return cls(name, kind, share or kind.default_share, repeats=int(repeats), include_seen=include_seen)
+
+    @classmethod
+    def given(cls, split: Split, *, repeats: int = 1, include_seen: bool = False) -> "Protocol":
+        """Return the protocol that tests on the user's own split. Its repeats differ only in the seed of the fit."""
+        _check_repeats(repeats)
+        kind = SplitKind(lambda data, protocol, seed: [split], "the test table that was given", default_share=1)
+        return cls("given", kind, share=1, repeats=int(repeats), include_seen=include_seen)
+
+    @property
+    def folds(self) -> int:
+        """The number of splits in one repeat."""
+        return round(1 / self.share) if self.kind.folded else 1
 
     @property
     def runs(self) -> int:
-        return self.repeats * (round(1 / self.share) if self.name == "kfold" else 1)
+        """The number of splits in all."""
+        return self.repeats * self.folds
 
     def splits(self, data: Dataset, seed: int) -> Iterator[tuple[Split, int]]:
-        """Each split with its seed. Only a split by time keeps timestamps, since a random one mixes past and future."""
-        timeless = data.without_time()
-        for own in range(seed, seed + self.repeats):
-            if self.given:
-                yield self.given, own
-            elif self.name == "kfold":
-                yield from (
-                    (split, own) for split in splits.folds(timeless, round(1 / self.share), own, self.include_seen)
-                )
-            elif self.name == "time":
-                yield splits.by_time(data, self.share), own
-            elif self.name == "users":
-                yield splits.by_user(timeless, self.share, own), own
-            else:
-                hold_out = splits.probe if self.name == "probe" else splits.by_share
-                yield hold_out(timeless, self.share, own, self.include_seen), own
+        """Yield each split with its seed."""
+        if not self.kind.chronological:
+            data = data.without_time()
+        for split_seed in range(seed, seed + self.repeats):
+            for split in self.kind.make(data, self, split_seed):
+                yield split, split_seed
 
-    def testable(self, split: Split, notes: list[str]) -> Split:
-        """Without the test events whose pair training has too, unless repeats are asked for."""
+    def testable(self, split: Split, notes: list[Note]) -> Split:
+        """Return the split without the test events whose pair is in training too, unless repeats are tested.
+
+        Raises:
+            DataError: Nothing is left to train on or to test.
+        """
         train, test = split
-        if not self.include_seen and (repeated := find(train.pairs[0], test.user, test.item) >= 0).any():
-            notes.append(
-                f"Left out {counted(int(repeated.sum()), 'test event')} on items that the user already had "
-                "(--include-seen keeps them)."
+        if not self.include_seen:
+            test = _without_seen(split, notes)
+        if not len(train):
+            text = "The {split} split leaves nothing to train on. Try another {--split} or {--test-share}."
+            raise DataError(text, code="nothing_to_train_on", split=self.name)
+        if not self.relevant(test).any():
+            text = (
+                "The {split} split leaves nothing to test: it holds out {events}, and none is relevant. "
+                "Try another {--split} or {--test-share}."
             )
-            if repeated.all():
-                raise DataError(
-                    "Every test event is on an item that its user has in training. Pass --include-seen to test repeats."
-                )
-            test = test.take(~repeated)
-        if not len(train) or not self.relevant(test).any():
-            lack = (
-                "train on"
-                if not len(train)
-                else f"test: it holds out {counted(len(test), 'event')}, and none is relevant"
-            )
-            raise DataError(f"The {self.name} split leaves nothing to {lack}. Try another --split or --test-share.")
+            raise DataError(text, code="nothing_to_test", split=self.name, events=counted(len(test), "event"))
         return Split(train, test)
 
     def relevant(self, test: Dataset) -> Flags:
-        """The paper tests only top ratings."""
-        return test.value >= test.feedback.high if self.name == "probe" and test.feedback.rated else test.positive
+        """Return which test events a list should find."""
+        if self.kind.as_in_paper and test.feedback.rated:
+            return test.value >= test.feedback.high
+        return test.positive
 
-    def __str__(self) -> str:
-        share = f"{100 * self.share:.3g}%"
-        text = {
-            "given": "the test table that was given",
-            "probe": (
-                f"the paper's probe, {share} of all ratings; "
-                "its top ratings are the cases, and recall@N ranks each among 1,000 unrated items"
-            ),
-            "random": f"random, {share} of each user's items",
-            "kfold": f"kfold, each user's items in {round(1 / self.share)} folds",
-            "time": f"time, the latest {share} of the events",
-            "users": f"users, {share} of them held out whole",
-        }[self.name]
-        return f"Split: {text}" + (f"; {self.repeats} repeats." if self.repeats > 1 else ".")
+    def reported(self, key: Key) -> Key:
+        """Return a metric's key with the name that it has under this protocol."""
+        if self.kind.as_in_paper:
+            return key._replace(name=PAPER_METRIC_NAMES.get(key.name, key.name))
+        return key
+
+    def note(self) -> Note:
+        """Return the note that says what is held out."""
+        split = Note("split", self.kind.description, share=f"{100 * self.share:.3g}%", folds=self.folds)
+        template = "Split: {note}; {repeats} repeats." if self.repeats > 1 else "Split: {note}."
+        return split.within(template, split=self.name, repeats=self.repeats)
 
 
-def _suited(data: Dataset) -> str:
-    """Time is the fairest, if enough users act on both sides. Little data needs every event tested once."""
-    if data.clock() is not None:
-        train, test = splits.by_time(data, SHARES["time"])
-        if len(np.intersect1d(train.user, test.user[test.positive])) >= ENOUGH_USERS:
+def default_split(data: Dataset, *, allow_time: bool) -> str:
+    """Return the name of the split that suits the data.
+
+    Time is the fairest, if enough users act on both sides. Little data needs every event tested once.
+    """
+    if allow_time and data.clock() is not None:
+        train, test = splits.by_time(data, SPLITS["time"].default_share)
+        users_on_both_sides = np.intersect1d(train.user, test.user[test.positive])
+        if len(users_on_both_sides) >= MIN_USERS_FOR_TIME_SPLIT:
             return "time"
-    return "kfold" if len(data) < SMALL else "random"
+    return "kfold" if len(data) < MIN_EVENTS_FOR_ONE_SPLIT else "random"
+
+
+def _check_sizes(share: float | None, folds: int) -> None:
+    if share is not None and not (isinstance(share, float) and 0 < share < 1):
+        text = "The test share is {share}. Give a share above 0 and below 1."
+        raise SettingError(text, "test_share", code="bad_test_share", share=share)
+    if folds not in range(2, MAX_FOLDS + 1):
+        text = "{--folds} is {folds!r}. Give 2 to {most}."
+        raise SettingError(text, "folds", code="bad_folds", folds=folds, most=MAX_FOLDS)
+
+
+def _check_repeats(repeats: int) -> None:
+    if repeats not in range(1, MAX_REPEATS + 1):
+        text = "{--repeats} is {repeats!r}. Give 1 to {most}."
+        raise SettingError(text, "repeats", code="bad_repeats", repeats=repeats, most=MAX_REPEATS)
+
+
+def _without_seen(split: Split, notes: list[Note]) -> Dataset:
+    train, test = split
+    seen = find(train.pairs[0], test.user, test.item) >= 0
+    if not seen.any():
+        return test
+    text = "Left out {events} on items that the user already had ({--include-seen:True} keeps them)."
+    notes.append(Note("seen_left_out", text, events=counted(int(seen.sum()), "test event")))
+    if seen.all():
+        text = (
+            "Every test event is on an item that its user has in training. Pass {--include-seen:True} to test repeats."
+        )
+        raise DataError(text, code="only_repeats")
+    return test.take(~seen)

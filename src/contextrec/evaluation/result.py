@@ -1,99 +1,142 @@
 """The outcome of an evaluation or a study: all rows, a few tables to read, and the verdict."""
 
 import html
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import combinations
 from typing import Any
 
 import polars as pl
 
+from contextrec.core.notes import Note, Option
 from contextrec.core.rows import Rows, printable
-from contextrec.evaluation.metric_table import MetricTable, Setup, as_columns, interval
-from contextrec.evaluation.run import Run
-from contextrec.evaluation.verdict import CROSS_DOMAIN, NO_CONTEXT, NO_REMOTES, verdict, without_remotes
+from contextrec.evaluation.measurements import Measurements
+from contextrec.evaluation.metric_table import NO_CONTEXT, SHUFFLED, MetricTable, Setup, as_columns, interval
+from contextrec.evaluation.verdict import verdict
 from contextrec.metrics.lists import Key
+
+USUAL_CUTOFF = 10
+PAPER_CUTOFF = 3
 
 
 class Findings(Rows):
-    """Iterates over every figure. Printed, it shows the `summary` tables and the `verdict`."""
+    """Rows of every metric. Printed, it shows the notes, the summary and the verdict.
+
+    Attributes:
+        summary: A few tables to read, by title.
+        verdict: What the metrics show, as one text. Its `fields["lines"]` has each line as a note of its own.
+    """
 
     def __init__(
-        self, columns: Mapping[str, Sequence[Any]], notes: Sequence[str], summary: dict[str, Rows], verdict: list[str]
+        self, columns: Mapping[str, Sequence[Any]], notes: Sequence[Note], summary: dict[str, Rows], verdict: list[Note]
     ) -> None:
         super().__init__(columns, notes)
-        self.summary, self.verdict = summary, "\n".join(verdict)
+        self.summary = summary
+        self.verdict = joined("verdict", verdict)
 
     def __repr__(self) -> str:
-        tables = (f"{printable(title)}\n{rows!r}" for title, rows in self.summary.items())
+        tables = [f"{printable(title)}\n{rows!r}" for title, rows in self.summary.items()]
         return "\n\n".join([printable("\n".join(self.notes)), *tables, printable(self.verdict)])
 
     def _repr_html_(self) -> str:
         tables = "".join(f"<h4>{html.escape(title)}</h4>{rows._repr_html_()}" for title, rows in self.summary.items())
-        notes, verdict = (
-            "".join(f"<p>{html.escape(line)}</p>" for line in lines) for lines in (self.notes, self.verdict.split("\n"))
-        )
-        return verdict + tables + notes
+        return _paragraphs(self.verdict.split("\n")) + tables + _paragraphs(self.notes)
 
 
 class Evaluation(Findings):
-    def __init__(self, run: Run, has_context: bool) -> None:
-        ledger, probe = run.ledger, run.protocol.name == "probe"
-        usual = 3 if probe else 10
-        n = usual if usual in run.at else max(run.at)
-        metric = f"recall@{n}" if probe and run.lists is None else f"ndcg@{n}"
-        rows = [
-            row
-            for setup, rival in _comparisons(ledger.setups)
-            for key in ledger.keys(setup)
-            for row in ledger.row(setup, key, rival)
-        ]
-        super().__init__(
-            as_columns(rows), run.notes, _summary(ledger, metric, run.at), verdict(ledger, metric, has_context)
-        )
-        self._per_user = run.per_user
+    """What `evaluate` returns."""
+
+    def __init__(self, measurements: Measurements, notes: Sequence[Note], *, has_context: bool) -> None:
+        table = measurements.table
+        main_key = _main_key(measurements)
+        rows = []
+        for setup, rival in _comparisons(table.setups):
+            for key in table.keys(setup):
+                rows += table.row(setup, key, rival)
+        summary = _summary(table, main_key, measurements.options.at)
+        lines = verdict(table, main_key, measurements.scenario.baseline, has_context=has_context)
+        super().__init__(as_columns(rows), notes, summary, lines)
+        self._per_query = measurements.per_query
 
     def per_user(self) -> pl.DataFrame:
-        """Each user's own figures under each set-up, averaged over their contexts and the splits."""
-        return pl.concat(self._per_user).group_by("model", "rerank", "setting", "user", maintain_order=True).mean()
+        """Return each user's own metrics under each set-up, averaged over their contexts and the splits."""
+        return pl.concat(self._per_query).group_by("model", "rerank", "setting", "user", maintain_order=True).mean()
+
+
+def joined(code: str, lines: Sequence[Note]) -> Note:
+    """Return several notes as one, with a line for each."""
+    parts: list[str | Option] = []
+    for line in lines:
+        if parts:
+            parts.append("\n")
+        parts += Note(code, "{line}", line=line).parts
+    return Note.of_parts(code, {"lines": tuple(lines)}, parts)
+
+
+def _paragraphs(lines: Iterable[str]) -> str:
+    return "".join(f"<p>{html.escape(line)}</p>" for line in lines)
+
+
+def _main_key(measurements: Measurements) -> Key:
+    """The metric that the summary and the verdict go by."""
+    table, at = measurements.table, measurements.options.at
+    as_in_paper = measurements.protocol.kind.as_in_paper
+    usual = PAPER_CUTOFF if as_in_paper else USUAL_CUTOFF
+    cutoff = usual if usual in at else max(at)
+    recall = Key("recall", at=cutoff)
+    # Given lists lack the paper's recall.
+    if as_in_paper and all(recall in table.keys(setup) for setup in table.setups):
+        return recall
+    return Key("ndcg", at=cutoff)
 
 
 def _comparisons(setups: list[Setup]) -> list[tuple[Setup, Setup | None]]:
-    """Every set-up alone, every pair of them, and each control against the set-up that it belongs to."""
-
-    def compared(first: Setup, second: Setup) -> bool:
-        if second.control == NO_REMOTES:
-            return first.model == CROSS_DOMAIN and not first.control and second == without_remotes(first)
-        return not (first.control or second.control) or first[:3] == second[:3]
-
-    pairs = [
-        (second, first) if first.control == NO_CONTEXT else (first, second)
-        for first, second in combinations(setups, 2)
-        if compared(first, second)
-    ]
-    return [*((setup, None) for setup in setups), *pairs]
+    """Every set-up alone, every pair that has no control in it, and each set-up against its own controls."""
+    comparisons: list[tuple[Setup, Setup | None]] = [(setup, None) for setup in setups]
+    context_controls = {(setup.control_of_kind(NO_CONTEXT), setup.control_of_kind(SHUFFLED)) for setup in setups}
+    for first, second in combinations(setups, 2):
+        if second in first.controls or not (first.control or second.control):
+            comparisons.append((first, second))
+        elif (first, second) in context_controls:
+            comparisons.append((second, first))  # what shuffled context gains over none
+    return comparisons
 
 
-def _summary(ledger: MetricTable, lead: str, at: Sequence[int]) -> dict[str, Rows]:
-    setups, n = ledger.setups, lead.partition("@")[2]
-    keys = list(dict.fromkeys(key for setup in setups for key in ledger.keys(setup)))
+def _summary(table: MetricTable, main: Key, at: Sequence[int]) -> dict[str, Rows]:
+    setups = table.setups
+    measured = dict.fromkeys(key for setup in setups for key in table.keys(setup))
+    labels = [str(setup) for setup in setups]
 
-    def table(columns: dict[str, Key], with_interval: int) -> Rows:
-        cells: dict[str, Sequence[Any]] = {"set-up": [str(setup) for setup in setups]}
-        for place, (name, key) in enumerate(item for item in columns.items() if item[1] in keys):
-            found = [ledger.estimate(setup, key) for setup in setups]
-            cells[name] = [interval(one) if place < with_interval else one and f"{one.value:.4f}" for one in found]
-        return Rows(cells)
+    def intervals(key: Key) -> list[str | None]:
+        return [interval(table.estimate(setup, key)) for setup in setups]
 
-    others = [lead, f"ndcg@{n}", *(f"recall@{size}" for size in at), f"hit_rate@{n}", f"tail_share@{n}", "mae"]
+    overall: dict[str, Sequence[Any]] = {"set-up": labels, main.metric: intervals(main)}
+    recalls = [Key("recall", at=n) for n in at]
+    for key in [
+        main._replace(name="ndcg"),
+        *recalls,
+        Key("hit_rate", at=main.at),
+        Key("tail_share", at=main.at),
+        Key("mae"),
+    ]:
+        if key in measured and key != main:
+            estimates = [table.estimate(setup, key) for setup in setups]
+            overall[key.metric] = [None if estimate is None else f"{estimate.value:.4f}" for estimate in estimates]
+
+    segment_keys = [main._replace(segment=segment) for segment in ("head", "tail", "cold")]
+    by_segment = {key.segment: intervals(key) for key in segment_keys if key in measured}
     tables = {
-        "All cases, with 95% intervals": table({metric: Key(metric) for metric in others}, 1),
-        f"{lead} by segment": table({segment: Key(lead, segment) for segment in ("head", "tail", "cold")}, 3),
+        "All cases, with 95% intervals": Rows(overall),
+        f"{main.metric} by segment": Rows({"set-up": labels, **by_segment}),
     }
-    if slices := list(dict.fromkeys(key.slice for key in keys if key.slice)):
-        cells = {
-            str(setup): [interval(ledger.estimate(setup, Key(lead, "all", name))) for name in slices]
-            for setup in setups
-            if setup.control in ("", NO_CONTEXT)
-        }
-        tables[f"{lead} by context"] = Rows({"context": slices, **cells})
+    slices = list(dict.fromkeys(key.slice for key in measured if key.slice))
+    if slices:
+        tables[f"{main.metric} by context"] = _by_context(table, main, slices)
     return tables
+
+
+def _by_context(table: MetricTable, main: Key, slices: Sequence[str]) -> Rows:
+    columns: dict[str, Sequence[Any]] = {"context": slices}
+    for setup in table.setups:
+        if setup.control in ("", NO_CONTEXT):
+            columns[str(setup)] = [interval(table.estimate(setup, main._replace(slice=name))) for name in slices]
+    return Rows(columns)

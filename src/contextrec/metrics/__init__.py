@@ -1,1 +1,1 @@
-"""Figures and intervals from ranks and predictions."""
+"""Metrics and their intervals, from ranked lists and predicted ratings."""

@@ -1,4 +1,4 @@
-"""The figures of top-N lists, by segment."""
+"""The metrics of top-N lists and of predicted ratings, by segment."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -15,9 +15,18 @@ from contextrec.metrics.ranks import NegativePool, Ranked, hits, ndcg, sampled_h
 
 
 class Key(NamedTuple):
-    metric: str
+    """Which metric, on which cases."""
+
+    name: str
     segment: str = "all"
     slice: str | None = None
+    at: int | None = None
+    """The cut-off of a list metric."""
+
+    @property
+    def metric(self) -> str:
+        """The metric as users read it, such as `ndcg@10` or `mae`."""
+        return self.name if self.at is None else f"{self.name}@{self.at}"
 
 
 class Segment(NamedTuple):
@@ -28,78 +37,119 @@ class Segment(NamedTuple):
     queries: Flags | None = None
     items: Flags | None = None
 
+    def key(self, metric: str, at: int | None = None) -> Key:
+        """Return the key of a metric on this segment."""
+        return Key(metric, self.name, self.slice, at)
+
+    def covers(self, query: Ints, item: Ints) -> Flags:
+        """Return which pairs of a query and a held-out item are in the segment."""
+        covered = np.ones(len(query), np.bool_)
+        if self.queries is not None:
+            covered &= self.queries[query]
+        if self.items is not None:
+            covered &= self.items[item]
+        return covered
+
 
 def accuracy(found: Flags, wanted: Ints, n: int) -> dict[str, Floats]:
-    """For each list, from which of its places are hits and how many relevant items it could find."""
-    count = found[:, :n].sum(axis=1)
+    """Return each list's accuracy metrics, by name. The arguments are those of `ndcg`."""
+    hit_count = found[:, :n].sum(axis=1)
+    any_hit = hit_count > 0
+    first_hit_rank = found.argmax(axis=1) + 1
     return {
-        f"ndcg@{n}": ndcg(found, wanted, n),
-        f"recall@{n}": count / wanted,
-        f"precision@{n}": count / n,
-        f"hit_rate@{n}": (count > 0).astype(np.float64),
-        f"mrr@{n}": (count > 0) / (found.argmax(axis=1) + 1),
+        "ndcg": ndcg(found, wanted, n),
+        "recall": hit_count / wanted,
+        "precision": hit_count / n,
+        "hit_rate": any_hit.astype(np.float64),
+        "mrr": np.where(any_hit, 1 / first_hit_rank, 0.0),
     }
 
 
 @dataclass(frozen=True)
 class ListMetrics:
-    """The lists of one set-up for the cases of one split."""
+    """Measures the lists of one set-up for the cases of one split."""
 
     train: Dataset
     cases: Cases
     ranked: Ranked
-    rivals: NegativePool
+    negatives: NegativePool
 
     @cached_property
     def found(self) -> Flags:
+        """Queries x places: the hits."""
         return hits(self.ranked.items, self.cases.relevant)
 
-    def figures(self, segment: Segment, at: Sequence[int], variety: bool = True) -> Iterator[tuple[Key, Metric]]:
-        cases, items, users = self.cases, self.ranked.items, len(self.train.users)
-        found, wanted = self.found, cases.relevant.lengths()
-        if segment.items is not None:
-            found = found & segment.items[items]
-            wanted = cases.relevant.row_sums(segment.items[cases.relevant.indices]).astype(np.int64)
-        rows = np.flatnonzero(wanted > 0 if segment.queries is None else segment.queries)
-        for n in at if len(rows) else ():
-            for metric, values in accuracy(found[rows], wanted[rows], n).items():
-                yield Key(metric, *segment[:2]), Metric.over_users(cases.user[rows], values, users)
-            if variety and segment.items is None:
-                for metric, figure in self._variety(cases.user[rows], items[rows, :n]):
-                    yield Key(f"{metric}@{n}", *segment[:2]), figure
-        yield from self.sampled(segment, at)
+    def measure(self, segment: Segment, at: Sequence[int], *, variety: bool = True) -> Iterator[tuple[Key, Metric]]:
+        """Yield every metric of a segment, or nothing if it has no cases.
 
-    def sampled(self, segment: Segment, at: Sequence[int]) -> Iterator[tuple[Key, Metric]]:
-        """The paper's recall, where every held-out item weighs the same."""
+        Args:
+            segment: The cases to measure on.
+            at: The cut-offs.
+            variety: Whether to include catalogue coverage, tail share and novelty.
+        """
+        relevant, lists = self.cases.relevant, self.ranked.items
+        found, wanted = self.found, relevant.lengths()
+        if segment.items is not None:
+            found = found & segment.items[lists]
+            wanted = relevant.row_sums(segment.items[relevant.indices]).astype(np.int64)
+        rows = np.flatnonzero(wanted > 0 if segment.queries is None else segment.queries)
+        if not len(rows):
+            return
+
+        user = self.cases.user[rows]
+        for n in at:
+            for name, values in accuracy(found[rows], wanted[rows], n).items():
+                yield segment.key(name, n), Metric.over_users(user, values, len(self.train.users))
+            if variety and segment.items is None:
+                for name, metric in self._variety(user, lists[rows, :n]):
+                    yield segment.key(name, n), metric
+        yield from self.sampled_recall(segment, at)
+
+    def sampled_recall(self, segment: Segment, at: Sequence[int]) -> Iterator[tuple[Key, Metric]]:
+        """Yield the paper's recall, in which every held-out item weighs the same. It needs a full ranking."""
         if self.ranked.ahead is None:
             return
-        rows, items = self.cases.relevant.rows(), self.cases.relevant.indices
-        asked = np.ones(len(rows), np.bool_) if segment.queries is None else segment.queries[rows]
-        chosen = np.flatnonzero(asked if segment.items is None else asked & segment.items[items])
-        if len(chosen):
-            user = self.cases.user[rows[chosen]]
-            chances = sampled_hits(self.ranked.ahead[chosen], self.rivals.counts[user], at)
-            for n, chance in zip(at, chances.T, strict=True):
-                yield (Key(f"sampled_recall@{n}", *segment[:2]), Metric.over_cases(user, chance, len(self.train.users)))
+        query = self.cases.relevant.rows()
+        chosen = np.flatnonzero(segment.covers(query, self.cases.relevant.indices))
+        if not len(chosen):
+            return
+        user = self.cases.user[query[chosen]]
+        chances = sampled_hits(self.ranked.ahead[chosen], self.negatives.sizes[user], at)
+        for n, chance in zip(at, chances.T, strict=True):
+            yield segment.key("sampled_recall", n), Metric.over_cases(user, chance, len(self.train.users))
 
     def _variety(self, user: Ints, lists: Ints) -> Iterator[tuple[str, Metric]]:
-        train, (rows, places) = self.train, np.nonzero(lists >= 0)
-        items, users = lists[rows, places], len(train.users)
+        train = self.train
+        users = len(train.users)
+        rows, places = np.nonzero(lists >= 0)
+        items = lists[rows, places]
         # Each item's one point is shared among the lists that hold it, which makes coverage a mean over lists.
-        points = np.bincount(rows, 1 / np.bincount(items)[items], len(lists))
+        points = np.bincount(rows, weights=1 / np.bincount(items)[items], minlength=len(lists))
         yield "catalogue_coverage", Metric.over_cases(user, points * len(lists) / len(train.items), users)
-        if len(items):
-            yield "tail_share", Metric.over_cases(user[rows], (~train.head[items]).astype(np.float64), users)
-            shares = (train.pairs[0].column_sums() + 1) / (np.count_nonzero(train.pairs[0].lengths()) + 1)
-            yield "novelty", Metric.over_cases(user[rows], -np.log2(shares[items]), users)
+        if not len(items):
+            return
+
+        in_tail = ~train.head[items]
+        yield "tail_share", Metric.over_cases(user[rows], in_tail.astype(np.float64), users)
+        pairs = train.pairs[0]
+        share_of_users = (pairs.column_sums() + 1) / (np.count_nonzero(pairs.lengths()) + 1)
+        yield "novelty", Metric.over_cases(user[rows], -np.log2(share_of_users[items]), users)
 
 
 def error_figures(user: Ints, errors: Floats, users: int) -> dict[str, Metric]:
-    """From prediction minus rating, with NaN where the model gave none."""
+    """Return coverage, MAE and RMSE by name, as far as there are cases for them.
+
+    Args:
+        user: Each case's user.
+        errors: Each case's prediction minus its rating, or NaN where the model gave none.
+        users: How many users the data has.
+    """
+    if not len(user):
+        return {}
     answered = ~np.isnan(errors)
-    figures = {"coverage": Metric.over_cases(user, answered.astype(np.float64), users)} if len(user) else {}
+    metrics = {"coverage": Metric.over_cases(user, answered.astype(np.float64), users)}
     if answered.any():
-        user, errors = user[answered], errors[answered].astype(np.float64)
-        figures["mae"] = Metric.over_cases(user, np.abs(errors), users)
-        figures["rmse"] = Metric.over_cases(user, errors**2, users, root=True)
-    return figures
+        known_errors = errors[answered].astype(np.float64)
+        metrics["mae"] = Metric.over_cases(user[answered], np.abs(known_errors), users)
+        metrics["rmse"] = Metric.over_cases(user[answered], known_errors**2, users, root=True)
+    return metrics

@@ -15,32 +15,37 @@ from contextrec.pipeline.options import ListOptions
 from contextrec.pipeline.page import page
 from contextrec.pipeline.pipeline import Pipeline
 
-SAMPLE = 1000
+SAMPLED_NEGATIVES = 1000
 
 
 class NegativePool(NamedTuple):
-    """What the paper samples from: `items` that the user has not `rated`, in training or in test."""
+    """What the paper samples negatives from: the items that a user has not rated, in training or in test."""
 
     items: Flags
+    """The items that anyone has rated."""
     rated: Sparse
-    counts: Ints
-    """For each user."""
+    """Users x items."""
+    sizes: Ints
+    """How many negatives each user has."""
 
     @classmethod
     def of(cls, split: Split) -> "NegativePool":
+        """Return the pool of a split."""
         train, test = split
-        rated, _ = count_pairs(
-            np.append(train.user, test.user), np.append(train.item, test.item), len(train.users), len(train.items)
-        )
+        user = np.append(train.user, test.user)
+        item = np.append(train.item, test.item)
+        rated, _ = count_pairs(user, item, len(train.users), len(train.items))
         items = rated.column_sums() > 0
-        return cls(items, rated, items.sum() - rated.lengths())
+        return cls(items, rated, sizes=items.sum() - rated.lengths())
 
 
 class Ranked(NamedTuple):
+    """The lists for some cases."""
+
     items: Ints
     """Queries x n, with -1 past the end of a list."""
     ahead: Ints | None = None
-    """For each relevant item, the rivals that rank before it; -1 if it cannot be listed at all."""
+    """For each relevant item, how many negatives rank before it; -1 if it cannot be listed at all."""
 
 
 def rank(
@@ -48,45 +53,72 @@ def rank(
     cases: Cases,
     n: int,
     novelty: float | None = None,
-    rivals: NegativePool | None = None,
+    negatives: NegativePool | None = None,
+    *,
     as_served: bool = False,
 ) -> Ranked:
-    """Ties go against the held-out items, unless they are to fall `as_served`."""
-    # Counting rivals needs every item scored, so that asks for a list of all of them.
-    request = ListOptions(n if rivals is None else cases.relevant.width, novelty, include_seen=cases.include_seen)
+    """Make a list for each case.
 
-    def block(queries: Batch, start: int) -> Ranked:
+    Args:
+        pipeline: The fitted model.
+        cases: The queries and their relevant items.
+        n: The length of a list.
+        novelty: The novelty dial. None means the model's default.
+        negatives: With these, the result also says how many of them rank before each relevant item.
+        as_served: Break ties as serving does. By default they go against the relevant items.
+    """
+    # Counting negatives needs every item scored, so that asks for a list of all of them.
+    length = n if negatives is None else cases.relevant.width
+    options = ListOptions(length, novelty, include_seen=cases.include_seen)
+
+    def rank_block(queries: Batch, start: int) -> Ranked:
         stop = start + queries.size
-        scored, relevant = pipeline.scores(queries, request), cases.relevant.between(start, stop)
+        scored = pipeline.scores(queries, options)
+        relevant = cases.relevant.between(start, stop)
         ahead = None
-        if rivals is not None:
-            ahead = count_ahead(scored.scores, relevant, rivals.rated.take(cases.user[start:stop]), rivals.items)
+        if negatives is not None:
+            rated = negatives.rated.take(cases.user[start:stop])
+            ahead = count_ahead(scored.scores, relevant, rated, negatives.items)
         if not as_served:
             lose_ties(scored.scores, relevant)
         return Ranked(page(scored, queries, n, personal=pipeline.scorer.personal).items, ahead)
 
-    items, ahead = zip(*pipeline.blocks(cases.queries, block), strict=True)
-    return Ranked(np.concatenate(items), None if rivals is None else np.concatenate(ahead))
+    items, ahead = zip(*pipeline.blocks(cases.queries, rank_block), strict=True)
+    return Ranked(np.concatenate(items), None if negatives is None else np.concatenate(ahead))
 
 
 def hits(items: Ints, relevant: Sparse) -> Flags:
-    """Which places of the lists hold a relevant item."""
+    """Return which places of the lists hold a relevant item."""
     rows = np.repeat(np.arange(len(items), dtype=np.int32), items.shape[1])
     return find(relevant, rows, items.ravel()).reshape(items.shape) >= 0
 
 
 def ndcg(found: Flags, wanted: Ints, n: int) -> Floats:
-    """Binary NDCG at n for each list, where `wanted` is its number of relevant items (1 or more)."""
+    """Return binary NDCG for each list.
+
+    Args:
+        found: Lists x places: the hits.
+        wanted: Each list's number of relevant items, which is 1 or more.
+        n: The cut-off.
+    """
     discounts = 1 / np.log2(np.arange(2, n + 2))
-    return np.asarray(
-        (found[:, :n] * discounts[: found.shape[1]]).sum(axis=1) / np.cumsum(discounts)[np.minimum(wanted, n) - 1]
-    )
+    gain = (found[:, :n] * discounts[: found.shape[1]]).sum(axis=1)
+    ideal_gain = np.cumsum(discounts)[np.minimum(wanted, n) - 1]
+    return np.asarray(gain / ideal_gain)
 
 
 def sampled_hits(ahead: Ints, rivals: Ints, at: Sequence[int]) -> Floats:
-    """Cases x `at`: the chance to be among the first n of the case and 1,000 rivals drawn at random.
+    """Return each held-out item's chance to be in the first n, among itself and 1,000 random negatives.
 
-    The number of drawn rivals that rank before the case is hypergeometric, so no sampling is needed.
+    The number of drawn negatives that rank before the item is hypergeometric, so no sampling is needed.
+
+    Args:
+        ahead: For each item, how many of all its negatives rank before it; -1 if it cannot be listed.
+        rivals: For each item, how many negatives there are.
+        at: The cut-offs.
+
+    Returns:
+        Items x cut-offs.
     """
     from scipy.special import gammaln
 
@@ -97,13 +129,18 @@ def sampled_hits(ahead: Ints, rivals: Ints, at: Sequence[int]) -> Floats:
         chosen = np.clip(chosen, 0, total)
         return np.where(possible, log_factorial[total] - log_factorial[chosen] - log_factorial[total - chosen], -np.inf)
 
-    before, drawn = np.maximum(ahead, 0), np.minimum(rivals, SAMPLE)
-    samples, chance, chances = log_choose(rivals, drawn), np.zeros(len(ahead)), {}
-    for among in range(max(at)):
-        if among <= SAMPLE:
-            chance = chance + np.exp(
-                log_choose(before, np.full_like(before, among)) + log_choose(rivals - before, drawn - among) - samples
-            )
-        if among + 1 in at:
-            chances[among + 1] = chance
-    return np.minimum(np.stack([chances[n] for n in at], axis=1), 1) * (ahead >= 0)[:, None]
+    before = np.maximum(ahead, 0)
+    drawn = np.minimum(rivals, SAMPLED_NEGATIVES)
+    log_samples = log_choose(rivals, drawn)
+    chance = np.zeros(len(ahead))
+    chance_at = {}
+    for drawn_before in range(max(at)):
+        if drawn_before <= SAMPLED_NEGATIVES:
+            log_ways_before = log_choose(before, np.full_like(before, drawn_before))
+            log_ways_after = log_choose(rivals - before, drawn - drawn_before)
+            chance = chance + np.exp(log_ways_before + log_ways_after - log_samples)
+        if drawn_before + 1 in at:
+            chance_at[drawn_before + 1] = chance
+    chances = np.minimum(np.stack([chance_at[n] for n in at], axis=1), 1)
+    chances[ahead < 0] = 0
+    return np.asarray(chances)

@@ -1,115 +1,122 @@
 """The report of `evaluate`."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from contextrec.context.rules import RuleSettings, mine
 from contextrec.core.notes import counted
 from contextrec.core.rows import Rows, as_text
 from contextrec.data.dataset import Dataset
-from contextrec.evaluation.metric_table import Setup
+from contextrec.evaluation.measurements import CURVE_CUTOFFS, CURVE_SEGMENTS, NOVELTY_CUTOFF, Example, Measurements
+from contextrec.evaluation.metric_table import MetricTable
 from contextrec.evaluation.report import charts
 from contextrec.evaluation.report.page import Section, write_page
 from contextrec.evaluation.result import Evaluation
-from contextrec.evaluation.run import CURVE, DIAL, Run
 from contextrec.io.files import StrPath
+from contextrec.kernels.jit import Floats, Ints
 from contextrec.metrics.lists import Key
 from contextrec.pipeline.fitted import FittedModel
 from contextrec.recommender import Recommender
 
-MAP_ROWS, MAP_COLUMNS, LEAST_EXPECTED = 28, 18, 5
+MAP_ROWS = 28
+MAP_COLUMNS = 18
+MIN_EXPECTED_EVENTS = 5
+EXAMPLE_LENGTH = 5
+EXAMPLE_COLUMNS = ("rank", "item", "title", "reason")
 
 
-def write_report(path: StrPath, data: Dataset, run: Run, result: Evaluation) -> None:
-    counts = np.sort(data.item_audience[data.item_audience > 0])[::-1]
+def write_report(path: StrPath, data: Dataset, measurements: Measurements, result: Evaluation) -> None:
+    """Write the report of an evaluation that was measured `for_report`."""
+    example = measurements.example
+    assert example is not None
     sections = [
-        Section("Recall at N", "The share of held-out items found in the first N places.", list(_recall_curves(run))),
-        Section(
-            "Head and tail",
-            "The head is the most popular items that together hold a third of all popularity.",
-            [charts.popularity(counts, int(data.head.sum()))],
-        ),
+        _recall_curves(measurements.curves),
+        _novelty(example),
+        _head_and_tail(data),
         _lift_map(data),
+        _example_lists(example.fitted),
     ]
-    if run.example is not None:
-        sections[1:1] = [_novelty(run, run.example)]
-        sections.append(
-            Section(
-                "Example lists",
-                "From the first set-up, fitted on the first split.",
-                tables=dict(_examples(run.example)),
-            )
-        )
-    write_page(path, f"Evaluation of {data!r}".partition(";")[0], result, sections)
+    sizes, _, _ = repr(data).partition(";")
+    write_page(path, f"Evaluation of {sizes}", result, sections)
 
 
-def _recall_curves(run: Run) -> Iterator[str]:
-    for segment in ("all", "tail"):
+def _recall_curves(curves: MetricTable) -> Section:
+    plots = []
+    for segment in CURVE_SEGMENTS:
         series = {}
-        for setup in run.curves.setups:
-            found = [run.curves.estimate(setup, Key(f"recall@{n}", segment)) for n in CURVE]
-            if all(found):
-                series[str(setup._replace(control="")), setup.control] = [one.value for one in found if one]
+        for setup in curves.setups:
+            estimates = [curves.estimate(setup, Key("recall", segment, at=n)) for n in CURVE_CUTOFFS]
+            values = [estimate.value for estimate in estimates if estimate is not None]
+            if values:
+                series[str(setup._replace(control="")), setup.control] = values
         if series:
-            yield charts.lines(f"{segment.capitalize()} items", CURVE, series, "N", "recall")
+            title = f"{segment.capitalize()} items"
+            plots.append(charts.lines(title, CURVE_CUTOFFS, series, x_label="N", y_label="recall"))
+    return Section("Recall at N", "The share of held-out items found in the first N places.", plots)
 
 
-def _novelty(run: Run, fitted: FittedModel) -> Section:
-    points = {}
-    for amount in DIAL:
-        tail, gain = (
-            run.curves.estimate(Setup("dial", setting=str(amount)), Key(name)) for name in ("tail_share@10", "ndcg@10")
-        )
-        if tail and gain:
-            points[f"{amount:g}"] = tail.value, gain.value
-    text = f"The first set-up as the novelty dial goes from 0 to 1. Its default is {fitted.pipeline.novelty.known:g}."
-    return Section(
-        "The price of novelty",
-        text,
-        [charts.trade_off(points, "share of the lists from the tail", "NDCG@10")] if points else [],
-    )
+def _novelty(example: Example) -> Section:
+    tail_share, ndcg = Key("tail_share", at=NOVELTY_CUTOFF), Key("ndcg", at=NOVELTY_CUTOFF)
+    points = {
+        f"{novelty:g}": (metrics[tail_share].value, metrics[ndcg].value)
+        for novelty, metrics in example.by_novelty.items()
+        if tail_share in metrics
+    }
+    plots = []
+    if points:
+        plots.append(charts.trade_off(points, x_label="share of the lists from the tail", y_label=ndcg.metric.upper()))
+    default = example.fitted.pipeline.novelty.known
+    text = f"The first set-up as the novelty dial goes from 0 to 1. Its default is {default:g}."
+    return Section("The price of novelty", text, plots)
+
+
+def _head_and_tail(data: Dataset) -> Section:
+    counts = np.sort(data.item_audience[data.item_audience > 0])[::-1]
+    text = "The head is the most popular items that together hold a third of all popularity."
+    return Section("Head and tail", text, [charts.popularity(counts, head=int(data.head.sum()))])
 
 
 def _lift_map(data: Dataset) -> Section:
-    title, rules = "Lift by context and feature", mine(data, RuleSettings(0, 0, 0, 1))
+    title = "Lift by context and feature"
+    rules = mine(data, RuleSettings(min_support=0, min_confidence=0, min_lift=0, max_length=1))
     if not len(rules):
-        return Section(title, "This needs both context (--context) and item features (--features).")
-    parts, labels = (
-        np.sort(np.argsort(-sizes, kind="stable")[:most])
-        for sizes, most in ((rules.part_sizes, MAP_ROWS), (rules.label_counts, MAP_COLUMNS))
-    )
-    expected = np.outer(rules.part_sizes[parts], rules.label_counts[labels]) / rules.total
-    lifts = np.where(
-        expected >= LEAST_EXPECTED, rules.counts.take(parts).dense()[:, labels] / np.maximum(expected, 1), np.nan
-    )
-    rows = [as_text(data.context.named(codes)) for codes in rules.parts.conditions[parts].tolist()]
+        return Section(title, "This needs both context and item features.")
+    contexts = _commonest(rules.part_sizes, MAP_ROWS)
+    labels = _commonest(rules.label_counts, MAP_COLUMNS)
+    observed = rules.counts.take(contexts).dense()[:, labels]
+    expected = np.outer(rules.part_sizes[contexts], rules.label_counts[labels]) / rules.total
+    lifts = np.where(expected >= MIN_EXPECTED_EVENTS, observed / np.maximum(expected, 1), np.nan)
+
+    rows = [as_text(data.context.named(codes)) for codes in rules.parts.conditions[contexts].tolist()]
+    columns = [data.catalogue.labels[label][1] for label in labels]
     text = (
         "How many times as often as everyone a context likes a feature, in all the data. Red is more often. "
-        f"The commonest values are shown; a cell is blank where under {LEAST_EXPECTED} events were expected."
+        f"The commonest values are shown; a cell is blank where under {MIN_EXPECTED_EVENTS} events were expected."
     )
-    return Section(title, text, [charts.heat_map(lifts, rows, [data.catalogue.labels[label][1] for label in labels])])
+    return Section(title, text, [charts.heat_map(lifts, rows, columns)])
 
 
-def _examples(fitted: FittedModel) -> Iterator[tuple[str, Rows]]:
+def _commonest(counts: Ints | Floats, n: int) -> Ints:
+    """The positions of the n largest counts, in their own order."""
+    return np.sort(np.argsort(-counts, kind="stable")[:n])
+
+
+def _example_lists(fitted: FittedModel) -> Section:
+    """The captions name no user, since a report gets passed around."""
     recommender = Recommender(fitted)
     lengths = fitted.histories.between(0, len(fitted.users)).strengths.lengths()
-    by_length = np.argsort(lengths, kind="stable")[-np.count_nonzero(lengths) :]
+    by_length = np.argsort(lengths, kind="stable")
+    by_length = by_length[lengths[by_length] > 0]
+    quartiles = {"lighter": by_length[len(by_length) // 4], "heavier": by_length[3 * len(by_length) // 4]}
+
+    tables = {}
+    for kind, user in quartiles.items():
+        caption = f"A {kind} user, with {counted(lengths[user], 'item')} in the history"
+        tables[caption] = _shown(recommender.recommend(fitted.users.ids[user], n=EXAMPLE_LENGTH))
     context = {key.name: key.values[len(key.values) // 2] for key in fitted.context.keys[:2] if key.values}
-    lists = {  # with no ids, since a report gets passed around
-        f"A {kind} user, with {counted(lengths[user], 'item')} in the history": recommender.recommend(
-            fitted.users.ids[user], n=5
-        )
-        for kind, user in {
-            "lighter": by_length[len(by_length) // 4],
-            "heavier": by_length[3 * len(by_length) // 4],
-        }.items()
-    }
-    lists["A new user" + (f", with {as_text(context)}" if context else "")] = recommender.recommend(
-        context=context, n=5
-    )
-    for caption, rows in lists.items():
-        yield (
-            caption,
-            Rows({name: cells for name, cells in rows.columns.items() if name in ("rank", "item", "title", "reason")}),
-        )
+    caption = f"A new user, with {as_text(context)}" if context else "A new user"
+    tables[caption] = _shown(recommender.recommend(context=context, n=EXAMPLE_LENGTH))
+    return Section("Example lists", "From the first set-up, fitted on the first split.", tables=tables)
+
+
+def _shown(rows: Rows) -> Rows:
+    return Rows({name: cells for name, cells in rows.columns.items() if name in EXAMPLE_COLUMNS})

@@ -2,6 +2,7 @@
 
 from importlib import import_module
 from pathlib import Path
+from typing import NamedTuple
 
 from contextrec import datasets
 from contextrec.core.errors import DataError, SettingError
@@ -11,8 +12,22 @@ from contextrec.io.files import StrPath, check_writable
 from contextrec.kernels.threads import limit_blas
 from contextrec.training.options import checked_seed
 
-STUDIES = {"context-rules": ("ml-1m", 5), "cross-domain": ("ml-1m", 1), "item-selection": ("ml-100k", 1)}
-"""Each study's own data set and number of splits."""
+MAX_REPEATS = 100
+
+
+class StudyEntry(NamedTuple):
+    """Where a study is, and how it runs by default. Its module has a `Study` and a `TITLE`."""
+
+    module: str
+    data: str
+    repeats: int
+
+
+STUDIES = {
+    "context-rules": StudyEntry("context_rules", data="ml-1m", repeats=5),
+    "cross-domain": StudyEntry("cross_domain", data="ml-1m", repeats=1),
+    "item-selection": StudyEntry("item_selection", data="ml-100k", repeats=1),
+}
 
 
 @limit_blas()
@@ -24,24 +39,55 @@ def reproduce(
     repeats: int | None = None,
     seed: int = 0,
 ) -> Findings:
-    """Run a study on a MovieLens folder; by default the one that it was made for."""
+    """Run an experiment of the source documents on MovieLens.
+
+    Args:
+        study: `context-rules`, `cross-domain` or `item-selection`.
+        folder: A MovieLens folder as it is published. By default the study's own data set is found or downloaded.
+        report: Where to write an HTML report.
+        repeats: The number of splits. By default it is the study's own.
+        seed: The seed of every random choice.
+
+    Returns:
+        Rows of every metric, with the `published` value where there is one. `summary` has the main tables, and
+        `verdict` says which claims hold.
+
+    Raises:
+        ContextRecError: The study is unknown, the folder lacks what it needs, or the report cannot be written.
+
+    Example:
+        >>> import contextrec as cr
+        >>> print(cr.reproduce("context-rules", "ml-1m").verdict)  # doctest: +SKIP
+        >>> try:
+        ...     cr.reproduce("context-rules", "missing")
+        ... except cr.ContextRecError as error:
+        ...     error.code
+        'not_a_folder'
+    """
     if study not in STUDIES:
         raise SettingError(unknown("study", study, STUDIES), "study")
-    usual_data, usual_repeats = STUDIES[study]
-    if repeats is not None and not 1 <= repeats <= 100:
-        raise SettingError(f"--repeats is {repeats}. Give 1 to 100.", "repeats")
+    entry = STUDIES[study]
+    if repeats is not None and not 1 <= repeats <= MAX_REPEATS:
+        text = "{--repeats} is {repeats}. Give 1 to {most}."
+        raise SettingError(text, "repeats", code="bad_repeats", repeats=repeats, most=MAX_REPEATS)
     if report:
         check_writable(report)
-    path = Path(folder) if folder else datasets.folder(usual_data)
-    if not path.is_dir():
-        raise DataError(f"{path} is no folder. Name a MovieLens folder as it is published, such as {usual_data}.")
-    module = import_module(f"{__package__}.{study.replace('-', '_')}")
-    outcome = module.Study(
-        path / usual_data if (path / usual_data).is_dir() else path, repeats or usual_repeats, checked_seed(seed)
-    )
+
+    path = _data_folder(folder, entry.data)
+    module = import_module(f"{__package__}.{entry.module}")
+    outcome = module.Study(path, repeats or entry.repeats, checked_seed(seed))
     findings: Findings = outcome.findings()
     if report:
         from contextrec.evaluation.report.page import write_page
 
         write_page(report, module.TITLE, findings, outcome.sections())
     return findings
+
+
+def _data_folder(folder: StrPath | None, name: str) -> Path:
+    """The folder may also be the parent of the study's own data set."""
+    path = Path(folder) if folder else datasets.folder(name)
+    if not path.is_dir():
+        text = "{path} is no folder. Name a MovieLens folder as it is published, such as {name}."
+        raise DataError(text, code="not_a_folder", path=str(path), name=name)
+    return path / name if (path / name).is_dir() else path

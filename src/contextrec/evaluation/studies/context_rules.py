@@ -2,14 +2,16 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from contextrec.context.filter import RuleFilter
 from contextrec.core.errors import DataError
+from contextrec.core.notes import Note
 from contextrec.core.progress import track
-from contextrec.core.rows import Row, Rows
+from contextrec.core.rows import Rows
+from contextrec.data.splits import Split
 from contextrec.evaluation.metric_table import COLUMNS, MetricTable, Setup, as_columns, interval
-from contextrec.evaluation.protocol import SHARES, Protocol
+from contextrec.evaluation.protocol import Protocol
 from contextrec.evaluation.result import Findings
 from contextrec.evaluation.verdict import direction
 from contextrec.fitting import mine_rules
@@ -17,23 +19,26 @@ from contextrec.io.reader import read
 from contextrec.metrics.cases import Cases
 from contextrec.metrics.lists import Key, ListMetrics, Segment
 from contextrec.metrics.ranks import NegativePool, rank
-from contextrec.training.fit import Trainer
+from contextrec.training.fit import finish, fit_base
 from contextrec.training.registry import named_models
 
 if TYPE_CHECKING:
     from contextrec.evaluation.report.page import Section
 
 TITLE = "Context-RS: the paper's results beside ours"
-CONFIDENCES, AT = (0.0, 0.15, 0.2), range(1, 11)
-TAIL_BELOW, PAPER_RATINGS = 990, 1_000_209
-# Table 1, recall@3 in percent: plain on all items and on the tail, then with the filter at confidence 0.
+CONFIDENCES = (0.0, 0.15, 0.2)
+CUTOFFS = range(1, 11)
+PAPER_RATINGS = 1_000_209
+PAPER_TAIL_BELOW = 990  # ratings of an item
+CLOSE_POINTS = 1.5
+# Table 1: recall@3 in percent, by segment. The filter's least confidence is 0.
 TABLE_1 = {
-    "puresvd": (28.90, 14.14, 29.32, 16.17),
-    "asysvd": (13.47, 4.40, 14.26, 6.96),
-    "nncosngbr": (25.75, 7.75, 26.33, 9.60),
-    "corngbr": (7.59, 2.91, 8.63, 3.97),
-    "toppop": (14.35, 0.03, 16.07, 0.06),
-    "movieavg": (0.50, 0.27, 1.77, 0.42),
+    "puresvd": {"plain": {"all": 28.90, "tail": 14.14}, "filter": {"all": 29.32, "tail": 16.17}},
+    "asysvd": {"plain": {"all": 13.47, "tail": 4.40}, "filter": {"all": 14.26, "tail": 6.96}},
+    "nncosngbr": {"plain": {"all": 25.75, "tail": 7.75}, "filter": {"all": 26.33, "tail": 9.60}},
+    "corngbr": {"plain": {"all": 7.59, "tail": 2.91}, "filter": {"all": 8.63, "tail": 3.97}},
+    "toppop": {"plain": {"all": 14.35, "tail": 0.03}, "filter": {"all": 16.07, "tail": 0.06}},
+    "movieavg": {"plain": {"all": 0.50, "tail": 0.27}, "filter": {"all": 1.77, "tail": 0.42}},
 }
 # Table 2, for ages 35-44: support and confidence in percent.
 TABLE_2 = {
@@ -60,206 +65,240 @@ TABLE_2 = {
         "Documentary": (0.12, 0.78),
     },
 }
+FIGURE_2 = {
+    "Figure 2a: latent factors": ("puresvd", "asysvd"),
+    "Figure 2b: neighbourhoods": ("nncosngbr", "corngbr"),
+    "Figure 2c: not personalised": ("toppop", "movieavg"),
+}
 
 
-def filtered(model: str, confidence: float) -> Setup:
+class RuleComparison(NamedTuple):
+    """A rule of Table 2 beside ours. The values of a side that lacks the rule are None."""
+
+    gender: str
+    genre: str
+    transactions: int | None
+    support: float | None
+    paper_support: float | None
+    confidence: float | None
+    paper_confidence: float | None
+
+    def rows(self) -> Iterator[tuple[Any, ...]]:
+        """Yield a row of `COLUMNS`, and the published value, for support and for confidence."""
+        labels = ("rules", "none", f"genre={self.genre}", "all", f"age=35-44, gender={self.gender}", None)
+        yield *labels, "support", self.support, None, None, self.transactions, self.paper_support
+        yield *labels, "confidence", self.confidence, None, None, self.transactions, self.paper_confidence
+
+    def matches(self) -> bool:
+        """Return whether ours equals the paper's to its last printed digit."""
+        same_support = _as_printed(self.support) == _as_printed(self.paper_support)
+        return same_support and _as_printed(self.confidence) == _as_printed(self.paper_confidence)
+
+
+def _filtered(model: str, confidence: float) -> Setup:
     return Setup(model, "filter", f"min_confidence={confidence:g}")
 
 
-def recall(n: int, segment: str) -> Key:
-    return Key(f"recall@{n}", segment)
+def _recall(n: int, segment: str) -> Key:
+    return Key("recall", segment, at=n)
 
 
-def published() -> dict[tuple[Setup, Key, Setup | None], float]:
-    """Every recall and gain that the paper states as a number, in percent."""
-    figures: dict[tuple[Setup, Key, Setup | None], float] = {
-        (Setup("toppop"), recall(10, "tail"), None): 0.25,
-        (filtered("toppop", 0.15), recall(10, "tail"), None): 18.9,
-        (filtered("toppop", 0.15), recall(10, "tail"), Setup("toppop")): 18.6,
-        (filtered("puresvd", 0.15), recall(5, "tail"), Setup("puresvd")): 7.6,
+def _as_share(percent: float | None) -> float | None:
+    return None if percent is None else round(percent / 100, 4)
+
+
+def _as_printed(share: float | None) -> str | None:
+    return None if share is None else f"{100 * share:.2f}"
+
+
+def _published() -> dict[tuple[Setup, Key, Setup | None], float]:
+    """Every recall and gain that the paper states as a number, in percent, by set-up, metric and rival."""
+    percents: dict[tuple[Setup, Key, Setup | None], float] = {
+        (Setup("toppop"), _recall(10, "tail"), None): 0.25,
+        (_filtered("toppop", 0.15), _recall(10, "tail"), None): 18.9,
+        (_filtered("toppop", 0.15), _recall(10, "tail"), Setup("toppop")): 18.6,
+        (_filtered("puresvd", 0.15), _recall(5, "tail"), Setup("puresvd")): 7.6,
     }
-    for model, row in TABLE_1.items():
-        for key, plain, with_filter in zip((recall(3, "all"), recall(3, "tail")), row[:2], row[2:], strict=True):
-            figures[Setup(model), key, None], figures[filtered(model, 0), key, None] = plain, with_filter
-            figures[filtered(model, 0), key, Setup(model)] = with_filter - plain
-    return figures
+    for model, versions in TABLE_1.items():
+        for segment in ("all", "tail"):
+            key = _recall(3, segment)
+            plain, with_filter = versions["plain"][segment], versions["filter"][segment]
+            percents[Setup(model), key, None] = plain
+            percents[_filtered(model, 0), key, None] = with_filter
+            percents[_filtered(model, 0), key, Setup(model)] = with_filter - plain
+    return percents
 
 
 class Study:
+    """Measures the paper's six models with and without its filter, under its protocol."""
+
     def __init__(self, folder: Path, repeats: int, seed: int) -> None:
-        self.data, self.ledger = read(folder), MetricTable(seed)
+        self.data = read(folder)
         if not self.data.context.keys:
-            raise DataError(f"{folder} has no ages and genders, which this study needs. Use ml-1m or ml-100k.")
-        self.protocol = Protocol("probe", SHARES["probe"], repeats)
-        self.tail_below = TAIL_BELOW * len(self.data) / PAPER_RATINGS
-        segments = Segment("all"), Segment("tail", items=self.data.item_events < self.tail_below)
-        for split, own in track(self.protocol.splits(self.data, seed), "Splits", repeats):
-            split = self.protocol.testable(split, [])
-            cases, rivals = Cases.of(split, self.protocol.relevant(split.test)), NegativePool.of(split)
-            for model in TABLE_1:
-                trainer = Trainer(split.train, named_models()[model](), own)
-                for setup, rerank in {
-                    Setup(model): None,
-                    **{filtered(model, least): RuleFilter(min_confidence=least) for least in CONFIDENCES},
-                }.items():
-                    judged = ListMetrics(
-                        split.train, cases, rank(trainer.fitted(rerank).pipeline, cases, 1, rivals=rivals), rivals
-                    )
-                    figures = (entry for segment in segments for entry in judged.sampled(segment, AT))
-                    self.ledger.add(
-                        setup,
-                        ((key._replace(metric=key.metric.removeprefix("sampled_")), figure) for key, figure in figures),
-                    )
+            text = "{folder} has no ages and genders, which this study needs. Use ml-1m or ml-100k."
+            raise DataError(text, code="study_needs_context", folder=str(folder))
+        self.table = MetricTable(seed)
+        self.protocol = Protocol.named("probe", repeats=repeats)
+        self.tail_below = PAPER_TAIL_BELOW * len(self.data) / PAPER_RATINGS
+        for split, split_seed in track(self.protocol.splits(self.data, seed), "Splits", repeats):
+            self._measure(self.protocol.testable(split, notes=[]), split_seed)
+
+    def _measure(self, split: Split, seed: int) -> None:
+        cases = Cases.of(split, self.protocol.relevant(split.test))
+        negatives = NegativePool.of(split)
+        segments = [Segment("all"), Segment("tail", items=self.data.item_events < self.tail_below)]
+        for model in TABLE_1:
+            base = fit_base(split.train, named_models()[model](), seed)
+            filters = {_filtered(model, least): RuleFilter(min_confidence=least) for least in CONFIDENCES}
+            for setup, rerank in [(Setup(model), None), *filters.items()]:
+                ranked = rank(finish(base, rerank).pipeline, cases, n=1, negatives=negatives)
+                lists = ListMetrics(split.train, cases, ranked, negatives)
+                for segment in segments:
+                    recalls = lists.sampled_recall(segment, CUTOFFS)
+                    self.table.add(setup, [(self.protocol.reported(key), metric) for key, metric in recalls])
 
     def findings(self) -> Findings:
-        paper, rows = published(), []
-        for setup in self.ledger.setups:
-            for rival in [None] if setup.rerank == "none" else [None, Setup(setup.model)]:
-                for key in self.ledger.keys(setup):
-                    figure = paper.get((setup, key, rival))
-                    rows += [
-                        (*row, None if figure is None else round(figure / 100, 4))
-                        for row in self.ledger.row(setup, key, rival)
-                    ]
+        """Return our results beside the paper's."""
         rules = list(self._rules())
-        for gender, genre, count, *shares in rules:
-            for metric, ours, theirs in (("support", *shares[:2]), ("confidence", *shares[2:])):
-                rows.append(
-                    (
-                        "rules",
-                        "none",
-                        f"genre={genre}",
-                        "all",
-                        f"age=35-44, gender={gender}",
-                        None,
-                        metric,
-                        ours,
-                        None,
-                        None,
-                        count,
-                        theirs,
-                    )
-                )
-        table_2 = [
-            (gender, genre, *(None if share is None else f"{100 * share:.2f}" for share in shares))
-            for gender, genre, _, *shares in rules
-        ]
+        rows = list(self._recall_rows())
+        for rule in rules:
+            rows += rule.rows()
         summary = {
             "Table 1: recall@3 in percent": self._table_1(),
-            "Table 2: rules for ages 35-44, in percent": Rows(
-                as_columns(
-                    table_2, ("gender", "genre", "support", "paper's support", "confidence", "paper's confidence")
-                )
-            ),
+            "Table 2: rules for ages 35-44, in percent": _table_2(rules),
         }
-        notes = [
-            f"Data: {self.data!r}.",
-            str(self.protocol),
-            f"The tail is the items with under {self.tail_below:.0f} ratings. "
-            "An item that the filter removes is a miss.",
-            "Table 2 counts ratings of 3 or more, divides by all ratings, and keeps support of 0.1% and lift above 1.",
-        ]
-        same = sum(row[2] == row[3] and row[4] == row[5] for row in table_2)
-        verdict = [
-            f"Table 2: {same} of its {sum(map(len, TABLE_2.values()))} rules match to the last digit, among the "
-            f"{len(rules)} that either of us has.",
-            *self._claims(),
-        ]
-        return Findings(as_columns(rows, (*COLUMNS, "published")), notes, summary, verdict)
-
-    def _rules(self) -> Iterator[tuple[Any, ...]]:
-        """Gender, genre, count; then support and confidence, each ours and the paper's."""
-        mined = mine_rules(self.data, 0.001, positive=3, denominator="all")
-        for gender, printed in TABLE_2.items():
-            ours = {rule.value: rule for rule in mined({"gender": gender, "age": "35-44"}) if len(rule.context) == 2}
-            for genre in dict.fromkeys([*printed, *ours]):
-                rule = ours.get(genre, Row())
-                support, confidence = (
-                    (round(share / 100, 4) for share in printed[genre]) if genre in printed else (None, None)
-                )
-                yield (
-                    gender,
-                    genre,
-                    rule.get("count"),
-                    rule.get("support"),
-                    support,
-                    rule.get("confidence"),
-                    confidence,
-                )
-
-    def _percent(self, setup: Setup, key: Key, versus: Setup | None = None) -> str | None:
-        return interval(self.ledger.estimate(setup, key, versus), versus is not None, 100, 1)
-
-    def _table_1(self) -> Rows:
-        rows = [
-            (
-                model,
-                name,
-                self._percent(setup, recall(3, "all")),
-                f"{paper[0]:.2f}",
-                self._percent(setup, recall(3, "tail")),
-                f"{paper[1]:.2f}",
-            )
-            for model, figures in TABLE_1.items()
-            for name, setup, paper in (
-                ("plain", Setup(model), figures[:2]),
-                ("filter", filtered(model, 0), figures[2:]),
-            )
-        ]
-        return Rows(as_columns(rows, ("model", "version", "all items", "paper, all", "tail", "paper, tail")))
-
-    def _claims(self) -> Iterator[str]:
-        gaps = {
-            model: 100 * found.value - row[0]
-            for model, row in TABLE_1.items()
-            if (found := self.ledger.estimate(Setup(model), recall(3, "all")))
-        }
-        apart = ", ".join(f"{model} {gap:+.1f}" for model, gap in gaps.items() if abs(gap) > 1.5)
-        yield (
-            f"Plain models: {sum(abs(gap) <= 1.5 for gap in gaps.values())} of {len(gaps)} are within 1.5 points "
-            "of Table 1 on all items" + (f" (apart: {apart})." if apart else ".")
-        )
-        for segment, words in {"all": "all items", "tail": "the tail"}.items():
-            signs = {
-                model: direction(self.ledger.estimate(filtered(model, 0), recall(3, segment), Setup(model)))
-                for model in TABLE_1
-            }
-            helped, harmed = (", ".join(model for model in signs if signs[model] == sign) or "none" for sign in (1, -1))
-            yield (
-                f"The paper says that the filter helps every model on {words}. "
-                f"Here it clearly helps {helped}, and clearly harms {harmed}."
-            )
-        gain = self._percent(filtered("puresvd", 0.15), recall(5, "tail"), Setup("puresvd"))
-        yield f"At confidence 15% the paper gives PureSVD +7.6 points of tail recall@5. Here: {gain}."
-        plain, with_filter = (
-            self._percent(setup, recall(10, "tail")) for setup in (Setup("toppop"), filtered("toppop", 0.15))
-        )
-        yield (
-            "For new users the paper takes TopPop's tail recall@10 from 0.25 to 18.9. "
-            f"Here it goes from {plain} to {with_filter}."
-        )
+        verdict = [_on_table_2(rules), self._on_plain_models(), *self._on_filter()]
+        return Findings(as_columns(rows, (*COLUMNS, "published")), self._notes(), summary, verdict)
 
     def sections(self) -> list["Section"]:
+        """Return the report's version of the paper's Figure 2."""
         from contextrec.evaluation.report import charts
         from contextrec.evaluation.report.page import Section
 
-        models, figures = list(TABLE_1), []
-        for place, title in enumerate(("2a: latent factors", "2b: neighbourhoods", "2c: not personalised")):
-            series = {
-                (model, name): [
-                    100 * found.value if (found := self.ledger.estimate(setup, recall(n, "tail"))) else 0 for n in AT
-                ]
-                for model in models[2 * place : 2 * place + 2]
-                for name, setup in {
-                    "plain": Setup(model),
-                    **{f"filter at {least:.0%}": filtered(model, least) for least in CONFIDENCES},
-                }.items()
-            }
-            figures.append(charts.lines(f"Figure {title}", AT, series, "N", "tail recall, %"))
+        plots = []
+        for title, models in FIGURE_2.items():
+            series = {}
+            for model in models:
+                series[model, "plain"] = self._tail_curve(Setup(model))
+                for least in CONFIDENCES:
+                    series[model, f"filter at {least:.0%}"] = self._tail_curve(_filtered(model, least))
+            plots.append(charts.lines(title, CUTOFFS, series, x_label="N", y_label="tail recall, %"))
+        text = "The paper draws these curves with each filter above its plain model."
+        return [Section("Recall at N on the tail", text, plots)]
+
+    def _tail_curve(self, setup: Setup) -> list[float]:
+        estimates = [self.table.estimate(setup, _recall(n, "tail")) for n in CUTOFFS]
+        return [100 * estimate.value if estimate else 0 for estimate in estimates]
+
+    def _notes(self) -> list[Note]:
+        tail = "The tail is the items with under {ratings:.0f} ratings. An item that the filter removes is a miss."
+        rules = (
+            "Table 2 counts ratings of 3 or more, divides by all ratings, and keeps support of 0.1% and lift above 1."
+        )
         return [
-            Section(
-                "Recall at N on the tail",
-                "The paper draws these curves with each filter above its plain model.",
-                figures,
-            )
+            Note("study_data", "Data: {data}.", data=repr(self.data)),
+            self.protocol.note(),
+            Note("study_method", tail, ratings=self.tail_below),
+            Note("study_method", rules),
         ]
+
+    def _recall_rows(self) -> Iterator[tuple[Any, ...]]:
+        published = _published()
+        for setup in self.table.setups:
+            rivals = [None] if setup.rerank == "none" else [None, Setup(setup.model)]
+            for rival in rivals:
+                for key in self.table.keys(setup):
+                    for row in self.table.row(setup, key, rival):
+                        yield *row, _as_share(published.get((setup, key, rival)))
+
+    def _rules(self) -> Iterator[RuleComparison]:
+        mined = mine_rules(self.data, min_support=0.001, positive=3, denominator="all")
+        for gender, printed in TABLE_2.items():
+            context = {"gender": gender, "age": "35-44"}
+            ours = {rule.value: rule for rule in mined(context) if len(rule.context) == len(context)}
+            for genre in dict.fromkeys([*printed, *ours]):
+                rule = ours.get(genre)
+                paper_support, paper_confidence = printed.get(genre, (None, None))
+                yield RuleComparison(
+                    gender,
+                    genre,
+                    transactions=rule["count"] if rule else None,
+                    support=rule["support"] if rule else None,
+                    paper_support=_as_share(paper_support),
+                    confidence=rule["confidence"] if rule else None,
+                    paper_confidence=_as_share(paper_confidence),
+                )
+
+    def _percent(self, setup: Setup, key: Key, versus: Setup | None = None) -> str | None:
+        return interval(self.table.estimate(setup, key, versus), signed=versus is not None, scale=100, digits=1)
+
+    def _table_1(self) -> Rows:
+        rows = []
+        for model, versions in TABLE_1.items():
+            for version, setup in {"plain": Setup(model), "filter": _filtered(model, 0)}.items():
+                cells: list[str | None] = [model, version]
+                for segment, paper in versions[version].items():
+                    cells += [self._percent(setup, _recall(3, segment)), f"{paper:.2f}"]
+                rows.append(tuple(cells))
+        return Rows(as_columns(rows, ("model", "version", "all items", "paper, all", "tail", "paper, tail")))
+
+    def _on_plain_models(self) -> Note:
+        gaps = {}
+        for model, versions in TABLE_1.items():
+            if estimate := self.table.estimate(Setup(model), _recall(3, "all")):
+                gaps[model] = 100 * estimate.value - versions["plain"]["all"]
+        apart = [f"{model} {gap:+.1f}" for model, gap in gaps.items() if abs(gap) > CLOSE_POINTS]
+        text = "Plain models: {close} of {count} are within {points} points of Table 1 on all items"
+        text += " (apart: {apart})." if apart else "."
+        close = len(gaps) - len(apart)
+        return Note("claim", text, close=close, count=len(gaps), points=CLOSE_POINTS, apart=", ".join(apart))
+
+    def _on_filter(self) -> Iterator[Note]:
+        for segment, items in {"all": "all items", "tail": "the tail"}.items():
+            models_by_sign: dict[int, list[str]] = {1: [], 0: [], -1: []}
+            for model in TABLE_1:
+                gain = self.table.estimate(_filtered(model, 0), _recall(3, segment), Setup(model))
+                models_by_sign[direction(gain)].append(model)
+            yield Note(
+                "claim",
+                "The paper says that the filter helps every model on {items}. "
+                "Here it clearly helps {helped}, and clearly harms {harmed}.",
+                items=items,
+                helped=", ".join(models_by_sign[1]) or "none",
+                harmed=", ".join(models_by_sign[-1]) or "none",
+            )
+        yield Note(
+            "claim",
+            "At confidence 15% the paper gives PureSVD +7.6 points of tail recall@5. Here: {gain}.",
+            gain=self._percent(_filtered("puresvd", 0.15), _recall(5, "tail"), Setup("puresvd")),
+        )
+        yield Note(
+            "claim",
+            "For new users the paper takes TopPop's tail recall@10 from 0.25 to 18.9. "
+            "Here it goes from {plain} to {with_filter}.",
+            plain=self._percent(Setup("toppop"), _recall(10, "tail")),
+            with_filter=self._percent(_filtered("toppop", 0.15), _recall(10, "tail")),
+        )
+
+
+def _table_2(rules: list[RuleComparison]) -> Rows:
+    return Rows(
+        {
+            "gender": [rule.gender for rule in rules],
+            "genre": [rule.genre for rule in rules],
+            "support": [_as_printed(rule.support) for rule in rules],
+            "paper's support": [_as_printed(rule.paper_support) for rule in rules],
+            "confidence": [_as_printed(rule.confidence) for rule in rules],
+            "paper's confidence": [_as_printed(rule.paper_confidence) for rule in rules],
+        }
+    )
+
+
+def _on_table_2(rules: list[RuleComparison]) -> Note:
+    return Note(
+        "claim",
+        "Table 2: {matching} of its {printed} rules match to the last digit, among the {count} that either of us has.",
+        matching=sum(rule.matches() for rule in rules),
+        printed=sum(len(genres) for genres in TABLE_2.values()),
+        count=len(rules),
+    )
