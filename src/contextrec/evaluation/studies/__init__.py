@@ -1,1 +1,1 @@
-"""The experiments of the two source documents, with each published figure beside ours."""
+"""The experiments of the two source documents, with each published result beside ours."""
