@@ -11,6 +11,7 @@ from importlib import import_module
 from contextrec.core.errors import ContextRecError
 from contextrec.core.notes import Note
 
+GC_THRESHOLD = 200_000
 BLAS_VARIABLES = ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "BLIS_NUM_THREADS")
 
 
@@ -19,7 +20,7 @@ def main() -> None:
     # The process is ours, so BLAS starts on one thread, here and in a server's workers. Fits raise it to `--threads`.
     os.environ.update(dict.fromkeys(BLAS_VARIABLES, "1"))
     # Imports make many objects and no garbage, so collecting while they run, or at exit, is wasted time.
-    gc.set_threshold(200_000)
+    gc.set_threshold(GC_THRESHOLD)
     atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
@@ -32,11 +33,11 @@ def main() -> None:
     except (SystemExit, KeyboardInterrupt):
         raise
     except BaseException as error:  # a panic in Polars is no Exception
-        message = _explain(error)
-        if message is None:
+        note = _explain(error)
+        if note is None:
             raise
         _discard_output()
-        terminal.say(Note("error", "Error: {message}", message=message))
+        terminal.say(note.within("Error: {note}"))
         sys.exit(2)
 
 
@@ -56,22 +57,24 @@ def _discard_output() -> None:
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
-def _explain(error: BaseException) -> str | None:
+def _explain(error: BaseException) -> Note | None:
     """Word a fault of the input or of the machine. None means a bug, whose traceback is worth having."""
     from contextrec.kernels.limits import memory_cap
 
     if isinstance(error, ContextRecError):
         return error.note
     if isinstance(error, OSError) and _is_disk_full(error):
-        return f"Cannot write {error.filename or 'the output'}: {error.strerror or error}. Free some space."
+        text = "Cannot write {path}: {cause}. Free some space."
+        return Note("disk_full", text, path=error.filename or "the output", cause=error.strerror or str(error))
     remedy = "Allow more memory, or use fewer --threads, a smaller model or less data."
     cap = memory_cap()
     if cap is not None:
         # Under a cap, a library that cannot be mapped or a thread that cannot start raises all kinds of errors.
         reason = textwrap.shorten(f"{type(error).__name__} {error}", width=120)
-        return f"Failed under a memory cap of {cap / 2**20:,.0f} MB, set by ulimit ({reason}). {remedy}"
+        text = "Failed under a memory cap of {megabytes:,.0f} MB, set by ulimit ({reason}). {remedy}"
+        return Note("memory_cap", text, megabytes=cap / 2**20, reason=reason, remedy=remedy)
     if isinstance(error, MemoryError) or (isinstance(error, OSError) and error.errno == errno.ENOMEM):
-        return f"Out of memory. {remedy}"
+        return Note("out_of_memory", "Out of memory. {remedy}", remedy=remedy)
     return None
 
 

@@ -20,7 +20,13 @@ app = typer.Typer(
 )
 
 
-def _version(asked: bool) -> None:
+Threads = Annotated[
+    int | None,
+    typer.Option(metavar="N", help="Threads for every kernel and BLAS [default: CONTEXTREC_THREADS, or all cores]."),
+]
+
+
+def _show_version(asked: bool) -> None:  # noqa: FBT001 - Typer decides how a callback is called
     if asked:
         print(f"contextrec {__version__}")
         raise typer.Exit
@@ -28,45 +34,40 @@ def _version(asked: bool) -> None:
 
 @app.callback()
 def contextrec(
+    *,
     version: Annotated[
-        bool, typer.Option("--version", callback=_version, is_eager=True, help="Show the version.")
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
     ] = False,
 ) -> None:
-    """Explained, context-aware recommendations from a table of ratings or events. Start with: contextrec demo"""
+    """Explained, context-aware recommendations from a table of ratings or events. Try `contextrec demo` first."""
 
 
 def command(function: Callable[..., None]) -> Callable[..., None]:
-    """Add a command. A parameter whose type is a dataclass stands for all the options in that dataclass."""
-    parameters = inspect.signature(function).parameters
-    groups: dict[str, Any] = {
-        name: parameter.annotation
-        for name, parameter in parameters.items()
-        if dataclasses.is_dataclass(parameter.annotation)
-    }
-    flat = [
-        part
-        for name, parameter in parameters.items()
-        for part in (inspect.signature(groups[name]).parameters.values() if name in groups else [parameter])
-    ]
-    about = "Threads for every kernel and BLAS [default: CONTEXTREC_THREADS, or all cores]."
-    flat.append(
-        inspect.Parameter(
-            "threads",
-            inspect.Parameter.KEYWORD_ONLY,
-            default=None,
-            annotation=Annotated[int | None, typer.Option(metavar="N", help=about)],
-        )
-    )
+    """Add a command, which also gets `--threads`.
+
+    A parameter whose type is a dataclass is a group: it stands for all the options in that dataclass.
+    """
+    groups: dict[str, Any] = {}
+    options: list[inspect.Parameter] = []
+    for name, parameter in inspect.signature(function).parameters.items():
+        if dataclasses.is_dataclass(parameter.annotation):
+            groups[name] = parameter.annotation
+            options += inspect.signature(groups[name]).parameters.values()
+        else:
+            options.append(parameter)
+    options.append(inspect.Parameter("threads", inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Threads))
 
     @functools.wraps(function)
     def run(threads: int | None, **values: Any) -> None:
+        grouped = {}
+        for name, group in groups.items():
+            members = {field.name: values.pop(field.name) for field in dataclasses.fields(group)}
+            grouped[name] = group(**members)
         with terminal.session(threads):
-            grouped = {
-                name: group(**{field.name: values.pop(field.name) for field in dataclasses.fields(group)})
-                for name, group in groups.items()
-            }
             function(**values, **grouped)
 
-    run.__signature__ = inspect.Signature([part.replace(kind=part.KEYWORD_ONLY) for part in flat])  # type: ignore[attr-defined]
-    run.__annotations__ = {part.name: part.annotation for part in flat}
+    # Typer reads a command's options from its signature and annotations.
+    keyword_only = [option.replace(kind=option.KEYWORD_ONLY) for option in options]
+    run.__signature__ = inspect.Signature(keyword_only)  # type: ignore[attr-defined]
+    run.__annotations__ = {option.name: option.annotation for option in options}
     return app.command()(run)

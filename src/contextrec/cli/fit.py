@@ -1,6 +1,7 @@
 """The commands that read data: demo, inspect and fit."""
 
 import shlex
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -9,9 +10,13 @@ import typer
 import contextrec as cr
 from contextrec.cli import terminal
 from contextrec.cli.app import command
-from contextrec.cli.options import Cluster, Data, Tuning, mapping, option
+from contextrec.cli.options import TABLE, Cluster, DataOptions, TrainingOptions, option, parse_mapping
 from contextrec.cli.output import Output, keep_inputs
-from contextrec.core.rows import Rows, printable
+from contextrec.core.rows import Rows
+
+DEMO_ROWS = 3
+# The options of `inspect` that its suggestion replaces, or that mean something else to `fit`. Each takes a value.
+DROPPED_OPTIONS = ("--context", "--features", "--format", "--output", "-o")
 
 
 @command
@@ -31,51 +36,68 @@ def demo(
     recommender = cr.fit(data)
     print(f"Synthetic film ratings with planted context effects: {data!r}.")
     lists = {
-        "User 1, alone": recommender.recommend(1, context={"companion": "alone"}, n=3),
-        "The same user, with kids": recommender.recommend(1, context={"companion": "kids"}, n=3),
-        "A new user, aged 22, with friends": recommender.recommend(context={"age": 22, "companion": "friends"}, n=3),
+        "User 1, alone": recommender.recommend(1, context={"companion": "alone"}, n=DEMO_ROWS),
+        "The same user, with kids": recommender.recommend(1, context={"companion": "kids"}, n=DEMO_ROWS),
+        "A new user, aged 22, with friends": recommender.recommend(
+            context={"age": 22, "companion": "friends"}, n=DEMO_ROWS
+        ),
     }
     for title, rows in lists.items():
-        terminal.show(
-            Rows({name: rows.columns[name] for name in ("rank", "title", "reason")}), f"\n{title}", header=False
-        )
-    strongest = sorted((rule for rule in recommender.rules if len(rule.context) == 1), key=lambda rule: -rule.lift)[:3]
-    terminal.show(
-        Rows({name: [rule[name] for rule in strongest] for name in strongest[0]}), "\nThe strongest simple rules"
-    )
-    print(f"\n{next(note for note in recommender.notes if note.startswith('Context'))}")
+        columns = {name: rows.columns[name] for name in ("rank", "title", "reason")}
+        terminal.show(Rows(columns), f"\n{title}", header=False)
+
+    simple_rules = [rule for rule in recommender.rules if len(rule.context) == 1]
+    strongest = sorted(simple_rules, key=lambda rule: -rule.lift)[:DEMO_ROWS]
+    columns = {name: [rule[name] for rule in strongest] for name in strongest[0]}
+    terminal.show(Rows(columns), "\nThe strongest simple rules")
+
+    context_gain = next(note for note in recommender.notes if note.code == "context_gain")
+    print(f"\n{terminal.text_of(context_gain)}")
     if output:
         recommender.save(output)
         terminal.say(f"Wrote {output}.")
 
 
 @command
-def inspect(data: Data, out: Output) -> None:
+def inspect(data: DataOptions, out: Output) -> None:
     """Show how the tables are read, and which unused columns could help."""
-    import sys
-
     out.check(data.inputs)
-    rows = cr.inspect(**data.arguments())
-    if rows[-1].topic == "suggestion":
-        # The user's own arguments, less those that the suggestion replaces or that only inspect takes.
-        kept, skip = list[str](), False
-        for word in sys.argv[2:]:
-            dropped = word.partition("=")[0] in ("--context", "--features", "--format", "-o", "--output")
-            kept, skip = kept + [word] * (not skip and not dropped), dropped and "=" not in word
-        line = ("suggestion", "command", f"contextrec fit {shlex.join(kept)} {rows[-1].value} -o model.crec")
-        rows = Rows({name: [*cells[:-1], cell] for (name, cells), cell in zip(rows.columns.items(), line, strict=True)})
-    if out.as_table and rows[-1].topic == "suggestion":
-        out.rows(rows[:-1])
-        print(f"\nTo use them:\n  {printable(rows[-1].value)}")
-    else:
+    rows = cr.inspect(**data.arguments()).for_command_line()
+    if rows[-1].topic != "suggestion":
         out.rows(rows)
+        return
+    facts = rows[:-1]
+    fit_command = f"contextrec fit {shlex.join(_kept_arguments(sys.argv[2:]))} {rows[-1].value} -o model.crec"
+    if out.as_table:
+        out.rows(facts)
+        print(f"\nTo use them:\n  {terminal.text_of(fit_command)}")
+    else:
+        last_row = {"topic": "suggestion", "name": "command", "value": fit_command}
+        out.rows(Rows({name: [*cells, last_row[name]] for name, cells in facts.columns.items()}, rows.notes))
+
+
+def _kept_arguments(arguments: list[str]) -> list[str]:
+    """The arguments of `inspect` that the suggested command repeats, with no passwords."""
+    from contextrec.io.databases import redacted
+
+    kept = []
+    words = iter(arguments)
+    for word in words:
+        if word in DROPPED_OPTIONS:
+            next(words, None)  # its value
+            continue
+        has_value_attached = word.partition("=")[0] in DROPPED_OPTIONS or word.startswith("-o")
+        if not has_value_attached:
+            kept.append(redacted(word))
+    return kept
 
 
 @command
 def fit(
-    data: Data,
+    *,
+    data: DataOptions,
     output: Annotated[str, option("The model file to write.", "MODEL", "-o", "--output")],
-    tuning: Tuning,
+    training: TrainingOptions,
     model: Annotated[
         str, typer.Option(metavar="NAME", help="auto, or a model by name, such as ease, ials or puresvd.")
     ] = "auto",
@@ -84,16 +106,27 @@ def fit(
         str | None, option("Use the rules of this model, for data with no context history.", "MODEL")
     ] = None,
     map: Annotated[
-        str | None, option("For --rules-from: a table from its feature values to those here.", "FILE")
+        str | None, option("For --rules-from: a table from its feature values to those here.", TABLE)
     ] = None,
     cluster: Cluster = None,
 ) -> None:
     """Fit a model and write it to one file."""
     from contextrec.training.options import resolve
 
-    keep_inputs([output], [*data.inputs, rules_from, map, *mapping(tuning.remote, "--remote").values()])
-    (chosen,), (reranker,) = resolve([model], [rerank], tuning.settings())
+    remotes = parse_mapping(training.remote, "--remote")
+    keep_inputs([output], [*data.inputs, rules_from, map, *remotes.values()])
+    (chosen,), (reranker,) = resolve([model], [rerank], training.settings())
     events = cr.scan(**data.arguments(), scratch=Path(output).parent) if cluster else data.read()
-    recommender = cr.fit(events, chosen, reranker, seed=tuning.seed, rules_from=rules_from, map=map, cluster=cluster)
+    recommender = cr.fit(
+        events,
+        chosen,
+        reranker,
+        tune=training.tune,
+        seed=training.seed,
+        rules_from=rules_from,
+        map=map,
+        cluster=cluster,
+    )
     recommender.save(output)
-    terminal.say(*recommender.notes, f"Wrote {output}: {chosen}, {len(recommender.rules):,} rules.")
+    written = recommender.model if training.tune else chosen
+    terminal.say(*recommender.notes, f"Wrote {output}: {written}, {len(recommender.rules):,} rules.")

@@ -13,11 +13,14 @@ if TYPE_CHECKING:
 
 
 def option(about: str, metavar: str | None = None, *names: str) -> Any:
+    """Declare an option whose help text, `about`, says by itself what the default is."""
     return typer.Option(*names, help=about, metavar=metavar, show_default=False)
 
 
+TABLE = "FILE|URL#TABLE"
+"""The placeholder in the help for any table that is read."""
+
 ModelPath = Annotated[str, typer.Argument(metavar="MODEL", help="A model file from fit.")]
-Count = Annotated[int, typer.Option("-n", metavar="N", help="Items in each list.")]
 Seed = Annotated[int, typer.Option(metavar="N", help="Seed of every random choice.")]
 Context = Annotated[list[str] | None, option("A context value; repeat for more keys.", "KEY=VALUE")]
 Novelty = Annotated[float | None, option("From best sellers (0) to the long tail (1) [default: the model's].", "0..1")]
@@ -28,36 +31,64 @@ Events = Annotated[
     str,
     option("The live store to honour, or none [default: the database beside the model, if there is one].", "FILE.db"),
 ]
+Tune = Annotated[
+    bool | None, option("Whether to tune on held-out events [default: only auto does].", None, "--tune/--no-tune")
+]
 Cluster = Annotated[str | None, option("Work on a Dask cluster; local starts one on this machine.", "ADDRESS|local")]
 Report = Annotated[str | None, option("Also write a page that opens offline.", "FILE.html")]
 
 
-def pairs(texts: list[str] | None, name: str) -> list[tuple[str, str]]:
+def parse_pairs(texts: list[str] | None, flag: str) -> list[tuple[str, str]]:
+    """Split each `NAME=VALUE` that was given for the option `flag`.
+
+    Raises:
+        SettingError: A text has no equals sign.
+    """
+    pairs = []
     for text in texts or ():
-        if "=" not in text:
-            raise SettingError(f"{name} got {text!r}. Write it as NAME=VALUE.")
-    return [(key.strip(), value.strip()) for key, _, value in (text.partition("=") for text in texts or ())]
+        name, equals, value = text.partition("=")
+        if not equals:
+            raise SettingError("{flag} got {text!r}. Write it as NAME=VALUE.", code="not_a_pair", flag=flag, text=text)
+        pairs.append((name.strip(), value.strip()))
+    return pairs
 
 
-def mapping(texts: list[str] | None, name: str) -> dict[str, str]:
-    found: dict[str, str] = {}
-    for key, value in pairs(texts, name):
-        if found.setdefault(key, value) != value:
-            raise SettingError(f"{name} gives {key} as both {found[key]!r} and {value!r}. Keep one.")
-    return found
+def parse_mapping(texts: list[str] | None, flag: str) -> dict[str, str]:
+    """Return each `NAME=VALUE` that was given for the option `flag`, by name.
+
+    Raises:
+        SettingError: A text has no equals sign, or a name has two values.
+    """
+    values: dict[str, str] = {}
+    for name, value in parse_pairs(texts, flag):
+        if name in values and values[name] != value:
+            text = "{flag} gives {name} as both {first!r} and {second!r}. Keep one."
+            raise SettingError(text, code="conflicting_options", flag=flag, name=name, first=values[name], second=value)
+        values[name] = value
+    return values
+
+
+def _parse_bins(text: str) -> int | list[str]:
+    """A count of bins, or their edges."""
+    if text.isdecimal():
+        return int(text)
+    return [edge for edge in text.split(",") if edge]
 
 
 @dataclass
-class Data:
+class DataOptions:
+    """Which tables to read, and how."""
+
     events: Annotated[
         list[str],
         typer.Argument(
             metavar="EVENTS...",
-            help="Files, patterns, a folder of Parquet parts, a MovieLens folder, or - for standard input.",
+            help="Files, patterns, a folder of Parquet parts, a MovieLens folder, a database table as URL#TABLE, "
+            "or - for standard input.",
         ),
     ]
-    users: Annotated[str | None, option("A table of users, with their traits.", "FILE")] = None
-    items: Annotated[str | None, option("A table of items, with titles and features.", "FILE")] = None
+    users: Annotated[str | None, option("A table of users, with their traits.", TABLE)] = None
+    items: Annotated[str | None, option("A table of items, with titles and features.", TABLE)] = None
     context: Annotated[
         list[str] | None,
         option("Columns of the events or the users; or weekday, weekend, daypart, hour, month.", "COL,..."),
@@ -65,7 +96,11 @@ class Data:
     features: Annotated[list[str] | None, option("Columns of the items or the events.", "COL,...")] = None
     column: Annotated[
         list[str] | None,
-        option("The column of user, item, rating, timestamp, event, title or text; no name means none.", "ROLE=NAME"),
+        option(
+            "The column of user, item, rating, timestamp, event, session, order, position, event_id, title or text; "
+            "no name means none.",
+            "ROLE=NAME",
+        ),
     ] = None
     feedback: Annotated[
         Literal["ratings", "counts"] | None, option("What the numbers are [default: by their name and spread].")
@@ -88,23 +123,22 @@ class Data:
 
     @property
     def inputs(self) -> list[str | None]:
+        """The tables that are read, which no output may replace."""
         return [*self.events, self.users, self.items]
 
     def arguments(self) -> dict[str, Any]:
-        """For `read` and `inspect`."""
-        plain = {name: value for name, value in vars(self).items() if name not in ("column", "weight")}
-        bins = {
-            key: int(text) if text.isdecimal() else list(filter(None, text.split(",")))
-            for key, text in mapping(self.bins, "--bins").items()
-        }
-        names = {name: None if plain[name] is None else ",".join(plain[name]) for name in ("context", "features")}
-        return (
-            plain
-            | names
-            | {"columns": mapping(self.column, "--column"), "weights": mapping(self.weight, "--weight"), "bins": bins}
-        )
+        """Return the options as keyword arguments of `read`, `inspect` and `scan`."""
+        arguments = dict(vars(self))
+        arguments["columns"] = parse_mapping(arguments.pop("column"), "--column")
+        arguments["weights"] = parse_mapping(arguments.pop("weight"), "--weight")
+        arguments["bins"] = {key: _parse_bins(text) for key, text in parse_mapping(self.bins, "--bins").items()}
+        for name in ("context", "features"):
+            if arguments[name] is not None:
+                arguments[name] = ",".join(arguments[name])
+        return arguments
 
     def read(self) -> "Dataset":
+        """Read the tables, and print how they were understood."""
         from contextrec import read
 
         data = read(**self.arguments())
@@ -113,7 +147,9 @@ class Data:
 
 
 @dataclass
-class Tuning:
+class TrainingOptions:
+    """The settings of a fit."""
+
     set: Annotated[
         list[str] | None, option("A setting of the model or of the rules, such as factors=64.", "KEY=VALUE")
     ] = None
@@ -122,33 +158,17 @@ class Tuning:
     min_lift: Annotated[float | None, option("A rule's lift must be above this [default: 1].", "N")] = None
     remote: Remote = None
     domain_by: Annotated[str | None, option("Cut the catalogue into domains by a feature.", "FEATURE")] = None
+    tune: Tune = None
     seed: Seed = 0
 
     def settings(self) -> dict[str, Any]:
-        thresholds = {
-            name: value for name, value in vars(self).items() if name.startswith("min_") and value is not None
+        """Return the settings of the model and the re-ranker that were given, by name."""
+        named = {
+            "min_support": self.min_support,
+            "min_confidence": self.min_confidence,
+            "min_lift": self.min_lift,
+            "remote": parse_mapping(self.remote, "--remote") or None,
+            "domain_by": self.domain_by or None,
         }
-        return (
-            mapping(self.set, "--set")
-            | thresholds
-            | {
-                name: value
-                for name, value in {"remote": mapping(self.remote, "--remote"), "domain_by": self.domain_by}.items()
-                if value
-            }
-        )
-
-
-@dataclass
-class Filters:
-    exclude: Annotated[list[str] | None, option("An item that must not be listed.", "ITEM")] = None
-    only: Annotated[list[str] | None, option("List only these items.", "ITEM")] = None
-    where: Annotated[
-        list[str] | None, option("Keep items with this feature: OR within a feature, AND across.", "FEATURE=VALUE")
-    ] = None
-
-    def arguments(self) -> dict[str, Any]:
-        where: dict[str, list[str]] = {}
-        for feature, value in pairs(self.where, "--where"):
-            where.setdefault(feature.casefold(), []).append(value)
-        return {"exclude": self.exclude or None, "only": self.only or None, "where": where}
+        given = {name: value for name, value in named.items() if value is not None}
+        return parse_mapping(self.set, "--set") | given

@@ -2,106 +2,95 @@
 
 import re
 import sys
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 import contextrec as cr
 from contextrec.cli import terminal
 from contextrec.cli.app import command
-from contextrec.cli.options import Cluster, Context, Count, Events, Filters, ModelPath, Novelty, Remote, mapping, option
+from contextrec.cli.options import TABLE, Cluster, Context, Events, ModelPath, Remote, option, parse_mapping
 from contextrec.cli.output import Output
+from contextrec.cli.request import RecommendOptions, SimilarOptions
 from contextrec.core.errors import SettingError
+from contextrec.core.notes import Note
 from contextrec.core.rows import SHOWN
 
 
 @command
 def recommend(
+    *,
     model: ModelPath,
-    filters: Filters,
-    out: Output,
     user: Annotated[
         str | None, option("A known user. With no user and no history, the list is a new user's.", "ID")
     ] = None,
     everyone: Annotated[bool, option("A list for every user.", None, "--all")] = False,
     queries: Annotated[
-        str | None, option("A list for each row of a table with user and context columns.", "FILE")
+        str | None, option("A list for each row of a table with user and context columns.", TABLE)
     ] = None,
     history: Annotated[
         list[str] | None, option("An item to add to the history; with no rating, it is liked.", "ITEM[=RATING]")
     ] = None,
     context: Context = None,
-    n: Count = 10,
-    novelty: Novelty = None,
-    include_seen: Annotated[bool, option("Also list items that are in the history.", None, "--include-seen")] = False,
-    explain: Annotated[bool, option("Give reasons in batches too.", None, "--explain")] = False,
+    options: RecommendOptions,
+    out: Output,
     remote: Remote = None,
     cluster: Cluster = None,
     events: Events = "auto",
 ) -> None:
     """List the best items for one user, for a table of queries, or for everyone."""
-    if (user is not None or bool(history)) + everyone + (queries is not None) > 1:
-        raise SettingError("--all and --queries go neither together nor with --user or --history. Keep one.")
+    for_one_user = user is not None or bool(history)
+    if [for_one_user, everyone, queries is not None].count(True) > 1:
+        text = "{--all} and {--queries} go neither together nor with {--user} or {--history}. Keep one."
+        raise SettingError(text, code="conflicting_options")
     recommender = _load(model, events, remote)
-    asked = {
-        "context": _context(context, recommender),
-        "n": n,
-        "novelty": novelty,
-        "include_seen": include_seen,
-        **filters.arguments(),
-    }
+    arguments = {"context": _parse_context(context, recommender), **options.arguments()}
     if cluster:
-        if (
-            not (everyone and out.output)
-            or remote
-            or out.format
-            or out.output.lower().endswith((".csv", ".tsv", ".json"))
-        ):
-            raise SettingError(
-                "--cluster writes Parquet parts: it goes with --all and -o FOLDER, and not with --format or --remote."
+        folder = out.output
+        is_folder = folder and "://" not in folder and not folder.lower().endswith((".csv", ".tsv", ".json"))
+        if not (folder and is_folder and everyone) or remote or out.format:
+            text = (
+                "{--cluster} writes Parquet parts: it goes with {--all} and -o FOLDER, "
+                "and not with {--format} or {--remote}."
             )
-        return terminal.say(
-            *cr.write_lists(model, out.output, cluster=cluster, events=_store(events), explain=explain, **asked),
-            f"Wrote {out.output}.",
-        )
+            raise SettingError(text, code="conflicting_options")
+        cluster_notes = cr.write_lists(model, folder, cluster=cluster, events=_store(events), **arguments)
+        terminal.say(*cluster_notes, f"Wrote {folder}.")
+        return
     out.check([model, queries])
     if everyone or queries is not None:
-        out.pieces(recommender.batches(queries, explain=explain, notes=(notes := list[str]()), **asked))
-        return terminal.say(*dict.fromkeys(notes))
-    items = recommender.fitted.catalogue.items
-    # An id may itself hold "=".
-    rated = [
-        (text, None) if "=" not in text or items.index(text) >= 0 else tuple(text.rsplit("=", 1))
-        for text in history or ()
-    ]
-    return out.rows(recommender.recommend(user, history=rated or None, **asked))
+        notes: list[Note] = []
+        out.pieces(recommender.batches(queries, notes=notes, **arguments))
+        terminal.say(*dict.fromkeys(notes))
+    else:
+        out.rows(recommender.recommend(user, history=_parse_history(history, recommender), **arguments))
 
 
 @command
 def similar(
+    *,
     model: ModelPath,
-    filters: Filters,
-    out: Output,
     item: Annotated[str | None, typer.Argument(metavar="ITEM", help="An item's id.")] = None,
     everyone: Annotated[bool, option("For every item.", None, "--all")] = False,
-    n: Count = 10,
+    options: SimilarOptions,
+    out: Output,
     events: Events = "auto",
 ) -> None:
     """List the items that are most like an item."""
     if (item is None) != everyone:
-        raise SettingError("Give either an item or --all.")
+        raise SettingError("Give either an item or {--all}.", code="conflicting_options")
     out.check([model])
     recommender = _load(model, events)
     if everyone:
-        out.pieces(recommender.similar_batches(n, **filters.arguments()))
+        out.pieces(recommender.similar_batches(**options.arguments()))
     else:
-        out.rows(recommender.similar(item, n, **filters.arguments()))
+        out.rows(recommender.similar(item, **options.arguments()))
 
 
 @command
 def predict(
     model: ModelPath,
-    pairs: Annotated[str, typer.Argument(metavar="PAIRS", help="A table of user and item.")],
+    pairs: Annotated[str, typer.Argument(metavar="PAIRS", help="A table of user and item: a file, or URL#TABLE.")],
     out: Output,
     remote: Remote = None,
     events: Events = "auto",
@@ -123,7 +112,7 @@ def rules(
 
     out.check([model])
     recommender = cr.load(model, mapped=True, events=None)
-    rows = recommender.rules(_context(context, recommender))
+    rows = recommender.rules(_parse_context(context, recommender))
     if n is None and out.as_table and sys.stdout.isatty():
         n = SHOWN
     out.rows(rows if n is None else rows.first(checked_count(n), "rule"))
@@ -134,11 +123,26 @@ def _store(events: str) -> str | None:
 
 
 def _load(model: str, events: str, remote: list[str] | None = None) -> "cr.Recommender":
-    return cr.load(model, mapped=True, remotes=mapping(remote, "--remote"), events=_store(events))
+    return cr.load(model, mapped=True, remotes=parse_mapping(remote, "--remote"), events=_store(events))
 
 
-def _context(texts: list[str] | None, recommender: "cr.Recommender") -> dict[str, str]:
-    """A comma parts two values only before a key of the model, since a value may hold one."""
-    keys = "|".join(re.escape(key.name) for key in recommender.fitted.context.keys) or "(?!)"
-    parts = [part for text in texts or () for part in re.split(rf"(?i),(?=\s*(?:{keys})\s*=)", text)]
-    return mapping(parts, "--context")
+def _parse_history(texts: list[str] | None, recommender: "cr.Recommender") -> list[Any] | None:
+    """Each `ITEM[=RATING]` as an item and its rating. A known id may itself hold an equals sign."""
+    items = recommender.fitted.catalogue.items
+    history: list[tuple[str, str | None]] = []
+    for text in texts or ():
+        item, equals, rating = text.rpartition("=")
+        if equals and items.index(text) < 0:
+            history.append((item, rating))
+        else:
+            history.append((text, None))
+    return history or None
+
+
+def _parse_context(texts: list[str] | None, recommender: "cr.Recommender") -> dict[str, str]:
+    """A comma separates two values only before a key of the model, since a value may hold one."""
+    keys = "|".join(re.escape(key.name) for key in recommender.fitted.context.keys)
+    if keys and texts:
+        comma_before_key = re.compile(rf",(?=\s*(?:{keys})\s*=)", re.IGNORECASE)
+        texts = [part for text in texts for part in comma_before_key.split(text)]
+    return parse_mapping(texts, "--context")

@@ -7,7 +7,7 @@ import typer
 
 from contextrec.cli import terminal
 from contextrec.cli.app import command
-from contextrec.cli.options import Data, ModelPath, Remote, mapping, option
+from contextrec.cli.options import DataOptions, ModelPath, Remote, option, parse_mapping
 from contextrec.core.errors import SettingError
 from contextrec.core.notes import unknown
 
@@ -17,24 +17,34 @@ Port = Annotated[int, typer.Option(metavar="P", help="0 picks a free one.")]
 
 @command
 def serve(
+    *,
     model: ModelPath,
     host: Host = "127.0.0.1",
     port: Port = 8000,
     workers: Annotated[int, typer.Option(metavar="W", help="Processes that answer.")] = 1,
-    events: Annotated[
-        Path | None, option("The database of live events [default: beside the model].", "FILE.db")
-    ] = None,
+    events: Annotated[str | None, option("The database of live events [default: beside the model].", "FILE.db")] = None,
     remote: Remote = None,
 ) -> None:
     """Serve lists over HTTP, take live feedback, and show a page to explore the model."""
     from contextrec.server import launch
 
-    launch.serve(Path(model), events, mapping(remote, "--remote"), host, port, workers, terminal.say)
+    if events and "://" in events:  # not quoted in the error, since it may hold a password
+        raise SettingError("{--events} takes the path of an SQLite file, and not a URL.", "events", code="not_a_file")
+    launch.serve(
+        Path(model),
+        events=Path(events) if events else None,
+        remotes=parse_mapping(remote, "--remote"),
+        host=host,
+        port=port,
+        workers=workers,
+        say=terminal.say,
+    )
 
 
 @command
 def node(
-    data: Data,
+    *,
+    data: DataOptions,
     domain: Annotated[str, option("This domain's name.", "NAME")],
     host: Host = "127.0.0.1",
     port: Port = 8001,
@@ -72,13 +82,14 @@ def node(
     from contextrec.storage.draws import open_tastes
 
     if min(max_peers, rate) < 1:
-        raise SettingError("--max-peers and --rate must be 1 or more.")
+        raise SettingError("{--max-peers} and {--rate} must be 1 or more.", code="out_of_range")
     shares = name_list(share)
     for kind in shares:
         if kind not in SHAREABLE:
             raise SettingError(unknown("kind in --share", kind, SHAREABLE), "share")
     if "tastes" not in shares and (epsilon is not None or refresh):
-        raise SettingError("--epsilon and --refresh apply only to tastes. Drop them, or add tastes to --share.")
+        text = "{--epsilon} and {--refresh} apply only to tastes. Drop them, or add tastes to {--share}."
+        raise SettingError(text, code="conflicting_options")
     if epsilon is not None:
         check_epsilon(epsilon)
     port = free_port(host, port)
@@ -88,11 +99,21 @@ def node(
     tastes = None
     if "tastes" in shares:
         folder = state.expanduser() if state else user_state_path("contextrec") / "tastes"
-        source = "\n".join(sorted(str(Path(path).expanduser().resolve()) for path in data.events))
+        source = "\n".join(sorted(_source_name(table) for table in data.events))
         tastes, notes = open_tastes(events, folder, domain=domain, source=source, epsilon=epsilon, refresh=refresh)
         terminal.say(*notes)
     exact = [kind for kind in shares if kind in EXACT]
     if exact:
         terminal.say(*(f"Sharing {kind} gives away {EXACT[kind]}." for kind in exact))
         terminal.say("No privacy bound holds for this node, and any caller can tell which users it holds.")
-    run(node_app(Node.of(domain, events, shares, max_peers, tastes), rate), host, port, terminal.say)
+    domain_node = Node.of(domain, events, shares, max_peers, tastes)
+    run(node_app(domain_node, rate), host, port, terminal.say)
+
+
+def _source_name(table: str) -> str:
+    """A name for an input that is the same from any working directory, and holds no password."""
+    if "://" not in table:
+        return str(Path(table).expanduser().resolve())
+    from contextrec.io.databases import redacted
+
+    return redacted(table)

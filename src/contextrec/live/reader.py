@@ -11,7 +11,9 @@ from typing import Any, NamedTuple
 from contextrec.core.errors import StorageError
 from contextrec.live.schema import FORMAT, format_of, migrate
 
-MOST_LIVE_EVENTS = 5000  # of one user, so that a request's work is bounded until the next fit
+# Of one user, so that a request's work is bounded until the next fit.
+MAX_LIVE_EVENTS = 5000
+MAX_SCANNED_EVENTS = 10 * MAX_LIVE_EVENTS
 BUSY_SECONDS = 30
 
 
@@ -29,9 +31,32 @@ class LiveEvent(NamedTuple):
     context: str = "{}"
     """A JSON object of texts."""
     id: str | None = None
+    session: str | None = None
+    order: str | None = None
+    """The id of an order or a basket."""
 
 
-COLUMNS = ", ".join(LiveEvent._fields)
+COLUMNS = ", ".join(f'"{name}"' for name in LiveEvent._fields)  # quoted, since `order` is a keyword
+
+_USER_SUMMARY = """
+    SELECT
+        EXISTS (SELECT 1 FROM events WHERE user = :user AND number > :after),
+        (SELECT number FROM erased WHERE user = :user),
+        hidden_changes
+    FROM counters"""
+_LATEST_EVENTS = f"""
+    SELECT {COLUMNS} FROM events WHERE user = :user AND number > :after
+    ORDER BY number DESC LIMIT {MAX_LIVE_EVENTS}"""
+# The event types take turns, so that a flood of impressions or views does not push out ratings and purchases.
+_LATEST_EVENTS_OF_EACH_TYPE = f"""
+    WITH scanned AS (
+        SELECT number, event FROM events WHERE user = :user AND number > :after
+        ORDER BY number DESC LIMIT {MAX_SCANNED_EVENTS}
+    ), kept AS (
+        SELECT number FROM scanned
+        ORDER BY row_number() OVER (PARTITION BY event ORDER BY number DESC), number DESC LIMIT {MAX_LIVE_EVENTS}
+    )
+    SELECT {COLUMNS} FROM events WHERE number IN kept ORDER BY number DESC"""
 
 
 class UserChanges(NamedTuple):
@@ -75,7 +100,7 @@ class EventsReader:
         self.path = Path(path).expanduser().resolve()
         self._dump: str | None = None
         self._connections: dict[int, tuple[sqlite3.Connection, threading.Lock]] = {}
-        self.branch_ends()
+        self.branch_ends()  # so that an unusable file fails here
 
     def __getstate__(self) -> dict[str, Any]:
         with self._snapshot() as connection:
@@ -87,8 +112,9 @@ class EventsReader:
 
     def close(self) -> None:
         """Close this process's connection."""
-        if opened := self._connections.pop(os.getpid(), None):
-            opened[0].close()
+        if os.getpid() in self._connections:
+            connection, _ = self._connections.pop(os.getpid())
+            connection.close()
 
     def branch_ends(self) -> dict[str, int]:
         """Return the last number of each branch."""
@@ -115,12 +141,14 @@ class EventsReader:
 
     def changes(self, user: str | None, after: int) -> UserChanges:
         """Return the user's latest events numbered above `after`, in order of arrival, and their erasure."""
-        summary = """SELECT EXISTS (SELECT 1 FROM events WHERE user = :user AND number > :after),
-            (SELECT number FROM erased WHERE user = :user), hidden_changes FROM counters"""
-        latest = f"SELECT {COLUMNS} FROM events WHERE user = ? AND number > ? ORDER BY number DESC LIMIT ?"
+        parameters = {"user": user, "after": after}
+        rows = []
         with self._connection() as connection:
-            ((active, erasure, hidden_changes),) = connection.execute(summary, {"user": user, "after": after})
-            rows = connection.execute(latest, (user, after, MOST_LIVE_EVENTS)).fetchall() if active else []
+            ((has_events, erasure, hidden_changes),) = connection.execute(_USER_SUMMARY, parameters)
+            if has_events:
+                rows = connection.execute(_LATEST_EVENTS, parameters).fetchall()
+            if len(rows) == MAX_LIVE_EVENTS:
+                rows = connection.execute(_LATEST_EVENTS_OF_EACH_TYPE, parameters).fetchall()
         return UserChanges([LiveEvent(*row) for row in reversed(rows)], erasure, hidden_changes)
 
     def everything(self) -> Snapshot:
@@ -153,8 +181,8 @@ class EventsReader:
             with lock:
                 yield connection
         except sqlite3.Error as error:
-            message = f"Cannot read the events in {self.path}: {error}. Check the file and its folder."
-            raise LiveStoreError(message) from None
+            text = "Cannot read the events in {path}: {cause}. Check the file and its folder."
+            raise LiveStoreError(text, code="unreadable_events", path=str(self.path), cause=str(error)) from None
 
     def _connect(self) -> sqlite3.Connection:
         if self._dump is not None:

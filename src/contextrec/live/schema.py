@@ -5,6 +5,7 @@ server opens the file, a branch with a new random name begins. A model records h
 Two copies of a file therefore never mistake each other's later events for their own.
 """
 
+import os
 import sqlite3
 
 from contextrec.core.errors import StorageError
@@ -31,6 +32,8 @@ MIGRATIONS = (
     (
         # The scale of the model that accepted the event, so that a rating keeps its meaning under another.
         "ALTER TABLE events ADD COLUMN scale TEXT",
+        "ALTER TABLE events ADD COLUMN session TEXT",
+        'ALTER TABLE events ADD COLUMN "order" TEXT',
         "ALTER TABLE erased ADD COLUMN timestamp INTEGER",
         # Items that were shown again, which a model may still remember as hidden.
         "CREATE TABLE shown (item TEXT PRIMARY KEY)",
@@ -44,7 +47,7 @@ MIGRATIONS = (
 )
 
 
-def format_of(connection: sqlite3.Connection, name: object) -> int:
+def format_of(connection: sqlite3.Connection, path: str | os.PathLike[str]) -> int:
     """Return the database's format version, which is 0 for an empty file.
 
     Raises:
@@ -55,15 +58,20 @@ def format_of(connection: sqlite3.Connection, name: object) -> int:
     (application,) = connection.execute("PRAGMA application_id").fetchone()
     (version,) = connection.execute("PRAGMA user_version").fetchone()
     if application != APPLICATION_ID:
-        raise StorageError(f"{name} is a database, but not one of contextrec's events. Name another file.")
+        text = (
+            "{path} is an SQLite database, but not one of contextrec's events. To read one of its tables as an "
+            "input, write sqlite:///{path}#TABLE. To keep live events, name another file."
+        )
+        raise StorageError(text, code="not_an_events_database", path=str(path))
     if version > FORMAT:
-        raise StorageError(f"{name} has format {version}, and this release reads up to {FORMAT}. Upgrade contextrec.")
+        text = "{path} has format {version}, and this release reads up to {newest}. Upgrade contextrec."
+        raise StorageError(text, code="newer_format", path=str(path), version=version, newest=FORMAT)
     return int(version)
 
 
-def migrate(connection: sqlite3.Connection, name: object) -> None:
+def migrate(connection: sqlite3.Connection, path: str | os.PathLike[str]) -> None:
     """Bring the database to the current format, within the caller's transaction."""
-    for step in MIGRATIONS[format_of(connection, name) :]:
+    for step in MIGRATIONS[format_of(connection, path) :]:
         for statement in step:
             connection.execute(statement)
     connection.execute(f"PRAGMA user_version = {FORMAT}")

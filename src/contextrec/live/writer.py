@@ -16,7 +16,8 @@ from contextrec.core.errors import StorageError
 from contextrec.live.reader import BUSY_SECONDS, COLUMNS, EventsReader, LiveEvent, LiveStoreError, connect
 from contextrec.live.schema import migrate
 
-RETRY_SECONDS = 0.25
+RETRY_SECONDS = 0.25  # between checkpoints in the background
+POLL_SECONDS = 0.02  # between tries while a caller waits
 SCRUB_SECONDS = 1.0  # how long an erasure waits for readers before it answers without them
 
 
@@ -56,13 +57,12 @@ class EventsDatabase:
             with self._transaction() as connection:
                 migrate(connection, path)
                 connection.execute("INSERT OR REPLACE INTO branches SELECT last, ? FROM counters", [uuid.uuid4().hex])
-            self._writer.execute("PRAGMA journal_mode = WAL")
+            self._use_write_ahead_log()
             self._checkpointer = self._connect(busy_seconds=0)  # while it waits, it would block every write
         except (OSError, sqlite3.Error) as error:
             cause = getattr(error, "strerror", None) or error
-            raise StorageError(
-                f"Cannot keep events in {path}: {cause}. Name a file in a writable folder with --events."
-            ) from None
+            text = "Cannot keep events in {path}: {cause}. Name a file in a writable folder with {--events}."
+            raise StorageError(text, code="unwritable_events", path=str(path), cause=str(cause)) from None
         self.reader = EventsReader(self._path)
         self._checkpoint()
         self._retrying = threading.Thread(target=self._retry_checkpoints, daemon=True)
@@ -106,8 +106,10 @@ class EventsDatabase:
         with self._checkpoint_lock:
             self._log_holds_erased_rows = True
         deadline = time.monotonic() + SCRUB_SECONDS
-        while not (scrubbed := self._checkpoint()) and time.monotonic() < deadline:
-            time.sleep(0.02)
+        scrubbed = self._checkpoint()
+        while not scrubbed and time.monotonic() < deadline:
+            time.sleep(POLL_SECONDS)
+            scrubbed = self._checkpoint()
         return Erasure(removed, scrubbed)
 
     def set_hidden(self, item: str, *, hidden: bool) -> None:
@@ -130,6 +132,18 @@ class EventsDatabase:
         connection.execute(f"PRAGMA busy_timeout = {int(1000 * busy_seconds)}")
         return connection
 
+    def _use_write_ahead_log(self) -> None:
+        """SQLite does not wait for this lock by itself, and another process may be opening the file too."""
+        deadline = time.monotonic() + BUSY_SECONDS
+        while True:
+            try:
+                self._writer.execute("PRAGMA journal_mode = WAL")
+                return
+            except sqlite3.OperationalError as error:
+                if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                    raise
+                time.sleep(POLL_SECONDS)
+
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
         with self._write_lock, self._writer as connection:
@@ -145,7 +159,8 @@ class EventsDatabase:
             with self._transaction() as connection:
                 yield connection
         except sqlite3.Error as error:
-            raise LiveStoreError(f"The events database failed: {error}. Nothing was stored; send it again.") from None
+            text = "The events database failed: {cause}. Nothing was stored; send it again."
+            raise LiveStoreError(text, code="events_not_stored", cause=str(error)) from None
         self._checkpoint()
 
     def _checkpoint(self) -> bool:

@@ -22,34 +22,32 @@ from contextrec.cross_domain.http import is_loopback
 from contextrec.cross_domain.node import NotShared
 from contextrec.live.reader import LiveStoreError
 from contextrec.server.connections import Connection
-from contextrec.server.guard import Guard, refusal
+from contextrec.server.guard import REFUSALS, Guard, refusal
 
-REFUSALS = {
-    400: "The body is not JSON.",
-    401: "The key is missing or wrong.",
-    403: "Not allowed from there, or not shared.",
-    404: "No such path.",
-    413: "The body is too large.",
-    415: "The body is not marked as JSON.",
-    422: "A field has no usable value.",
-}
+MAX_ERROR_LENGTH = 2000
+MAX_FIELD_LENGTH = 200
+SHUTDOWN_SECONDS = 20
+POLL_SECONDS = 0.02
+LOOPBACK_OF_WILDCARD = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
 class DirectRoute(APIRoute):
-    """For a handler whose one parameter is the body. Pydantic reads it straight from the bytes, which spares
-    FastAPI's search for dependencies: a quarter of a quick request. The description is made as usual.
+    """A route whose handler has one parameter, `body`, which Pydantic reads straight from the bytes.
+
+    That spares FastAPI's search for dependencies, a quarter of a quick request. OpenAPI describes it as usual.
     """
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        endpoint, shape = self.endpoint, get_type_hints(self.endpoint)["body"]
+        """Return the function that answers a request."""
+        endpoint = self.endpoint
+        schema = get_type_hints(endpoint)["body"]
 
         async def handle(request: Request) -> Response:
             try:
-                body = shape.model_validate_json(await request.body())
+                body = schema.model_validate_json(await request.body())
             except ValidationError as error:
-                raise RequestValidationError(
-                    [fault | {"loc": ("body", *fault["loc"])} for fault in error.errors()]
-                ) from None
+                faults = [fault | {"loc": ("body", *fault["loc"])} for fault in error.errors()]
+                raise RequestValidationError(faults) from None
             response: Response = await endpoint(body)
             return response
 
@@ -57,54 +55,68 @@ class DirectRoute(APIRoute):
 
 
 class Problem(BaseModel):
+    """The body of every error."""
+
     error: str
     field: str | None
+    code: str
 
 
 def api_key() -> str:
+    """Return the key that clients must send, which is empty if none is set."""
     return os.environ.get("CONTEXTREC_API_KEY", "").strip()
 
 
-def application(title: str, largest_body: int, public: Collection[str] = (), **options: Any) -> FastAPI:
-    responses: Any = {status: {"model": Problem, "description": text} for status, text in REFUSALS.items()}
-    # The interactive docs would fetch their scripts from another site.
+def application(title: str, max_body_bytes: int, public: Collection[str] = (), **options: Any) -> FastAPI:
+    """Return an application with no routes yet, which guards every request and gives errors as JSON.
+
+    Args:
+        title: Its name in the OpenAPI description.
+        max_body_bytes: The limit of a body's size.
+        public: The paths that need no key, besides `/health` and `/openapi.json`.
+        **options: For `FastAPI`.
+    """
     app = FastAPI(
         title=title,
         version=__version__,
-        docs_url=None,
+        docs_url=None,  # the interactive docs would fetch their scripts from another site
         redoc_url=None,
         redirect_slashes=False,
-        responses=responses,
+        responses={status: {"model": Problem, "description": kind.description} for status, kind in REFUSALS.items()},
         **options,
     )
-    app.add_middleware(Guard, key=api_key(), largest_body=largest_body, public={"/health", "/openapi.json", *public})
-
-    @app.exception_handler(RequestValidationError)
-    async def invalid(request: Request, error: RequestValidationError) -> Response:
-        first = error.errors()[0]
-        parts = [
-            str(part) for part in first["loc"][1:] if "[" not in str(part) and not str(part).startswith("constrained-")
-        ]
-        field = "body" if first["type"] == "json_invalid" or not parts else ".".join(parts)[:200]
-        return refusal(422, f"{field}: {first['msg']}.", field)
-
-    @app.exception_handler(ContextRecError)
-    async def mendable(request: Request, error: ContextRecError) -> Response:
-        status = 403 if isinstance(error, NotShared) else 413 if isinstance(error, CapacityError) else 422
-        return refusal(status, str(error)[:2000], getattr(error, "field", None))
-
-    @app.exception_handler(HTTPException)
-    async def unrouted(request: Request, error: HTTPException) -> Response:
-        return refusal(error.status_code, error.detail, None, **(error.headers or {}))
-
-    @app.exception_handler(LiveStoreError)
-    async def unstored(request: Request, error: LiveStoreError) -> Response:
-        return refusal(503, str(error), Retry_After="1")
-
+    public = {"/health", "/openapi.json", *public}
+    app.add_middleware(Guard, key=api_key(), max_body_bytes=max_body_bytes, public=public)
+    app.exception_handler(RequestValidationError)(_refuse_invalid_body)
+    app.exception_handler(ContextRecError)(_refuse_for_error)
+    app.exception_handler(HTTPException)(_refuse_unrouted)
     if api_key():
-        described = app.openapi
-        app.openapi = lambda: _with_bearer(described())  # type: ignore[method-assign]
+        describe = app.openapi
+        app.openapi = lambda: _with_bearer(describe())  # type: ignore[method-assign]
     return app
+
+
+async def _refuse_invalid_body(request: Request, error: RequestValidationError) -> Response:
+    fault = error.errors()[0]
+    location = [str(part) for part in fault["loc"][1:]]
+    # Pydantic also puts the names of a union's members there, such as `list[str]`.
+    path = [part for part in location if "[" not in part and not part.startswith("constrained-")]
+    code = "invalid_json" if fault["type"] == "json_invalid" else "invalid_field"
+    field = ".".join(path)[:MAX_FIELD_LENGTH] if path and code == "invalid_field" else "body"
+    return refusal(422, f"{field}: {fault['msg']}.", field, code=code)
+
+
+async def _refuse_for_error(request: Request, error: ContextRecError) -> Response:
+    if isinstance(error, LiveStoreError):
+        return refusal(503, str(error), code=error.code, Retry_After="1")
+    if isinstance(error, NotShared):  # the remedy is an option of the command that started the node
+        return refusal(403, error.note.for_command_line()[:MAX_ERROR_LENGTH], error.field, code=error.code)
+    status = 413 if isinstance(error, CapacityError) else 422
+    return refusal(status, str(error)[:MAX_ERROR_LENGTH], error.field, code=error.code)
+
+
+async def _refuse_unrouted(request: Request, error: HTTPException) -> Response:
+    return refusal(error.status_code, error.detail, None, **(error.headers or {}))
 
 
 def _with_bearer(description: dict[str, Any]) -> dict[str, Any]:
@@ -114,32 +126,37 @@ def _with_bearer(description: dict[str, Any]) -> dict[str, Any]:
 
 
 def free_port(host: str, port: int) -> int:
-    """Check the address before any slow work. Port 0 picks a free one."""
+    """Check the address before any slow work, and return the port. For port 0 it is a free one.
+
+    Raises:
+        SettingError: The address cannot be used, or would let other machines in with no key.
+    """
     if not api_key() and not is_loopback(host):
-        raise SettingError(
-            f"Serving on {host!r} would let other machines in. Set CONTEXTREC_API_KEY first, or drop --host."
-        )
+        text = "Serving on {host!r} would let other machines in. Set CONTEXTREC_API_KEY first, or drop {--host}."
+        raise SettingError(text, "host", code="key_needed", host=host)
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        with socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET) as trial:
+        with socket.create_server((host, port), family=family) as trial:
             return int(trial.getsockname()[1])
     except (OSError, OverflowError) as error:
-        raise SettingError(f"Cannot listen on {host}, port {port}: {error}. Choose another --host or --port.") from None
+        text = "Cannot listen on {host}, port {port}: {cause}. Choose another {--host} or {--port}."
+        raise SettingError(text, code="cannot_listen", host=host, port=port, cause=str(error)) from None
 
 
 def run(app: FastAPI | str, host: str, port: int, say: Callable[[str], None], workers: int = 1) -> None:
-    """`app` is an application, or the name of a function that makes one in each worker."""
+    """Serve until a signal stops the process.
+
+    Args:
+        app: An application, or the `module:name` of a function that makes one in each worker.
+        host: The address to listen on.
+        port: The port, from `free_port`.
+        say: Takes a line for the operator.
+        workers: The number of processes that answer.
+    """
     # Uvicorn finishes the open requests and then raises the signal again; that is an orderly end.
     for stop in (signal.SIGTERM, signal.SIGINT):
         signal.signal(stop, lambda *_: sys.exit(0))
     threading.Thread(target=_announce, args=(host, port, say), daemon=True).start()
-    # There is no access log, since paths hold user ids.
-    quiet: Any = {
-        "log_level": "warning",
-        "access_log": False,
-        "server_header": False,
-        "proxy_headers": False,
-        "ws": "none",
-    }
     uvicorn.run(
         app,
         host=host,
@@ -147,16 +164,23 @@ def run(app: FastAPI | str, host: str, port: int, say: Callable[[str], None], wo
         http=Connection,
         workers=workers,
         factory=isinstance(app, str),
-        timeout_graceful_shutdown=20,
-        **quiet,
+        timeout_graceful_shutdown=SHUTDOWN_SECONDS,
+        log_level="warning",
+        access_log=False,  # paths hold user ids
+        server_header=False,
+        proxy_headers=False,
+        ws="none",
     )
 
 
 def _announce(host: str, port: int, say: Callable[[str], None]) -> None:
     """Only once the port listens, since a script may connect as soon as it reads the line."""
+    address = (LOOPBACK_OF_WILDCARD.get(host, host), port)
     while True:
         try:
-            socket.create_connection(({"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host), port), 1).close()
-            return say(f"Serving on http://{f'[{host}]' if ':' in host else host}:{port}")
+            socket.create_connection(address, timeout=1).close()
+            break
         except OSError:
-            time.sleep(0.02)
+            time.sleep(POLL_SECONDS)
+    url_host = f"[{host}]" if ":" in host else host
+    say(f"Serving on http://{url_host}:{port}")

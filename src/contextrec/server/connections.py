@@ -11,8 +11,8 @@ from functools import cache
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 STALL_SECONDS = 10
-LEAST_BYTES = 10_000  # in that time, so that a trickle counts as a stall
-MOST_CONNECTIONS = 10_000
+MIN_BYTES = 10_000  # in that time, so that a trickle counts as a stall
+MAX_CONNECTIONS = 10_000
 SPARE_FILES = 128  # for the database, the model, and questions to other domains
 
 _open: OrderedDict["Connection", None] = OrderedDict()  # the one that was answered longest ago comes first
@@ -21,36 +21,41 @@ _open: OrderedDict["Connection", None] = OrderedDict()  # the one that was answe
 @cache
 def _capacity() -> int:
     if sys.platform == "win32":
-        return MOST_CONNECTIONS
+        return MAX_CONNECTIONS
     import resource
 
     files, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
     if files == resource.RLIM_INFINITY:
-        return MOST_CONNECTIONS
-    return min(MOST_CONNECTIONS, max(files - SPARE_FILES, files // 2))
+        return MAX_CONNECTIONS
+    return min(MAX_CONNECTIONS, max(files - SPARE_FILES, files // 2))
 
 
 class Connection(HttpToolsProtocol):
     """A connection that is dropped when its client stalls, or when it is idle and a new client needs its place."""
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        """Start timing the client, and make room for it if the server is full."""
         super().connection_made(transport)
         _open[self] = None
         self._start_period()
         if len(_open) > _capacity():
             # There always is one, since this connection has sent nothing yet.
-            next(connection for connection in _open if connection._waits_for_client())._drop()
+            longest_idle = next(connection for connection in _open if connection._waits_for_client())
+            longest_idle._drop()
 
     def connection_lost(self, exc: Exception | None) -> None:
+        """Stop timing the client."""
         _open.pop(self, None)
         self._timer.cancel()
         super().connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
+        """Count the bytes as progress."""
         self._received += len(data)
         super().data_received(data)
 
     def on_response_complete(self) -> None:
+        """Count the answer as progress, and make this connection the last to be dropped."""
         self._answered = True
         if self in _open:
             _open.move_to_end(self)
@@ -64,13 +69,14 @@ class Connection(HttpToolsProtocol):
 
     def _start_period(self) -> None:
         # One timer for each period and not for each request, which would slow quick requests down.
-        self._received, self._answered = 0, False
+        self._received = 0
+        self._answered = False
         self._unsent = self.transport.get_write_buffer_size()
         self._timer = self.loop.call_later(STALL_SECONDS, self._end_period)
 
     def _end_period(self) -> None:
         sent = max(0, self._unsent - self.transport.get_write_buffer_size())
-        progressed = self._answered or self._received + sent >= LEAST_BYTES
+        progressed = self._answered or self._received + sent >= MIN_BYTES
         if self._waits_for_client() and not progressed:
             self._drop()
         else:

@@ -2,12 +2,34 @@
 
 import hmac
 from collections.abc import Collection
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from contextrec.cross_domain.http import is_loopback
+
+
+class Refusal(NamedTuple):
+    """What an HTTP status means here."""
+
+    code: str
+    """For an error that has no more specific code."""
+    description: str
+
+
+REFUSALS = {
+    400: Refusal("invalid_json", "The body is not JSON."),
+    401: Refusal("wrong_key", "The key is missing or wrong."),
+    403: Refusal("forbidden", "Not allowed from there, or not shared."),
+    404: Refusal("unknown_path", "No such path."),
+    405: Refusal("wrong_method", "The path does not take this method."),
+    413: Refusal("body_too_large", "The body is too large."),
+    415: Refusal("not_json", "The body is not marked as JSON."),
+    422: Refusal("invalid_field", "A field has no usable value."),
+    429: Refusal("rate_limited", "Over the rate limit."),
+}
 
 # Headers that proxies, load balancers and tunnels add, and that no direct client sends.
 _FORWARDING_HEADERS = frozenset(
@@ -18,66 +40,106 @@ _FORWARDING_HEADERS = frozenset(
 _FORWARDING_PREFIXES = (b"x-forwarded", b"x-original-", b"x-envoy-", b"x-azure-", b"cf-", b"cloudfront-", b"tailscale-")
 
 
-def refusal(status: int, error: str, field: str | None = None, **headers: str) -> JSONResponse:
-    # An error may quote what the client sent, which need not be valid Unicode.
-    error, field = (text and text.encode(errors="replace").decode() for text in (error, field))  # type: ignore[assignment]
-    return JSONResponse(
-        {"error": error, "field": field}, status, {name.replace("_", "-"): value for name, value in headers.items()}
-    )
+def refusal(
+    status: int, error: str, field: str | None = None, *, code: str | None = None, **headers: str
+) -> JSONResponse:
+    """Return the response for an error.
+
+    Args:
+        status: The HTTP status.
+        error: The message, for people.
+        field: The part of the request that is at fault.
+        code: The kind of error, for programs. The default is that of the status.
+        **headers: More headers, with `_` for `-` in their names.
+    """
+    body = {
+        "error": _valid_unicode(error),
+        "field": field and _valid_unicode(field),
+        "code": code or REFUSALS[status].code,
+    }
+    return JSONResponse(body, status, headers={name.replace("_", "-"): value for name, value in headers.items()})
+
+
+def _valid_unicode(text: str) -> str:
+    """An error may quote what the client sent, which can hold lone surrogates."""
+    return text.encode(errors="replace").decode()
 
 
 class Guard:
-    def __init__(self, app: ASGIApp, key: str, largest_body: int, public: Collection[str]) -> None:
-        self._app, self._key, self._largest, self._public = app, key.encode(), largest_body, public
+    """Middleware that refuses a request, or else passes it on with its whole body.
+
+    Args:
+        app: The application behind it.
+        key: The key that clients must send. If it is empty, only direct requests from this machine pass.
+        max_body_bytes: The limit of a body's size.
+        public: The paths that need no key.
+    """
+
+    def __init__(self, app: ASGIApp, key: str, max_body_bytes: int, public: Collection[str]) -> None:
+        self._app = app
+        self._key = key.encode()
+        self._max_body_bytes = max_body_bytes
+        self._public = public
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Handle one request."""
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
-        if refused := self._refused(scope, dict(scope["headers"])):
+        headers = dict(scope["headers"])
+        refused = self._check_client(scope, headers) or self._check_body_headers(scope, headers)
+        if refused:
             return await refused(scope, receive, send)
-        body, more = bytearray(), True
-        while more:
+
+        body = bytearray()
+        more_body = True
+        while more_body:
             message = await receive()
             if message["type"] == "http.disconnect":  # half a request must not be acted on
                 return None
             body += message.get("body", b"")
-            more = message.get("more_body", False)
-            if len(body) > self._largest:
+            more_body = message.get("more_body", False)
+            if len(body) > self._max_body_bytes:
                 return await self._too_large()(scope, receive, send)
-        waiting: list[Message] = [{"type": "http.request", "body": bytes(body)}]
+        unread: list[Message] = [{"type": "http.request", "body": bytes(body)}]
 
         async def replay() -> Message:
-            return waiting.pop() if waiting else await receive()
+            return unread.pop() if unread else await receive()
 
         return await self._app(scope, replay, send)
 
-    def _too_large(self) -> JSONResponse:
-        return refusal(413, f"The body is over {self._largest:,} bytes. Send it in parts.", "body")
-
-    def _refused(self, scope: Scope, headers: dict[bytes, bytes]) -> JSONResponse | None:
+    def _check_client(self, scope: Scope, headers: dict[bytes, bytes]) -> JSONResponse | None:
         if self._key:
-            scheme, _, token = headers.get(b"authorization", b"").partition(b" ")
-            if scope["path"] not in self._public and not (
-                scheme.lower() == b"bearer" and hmac.compare_digest(token.strip(), self._key)
-            ):
-                return refusal(401, "Send the server's key as: Authorization: Bearer KEY", WWW_Authenticate="Bearer")
-        elif sign := _sign_of_forwarding(scope["http_version"], headers):
-            return refusal(
-                403,
+            if scope["path"] in self._public or self._has_key(headers):
+                return None
+            return refusal(401, "Send the server's key as: Authorization: Bearer KEY", WWW_Authenticate="Bearer")
+        if sign := _sign_of_forwarding(scope["http_version"], headers):
+            text = (
                 f"This request seems to come through a proxy, since it {sign}. With no key, this server answers "
-                "only direct requests from this machine. Set CONTEXTREC_API_KEY.",
+                "only direct requests from this machine. Set CONTEXTREC_API_KEY."
             )
-        elif not _from_here(headers):
-            return refusal(
-                403,
+            return refusal(403, text, code="forwarded_without_key")
+        if not _is_local(headers):
+            text = (
                 "With no key, this server answers only its own page and programs on this machine. "
-                "Set CONTEXTREC_API_KEY.",
+                "Set CONTEXTREC_API_KEY."
             )
-        if int(headers.get(b"content-length", 0)) > self._largest:
+            return refusal(403, text)
+        return None
+
+    def _has_key(self, headers: dict[bytes, bytes]) -> bool:
+        scheme, _, token = headers.get(b"authorization", b"").partition(b" ")
+        return scheme.lower() == b"bearer" and hmac.compare_digest(token.strip(), self._key)
+
+    def _check_body_headers(self, scope: Scope, headers: dict[bytes, bytes]) -> JSONResponse | None:
+        if int(headers.get(b"content-length", 0)) > self._max_body_bytes:
             return self._too_large()
-        if scope["method"] == "POST" and not headers.get(b"content-type", b"").lower().startswith(b"application/json"):
+        is_json = headers.get(b"content-type", b"").lower().startswith(b"application/json")
+        if scope["method"] == "POST" and not is_json:
             return refusal(415, "Send JSON, with the header Content-Type: application/json", "body")
         return None
+
+    def _too_large(self) -> JSONResponse:
+        return refusal(413, f"The body is over {self._max_body_bytes:,} bytes. Send it in parts.", "body")
 
 
 def _sign_of_forwarding(http_version: str, headers: dict[bytes, bytes]) -> str | None:
@@ -90,9 +152,10 @@ def _sign_of_forwarding(http_version: str, headers: dict[bytes, bytes]) -> str |
     return None
 
 
-def _from_here(headers: dict[bytes, bytes]) -> bool:
+def _is_local(headers: dict[bytes, bytes]) -> bool:
     """Another site's page shows in the Origin; one that points its own name at this machine, in the Host."""
-    host, origin = headers.get(b"host", b"localhost").decode("latin-1"), headers.get(b"origin")
+    host = headers.get(b"host", b"localhost").decode("latin-1")
+    origin = headers.get(b"origin")
     try:
         local = host.rpartition(":")[0] == "127.0.0.1" or is_loopback(urlsplit(f"//{host}").hostname or "")
     except ValueError:

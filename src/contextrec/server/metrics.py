@@ -1,4 +1,4 @@
-"""Prometheus figures of the service, summed over its workers."""
+"""Prometheus metrics of the service, summed over its workers."""
 
 import os
 import time
@@ -9,17 +9,19 @@ from prometheus_client import CollectorRegistry, Counter, Histogram, generate_la
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 REGISTRY = CollectorRegistry()
-SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.05, 0.25, 1, 5)
+BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.05, 0.25, 1, 5)
 REQUESTS = Counter("contextrec_requests", "Requests answered.", ["path", "status"], registry=REGISTRY)
-DURATIONS = Histogram("contextrec_request_seconds", "Time to answer.", ["path"], buckets=SECONDS, registry=REGISTRY)
+DURATIONS = Histogram("contextrec_request_seconds", "Time to answer.", ["path"], buckets=BUCKETS, registry=REGISTRY)
 EVENTS = Counter("contextrec_events", "New events stored.", registry=REGISTRY)
 DEGRADED = Counter("contextrec_degraded_answers", "Answers for which another domain failed.", registry=REGISTRY)
 
 
 def exposition() -> bytes:
+    """Return all metrics in Prometheus' text format."""
     if "PROMETHEUS_MULTIPROC_DIR" not in os.environ:
         return generate_latest(REGISTRY)
-    multiprocess.MultiProcessCollector(registry := CollectorRegistry())  # type: ignore[no-untyped-call]
+    registry = CollectorRegistry()
+    multiprocess.MultiProcessCollector(registry)  # type: ignore[no-untyped-call]
     return generate_latest(registry)
 
 
@@ -29,20 +31,24 @@ def _series(path: str, status: int) -> tuple[Any, Any]:
 
 
 class Metered:
+    """Middleware that counts and times requests."""
+
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
         # Workers open their files at the first series. Left to a request, that fails once the folder is cleaned.
         _series("/health", 200)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Handle one request."""
         start = time.perf_counter()
 
-        async def sending(message: Message) -> None:
+        async def send_and_record(message: Message) -> None:
             if message["type"] == "http.response.start":
                 # The route's pattern, so that no id becomes a label.
-                requests, durations = _series(getattr(scope.get("route"), "path", "other"), message["status"])
+                path = getattr(scope.get("route"), "path", "other")
+                requests, durations = _series(path, message["status"])
                 requests.inc()
                 durations.observe(time.perf_counter() - start)
             await send(message)
 
-        await self._app(scope, receive, sending)
+        await self._app(scope, receive, send_and_record)

@@ -2,11 +2,19 @@
 
 from typing import Annotated, Any, Generic, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, GetPydanticSchema
+from pydantic import BaseModel, ConfigDict, Field, GetPydanticSchema, create_model
 from pydantic_core import core_schema
 
-LARGEST_BODY = 2**20
-MOST_ITEMS, MOST_IDS, MOST_EVENTS, MOST_RULES, LONGEST_TEXT = 1000, 10_000, 1000, 10_000, 1000
+from contextrec.core.request import Kind, request_options
+
+MAX_BODY_BYTES = 2**20
+MAX_ITEMS = 1000
+MAX_IDS = 10_000
+MAX_EVENTS = 1000
+MAX_RULES = 10_000
+MAX_KEYS = 100
+MAX_TEXT_LENGTH = 1000
+
 Row = TypeVar("Row")
 
 
@@ -19,68 +27,96 @@ def _one_of(wording: str) -> Any:
     return GetPydanticSchema(schema)
 
 
-Text = Annotated[str, Field(max_length=LONGEST_TEXT)]
+Text = Annotated[str, Field(max_length=MAX_TEXT_LENGTH)]
 Number = Annotated[float, Field(allow_inf_nan=False, gt=-1e15, lt=1e15)]
 Id = Annotated[
     Annotated[Text, Field(pattern=r"\S")] | int | Number,
-    _one_of(f"an id: a number, or text of 1 to {LONGEST_TEXT} characters"),
+    _one_of(f"an id: a number, or text of 1 to {MAX_TEXT_LENGTH} characters"),
 ]
 Value = Annotated[Text | bool | int | Number | None, _one_of("text, a number or null")]
-Ids = Annotated[list[Id], Field(max_length=MOST_IDS)]
-Context = Annotated[dict[Text, Value], Field(max_length=100)]
-Count = Annotated[int, Field(ge=1, le=MOST_ITEMS)]
+Ids = Annotated[list[Id], Field(max_length=MAX_IDS)]
+Context = Annotated[dict[Text, Value], Field(max_length=MAX_KEYS)]
+Count = Annotated[int, Field(ge=1, le=MAX_ITEMS)]
 History = Annotated[
-    Annotated[dict[Text, Number | None], Field(max_length=MOST_IDS)] | Ids,
-    _one_of(f"an object of items and ratings, or an array of items; {MOST_IDS} at most"),
+    Annotated[dict[Text, Number | None], Field(max_length=MAX_IDS)] | Ids,
+    _one_of(f"an object of items and ratings, or an array of items; {MAX_IDS} at most"),
 ]
 Values = Annotated[
-    Annotated[list[Value], Field(max_length=MOST_ITEMS)] | Value, _one_of("a value or an array of values")
+    Annotated[list[Value], Field(max_length=MAX_ITEMS)] | Value, _one_of("a value or an array of values")
 ]
+
+OPTION_TYPES: dict[Kind, Any] = {
+    "count": Count,
+    "share": Annotated[float, Field(ge=0, le=1)],
+    "items": Ids,
+    "conditions": Annotated[dict[Text, Values], Field(max_length=MAX_KEYS)],
+    "flag": bool,
+}
+"""The JSON type and the limits of each kind of request option."""
 
 
 class Body(BaseModel):
+    """A request's body. Unknown fields are refused, and no value is converted to another type."""
+
     model_config = ConfigDict(extra="forbid", strict=True)
 
 
-class Filtered(Body):
-    n: Count = 10
-    exclude: Ids | None = None
-    only: Ids | None = Field(None, description="Rank only these candidates.")
-    where: Annotated[dict[Text, Values], Field(max_length=100)] | None = None
+def _options_body(*, similar: bool) -> Any:
+    """A base class with a field for each option of `Request`."""
+    fields: dict[str, Any] = {}
+    for option in request_options(similar=similar):
+        json_type = OPTION_TYPES[option.about.kind]
+        if option.default is None:
+            json_type = json_type | None
+        fields[option.name] = (json_type, Field(option.default, description=option.about.help))
+    return create_model("Options", __base__=Body, **fields)
 
 
-class Recommend(Filtered):
+class Recommend(_options_body(similar=False)):  # type: ignore[misc]
+    """Whom a list is for, and its options."""
+
     user: Id | None = None
     history: History | None = None
     context: Context | None = None
-    novelty: Annotated[float, Field(ge=0, le=1)] | None = None
-    include_seen: bool = False
-    explain: bool = True
 
 
-class Similar(Filtered):
+class Similar(_options_body(similar=True)):  # type: ignore[misc]
+    """The item to find similar ones for, and the list's options."""
+
     item: Id
 
 
 class Pair(Body):
+    """A user and an item."""
+
     user: Id
     item: Id
 
 
 class Predict(Body):
+    """The pairs to predict a rating for."""
+
     pairs: Annotated[
         list[Annotated[Pair | Annotated[list[Id], Field(min_length=2, max_length=2)], _one_of("a user and an item")]],
-        Field(max_length=MOST_IDS),
+        Field(max_length=MAX_IDS),
     ]
 
 
 class Rules(Body):
+    """Which rules to list."""
+
     user: Id | None = Field(None, description="Whose traits fill in the context.")
     context: Context | None = None
-    n: Annotated[int, Field(ge=1, le=MOST_RULES)] = MOST_RULES
+    n: Annotated[int, Field(ge=1, le=MAX_RULES)] = MAX_RULES
 
 
-class Event(Pair):
+class Event(Body):
+    """One thing that a user did with an item."""
+
+    user: Id | None = Field(None, description="With none, the session or else the order is the user.")
+    item: Id
+    session: Id | None = None
+    order: Id | None = Field(None, description="The id of an order or a basket.")
     id: Id | None = Field(None, description="With an id, a retry counts once.")
     rating: Number | None = None
     event: Text | None = None
@@ -89,6 +125,8 @@ class Event(Pair):
 
 
 class Listed(BaseModel):
+    """One item of a list."""
+
     user: str | None
     rank: int
     item: str
@@ -99,6 +137,8 @@ class Listed(BaseModel):
 
 
 class Neighbor(BaseModel):
+    """An item that is similar to another."""
+
     item: str
     rank: int
     similar: str
@@ -107,6 +147,8 @@ class Neighbor(BaseModel):
 
 
 class Prediction(BaseModel):
+    """A predicted rating, which is null where the model cannot answer."""
+
     user: str
     item: str
     prediction: float | None
@@ -114,6 +156,8 @@ class Prediction(BaseModel):
 
 
 class Rule(BaseModel):
+    """A rule from a context to a feature value."""
+
     context: dict[str, str]
     feature: str
     value: str
@@ -124,28 +168,38 @@ class Rule(BaseModel):
 
 
 class Item(BaseModel):
+    """An item that a search found."""
+
     item: str
     title: str
 
 
 class Result(BaseModel, Generic[Row]):
+    """The rows of an answer, with its notes."""
+
     items: list[Row]
     model: str = Field(description="Changes with the content of the model file.")
     notes: list[str]
 
 
 class Accepted(BaseModel):
+    """What became of a batch of events."""
+
     accepted: int
     duplicates: int
     notes: list[str]
 
 
 class Erased(BaseModel):
+    """What an erasure removed."""
+
     erased_events: int
     notes: list[str] | None = None
 
 
 class About(BaseModel):
+    """What the page needs to know of the model."""
+
     model: str
     description: str
     users: list[str] = Field(description="A few, to try.")

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from contextrec.core.errors import SettingError
-from contextrec.core.notes import counted, some
+from contextrec.core.notes import Note, counted, some
 from contextrec.data.context import folded
 from contextrec.data.feedback import plain_name
 from contextrec.data.vocabulary import as_id
@@ -19,10 +19,11 @@ from contextrec.live.writer import EventsDatabase
 from contextrec.recommender import Recommender
 from contextrec.server import schemas
 
-CLOCK_SLACK = 86_400_000  # a wrong time zone stays within a day; a time further ahead is a wrong clock or a typo
+# A wrong time zone stays within a day. A time further ahead is a wrong clock or a typo.
+CLOCK_SLACK_MILLISECONDS = 86_400_000
 
 
-class Served:
+class ServedModel:
     """One version of the model. A request holds on to it, so a swap never changes a request midway."""
 
     def __init__(self, recommender: Recommender, events: EventsDatabase) -> None:
@@ -30,58 +31,86 @@ class Served:
         self.events = events
 
     def accept(self, events: Sequence[schemas.Event]) -> schemas.Accepted:
-        """Check a batch of events, and store all of them or none."""
-        checked = []
-        for place, event in enumerate(events):
-            try:
-                checked.append(self._checked(event))
-            except SettingError as error:
-                raise SettingError(f"Event {place}: {error} No event was stored.", f"{place}.{error.field}") from None
-        notes = []
+        """Check a batch of events, and store all of them or none.
+
+        Raises:
+            SettingError: An event cannot be used. The error's field starts with the event's position.
+            LiveStoreError: The database failed.
+        """
         now = int(time.time() * 1000)
-        ahead = [place for place, event in enumerate(checked) if event.timestamp > now + CLOCK_SLACK]
-        for place in ahead:
-            checked[place] = checked[place]._replace(timestamp=now)
-        if ahead:
-            notes.append(f"Took {counted(len(ahead), 'event')} dated in the future as happening now.")
-        added = self.events.add(checked)
+        live_events = []
+        future_count = 0
+        for position, event in enumerate(events):
+            try:
+                live_event = self._to_live_event(event, now)
+            except SettingError as error:
+                note = error.note.within("Event {position}: {note} No event was stored.", position=position)
+                raise SettingError(note, f"{position}.{error.field}") from None
+            if live_event.timestamp > now + CLOCK_SLACK_MILLISECONDS:
+                live_event = live_event._replace(timestamp=now)
+                future_count += 1
+            live_events.append(live_event)
+        added = self.events.add(live_events)
 
-        fitted = self.recommender.fitted
-        if unknown_items := np.count_nonzero(fitted.catalogue.items.indices([event.item for event in checked]) < 0):
-            notes.append(f"Kept {counted(unknown_items, 'event')} on unknown items for the next fit.")
-        known_keys = {plain_name(key.name) for key in fitted.context.keys}
-        sent_keys = {name for event in events for name in event.context or ()}
-        if unknown_keys := sorted(name for name in sent_keys if plain_name(name) not in known_keys):
-            notes.append(f"Kept context that this model lacks for the next fit: {some(map(repr, unknown_keys))}.")
-        return schemas.Accepted(accepted=added, duplicates=len(checked) - added, notes=notes)
+        notes: list[Note] = []
+        if future_count:
+            text = "Took {events} dated in the future as happening now."
+            notes.append(Note("future_events", text, events=counted(future_count, "event")))
+        notes += self._notes_on_unknown_names(events)
+        return schemas.Accepted(accepted=added, duplicates=len(events) - added, notes=list(notes))
 
-    def _checked(self, event: schemas.Event) -> LiveEvent:
+    def _to_live_event(self, event: schemas.Event, now: int) -> LiveEvent:
         fitted = self.recommender.fitted
         fitted.feedback.check(event.rating, "rating")
-        for field in ("user", "item"):
-            text = as_id(getattr(event, field))
-            if not text or "\n" in text:
-                raise SettingError(f"The {field} is blank or holds a line break.", field)
+        session = None if event.session is None else _checked_id(event.session, "session")
+        order = None if event.order is None else _checked_id(event.order, "order")
+        user = (session or order) if event.user is None else _checked_id(event.user, "user")
+        if user is None:
+            raise SettingError("It has no user. Give a user, a session or an order.", "user", code="no_user")
         context = {name: as_id(value) for name, value in (event.context or {}).items() if folded(value)}
-        when = int(time.time() * 1000) if event.timestamp is None else moment(event.timestamp, fitted.context.timezone)
         return LiveEvent(
-            user=as_id(event.user),
-            item=as_id(event.item),
+            user=user,
+            item=_checked_id(event.item, "item"),
             rating=event.rating,
             event=event.event,
-            timestamp=when,
+            timestamp=now if event.timestamp is None else moment(event.timestamp, fitted.context.timezone),
             scale=fitted.feedback.scale,
             context=json.dumps(context),
             id=None if event.id is None else as_id(event.id),
+            session=session,
+            order=order,
         )
 
-    def search(self, text: str, most: int) -> list[schemas.Item]:
-        """Items whose title or id holds the text, the most popular first."""
-        found = self._names.filter(pl.col("folded").str.contains(text.lower(), literal=True) | (pl.col("item") == text))
-        return [schemas.Item(item=item, title=title) for item, title, _ in found.head(most).iter_rows()]
+    def _notes_on_unknown_names(self, events: Sequence[schemas.Event]) -> list[Note]:
+        fitted = self.recommender.fitted
+        notes = []
+        items = fitted.catalogue.items.indices([as_id(event.item) for event in events])
+        if unknown_count := np.count_nonzero(items < 0):
+            text = "Kept {events} on unknown items for the next fit."
+            notes.append(Note("unknown_items_kept", text, events=counted(unknown_count, "event")))
+        known_keys = {plain_name(key.name) for key in fitted.context.keys}
+        sent_keys = {name for event in events for name in event.context or ()}
+        if unknown_keys := sorted(name for name in sent_keys if plain_name(name) not in known_keys):
+            text = "Kept context that this model lacks for the next fit: {keys}."
+            notes.append(Note("unknown_context_kept", text, keys=some(map(repr, unknown_keys))))
+        return notes
+
+    def search(self, text: str, limit: int) -> list[schemas.Item]:
+        """Return the items whose title holds the text, or whose id it is, the most popular first."""
+        in_title = pl.col("lowercase_title").str.contains(text.lower(), literal=True)
+        found = self._titles_by_popularity.filter(in_title | (pl.col("item") == text)).head(limit)
+        return [schemas.Item(item=item, title=title) for item, title in found.select("item", "title").iter_rows()]
 
     @cached_property
-    def _names(self) -> pl.DataFrame:
-        catalogue, popularity = self.recommender.fitted.catalogue, self.recommender.fitted.pipeline.novelty.popularity
-        names = pl.DataFrame({"item": catalogue.items.series, "title": catalogue.names})
-        return names.with_columns(folded=pl.col("title").str.to_lowercase())[np.argsort(-popularity, kind="stable")]
+    def _titles_by_popularity(self) -> pl.DataFrame:
+        fitted = self.recommender.fitted
+        titles = pl.DataFrame({"item": fitted.catalogue.items.series, "title": fitted.catalogue.names})
+        titles = titles.with_columns(lowercase_title=pl.col("title").str.to_lowercase())
+        return titles[np.argsort(-fitted.pipeline.novelty.popularity, kind="stable")]
+
+
+def _checked_id(value: str | float, field: str) -> str:
+    text = as_id(value)
+    if not text or "\n" in text:
+        raise SettingError("The {field} is blank or holds a line break.", field, code="bad_id")
+    return text

@@ -5,39 +5,56 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from contextrec.data.histories import Histories
 from contextrec.io.files import save_array
 from contextrec.models.cached import CachedScorer
+from contextrec.pipeline.fitted import FittedModel
 from contextrec.recommender import Recommender
 
-REMEMBERED_BYTES, MOST_SECONDS = 2**27, 2.0
+CACHE_BYTES = 2**27
+MAX_SECONDS = 2.0
 
 
-def warmed(recommender: Recommender, shared: Path | None) -> Recommender:
-    """Loads the kernels, and scores the users with the longest histories, who cost most, as far as memory allows.
+def warm_up(recommender: Recommender, shared: Path | None) -> Recommender:
+    """Load the kernels, and cache the scores of the users with the longest histories, who cost most.
 
-    Workers map one `shared` file of those scores.
+    Args:
+        recommender: The model as it was loaded.
+        shared: The file of cached scores that all workers map, or None in a server of one process.
+
+    Returns:
+        A recommender that gives the same lists.
     """
     fitted = recommender.fitted
     recommender.recommend(fitted.users.ids[0], history=fitted.catalogue.items.ids[:1])
     recommender.recommend()
-    scorer, histories = fitted.pipeline.scorer, fitted.histories
-    if not scorer.personal or scorer.asks_other_domains or not isinstance(histories, Histories):
+    scorer = fitted.pipeline.scorer
+    if not scorer.personal or scorer.asks_other_domains or not isinstance(fitted.histories, Histories):
         return recommender
-    users = np.argsort(-histories.strengths.lengths(), kind="stable")[: REMEMBERED_BYTES // (4 * len(fitted.catalogue))]
-    scores = np.empty((len(users), len(fitted.catalogue)), np.float32)
-    done = 0
-    deadline = time.monotonic() + MOST_SECONDS
-    # One at a time, so that each is the very number that the library gives.
-    while done < len(users) and time.monotonic() < deadline and not (shared and shared.exists()):
-        user = users[done : done + 1]
-        scores[done] = scorer.score(fitted.queries(user))[0]
-        done += 1
-    scores = scores[:done]
+
+    bytes_per_user = np.dtype(np.float32).itemsize * len(fitted.catalogue)
+    longest_first = np.argsort(-fitted.histories.strengths.lengths(), kind="stable")
+    users = longest_first[: CACHE_BYTES // bytes_per_user]
+    scores = _score_while_time_lasts(fitted, users, shared)
     if shared:
         if not shared.exists():
             save_array(scores, shared, overwrite=False)
-        scores = np.asarray(np.load(shared, "c"))
-    remembered = CachedScorer(scorer, users[: len(scores)], scores, len(fitted.users))
-    return Recommender(replace(fitted, pipeline=replace(fitted.pipeline, scorer=remembered)), recommender.version)
+        scores = np.asarray(np.load(shared, mmap_mode="c"))
+    cached = CachedScorer(scorer, users[: len(scores)], scores, len(fitted.users))
+    pipeline = replace(fitted.pipeline, scorer=cached)
+    return Recommender(replace(fitted, pipeline=pipeline), recommender.version)
+
+
+def _score_while_time_lasts(fitted: FittedModel, users: NDArray[np.intp], shared: Path | None) -> NDArray[np.float32]:
+    """The scores of the first of `users`. It also stops once another worker has written the shared file."""
+    scores = np.empty((len(users), len(fitted.catalogue)), np.float32)
+    deadline = time.monotonic() + MAX_SECONDS
+    # One at a time, so that each is the very number that the library gives.
+    for row in range(len(users)):
+        if time.monotonic() >= deadline or (shared and shared.exists()):
+            return scores[:row]
+        query = fitted.queries(users[row : row + 1])
+        scores[row] = fitted.pipeline.scorer.score(query)[0]
+    return scores

@@ -10,17 +10,19 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from contextrec.core.errors import ContextRecError
+from contextrec.core.notes import Note
 from contextrec.fitting import load
 from contextrec.live.writer import EventsDatabase
 from contextrec.server.copies import SharedCopies
-from contextrec.server.served import Served
-from contextrec.server.warm import warmed
+from contextrec.server.served import ServedModel
+from contextrec.server.warm import warm_up
 
 POLL_SECONDS = 0.3
-FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS = 1.0, 30.0
+FIRST_RETRY_SECONDS = 1.0
+LONGEST_RETRY_SECONDS = 30.0
 
 
-class Watcher:
+class ModelWatcher:
     """Keeps `served` on the newest good model file.
 
     Args:
@@ -39,27 +41,34 @@ class Watcher:
         self,
         path: Path,
         events: EventsDatabase,
+        *,
         remotes: Mapping[str, str],
         copies: SharedCopies | None,
         say: Callable[[str], None],
     ) -> None:
-        self._path, self._events, self._remotes, self._copies, self._say = path, events, remotes, copies, say
+        self._path = path
+        self._events = events
+        self._remotes = remotes
+        self._copies = copies
+        self._say = say
         self._parent = os.getppid()
         self._stop = threading.Event()
-        self._retired: list[weakref.ref[Served]] = []
-        self._seen = self._signature()
-        self._retry_at, self._retry_seconds = 0.0, FIRST_RETRY_SECONDS
+        self._retired: list[weakref.ref[ServedModel]] = []
+        self._last_signature = self._signature()
+        self._retry_at = 0.0
+        self._retry_seconds = FIRST_RETRY_SECONDS
         self.problem = ""
         try:
-            self.served = self._opened(self._seen)
+            self.served = self._open(self._last_signature)
         except (ContextRecError, OSError) as error:
             if copies is None:
                 raise
             good = copies.newest()
             if good is None:  # the temporary folder may just have been cleaned
-                self.served = self._opened(self._seen)
+                self.served = self._open(self._last_signature)
             else:  # a worker that starts late joins the others on their copy
-                self.served, self.problem = self._opened(good.stem), str(error)
+                self.served = self._open(good.stem)
+                self.problem = str(error)
         threading.Thread(target=self._watch, daemon=True).start()
 
     def stop(self) -> None:
@@ -73,14 +82,14 @@ class Watcher:
             return "missing"
         return f"{status.st_ino}-{status.st_size}-{status.st_ctime_ns}"
 
-    def _opened(self, signature: str) -> Served:
+    def _open(self, signature: str) -> ServedModel:
         copy = self._copies.copy_of(self._path, signature) if self._copies else None
         recommender = load(
             copy or self._path, mapped=copy is not None, remotes=self._remotes, beside=self._path, events=None
         )
         self._events.assume_scale(recommender.fitted.feedback.scale)
-        recommender = warmed(recommender, copy.with_suffix(".npy") if copy else None)
-        return Served(recommender, self._events)
+        recommender = warm_up(recommender, copy.with_suffix(".npy") if copy else None)
+        return ServedModel(recommender, self._events)
 
     def _watch(self) -> None:
         while not self._stop.wait(POLL_SECONDS):
@@ -90,8 +99,9 @@ class Watcher:
                 return
             self._free_retired()
             signature = self._signature()
-            if signature != self._seen:
-                self._seen, self._retry_seconds = signature, FIRST_RETRY_SECONDS
+            if signature != self._last_signature:
+                self._last_signature = signature
+                self._retry_seconds = FIRST_RETRY_SECONDS
                 self._switch()
             elif self.problem and time.monotonic() >= self._retry_at:
                 self._switch()
@@ -99,18 +109,20 @@ class Watcher:
     def _switch(self) -> None:
         """Serve the file, or plan another try: a fault may lie outside the file, and pass."""
         try:
-            fresh = self._opened(self._seen)
+            fresh = self._open(self._last_signature)
         except Exception as error:  # whatever is wrong, the old model must go on
-            problem = str(error) or type(error).__name__
+            problem = error.note if isinstance(error, ContextRecError) else str(error) or type(error).__name__
             if problem != self.problem:
-                self._say(f"Kept the model {self.served.recommender.version}: {problem}")
+                version = self.served.recommender.version
+                self._say(Note("model_refused", "Kept the model {version}: {cause}", version=version, cause=problem))
             self.problem = problem
             self._retry_at = time.monotonic() + self._retry_seconds
             self._retry_seconds = min(2 * self._retry_seconds, LONGEST_RETRY_SECONDS)
         else:
             self._retired.append(weakref.ref(self.served))
-            self.served, self.problem = fresh, ""
-            self._say(f"Now serving the model {fresh.recommender.version}.")
+            self.served = fresh
+            self.problem = ""
+            self._say(Note("model_switched", "Now serving the model {version}.", version=fresh.recommender.version))
         gc.collect()  # a model that was opened and then refused is garbage too
 
     def _free_retired(self) -> None:
