@@ -12,6 +12,7 @@ import pytest
 from support import ids, rows_of, run
 
 import contextrec as cr
+from contextrec.cli.fit import _kept_arguments
 
 
 def test_the_demo_says_that_it_is_synthetic():
@@ -174,3 +175,16 @@ def test_context_values_may_be_parted_by_commas(files, fitted):
 def test_the_clearest_rules_come_first(files):
     rows = rows_of("rules", files / "demo.crec", "-n", 3)
     assert len(rows) == 3 and (rows[0]["context"], rows[0]["value"]) == ({"companion": "kids"}, "Animation")
+
+
+def test_the_command_that_inspect_suggests_holds_no_password_and_no_option_of_inspect():
+    typed = ["postgresql://ann:hunter2@db/shop#orders", "--format=csv", "-o", "a.csv", "-ob.csv", "--items", "i.csv"]
+    url, *others = _kept_arguments(typed)
+    assert "hunter2" not in url and url.endswith("/shop#orders") and others == ["--items", "i.csv"]
+
+
+@pytest.mark.parametrize(("flag", "tune"), [("--tune", True), ("--no-tune", False)])
+def test_fit_tunes_on_request(files, tmp_path, flag, tune):
+    run("fit", files / "ratings.csv", "--model", "ease", "--rerank", "none", flag, "-o", tmp_path / "m.crec")
+    expected = cr.fit(cr.read(files / "ratings.csv"), "ease", None, tune=tune)
+    assert cr.load(tmp_path / "m.crec").notes == expected.notes

@@ -3,6 +3,8 @@
 import pickle
 import shutil
 import sqlite3
+import subprocess
+import sys
 import time
 from contextlib import closing
 from pathlib import Path
@@ -13,10 +15,11 @@ import pytest
 from support import Server, events, ids, rows_of, run, wait_for
 
 import contextrec as cr
-from contextrec.live.reader import LiveEvent
+from contextrec.live.reader import MAX_LIVE_EVENTS, EventsReader, LiveEvent
 from contextrec.live.writer import EventsDatabase
 
 RATINGS = "u a 5 2026-01-01, u b 4 2026-01-01, v a 5 2026-01-01, v c 4 2026-01-01, w d 1 2026-01-01, w c 5 2026-01-01"
+FORMAT_1 = Path(__file__).parent.parent / "formats" / "1" / "events.sql"
 DAY = 86_400_000
 
 
@@ -218,3 +221,86 @@ def test_file_rows_dated_after_an_erasure_count(tmp_path):
 def test_a_store_that_cannot_be_read_is_an_error_and_not_an_unfiltered_list(model):
     model.with_suffix(".events.db").write_bytes(b"damaged" * 100)
     assert "Cannot read the events" in run("recommend", model, "--all", status=2).stderr
+
+
+def test_a_plain_sqlite_file_is_refused_with_the_way_to_read_its_tables(tmp_path):
+    path = tmp_path / "shop.db"
+    with closing(sqlite3.connect(path)) as database:
+        database.execute("CREATE TABLE orders (user, item)")
+    before = path.read_bytes()
+    for open_it in (cr.read, EventsDatabase):
+        with pytest.raises(cr.ContextRecError) as caught:
+            open_it(path)
+        assert caught.value.code == "not_an_events_database" and f"sqlite:///{path}#TABLE" in str(caught.value)
+    assert path.read_bytes() == before
+
+
+def test_sessions_and_orders_are_kept_and_stand_in_for_a_missing_user(model, fitted):
+    sent = [
+        {"user": "7", "session": "s1", "order": 501, "item": "1"},
+        {"session": "s2", "order": "o2", "item": "2"},
+        {"order": "o3", "item": "3"},
+    ]
+    with Server("serve", model) as server:
+        refused = server.post("/events", [*sent, {"item": "4"}], 422)
+        assert (refused["code"], refused["field"]) == ("no_user", "3.user")
+        assert server.post("/events", sent)["accepted"] == 3
+        assert server.listed(user="s2") == ids(fitted.recommend(history=["2"]))
+    reader = EventsReader(model.with_suffix(".events.db"))
+    for copy in (reader, pickle.loads(pickle.dumps(reader))):
+        stored = [(row.user, row.session, row.order) for row in copy.everything().events.values()]
+        assert stored == [("7", "s1", "501"), ("s2", "s2", "o2"), ("o3", None, "o3")]
+
+
+def test_a_flood_of_impressions_does_not_push_out_a_rating(model):
+    path = store(model.with_suffix(".events.db"), event("new", "5", 5))
+    recommender = cr.load(model)
+    before = recommender.recommend("new")
+    store(path, *[event("new", "9", kind="impression", when=1 + number) for number in range(MAX_LIVE_EVENTS + 1)])
+    assert recommender.recommend("new") == before
+    kept = EventsReader(path).changes("new", after=0).events
+    assert [row.timestamp for row in kept[1:]] == list(range(3, MAX_LIVE_EVENTS + 2))
+
+
+OPEN_EACH_NAMED_FILE = """
+import sys
+from contextrec.live.writer import EventsDatabase
+
+for line in sys.stdin:
+    EventsDatabase(line.strip()).close()
+    print("opened", flush=True)
+"""
+
+
+def format_1_database(path, journal_mode):
+    with closing(sqlite3.connect(path)) as database:
+        database.executescript(FORMAT_1.read_text())
+        database.executescript(f"INSERT INTO erased_ids VALUES (x'01'); PRAGMA journal_mode = {journal_mode}")
+    return path
+
+
+def query(path, text):
+    with closing(sqlite3.connect(path)) as database:
+        return database.execute(text).fetchall()
+
+
+@pytest.mark.parametrize("journal_mode", ["WAL", "DELETE"])
+def test_format_1_migrates_whole_when_two_processes_open_it_at_once(tmp_path, journal_mode):
+    original = format_1_database(tmp_path / "original.db", journal_mode)
+    paths = [shutil.copy(original, tmp_path / f"{number}.db") for number in range(20)]
+    command = [sys.executable, "-c", OPEN_EACH_NAMED_FILE]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, **pipes) as first, subprocess.Popen(command, **pipes) as second:
+        for path in paths:
+            for worker in (first, second):
+                print(path, file=worker.stdin, flush=True)
+            assert [worker.stdout.readline() for worker in (first, second)] == ["opened\n"] * 2
+
+    ((identity, last, hidden_changes),) = query(original, "SELECT * FROM state")
+    for path in paths:
+        for table in ("events", "erased", "erased_ids", "hidden"):
+            columns = ", ".join(name for (name,) in query(original, f"SELECT name FROM pragma_table_info('{table}')"))
+            rows = query(original, f"SELECT * FROM {table}")
+            assert rows and query(path, f"SELECT {columns} FROM {table}") == rows
+        assert query(path, "SELECT * FROM counters") == [(last, hidden_changes)]
+        assert EventsReader(path).taken_by({identity: last}) == last

@@ -318,3 +318,19 @@ def test_whatever_the_server_accepts_can_be_fitted(tmp_path):
     rows = cr.read([table, tmp_path / "m.events.db", tmp_path / "m.events.db"], **options).to_polars()
     assert rows.filter(user="new").select("heat", "age").rows() == [(7.5, None), (None, None), (None, 25), (0.5, 61)]
     assert rows.filter(user="0", item="0")["rating"].to_list() == [5]
+
+
+@pytest.mark.parametrize(
+    ("method", "path", "content", "code"),
+    [
+        ("POST", "/similar", '{"item": "no such item"}', "unknown_item"),
+        ("POST", "/recommend", '{"n": 0}', "invalid_field"),
+        ("POST", "/recommend", "{", "invalid_json"),
+        ("POST", "/similar", "{", "invalid_json"),
+        ("GET", "/recommend", None, "wrong_method"),
+        ("GET", "/nowhere", None, "unknown_path"),
+    ],
+)
+def test_an_error_has_a_code(server, method, path, content, code):
+    problem = server.http.request(method, path, content=content, headers={"Content-Type": "application/json"}).json()
+    assert list(problem) == ["error", "field", "code"] and problem["code"] == code

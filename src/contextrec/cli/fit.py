@@ -128,5 +128,4 @@ def fit(
         cluster=cluster,
     )
     recommender.save(output)
-    written = recommender.model if training.tune else chosen
-    terminal.say(*recommender.notes, f"Wrote {output}: {written}, {len(recommender.rules):,} rules.")
+    terminal.say(*recommender.notes, f"Wrote {output}: {chosen}, {len(recommender.rules):,} rules.")

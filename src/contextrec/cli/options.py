@@ -32,7 +32,12 @@ Events = Annotated[
     option("The live store to honour, or none [default: the database beside the model, if there is one].", "FILE.db"),
 ]
 Tune = Annotated[
-    bool | None, option("Whether to tune on held-out events [default: only auto does].", None, "--tune/--no-tune")
+    bool | None,
+    option(
+        "Tune novelty, repeats and new users' lists on held-out events [default: with the boost].",
+        None,
+        "--tune/--no-tune",
+    ),
 ]
 Cluster = Annotated[str | None, option("Work on a Dask cluster; local starts one on this machine.", "ADDRESS|local")]
 Report = Annotated[str | None, option("Also write a page that opens offline.", "FILE.html")]
