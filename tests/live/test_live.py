@@ -304,3 +304,14 @@ def test_format_1_migrates_whole_when_two_processes_open_it_at_once(tmp_path, jo
             assert rows and query(path, f"SELECT {columns} FROM {table}") == rows
         assert query(path, "SELECT * FROM counters") == [(last, hidden_changes)]
         assert EventsReader(path).taken_by({identity: last}) == last
+
+
+def test_a_reader_of_format_1_sees_later_writes_of_the_old_release_and_of_this_one(tmp_path):
+    path = format_1_database(tmp_path / "e.db", "WAL")
+    reader = EventsReader(path)
+    with closing(sqlite3.connect(path)) as old_server:
+        old_server.executescript("INSERT INTO hidden VALUES ('3')")
+    wait_for(lambda: reader.hidden([]) == ["2", "3"], seconds=10)
+    assert query(path, "PRAGMA user_version") == [(1,)]
+    store(path, hide=["4"])
+    wait_for(lambda: reader.hidden([]) == ["2", "3", "4"], seconds=10)

@@ -174,10 +174,10 @@ def test_a_model_is_served_once_the_temporary_folder_takes_it(model, demo, tempo
 def test_a_model_is_served_once_the_database_can_be_used(model, demo):
     with Server("serve", model) as server, closing(sqlite3.connect(model.with_suffix(".events.db"))) as database:
         # This fails at once, where a lock fails in the same place after half a minute.
-        database.execute("ALTER TABLE state RENAME TO away")
+        database.execute("ALTER TABLE counters RENAME TO away")
         cr.fit(demo, "toppop", None).save(model)
         wait_for(lambda: health(server)["model_file"] == "refused")
-        database.execute("ALTER TABLE away RENAME TO state")
+        database.execute("ALTER TABLE away RENAME TO counters")
         wait_until_served(server, model)
         assert health(server)["model_file"] == "ok"
 

@@ -3,8 +3,9 @@
 import os
 import sqlite3
 import threading
+import time
 from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,8 +14,9 @@ from contextrec.live.schema import FORMAT, format_of, migrate
 
 # Of one user, so that a request's work is bounded until the next fit.
 MAX_LIVE_EVENTS = 5000
-MAX_SCANNED_EVENTS = 10 * MAX_LIVE_EVENTS
+MAX_SCANNED_EVENTS = 4 * MAX_LIVE_EVENTS
 BUSY_SECONDS = 30
+RECOPY_SECONDS = 1.0  # how far the copy of a file in an older format may lag behind the file
 
 
 class LiveEvent(NamedTuple):
@@ -99,7 +101,7 @@ class EventsReader:
         """
         self.path = Path(path).expanduser().resolve()
         self._dump: str | None = None
-        self._connections: dict[int, tuple[sqlite3.Connection, threading.Lock]] = {}
+        self._connections: dict[int, _Handle] = {}
         self.branch_ends()  # so that an unusable file fails here
 
     def __getstate__(self) -> dict[str, Any]:
@@ -113,8 +115,7 @@ class EventsReader:
     def close(self) -> None:
         """Close this process's connection."""
         if os.getpid() in self._connections:
-            connection, _ = self._connections.pop(os.getpid())
-            connection.close()
+            self._connections.pop(os.getpid()).close()
 
     def branch_ends(self) -> dict[str, int]:
         """Return the last number of each branch."""
@@ -176,27 +177,58 @@ class EventsReader:
         process = os.getpid()  # SQLite forbids carrying a connection into a forked child
         try:
             if process not in self._connections:
-                self._connections.setdefault(process, (self._connect(), threading.Lock()))
-            connection, lock = self._connections[process]
-            with lock:
-                yield connection
+                self._connections.setdefault(process, _Handle(self.path, self._dump))
+            handle = self._connections[process]
+            with handle.lock:
+                yield handle.current()
         except sqlite3.Error as error:
             text = "Cannot read the events in {path}: {cause}. Check the file and its folder."
             raise LiveStoreError(text, code="unreadable_events", path=str(self.path), cause=str(error)) from None
 
-    def _connect(self) -> sqlite3.Connection:
-        if self._dump is not None:
-            copy = connect(":memory:")
-            copy.executescript(self._dump)
-            return copy
-        with closing(connect(f"{self.path.as_uri()}?mode=ro")) as original:
-            if format_of(original, self.path) < FORMAT:
-                # An older release may be serving from this file, so only a copy in memory is migrated.
+
+class _Handle:
+    """One process's connection to a database, or to the SQL `dump` of one.
+
+    An older release may be serving from a file in an older format, so only a copy of that in memory is migrated.
+    """
+
+    def __init__(self, path: Path, dump: str | None) -> None:
+        self.lock = threading.Lock()
+        self._path = path
+        self._copy: sqlite3.Connection | None = None
+        self._copied_version: int | None = None
+        self._checked_at = time.monotonic()
+        if dump is None:
+            self._source = connect(f"{path.as_uri()}?mode=ro")
+            self._update_copy()
+        else:
+            self._source = connect(":memory:")
+            self._source.executescript(dump)
+
+    def current(self) -> sqlite3.Connection:
+        """Return a connection to the content in the current format. The caller holds the lock."""
+        if self._copy is not None and time.monotonic() - self._checked_at > RECOPY_SECONDS:
+            self._update_copy()
+        return self._copy or self._source
+
+    def close(self) -> None:
+        if self._copy is not None:
+            self._copy.close()
+        self._source.close()
+
+    def _update_copy(self) -> None:
+        (version,) = self._source.execute("PRAGMA data_version").fetchone()  # changes with each write to the file
+        if version != self._copied_version:
+            copy = None
+            if format_of(self._source, self._path) < FORMAT:
                 copy = connect(":memory:")
-                original.backup(copy)
-                migrate(copy, self.path)
-                return copy
-        return connect(f"{self.path.as_uri()}?mode=ro")
+                self._source.backup(copy)
+                migrate(copy, self._path)
+            if self._copy is not None:
+                self._copy.close()
+            self._copy = copy
+            self._copied_version = version
+        self._checked_at = time.monotonic()
 
 
 class LiveStoreError(StorageError):

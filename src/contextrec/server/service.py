@@ -1,6 +1,6 @@
 """The routes of `contextrec serve`. Each only passes its JSON to the library."""
 
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from importlib.resources import files
 from typing import Annotated, Any
@@ -56,7 +56,7 @@ def _response(served: ServedModel, rows: Rows) -> Response:
     return Response(orjson.dumps(result), media_type="application/json")
 
 
-def _is_quick(served: ServedModel, arguments: dict[str, Any]) -> bool:
+def _is_quick(served: ServedModel, arguments: Mapping[str, Any]) -> bool:
     fitted = served.recommender.fitted
     for name in ITEM_FIELDS:
         if len(arguments[name] or ()) > QUICK_ITEMS:
