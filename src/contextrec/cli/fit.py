@@ -78,7 +78,7 @@ def inspect(data: DataOptions, out: Output) -> None:
 
 def _kept_arguments(arguments: list[str]) -> list[str]:
     """The arguments of `inspect` that the suggested command repeats, with no passwords."""
-    from contextrec.io.databases import redacted
+    from contextrec.io.urls import redact
 
     kept = []
     words = iter(arguments)
@@ -88,7 +88,7 @@ def _kept_arguments(arguments: list[str]) -> list[str]:
             continue
         has_value_attached = word.partition("=")[0] in DROPPED_OPTIONS or word.startswith("-o")
         if not has_value_attached:
-            kept.append(redacted(word))
+            kept.append(redact(word))
     return kept
 
 
