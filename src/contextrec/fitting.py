@@ -133,7 +133,8 @@ def load(
     if events != "auto":
         return Recommender(fitted, version, store=None if events is None else EventsReader(events))
     usual = default_path(Path(beside or path).expanduser())
-    return Recommender(fitted, version, store=EventsReader(usual) if usual.exists() else _store_of_fit(fitted))
+    store = EventsReader(usual) if usual.exists() else _store_of_fit(fitted)
+    return Recommender(fitted, version, store=store, awaited=usual.absolute())
 
 
 def _store_of_fit(fitted: FittedModel) -> EventsReader | None:

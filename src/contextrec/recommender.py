@@ -4,6 +4,7 @@ import logging
 import math
 from collections.abc import Iterator, Mapping
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -63,10 +64,16 @@ class Recommender:
 
     __getstate__ = without_caches
 
-    def __init__(self, fitted: FittedModel, version: str = "unsaved", store: EventsReader | None = None) -> None:
+    def __init__(
+        self,
+        fitted: FittedModel,
+        version: str = "unsaved",
+        store: EventsReader | None = None,
+        awaited: Path | None = None,
+    ) -> None:
         self.fitted = fitted
         self.version = version
-        self.overlay = Overlay(fitted, store)
+        self.overlay = Overlay(fitted, store, awaited)
 
     @property
     def model(self) -> Model:

@@ -62,6 +62,18 @@ def test_the_library_and_the_command_line_honour_the_store(model, fitted):
     assert ids(rows_of("recommend", model, "--user", "1", "--events", "none"))[0] == top
 
 
+def test_a_store_that_appears_after_loading_is_honoured(model):
+    loaded = cr.load(model)
+    top = loaded.recommend()[0]["item"]
+    store(model.with_suffix(".events.db"), hide=[top])
+    wait_for(lambda: top not in ids(loaded.recommend()))
+
+
+def test_an_impression_does_not_bring_an_erased_user_back(model):
+    store(store(model.with_suffix(".events.db"), erase=["3"]), event("3", "1", kind="impression"))
+    assert "3" not in cr.load(model).recommend_all(n=1)["user"]
+
+
 def test_a_pickle_takes_the_live_state_along(model, fitted):
     database = store(model.with_suffix(".events.db"), hide=[fitted.recommend("1")[0]["item"]])
     loaded = cr.load(model)
@@ -81,6 +93,7 @@ def test_hidden_items_stay_hidden_through_a_refit_wherever_the_model_goes(tmp_pa
     assert ids(cr.load(path).recommend()) == ["c", "b", "d"]
     with Server("serve", path) as server:
         assert server.http.get("/hidden").json() == ["a"] and "a" not in server.listed()
+        assert cr.read([ratings(), path.with_suffix(".events.db")]).live.hidden == ["a"]
         server.http.delete("/hidden/a")
         assert server.listed()[0] == "a"
 

@@ -120,10 +120,18 @@ class EventsDatabase:
             connection.execute(f"DELETE FROM {leaves} WHERE item = ?", [item])
             connection.execute("UPDATE counters SET hidden_changes = hidden_changes + 1")
 
-    def assume_scale(self, scale: str) -> None:
-        """Record `scale` for the events that were stored without one."""
+    def adopt(self, *, scale: str, hidden: Sequence[str]) -> None:
+        """Take over what only the model that is about to be served knows, so that it outlasts that model.
+
+        Args:
+            scale: The model's scale, which is recorded for the events that were stored without one.
+            hidden: The items that were hidden at its fit. One that was shown again here stays shown.
+        """
+        hide = "INSERT OR IGNORE INTO hidden SELECT :item WHERE :item NOT IN (SELECT item FROM shown)"
         with self._write() as connection:
             connection.execute("UPDATE events SET scale = ? WHERE scale IS NULL", [scale])
+            if connection.executemany(hide, [{"item": item} for item in hidden]).rowcount > 0:
+                connection.execute("UPDATE counters SET hidden_changes = hidden_changes + 1")
 
     def _connect(self, busy_seconds: float) -> sqlite3.Connection:
         connection = connect(self._path.as_uri())

@@ -1,13 +1,18 @@
 """Live state laid over a fitted model: later events, erased users and hidden items."""
 
+import time
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from contextrec.data.event_types import EventType
 from contextrec.kernels.jit import Flags
 from contextrec.live.reader import EventsReader, LiveEvent
 from contextrec.pipeline.fitted import FittedModel
+
+LOOK_SECONDS = 1.0  # between two looks for a store that is not there yet
 
 
 class Live(NamedTuple):
@@ -23,12 +28,26 @@ class Live(NamedTuple):
 class Overlay:
     """The one way in which requests and batches read live state. With no store, it is the state at the fit."""
 
-    def __init__(self, fitted: FittedModel, store: EventsReader | None) -> None:
-        self.store = store
+    def __init__(self, fitted: FittedModel, store: EventsReader | None, awaited: Path | None = None) -> None:
+        """Lay `store` over the model or, with none, the database at `awaited` as soon as a server makes one there."""
         self._fitted = fitted
-        self._taken = 0 if store is None else store.taken_by(fitted.live.positions)
+        self._awaited = awaited
+        self._next_look = 0.0
         self._at_fit = Live(shown=self._shown_without(fitted.live.hidden))
         self._shown: tuple[int, Flags | None] = (-1, None)
+        self._taken = 0 if store is None else store.taken_by(fitted.live.positions)
+        self._store = store
+
+    @property
+    def store(self) -> EventsReader | None:
+        """The live store, if there is one by now."""
+        if self._awaited is not None and self._store is None and time.monotonic() >= self._next_look:
+            self._next_look = time.monotonic() + LOOK_SECONDS
+            if self._awaited.exists():
+                store = EventsReader(self._awaited)
+                self._taken = store.taken_by(self._fitted.live.positions)
+                self._store = store
+        return self._store
 
     def of_user(self, user: str | None) -> Live:
         """Return the live state as it concerns one user, or a visitor with no id."""
@@ -39,12 +58,15 @@ class Overlay:
         if version != changes.hidden_changes:
             shown = self._shown_without(self.hidden())
             self._shown = changes.hidden_changes, shown
-        erased = False
+        events, erased = changes.events, False
         if changes.erasure is not None:
+            types, _ = self._fitted.feedback.classified([event.event for event in events])
+            if (types == EventType.IMPRESSION).all():  # being shown an item is no sign of having come back
+                events = []
             # A fit that knew of the erasure holds only what the user did afterwards, if anything.
-            came_back = bool(changes.events) or self._fitted.users.index(str(user)) >= 0
+            came_back = bool(events) or self._fitted.users.index(str(user)) >= 0
             erased = changes.erasure > self._taken or not came_back
-        return Live(changes.events, erased, shown)
+        return Live(events, erased, shown)
 
     def shown(self) -> Flags | None:
         """Return the items that are not hidden, or None if all are shown."""

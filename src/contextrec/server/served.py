@@ -19,8 +19,7 @@ from contextrec.live.writer import EventsDatabase
 from contextrec.recommender import Recommender
 from contextrec.server import schemas
 
-# A wrong time zone stays within a day. A time further ahead is a wrong clock or a typo.
-CLOCK_SLACK_MILLISECONDS = 86_400_000
+CLOCK_SLACK_MILLISECONDS = 60_000  # clocks that differ by less are not worth a note
 
 
 class ServedModel:
@@ -47,9 +46,9 @@ class ServedModel:
                 note = error.note.within("Event {position}: {note} No event was stored.", position=position)
                 raise SettingError(note, f"{position}.{error.field}") from None
             if live_event.timestamp > now + CLOCK_SLACK_MILLISECONDS:
-                live_event = live_event._replace(timestamp=now)
                 future_count += 1
-            live_events.append(live_event)
+            # An event that stayed in the future would outrank what the user does next.
+            live_events.append(live_event._replace(timestamp=min(live_event.timestamp, now)))
         added = self.events.add(live_events)
 
         notes: list[Note] = []

@@ -87,7 +87,7 @@ class ModelWatcher:
         recommender = load(
             copy or self._path, mapped=copy is not None, remotes=self._remotes, beside=self._path, events=None
         )
-        self._events.assume_scale(recommender.fitted.feedback.scale)
+        self._events.adopt(scale=recommender.fitted.feedback.scale, hidden=recommender.fitted.live.hidden)
         recommender = warm_up(recommender, copy.with_suffix(".npy") if copy else None)
         return ServedModel(recommender, self._events)
 
