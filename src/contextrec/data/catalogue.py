@@ -1,19 +1,20 @@
-"""What is known of the items: ids, titles and features."""
+"""What is known of the items: ids, titles, descriptions, features and the columns of the items table."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from contextrec.core.errors import SettingError
-from contextrec.core.notes import some, unknown
+from contextrec.core.notes import Note, some, unknown
 from contextrec.core.stored import stored
+from contextrec.data.columns import Column, Texts
 from contextrec.data.context import folded
 from contextrec.data.feedback import plain_name
 from contextrec.data.vocabulary import Vocabulary
-from contextrec.kernels.jit import Flags
+from contextrec.kernels.jit import Flags, Ints
 from contextrec.kernels.sparse import Sparse
 
 if TYPE_CHECKING:
@@ -21,34 +22,51 @@ if TYPE_CHECKING:
 
 
 def same_name(first: str, second: str) -> bool:
-    """`Genres` is `genre`."""
+    """Return whether two names differ only in case, punctuation or a plural s, as `Genres` and `genre` do."""
     return plain_name(first).removesuffix("s") == plain_name(second).removesuffix("s")
 
 
 @stored("catalogue")
 @dataclass(frozen=True)
 class Catalogue:
+    """The items, with everything about them that does not come from the users' behaviour."""
+
     items: Vocabulary
     titles: list[str | None] | None
     labels: list[tuple[str, str]]
     """Each (feature, value) pair, such as ("genre", "Comedy")."""
     features: Sparse
     """Items x labels."""
+    descriptions: Texts | None = None
+    """A sequence with each item's longer text, such as a plot, or None for an item that has none."""
+    columns: dict[str, Column] = field(default_factory=dict)
+    """The columns of the items table by name, other than the id, the title and the description."""
 
     def __len__(self) -> int:
         return len(self.items)
 
-    @cached_property
-    def names(self) -> list[str]:
-        """Each item's title, or else its id."""
-        return (
-            [title or text for title, text in zip(self.titles, self.items.ids, strict=True)]
-            if self.titles
-            else self.items.ids
+    def take(self, items: Vocabulary) -> "Catalogue":
+        """Return the catalogue of another vocabulary. An id that is unknown here gets no title, feature or cell."""
+        indices = self.items.indices(items.ids)
+        return Catalogue(
+            items=items,
+            titles=None if self.titles is None else _texts_at(self.titles, indices),
+            labels=self.labels,
+            features=self.features.take(indices),
+            descriptions=None if self.descriptions is None else Texts.of(_texts_at(self.descriptions, indices)),
+            columns={name: column.take(indices) for name, column in self.columns.items()},
         )
 
     @cached_property
+    def names(self) -> list[str]:
+        """Each item's title, or else its id."""
+        if not self.titles:
+            return self.items.ids
+        return [title or item_id for title, item_id in zip(self.titles, self.items.ids, strict=True)]
+
+    @cached_property
     def title_series(self) -> "pl.Series":
+        """The titles as a Polars column."""
         import polars as pl
 
         return pl.Series(self.titles, dtype=pl.String)
@@ -66,36 +84,65 @@ class Catalogue:
         return found
 
     def values_of(self, feature: str, field: str = "where") -> dict[str, int]:
-        """The label of each of a feature's values, by folded value."""
+        """Return the label of each of a feature's values, by folded value.
+
+        Args:
+            feature: The feature's name.
+            field: The option that named it, for the error.
+
+        Raises:
+            SettingError: There is no such feature.
+        """
         for name, values in self._labels_by_feature.items():
             if same_name(name, feature):
                 return values
         if not self.labels:
-            raise SettingError(
-                f"Feature {feature!r} was given, but the items have no features. Name them with --features.", field
-            )
+            text = "Feature {feature!r} was given, but the items have no features. Name them with {--features}."
+            raise SettingError(text, field, code="no_features", feature=feature)
         raise SettingError(unknown("feature", feature, self._labels_by_feature), field)
 
-    def matching(self, where: Mapping[str, Iterable[object]], notes: list[str]) -> Flags:
-        """Items with any of the values of every feature."""
+    def matching(self, where: Mapping[str, Iterable[object]], notes: list[Note]) -> Flags:
+        """Return which items have one of the given values of every given feature.
+
+        Args:
+            where: The values that are wanted, by feature.
+            notes: Gets a note for each value that no item has.
+
+        Raises:
+            SettingError: A feature is unknown.
+        """
         matches = np.ones(len(self), np.bool_)
         for feature, values in where.items():
-            labels, holds = self.values_of(feature), np.zeros(len(self), np.bool_)
+            labels = self.values_of(feature)
+            has_value = np.zeros(len(self), np.bool_)
             for value in values:
-                if folded(value) in labels:
-                    holds[self.holders.indices[self.holders.row(labels[folded(value)])]] = True
+                label = labels.get(folded(value))
+                if label is None:
+                    notes.append(self._unknown_value(feature, value))
                 else:
-                    known = some((self.labels[label][1] for label in labels.values()), 20)
-                    notes.append(f"No item has {feature} {value!r}. Known values: {known}.")
-            matches &= holds
+                    has_value[self.holders.indices[self.holders.row(label)]] = True
+            matches &= has_value
         return matches
+
+    def _unknown_value(self, feature: str, value: object) -> Note:
+        known = some((self.labels[label][1] for label in self.values_of(feature).values()), most=20)
+        text = "No item has {feature} {value!r}. Known values: {known}."
+        return Note("unknown_feature_value", text, feature=feature, value=value, known=known)
 
     @cached_property
     def profiles(self) -> Sparse:
-        """Items x labels at unit length, where a rare label weighs more: their products are cosines."""
-        weighted = self.features.scaled(columns=np.log1p(len(self) / np.maximum(self.holders.lengths(), 1)))
-        return weighted.scaled(rows=np.maximum(weighted.row_sums(weighted.values**2), 1e-12) ** -0.5)
+        """Items x labels as TF-IDF vectors of unit length, so that their products are cosines."""
+        idf = np.log1p(len(self) / np.maximum(self.holders.lengths(), 1))
+        weighted = self.features.scaled(columns=idf)
+        squared_norms = np.maximum(weighted.row_sums(weighted.values**2), 1e-12)
+        return weighted.scaled(rows=squared_norms**-0.5)
 
     @cached_property
     def profile_holders(self) -> Sparse:
+        """Labels x items: the transpose of `profiles`."""
         return self.profiles.transposed()
+
+
+def _texts_at(texts: Sequence[str | None], indices: Ints) -> list[str | None]:
+    padded = [*texts, None]  # the index -1 finds None
+    return [padded[index] for index in indices.tolist()]

@@ -13,7 +13,8 @@ from contextrec.data.context import ContextKey, folded
 from contextrec.data.dataset import DAY, Dataset
 from contextrec.io import cells
 from contextrec.io.joined import Joined
-from contextrec.io.read_catalogue import PLACEHOLDERS, split_values
+from contextrec.io.read_columns import split_values
+from contextrec.io.read_features import PLACEHOLDERS
 from contextrec.io.read_context import determined
 from contextrec.io.reader import assemble, gather
 from contextrec.io.tables import Source
