@@ -247,7 +247,7 @@ def test_a_fork_leaves_other_threads_locks_and_limits_behind():
         ),
     ],
 )
-def test_defaults_honour_control_groups(groups, contents, cores, memory, tmp_path, monkeypatch):
+def test_defaults_honour_control_groups(groups, contents, cores, memory, *, tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "ROOT", tmp_path)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64))
     unlimited = machine_memory()

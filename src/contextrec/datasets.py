@@ -18,47 +18,82 @@ CHECKSUMS = {
 
 
 def folder(name: str = "ml-1m") -> Path:
-    """The data set's folder under `CONTEXTREC_DATA`, or else in the user's cache, downloaded once.
+    """Return a MovieLens folder: under `CONTEXTREC_DATA`, or else in the user's cache, downloaded once.
 
     MovieLens belongs to GroupLens. Its terms are in the README of each folder.
+
+    Args:
+        name: `ml-100k`, `ml-1m` or `ml-latest-small`.
+
+    Raises:
+        SettingError: The name is unknown.
+        DataError: The download failed, or its checksum is wrong.
     """
     name = name if str(name).startswith("ml-") else f"ml-{name}"
     if name not in CHECKSUMS:
         raise SettingError(unknown("data set", name, CHECKSUMS))
-    if (root := os.environ.get("CONTEXTREC_DATA")) and Path(root, name).is_dir():
+    root = os.environ.get("CONTEXTREC_DATA")
+    if root and Path(root, name).is_dir():
         return Path(root, name)
     import pooch
 
-    cache, url = Path(pooch.os_cache("contextrec")), f"{BASE_URL}{name}.zip"
+    cache = Path(pooch.os_cache("contextrec"))
+    url = f"{BASE_URL}{name}.zip"
+    unzip = pooch.Unzip(extract_dir=f"{name}.unpacked")
     try:
-        pooch.retrieve(url, CHECKSUMS[name], f"{name}.zip", cache, pooch.Unzip(extract_dir=f"{name}.unpacked"))
+        pooch.retrieve(url, known_hash=CHECKSUMS[name], fname=f"{name}.zip", path=cache, processor=unzip)
     except (OSError, ValueError) as error:
         cause = "its checksum is wrong" if "hash" in str(error) else type(error).__name__
-        raise DataError(
-            f"Cannot get {url} ({cause}). Unpack it into a folder, and point CONTEXTREC_DATA there."
-        ) from None
+        text = "Cannot get {url} ({cause}). Unpack it into a folder, and point CONTEXTREC_DATA there."
+        raise DataError(text, code="download_failed", url=url, cause=cause) from None
     return cache / f"{name}.unpacked" / name
 
 
 def movielens(name: str = "ml-1m") -> Dataset:
-    """`ml-100k`, `ml-1m` or `ml-latest-small`, with age band and gender as context where they are published."""
+    """Return a MovieLens data set, with age band and gender as context where they are published.
+
+    Args:
+        name: `ml-100k`, `ml-1m` or `ml-latest-small`.
+
+    Raises:
+        SettingError: The name is unknown.
+        DataError: The download failed, or its checksum is wrong.
+    """
     return read(folder(name))
 
 
 def demo(seed: int = 0) -> Dataset:
-    """Synthetic film ratings, with planted effects of companion, age and gender."""
+    """Return synthetic film ratings, with planted effects of companion, age and gender.
+
+    Args:
+        seed: The same seed gives the same data.
+
+    Example:
+        >>> import contextrec as cr
+        >>> [key.name for key in cr.datasets.demo().context.keys]
+        ['companion', 'age', 'gender']
+    """
     events, users, items = demo_tables(seed)
     return read(events, users=users, items=items, context=["companion", "age", "gender"], features=["genre"])
 
 
 def write_demo(folder: str | os.PathLike[str]) -> None:
-    """The demo's tables as ratings.csv, users.csv and films.csv. No file is written over."""
+    """Write the demo's tables as ratings.csv, users.csv and films.csv.
+
+    Args:
+        folder: Where to write them. It is made if it is missing.
+
+    Raises:
+        StorageError: One of the files exists already, or cannot be written.
+    """
     paths = [Path(folder, f"{name}.csv") for name in ("ratings", "users", "films")]
-    if taken := [path for path in paths if path.exists()]:
-        raise StorageError(f"{taken[0]} exists already. Name another folder.")
+    for path in paths:
+        if path.exists():
+            raise StorageError("{path} exists already. Name another folder.", code="file_exists", path=path)
     try:
         Path(folder).mkdir(exist_ok=True)
         for path, table in zip(paths, demo_tables(), strict=True):
             table.write_csv(path)
     except OSError as error:
-        raise StorageError(f"Cannot write to {folder}: {error.strerror}. Name another folder.") from None
+        text = "Cannot write to {folder}: {cause}. Name another folder."
+        raise StorageError(text, code="cannot_write", folder=folder, cause=error.strerror) from None

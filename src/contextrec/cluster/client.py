@@ -13,14 +13,26 @@ from contextrec.core.errors import RemoteError, SettingError
 from contextrec.kernels.threads import on_this_thread, thread_count
 
 Result = TypeVar("Result")
-CONNECT_SECONDS, WORKER_SECONDS, CHECK_SECONDS, PAUSED_CHECKS = 10, 60, 5, 12
+CONNECT_SECONDS = 10
+WORKER_SECONDS = 60  # to wait for the first worker
+CHECK_SECONDS = 5  # between checks that some worker is still running
+PAUSED_CHECKS = 12  # in a row with none running, before a job is given up
 
 
 @contextmanager
 def connected(cluster: Any) -> Iterator[Any]:
-    """A Dask client from a client, a scheduler's address, or `local`."""
+    """Yield a Dask client, and close it afterwards unless it is the caller's own.
+
+    Args:
+        cluster: A client, a scheduler's address, or `local` to start workers on this machine.
+
+    Raises:
+        SettingError: The cluster extra is not installed.
+        RemoteError: The cluster does not answer, has no workers, or loses them.
+    """
     if not all(map(find_spec, ("distributed", "pandas", "pyarrow"))):
-        raise SettingError('A cluster needs the cluster extra. Install it with: pip install ".[cluster]"', "cluster")
+        text = 'A cluster needs the cluster extra. Install it with: pip install ".[cluster]"'
+        raise SettingError(text, "cluster", code="missing_extra")
     with ExitStack() as stack:
         if cluster == "local":
             stack.enter_context(_environment_restored())
@@ -49,45 +61,52 @@ def _environment_restored() -> Iterator[None]:
 def _client(cluster: Any) -> Iterator[Any]:
     from distributed import Client, KilledWorker
 
-    own = not isinstance(cluster, Client)
-    try:
-        if cluster == "local":
-            options: Any = {
-                "threads_per_worker": 1,
-                "dashboard_address": None,
-                "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"},
-                "host": "127.0.0.1",
-                "silence_logs": logging.ERROR,
-            }
-            client = Client(n_workers=thread_count(), set_as_default=False, **options)
-        else:
-            client = Client(cluster, timeout=CONNECT_SECONDS, set_as_default=False) if own else cluster
-    except (OSError, ValueError, TypeError):
-        raise RemoteError(
-            f"No Dask scheduler answers at {cluster}. Check the address, or pass --cluster local."
-        ) from None
+    is_callers = isinstance(cluster, Client)
+    client = cluster if is_callers else _new_client(cluster)
     try:
         client.wait_for_workers(1, timeout=WORKER_SECONDS)
         yield client
     except TimeoutError:
-        raise RemoteError(
-            f"The cluster has had no worker for {WORKER_SECONDS} s. Start some with: dask worker"
-        ) from None
+        text = "The cluster has had no worker for {seconds} s. Start some with: dask worker"
+        raise RemoteError(text, code="no_workers", seconds=WORKER_SECONDS) from None
     except KilledWorker:
-        raise RemoteError(
-            "A task keeps ending its worker, most likely for memory. Give each worker 1 GB a thread."
-        ) from None
+        text = "A task keeps ending its worker, most likely for memory. Give each worker 1 GB a thread."
+        raise RemoteError(text, code="worker_killed") from None
     finally:
-        if own:
+        if not is_callers:
             client.close()
 
 
+def _new_client(address: Any) -> Any:
+    from distributed import Client
+
+    try:
+        if address != "local":
+            return Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+        return Client(
+            n_workers=thread_count(),
+            threads_per_worker=1,
+            set_as_default=False,
+            host="127.0.0.1",
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
+            silence_logs=logging.ERROR,
+        )
+    except (OSError, ValueError, TypeError):
+        text = "No Dask scheduler answers at {address}. Check the address, or pass {--cluster:local}."
+        raise RemoteError(text, code="no_scheduler", address=address) from None
+
+
 def check_shared(client: Any, paths: Iterable[Path]) -> None:
+    """Make sure that every worker sees these paths.
+
+    Raises:
+        RemoteError: One of them does not.
+    """
     for path in paths:
         if not all(client.run(path.exists).values()):
-            raise RemoteError(
-                f"Not every worker sees {path}. Keep the events and the output in a folder that all share."
-            )
+            text = "Not every worker sees {path}. Keep the events and the output in a folder that all share."
+            raise RemoteError(text, code="path_not_shared", path=path)
 
 
 def _task(work: Callable[..., Result], *arguments: Any) -> Result:
@@ -101,20 +120,22 @@ def _task(work: Callable[..., Result], *arguments: Any) -> Result:
 
 
 def _result(client: Any, future: Any) -> Any:
-    """Dask would wait for ever for workers that it has paused for memory."""
-    stuck = 0
-    while stuck < PAUSED_CHECKS:
+    """Wait for a task's result, but give up when all workers stay paused for memory. Dask would wait for ever."""
+    paused_checks = 0
+    while paused_checks < PAUSED_CHECKS:
         try:
             return future.result(timeout=CHECK_SECONDS)
         except TimeoutError:
             workers = client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.running))
-            stuck = 0 if workers else stuck + 1
-    raise RemoteError("No worker can go on: all are gone or out of memory. Give each worker 1 GB for each thread.")
+            paused_checks = 0 if workers else paused_checks + 1
+    text = "No worker can go on: all are gone or out of memory. Give each worker 1 GB for each thread."
+    raise RemoteError(text, code="workers_paused")
 
 
 def each(client: Any, work: Callable[[Any], Result], jobs: Iterable[Any]) -> Iterator[Result]:
-    """Results in order, with only a few of them waiting at once."""
-    running, window = deque[Any](), 2 * slots(client)
+    """Run `work` on each job and yield the results in order. Only a few of them wait in memory at once."""
+    running: deque[Any] = deque()
+    window = 2 * slots(client)
     try:
         for job in jobs:
             # As a closure, the job is opaque: Dask would look into a tuple or a list for its own keys.
@@ -128,6 +149,7 @@ def each(client: Any, work: Callable[[Any], Result], jobs: Iterable[Any]) -> Ite
 
 
 def slots(client: Any) -> int:
+    """Return how many tasks the cluster runs at once."""
     return max(1, int(sum(client.nthreads().values())))
 
 
@@ -137,9 +159,22 @@ def shuffled(
     jobs: list[Any],
     kinds: dict[str, str],
     parts: int,
+    *,
     keep: Callable[[int, dict[str, Any]], Result],
 ) -> list[Result]:
-    """`load` gives columns of these `kinds`, with each row's `part`. `keep` then gets each part's rows."""
+    """Load rows on the workers, and bring the rows of each partition together.
+
+    Args:
+        client: The Dask client.
+        load: Returns the columns of one job's rows, and each row's partition as the column `part`.
+        jobs: What `load` is called with.
+        kinds: The NumPy type of each column but `part`.
+        parts: The number of partitions.
+        keep: Is called on a worker with each partition's number and columns.
+
+    Returns:
+        The results of `keep`, in the order of the partitions.
+    """
     import dask
     import dask.dataframe as dd
     import pandas as pd
@@ -156,5 +191,5 @@ def shuffled(
     with client.as_current():
         rows = dd.from_map(frame_of, range(len(jobs)), meta=empty, enforce_metadata=False)
         divided = rows.set_index("part", divisions=list(range(parts + 1)), shuffle_method="p2p").to_delayed()
-        futures = client.compute([dask.delayed(kept)(*pair) for pair in enumerate(divided)])
+        futures = client.compute([dask.delayed(kept)(part, frame) for part, frame in enumerate(divided)])
         return [_result(client, future) for future in futures]

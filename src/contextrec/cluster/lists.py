@@ -1,5 +1,6 @@
 """Every user's list, written as partitioned Parquet."""
 
+import math
 import pickle
 from functools import lru_cache
 from itertools import chain
@@ -8,6 +9,7 @@ from typing import Any
 
 from contextrec.cluster.client import check_shared, connected, each, slots
 from contextrec.core.errors import StorageError
+from contextrec.core.notes import Note
 from contextrec.core.progress import track
 from contextrec.fitting import load
 from contextrec.io.files import StrPath, replacing, replacing_folder
@@ -16,7 +18,7 @@ from contextrec.kernels.threads import spans
 from contextrec.recommender import Recommender
 
 MARKER = "_SUCCESS"
-MOST_ROWS = 500_000
+MOST_ROWS = 500_000  # in one file
 
 
 def write_lists(
@@ -27,20 +29,50 @@ def write_lists(
     events: StrPath | None = "auto",
     n: int = 10,
     **options: Any,
-) -> list[str]:
-    """Write the lists of a saved model's users to a folder, which appears only once it is whole. Returns the notes.
+) -> list[Note]:
+    """Write the lists of all of a saved model's users to a folder of Parquet files, using a Dask cluster.
 
-    `events` is the live store, as for `load`. The other options are those of `Recommender.recommend_all`.
+    The folder appears only once it is whole. It replaces an earlier folder of lists, and nothing else.
+
+    Args:
+        model: The model file. Every worker must see it.
+        folder: Where to write. Every worker must see the folder that holds it.
+        cluster: A Dask client, a scheduler's address, or `local` to start workers on this machine.
+        events: The live store, as for `load`.
+        n: The length of each list.
+        **options: The other options of `Recommender.recommend_all`.
+
+    Returns:
+        The notes on the lists.
+
+    Raises:
+        StorageError: The model cannot be read or changes meanwhile, or the folder holds other files.
+        SettingError: An option has no usable value, or the cluster extra is not installed.
+        RemoteError: The cluster does not answer, or its workers fail.
+
+    Example:
+        >>> import contextrec as cr
+        >>> from distributed import Client
+        >>> cr.fit(cr.datasets.demo(), "toppop", "none").save("demo.crec")
+        >>> with Client(processes=False, host="127.0.0.1", dashboard_address="127.0.0.1:0") as client:
+        ...     notes = cr.write_lists("demo.crec", "lists", cluster=client, n=3)
+        >>> import polars as pl
+        >>> pl.read_parquet("lists/*.parquet").height
+        1800
     """
-    model, folder, notes = Path(model).resolve(), Path(folder).resolve(), list[str]()
+    model = Path(model).resolve()
+    folder = Path(folder).resolve()
     recommender = load(model, mapped=True, events=events)
     # SQLite cannot be read safely from other machines, so the workers get a copy of the live state.
     live_state = pickle.dumps(recommender.overlay.store)
-    version, users = recommender.version, len(recommender.fitted.users)
-    list(recommender.batches(span=(0, 1), n=n, notes=notes, **options))  # bad options fail here, before any work
-    ours = folder.is_dir() and all(path.name == MARKER or path.match("lists-*.parquet") for path in folder.iterdir())
-    if folder.exists() and not ours:
-        raise StorageError(f"{folder} holds other things than lists. Name a new folder.")
+    version = recommender.version
+    user_count = len(recommender.fitted.users)
+    # Listing one user gives the notes, and makes bad options fail before any work is sent out.
+    notes: list[Note] = []
+    list(recommender.batches(span=(0, 1), n=n, notes=notes, **options))
+    if folder.exists() and not _holds_only_lists(folder):
+        text = "{folder} holds other things than lists. Name a new folder."
+        raise StorageError(text, code="folder_in_use", folder=folder)
 
     with replacing_folder(folder) as draft, connected(cluster) as client:
         live_file = draft / "live-state"
@@ -55,16 +87,24 @@ def write_lists(
                 save(chain([first], pieces), draft / f"lists-{span[0]:012}.parquet")
 
         check_shared(client, [model, draft])
-        parts = spans(users, max(1, min(MOST_ROWS // n, -(-users // (2 * slots(client))))))
+        # Two tasks for each thread keep the workers busy to the end.
+        users_a_file = min(MOST_ROWS // n, math.ceil(user_count / (2 * slots(client))))
+        parts = spans(user_count, max(1, users_a_file))
         list(track(each(client, write, parts), "Listing", len(parts)))
         live_file.unlink()
         (draft / MARKER).touch()
     return notes
 
 
+def _holds_only_lists(folder: Path) -> bool:
+    return folder.is_dir() and all(path.name == MARKER or path.match("lists-*.parquet") for path in folder.iterdir())
+
+
 @lru_cache(1)
 def _opened(model: Path, version: str, live_file: Path) -> Recommender:
+    """Load the model once in each worker."""
     recommender = load(model, mapped=True, events=None)
     if recommender.version != version:
-        raise StorageError(f"{model} changed while its lists were being made. Run this again.")
+        text = "{model} changed while its lists were being made. Run this again."
+        raise StorageError(text, code="model_changed", model=model)
     return Recommender(recommender.fitted, version, store=pickle.loads(live_file.read_bytes()))

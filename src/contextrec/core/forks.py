@@ -24,7 +24,8 @@ def check_polars_works() -> None:
     if is_child and not _pool_answers(process):
         raise ForkError(
             "This process was forked from one that had used Polars, whose threads do not survive a fork, so it "
-            'cannot read or build tables. Start workers with multiprocessing.get_context("spawn"), or use threads.'
+            'cannot read or build tables. Start workers with multiprocessing.get_context("spawn"), or use threads.',
+            code="forked_process",
         )
 
 

@@ -31,7 +31,8 @@ class Histories(NamedTuple):
             feedback: Ratings are averaged, and counts add up.
             rejected: The pairs that count against their item whatever else happened.
         """
-        size, rated = len(pairs.indices), ~np.isnan(values)
+        size = len(pairs.indices)
+        rated = ~np.isnan(values)
         pooled = np.bincount(pair, np.where(rated, values, 0), size).astype(np.float64)
         if feedback.rated:
             counts = pairs.values if rated.all() else np.bincount(pair, rated, size)
@@ -43,18 +44,20 @@ class Histories(NamedTuple):
 
     @classmethod
     def stacked(cls, parts: Sequence["Histories"]) -> "Histories":
+        """Return the rows of all parts, one part after another."""
         return cls(stacked([part.strengths for part in parts]), np.concatenate([part.values for part in parts]))
 
     def ratings(self) -> Sparse:
-        """Users x items, without the pairs that were only seen."""
+        """Return the values as users x items, without the pairs that were seen but not rated."""
         return self.strengths.with_values(self.values).where(~np.isnan(self.values))
 
     def between(self, start: int, stop: int) -> "Histories":
+        """Return the rows from `start` up to `stop`."""
         indptr = self.strengths.indptr
         return Histories(self.strengths.between(start, stop), self.values[indptr[start] : indptr[stop]])
 
     def take(self, rows: Ints) -> "Histories":
-        """These rows; -1 gives an empty one."""
+        """Return these rows. The index -1 gives an empty one."""
         indptr, entries = self.strengths.locate(rows)
         _, items, strengths, width = self.strengths
         return Histories(Sparse(indptr, items[entries], strengths[entries], width), self.values[entries])
@@ -63,6 +66,8 @@ class Histories(NamedTuple):
 class UserHistories(Protocol):
     """Where a fitted model finds its users' histories: in one `Histories`, or in parts on disk."""
 
-    def between(self, start: int, stop: int) -> Histories: ...
+    def between(self, start: int, stop: int) -> Histories:
+        """Return the histories of the users from `start` up to `stop`."""
 
-    def take(self, rows: Ints) -> Histories: ...
+    def take(self, rows: Ints) -> Histories:
+        """Return the histories of these users. The index -1 gives an empty one."""

@@ -4,7 +4,8 @@ import numpy as np
 
 from contextrec.kernels.jit import Ints
 
-STRAGGLER_SHARE, LEAST_STRAGGLERS = 0.05, 3
+STRAGGLER_SHARE = 0.05  # of the events, at either end, which may have a wrong date
+LEAST_STRAGGLERS = 3
 WIDEST_GAP = 0.02  # as a share of the time that the bulk of the events span
 
 
@@ -15,9 +16,10 @@ def latest_time(times: Ints) -> int:
     year or a wrong clock do. Counted from them, all the real events would seem ancient.
     """
     stragglers = min(max(int(STRAGGLER_SHARE * len(times)), LEAST_STRAGGLERS), len(times) // 2)
-    first, last = stragglers, len(times) - 1 - stragglers
-    partitioned = np.partition(times, [min(first, last), last])
-    span = int(partitioned[last]) - int(partitioned[min(first, last)])
+    last = len(times) - 1 - stragglers
+    first = min(stragglers, last)
+    partitioned = np.partition(times, [first, last])
+    span = int(partitioned[last]) - int(partitioned[first])
     newest = np.sort(partitioned[last:])
     silences = np.flatnonzero(np.diff(newest) > WIDEST_GAP * span)
     return int(newest[silences[0]] if len(silences) else newest[-1])

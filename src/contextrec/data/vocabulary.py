@@ -20,12 +20,14 @@ _WHOLE_AS_FLOAT = re.compile(r"(-?\d+)\.0+")
 
 
 def as_id(value: object) -> str:
-    """`7`, `7.0` and `" 7 "` are one id. Leading zeros, letter case and `NA` are kept."""
+    """Return a value as an id. `7`, `7.0` and `" 7 "` are one id; leading zeros, letter case and `NA` are kept."""
     text = str(value).strip()
     if not text.isascii():  # macOS writes an accent as a character of its own
         text = unicodedata.normalize("NFC", text)
-    if text[-1:] == "0" and (whole := _WHOLE_AS_FLOAT.fullmatch(text)):
-        return whole[1]
+    if text.endswith("0"):  # quicker than the pattern, and this runs for every id
+        whole = _WHOLE_AS_FLOAT.fullmatch(text)
+        if whole:
+            return whole[1]
     # The apostrophe that keeps a formula as text in a spreadsheet is not part of the id.
     return text[1:] if text.startswith(("'=", "'+", "'-", "'@")) else text
 
@@ -39,6 +41,7 @@ class Vocabulary:
 
     @classmethod
     def of(cls, *groups: Iterable[str]) -> "Vocabulary":
+        """Return the vocabulary of all ids in the groups. The empty text is no id."""
         distinct = dict.fromkeys(text for group in groups for text in group if text)
         return cls(sorted(sorted(distinct), key=len))
 
@@ -46,7 +49,7 @@ class Vocabulary:
         return len(self.ids)
 
     def index(self, text: str) -> int:
-        """The index of an id, or -1."""
+        """Return the index of an id, or -1 if it is unknown."""
         start, stop = self._by_length.get(len(text), (0, 0))
         place = bisect_left(self.ids, text, start, stop)
         return place if place < stop and self.ids[place] == text else -1
@@ -54,21 +57,25 @@ class Vocabulary:
     @cached_property
     def _by_length(self) -> dict[int, tuple[int, int]]:
         """Where the ids of each length start and stop."""
-        found, start = {}, 0
+        ranges = {}
+        start = 0
         while start < len(self.ids):
             length = len(self.ids[start])
             stop = bisect_right(self.ids, length, start, key=len)
-            found[length], start = (start, stop), stop
-        return found
+            ranges[length] = (start, stop)
+            start = stop
+        return ranges
 
     def indices(self, texts: list[str]) -> Ints:
-        if len(texts) * 3 < len(self.ids):
+        """Return the index of each id, with -1 for an unknown one."""
+        if len(texts) * 3 < len(self.ids):  # for a few ids, searching is quicker than building a dictionary
             return np.array([self.index(text) for text in texts], np.int32)
         known = {text: index for index, text in enumerate(self.ids)}
         return np.array([known.get(text, -1) for text in texts], np.int32)
 
     @cached_property
     def series(self) -> "pl.Series":
+        """The ids as a Polars column."""
         import polars as pl
 
         return pl.Series(self.ids, dtype=pl.String)

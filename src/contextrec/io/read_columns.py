@@ -18,6 +18,7 @@ from contextrec.kernels.jit import Ints
 PREVIEW_CELLS = 20  # most columns of text show in their first cells that they are nothing else
 LARGEST_EXACT = 1e15  # a longer number is an id, whose last digits a float would lose
 
+_NO_VALUE = [*MISSING, "unknown", "none", "-", "?"]
 _BOOLEANS = {"true": True, "yes": True, "y": True, "t": True, "false": False, "no": False, "n": False, "f": False}
 _CURRENCY = r"[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF|JPY|CAD|AUD|INR"
 _NUMBER = r"^[-+\u2212]?[.,]?[0-9][0-9.,'\u2019\s]*([eE][-+][0-9]+)?$"
@@ -123,7 +124,7 @@ def _text_column(kind: Kind, items: Ints, texts: pl.Series) -> Column:
 
 def _inferred(texts: pl.Series, options: ReadOptions) -> pl.Series:
     """The texts as booleans, numbers, dates or lists, if they all are. A mark such as `NA` is then an empty cell."""
-    is_mark = texts.str.slice(0, 8).str.to_lowercase().is_in(list(MISSING))
+    is_mark = texts.str.to_lowercase().is_in(_NO_VALUE)
     values = texts.set(is_mark.fill_null(value=False), None)
     preview = values.drop_nulls().head(PREVIEW_CELLS)
     if preview.is_empty():

@@ -7,6 +7,7 @@ import polars as pl
 
 from contextrec.core.forks import check_polars_works
 
+# For each genre, the openings and the endings of its titles.
 TITLES = {
     "Action": ("Iron, Final, Rogue, Midnight, Double", "Pursuit, Strike, Convoy, Protocol"),
     "Animation": ("Pip and the, Milo's, The Little, Juno's, The Great", "Balloon, Lighthouse, Dragon, Treehouse"),
@@ -38,39 +39,40 @@ VALUES = {
 
 
 def demo_tables(seed: int = 0, users: int = 600) -> tuple[pl.DataFrame, pl.DataFrame, pl.DataFrame]:
-    """Events, users and items."""
+    """Return the tables of the ratings, of so many users, and of the films."""
     check_polars_works()
     random = np.random.default_rng(seed)
-    films = [
-        (" ".join(words), genre)
-        for genre, parts in TITLES.items()
-        for words in product(*(part.split(", ") for part in parts))
-    ]
-    genres = np.repeat(np.arange(len(TITLES)), len(films) // len(TITLES))
+    films = _films()
+    genre_of_film = np.repeat(np.arange(len(TITLES)), films.height // len(TITLES))
     traits = {key: random.choice(VALUES[key], users) for key in ("age", "gender")}
-    quality, styles = random.normal(0, 0.7, len(films)), random.normal(size=(len(films), 3))
-    liking = (
-        random.normal(0, 0.7, (users, len(TITLES)))[:, genres] + random.normal(0, 0.5, (users, 3)) @ styles.T + quality
-    )
+
+    # A user likes a film for its genre, for three hidden styles and for its quality.
+    quality = random.normal(0, 0.7, films.height)
+    film_styles = random.normal(size=(films.height, 3))
+    genre_tastes = random.normal(0, 0.7, (users, len(TITLES)))
+    style_tastes = random.normal(0, 0.5, (users, 3))
+    liking = genre_tastes[:, genre_of_film] + style_tastes @ film_styles.T + quality
 
     user = np.repeat(np.arange(users), random.integers(12, 45, users))
-    context = {"companion": random.choice(VALUES["companion"], len(user))} | {
-        key: values[user] for key, values in traits.items()
-    }
-    odds = liking[user] + random.gumbel(size=(len(user), len(films)))
+    context = {key: values[user] for key, values in traits.items()}
+    context["companion"] = random.choice(VALUES["companion"], len(user))
+    # With Gumbel noise, the largest of the log odds is a draw from their softmax.
+    log_odds = liking[user] + random.gumbel(size=(len(user), films.height))
     for (key, value), factors in EFFECTS.items():
-        odds[context[key] == value] += np.log([factors.get(genre, 1) for genre in TITLES])[genres]
-    item = odds.argmax(axis=1)
-    rating = np.clip(np.round(3.2 + 0.5 * liking[user, item] + random.normal(0, 0.7, len(user))), 1, 5).astype(np.int64)
+        log_odds[context[key] == value] += np.log([factors.get(genre, 1) for genre in TITLES])[genre_of_film]
+    item = log_odds.argmax(axis=1)
+    stars = 3.2 + 0.5 * liking[user, item] + random.normal(0, 0.7, len(user))
+    rating = np.clip(np.round(stars), 1, 5).astype(np.int64)
+
     events = pl.DataFrame({"user": user + 1, "item": item + 1, "rating": rating, "companion": context["companion"]})
-    return (
-        events.unique(["user", "item"], keep="first", maintain_order=True),
-        pl.DataFrame({"user": np.arange(users) + 1, **traits}),
-        pl.DataFrame(
-            {
-                "item": np.arange(len(films)) + 1,
-                "title": [title for title, _ in films],
-                "genre": [genre for _, genre in films],
-            }
-        ),
-    )
+    ratings = events.unique(["user", "item"], keep="first", maintain_order=True)
+    return ratings, pl.DataFrame({"user": np.arange(users) + 1, **traits}), films
+
+
+def _films() -> pl.DataFrame:
+    titles, genres = [], []
+    for genre, (openings, endings) in TITLES.items():
+        for opening, ending in product(openings.split(", "), endings.split(", ")):
+            titles.append(f"{opening} {ending}")
+            genres.append(genre)
+    return pl.DataFrame({"item": np.arange(len(titles)) + 1, "title": titles, "genre": genres})

@@ -95,6 +95,8 @@ def report_damaged_cache() -> Iterator[None]:
             raise
         folder = os.environ.get("NUMBA_CACHE_DIR") or Path(__file__).with_name("__pycache__")
         raise StorageError(
-            f"The cache of compiled kernels is damaged. Delete the .nbi and .nbc files under {folder}, "
-            "or set NUMBA_CACHE_DIR to an empty folder."
+            "The cache of compiled kernels is damaged. Delete the .nbi and .nbc files under {folder}, "
+            "or set NUMBA_CACHE_DIR to an empty folder.",
+            code="damaged_kernel_cache",
+            folder=folder,
         ) from None

@@ -93,5 +93,6 @@ def _invert(lower: Floats, *, ridge: Floats | float) -> Floats:
         if not failed:
             inverse, failed = lapack.spotri(factor, lower=False, overwrite_c=True)
     if failed:
-        raise SettingError("The regularization is too small to solve for this data. Raise it.")
+        text = "The regularization is too small to solve for this data. Raise it."
+        raise SettingError(text, code="regularization_too_small")
     return np.asarray(inverse.T)

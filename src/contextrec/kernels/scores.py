@@ -1,4 +1,7 @@
-"""In-place passes over a block of scores, one query a row. NaN marks an item that cannot be listed."""
+"""In-place passes over a block of scores, one query a row. NaN marks an item that cannot be listed.
+
+`x == x` is false for NaN alone. The inner loops test it in conditional expressions, which compile to vector code.
+"""
 
 import numpy as np
 
@@ -6,21 +9,29 @@ from contextrec.kernels.jit import Flags, Floats, Ints, at, f32, kernel
 from contextrec.kernels.simd import count_bits, reaching_64
 from contextrec.kernels.sparse import Sparse
 
+COUNTED_AT_ONCE = 256  # scores
+FLOAT32_EPSILON = 1.2e-7
+SMALLEST_STEP = 1e-37  # about the least normal float32
+ROUNDING_MARGIN = 1.001
+WORD_BITS = 64
+CACHED_WORDS = 64  # the scores of so many words of items stay in the processor's first cache
+
 
 @kernel
 def add_scaled(total: Floats, weight: float, scores: Floats) -> None:
-    """`total += weight * scores`, where NaN on one side counts as nothing. One row of `scores` serves all."""
+    """Add `weight * scores` to `total`, where NaN on one side counts as nothing. A single row is added to all."""
     weight = f32(weight)
     for row in range(len(total)):
         sums, added = total[row], scores[row % len(scores)]
         for item in range(len(sums)):
             old, new = sums[item], weight * added[item]
-            sums[item] = new if old != old else old if new != new else old + new
+            both = old if new != new else old + new
+            sums[item] = new if old != old else both
 
 
 @kernel
 def widen(narrow: Floats, items: Ints, scores: Floats) -> None:
-    """Lay the scores of some `items` out over all of them."""
+    """Scatter `narrow`, which has a column for each of `items`, into `scores`. The other items get NaN."""
     for row in range(len(scores)):
         values = scores[row]
         for item in range(len(values)):
@@ -44,8 +55,10 @@ def add_repeats(scores: Floats, histories: Sparse, weight: float) -> None:
     """Raise each item of a row's own history by `weight` times its squared strength."""
     for row in range(len(scores)):
         for entry in range(histories.indptr[row], histories.indptr[row + 1]):
-            old, term = scores[row, histories.indices[entry]], weight * histories.values[entry] ** 2
-            scores[row, histories.indices[entry]] = old + term if old == old else term
+            item = histories.indices[entry]
+            old = scores[row, item]
+            term = weight * histories.values[entry] ** 2
+            scores[row, item] = old + term if old == old else term
 
 
 @kernel
@@ -55,8 +68,10 @@ def drop_if_all_disliked(scores: Floats, indptr: Ints, values: Floats, disliked:
         entry = indptr[row]
         while entry < indptr[row + 1] and values[entry] <= disliked:
             entry += 1
-        for item in range(scores.shape[1] if indptr[row] < entry == indptr[row + 1] else 0):
-            scores[row, item] = np.nan
+        has_history = indptr[row] < indptr[row + 1]
+        if has_history and entry == indptr[row + 1]:
+            for item in range(scores.shape[1]):
+                scores[row, item] = np.nan
 
 
 @kernel
@@ -77,7 +92,12 @@ def mask_seen(scores: Floats, indptr: Ints, items: Ints) -> None:
 
 
 @kernel
-def short_rows(scores: Floats, history_indptr: Ints, needs_history: bool, n: int) -> Ints:
+def short_rows(
+    scores: Floats,
+    history_indptr: Ints,
+    needs_history: bool,  # noqa: FBT001 (a compiled kernel takes its arguments by position)
+    n: int,
+) -> Ints:
     """Return the rows with fewer than n scores. With `needs_history`, first remove those of an empty history."""
     short = np.empty(len(scores), np.int64)
     count = 0
@@ -88,8 +108,9 @@ def short_rows(scores: Floats, history_indptr: Ints, needs_history: bool, n: int
                 values[item] = np.nan
         scored = 0
         # Counting stops once there are enough. A list of all items always counts as short.
-        for start in range(0, len(values) if n < len(values) else 0, 256):
-            chunk = values[start : start + 256]
+        stop = len(values) if n < len(values) else 0
+        for start in range(0, stop, COUNTED_AT_ONCE):
+            chunk = values[start : start + COUNTED_AT_ONCE]
             for item in range(len(chunk)):
                 scored += chunk[item] == chunk[item]
             if scored >= n:
@@ -102,38 +123,53 @@ def short_rows(scores: Floats, history_indptr: Ints, needs_history: bool, n: int
 
 @kernel
 def fill(scores: Floats, rows: Ints, spare: Floats, spare_rows: Ints) -> Floats:
-    """Put `spare` scores (0 or more) in the gaps of these rows; where a row has scores of its own, below them.
+    """Fill the gaps of some rows with fallback scores, which rank below any scores of the row's own.
 
-    Returns each row's line between the two. It is infinite where the row had no score of its own.
+    Args:
+        scores: Queries x items.
+        rows: The rows to fill.
+        spare: Rows of fallback scores, each 0 or more.
+        spare_rows: For each row of `scores`, its row of `spare`.
+
+    Returns:
+        For each row, the threshold between its own scores and the fallback. It is infinity where the row had no
+        score of its own, and minus infinity where it was not filled.
     """
-    lines = np.empty(len(scores), np.float32)
+    thresholds = np.empty(len(scores), np.float32)
     for row in range(len(scores)):
-        lines[row] = -np.inf
+        thresholds[row] = -np.inf
     for row in rows:
         values, fallback = scores[row], spare[spare_rows[row]]
-        bits, own = np.uint32(0), False  # the lowest negative number has the largest bits, and integers vectorise
+        # The lowest negative number has the largest bits, and a maximum of integers compiles to vector code.
+        lowest_bits = np.uint32(0)
+        has_scores = False
         for item in range(len(values)):
-            bits = max(bits, np.float32(values[item] if values[item] < 0 else f32(0)).view(np.uint32))
-            own |= values[item] == values[item]
-        line = f32(1.001 * np.uint32(bits).view(np.float32) - 0.5)
-        lines[row] = line if own else np.inf
+            negative = np.float32(values[item] if values[item] < 0 else f32(0))
+            lowest_bits = max(lowest_bits, negative.view(np.uint32))
+            has_scores |= values[item] == values[item]
+        lowest = np.uint32(lowest_bits).view(np.float32)
+        threshold = f32(ROUNDING_MARGIN * lowest - 0.5)
+        thresholds[row] = threshold if has_scores else np.inf
         for item in range(len(values)):
-            below = line * (1 + f32(1) / (1 + fallback[item])) * f32(1.001)
-            values[item] = values[item] if values[item] == values[item] else below if own else fallback[item]
-    return lines
+            # The threshold is negative, so this keeps the fallback's order and stays below it.
+            lowered = threshold * (1 + f32(1) / (1 + fallback[item])) * f32(ROUNDING_MARGIN)
+            filler = lowered if has_scores else fallback[item]
+            values[item] = values[item] if values[item] == values[item] else filler
+    return thresholds
 
 
 @kernel
 def impute(scores: Floats, items: Ints, neighbors: Sparse, weight: float) -> None:
-    """Score each of `items` by the weighted sum of its lenders' scores."""
+    """Score each of `items` by the weighted sum of its neighbours' scores, which `weight` raises or lowers."""
     for row in range(len(scores)):
         for place in range(len(items)):
-            total, answered = f32(0), False
+            total, any_scored = f32(0), False
             for entry in range(at(neighbors.indptr[place]), at(neighbors.indptr[place + 1])):
                 score = scores[row, neighbors.indices[entry]]
                 total += neighbors.values[entry] * score if score == score else f32(0)
-                answered |= score == score
-            scores[row, items[place]] = (total * weight if total >= 0 else total / weight) if answered else np.nan
+                any_scored |= score == score
+            weighted = total * weight if total >= 0 else total / weight
+            scores[row, items[place]] = weighted if any_scored else np.nan
 
 
 @kernel
@@ -142,12 +178,19 @@ def lose_ties(scores: Floats, cases: Sparse) -> None:
     for row in range(len(scores)):
         for entry in range(cases.indptr[row], cases.indptr[row + 1]):
             score = scores[row, cases.indices[entry]]
-            scores[row, cases.indices[entry]] = score - max(abs(score) * f32(1.2e-7), f32(1e-37))
+            scores[row, cases.indices[entry]] = score - max(abs(score) * f32(FLOAT32_EPSILON), f32(SMALLEST_STEP))
 
 
 def count_ahead(scores: Floats, cases: Sparse, rated: Sparse, rivals: Flags) -> Ints:
-    """For each case, how many `rivals` outside the row's `rated` items score at least as high; -1 if unscored."""
-    words = np.packbits(rivals[: len(rivals) // 64 * 64], bitorder="little").view("<u8")
+    """Return for each test case how many negatives score at least as high, or -1 if it has no score.
+
+    Args:
+        scores: Queries x items.
+        cases: Queries x items, with an entry for each test case.
+        rated: Queries x items: those that are no negatives for that query.
+        rivals: The items that may be negatives.
+    """
+    words = np.packbits(rivals[: len(rivals) // WORD_BITS * WORD_BITS], bitorder="little").view("<u8")
     return _count_ahead(scores, cases, rated, rivals, words)
 
 
@@ -156,15 +199,16 @@ def _count_ahead(scores: Floats, cases: Sparse, rated: Sparse, rivals: Flags, wo
     ahead = np.zeros(len(cases.indices), np.int64)
     for row in range(len(scores)):
         values = scores[row]
-        for first in range(0, len(words), 64):  # a stretch of the row stays in the cache for all its cases
+        for first in range(0, len(words), CACHED_WORDS):
             for entry in range(cases.indptr[row], cases.indptr[row + 1]):
                 score, count = values[cases.indices[entry]], 0
-                for word in range(first, min(first + 64, len(words))):
-                    count += count_bits(reaching_64(values, 64 * word, score) & words[at(word)])
+                for word in range(first, min(first + CACHED_WORDS, len(words))):
+                    count += count_bits(reaching_64(values, WORD_BITS * word, score) & words[at(word)])
                 ahead[entry] += count
+        # Add the items past the last whole word, and take the rated ones off again.
         for entry in range(cases.indptr[row], cases.indptr[row + 1]):
             score, count = values[cases.indices[entry]], ahead[entry]
-            for item in range(64 * len(words), len(values)):
+            for item in range(WORD_BITS * len(words), len(values)):
                 count += rivals[at(item)] & (values[at(item)] >= score)
             for other in range(at(rated.indptr[row]), at(rated.indptr[row + 1])):
                 count -= rivals[rated.indices[other]] & (values[rated.indices[other]] >= score)

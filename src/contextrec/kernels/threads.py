@@ -44,7 +44,9 @@ def set_threads(count: int | None) -> None:
         SettingError: If the count is out of range.
 
     Example:
-        >>> contextrec.set_threads(4)
+        >>> import contextrec as cr
+        >>> cr.set_threads(1)  # leave the other cores to the rest of the program
+        >>> cr.set_threads(None)
     """
     global _chosen_count
     _chosen_count = None if count is None else _checked_count(count)
@@ -71,7 +73,8 @@ def _default_count(process: int) -> int:
 
 def _checked_count(count: int | str) -> int:
     if not str(count).isdecimal() or not 1 <= int(count) <= MAX_THREADS:
-        raise SettingError(f"The thread count is {count!r}. Give a whole number from 1 to {MAX_THREADS}.")
+        text = "The thread count is {count!r}. Give a whole number from 1 to {most}."
+        raise SettingError(text, code="bad_thread_count", count=count, most=MAX_THREADS)
     return int(count)
 
 

@@ -1,0 +1,38 @@
+"""The items' features, in every form that a table may give them."""
+
+import polars as pl
+import pytest
+from support import events
+
+import contextrec as cr
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"genres": ["A|B", "b", "(no genres listed)"]},
+        {"genre": [["A", "B"], ["B"], []]},
+        {"genre": ["['A', 'B']", '["B"]', "[]"]},
+        {"genre": ["A, B", "B", None]},
+        {"A": [1, 0, 0], "B": [1, 1, 0]},
+        {"genre_A": [True, False, False], "genre_B": [True, True, False]},
+    ],
+)
+def test_features_in_any_form(columns):
+    data = cr.read(
+        events("u a 5, u b 4, u c 3, u d 1"), items=pl.DataFrame({"item": list("abc"), **columns}), features="genre"
+    )
+    assert data.catalogue.labels == [("genre", "A"), ("genre", "B")]
+    assert data.catalogue.features.dense().tolist() == [[1, 1], [0, 1], [0, 0], [0, 0]]
+
+
+def test_a_list_element_with_a_comma_is_one_value():
+    items = pl.DataFrame({"item": ["a", "b"], "category": [["Beauty", "Skin, Face"], ["Skin, Face", "A|B"]]})
+    catalogue = cr.read(events("u a 5, u b 4"), items=items, features="category").catalogue
+    assert [value for _, value in catalogue.labels] == ["A|B", "Beauty", "Skin, Face"]
+    assert catalogue.matching({"category": ["skin, face"]}, []).tolist() == [True, True]
+
+
+def test_a_misspelt_feature_names_the_nearest_column():
+    with pytest.raises(cr.ContextRecError, match="Did you mean 'colour'"):
+        cr.read(events("u a 5"), items=pl.DataFrame({"item": ["a"], "colour": ["red"]}), features="color")
