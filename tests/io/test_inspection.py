@@ -57,7 +57,7 @@ def test_flags_are_quoted_for_a_shell():
         ("Preis", pl.format("{},99", ROW % 5)),
         ("Preis", pl.format("€{}", ROW % 5)),
         ("campaignId", ROW % 5),
-        ("Item #", ROW % 5),
+        ("Line #", ROW % 5),
         ("Beleg", 536365 + ROW % 5),
     ],
 )

@@ -130,8 +130,8 @@ def _reads_as_names(column: pl.Series, header: Header) -> bool:
 def _names_the_item(commonest: pl.DataFrame, header: Header) -> bool:
     """Whether each item keeps to a text of its own. The less the header says, the more the values must show."""
     items = commonest.height
-    repeats = commonest["total"].sum() - items
-    agreeing = commonest["count"].sum() - items
+    repeats = int(commonest["total"].sum()) - items
+    agreeing = int(commonest["count"].sum()) - items
     if not items or agreeing < LEAST_AGREEMENT * repeats:
         return False
     if header == Header.CLEAR:

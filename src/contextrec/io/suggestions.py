@@ -26,6 +26,7 @@ MOST_FEATURE_VALUES = 2000
 LONGEST_VALUE = 60  # characters, on average
 EARLIEST_DATE = 10**11  # milliseconds, in 1973: smaller times are sequence numbers
 
+_RATING_HEADER = re.compile(r"rating|rated|(?<![a-z])rate|score|star(?!t)")
 _AMOUNT = re.compile(r"\W{0,2}\d+[.,]\d+\W{0,2}")
 
 
@@ -97,7 +98,7 @@ def _candidate(joined: Joined, data: Dataset, role: str, column: pl.Series) -> C
     """`role` says what a row of the column's table is: an event, a user or an item."""
     codes, values = cells.categories(cells.coded(column))
     has_no_rating = data.feedback.low == data.feedback.high
-    if role == "event" and has_no_rating and any(word in folded(column.name) for word in ("rat", "score", "star")):
+    if role == "event" and has_no_rating and _RATING_HEADER.search(folded(column.name)):
         option = _QuotedOption("column", f"rating={column.name}")
         hint = Note("possible_rating", "{values}; pass {option}", values=some(values), option=option)
         return Candidate("the rating", column.name, hint)
