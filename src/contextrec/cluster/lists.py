@@ -52,11 +52,9 @@ def write_lists(
 
     Example:
         >>> import contextrec as cr
-        >>> from distributed import Client
-        >>> cr.fit(cr.datasets.demo(), "toppop", "none").save("demo.crec")
-        >>> with Client(processes=False, host="127.0.0.1", dashboard_address="127.0.0.1:0") as client:
-        ...     notes = cr.write_lists("demo.crec", "lists", cluster=client, n=3)
         >>> import polars as pl
+        >>> cr.fit(cr.datasets.demo(), "toppop", "none").save("demo.crec")
+        >>> notes = cr.write_lists("demo.crec", "lists", cluster="local", n=3)
         >>> pl.read_parquet("lists/*.parquet").height
         1800
     """
