@@ -45,7 +45,7 @@ def inspect(events: Source | Sequence[Source], **options: Any) -> Rows:
     """
     joined, read_options, notes = gather(events, **options)
     data = assemble(joined, read_options, notes)
-    facts = [*_size(data), *_visits(data), *_feedback(data), *_time(data), *_context(data), *_catalogue(data)]
+    facts = [*_size(data), *_feedback(data), *_time(data), *_context(data), *_catalogue(data)]
     for note in data.notes:
         if not (isinstance(note, Note) and note.code == "feedback"):  # that one has a row of its own
             facts.append(_Fact("note", None, note))
@@ -68,10 +68,6 @@ def _size(data: Dataset) -> Iterator[_Fact]:
     yield _Fact("size", "items a user", f"median {np.median(lengths[lengths > 0]):g}, most {lengths.max():,}")
     yield _Fact("size", "head", f"{counted(head_items, 'item')}, with {head_share:.0%} of the events")
     yield _Fact("size", "tail", counted(items - head_items, "item"))
-
-
-def _visits(data: Dataset) -> Iterator[_Fact]:
-    yield from ()
 
 
 def _feedback(data: Dataset) -> Iterator[_Fact]:
