@@ -1,155 +1,211 @@
 """The soft re-ranker: each score is scaled by shrunk lifts, and nothing is removed."""
 
-from dataclasses import dataclass
-from functools import cached_property, partial
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from contextrec.context.antecedents import Antecedents, Counts
-from contextrec.context.base import Citation
-from contextrec.context.filter import cite
-from contextrec.context.rules import Rules, RuleSettings
+from contextrec.context.antecedents import Antecedents
+from contextrec.context.base import Citation, Reranker, Reranking, Weights, WeightSpace
+from contextrec.context.item_lifts import ItemLifts
+from contextrec.context.rules import Rules, mine
 from contextrec.core.stored import stored
+from contextrec.data.catalogue import Catalogue
 from contextrec.data.context import Situation
 from contextrec.data.training_data import TrainingData
 from contextrec.kernels.jit import Floats, Ints
 from contextrec.kernels.products import times_sparse
-from contextrec.kernels.sparse import Sparse, count_pairs, find, offsets, stacked
+from contextrec.kernels.sparse import Sparse, count_pairs, find
 
-LEAST_EXPECTED = 0.25  # an item that a context lacks says nothing unless this much of it was expected
-LEAST_LIKINGS = 2  # a context with fewer has no lifts
 LEAST_CITED_COUNT, LEAST_CITED_LIFT = 3, 1.05
-
-
-@dataclass(frozen=True)
-class ContextBoost(RuleSettings):
-    """Multiplies each score by `exp(a * item term + b * rule term)`, with a and b chosen on held-out data.
-
-    Both terms are logarithms of `(observed + m) / (expected + m)`, which is near 1 for a rare context.
-    The item term sums it over each context value and the whole context. The rule term takes the strongest
-    rule for each of the item's feature values, and averages over those values.
-    Both count people, so one user's repeats of an item do not make it typical of a context.
-    """
+LARGEST_EXPONENT = 20
+GRID = {
+    "items": (0.0, 0.03, 0.1, 0.2, 0.35, 0.5, 0.75, 1.0, 1.5, 2.5),
+    "rules": (0.0, 0.1, 0.25, 0.5, 1.0, 1.5, 2.5, 4.0),
+    "shrinkage": (1.0, 2.0, 4.0, 15.0, 50.0, 200.0),
+}
+# The best of many weights gets tested, so a gain needs more standard errors where the counts show no dependence.
+USUAL_ERRORS, DOUBTFUL_ERRORS = 2.0, 3.5
+CLEAR_DEPENDENCE = 3.0
 
 
 @stored("reranker/boost/weights")
 class BoostWeights(NamedTuple):
+    """The weights of the item term and the rule term."""
+
     items: float = 0.0
     rules: float = 0.0
     shrinkage: float = 20.0
     """The m in `(observed + m) / (expected + m)`."""
 
 
-@stored("reranker/boost/item-lifts")
-@dataclass(frozen=True)
-class ItemLifts:
-    parts: Antecedents
-    observed: Sparse
-    """Parts x items: the people who like the item."""
-    expected: Floats
+class _Terms(NamedTuple):
+    """The weighted logarithms of shrunk lifts."""
 
-    @classmethod
-    def of(cls, data: TrainingData) -> "ItemLifts":
-        """The lifts of each context value, and of each whole context."""
-        keys = list(range(len(data.context.keys)))
-        subsets = [[key] for key in keys]
-        if len(keys) > 1:
-            subsets.append(keys)
-        conditions, observed, expected = zip(*(_fans_by(data, subset) for subset in subsets), strict=True)
-        return cls(Antecedents(np.concatenate(conditions)), stacked(observed), np.concatenate(expected))
-
-    def dependence(self) -> float:
-        """How far the most telling key is from independence of the items: chi-square, in standard deviations."""
-        observed, rows, found = self.observed, self.observed.rows(), [0.0]
-        squares = observed.row_sums(observed.values**2 / np.maximum(self.expected, 1e-12) - observed.values)
-        for codes in self.parts.conditions.T:
-            parts = (codes >= 0) & (self.parts.lengths == 1)
-            items = len(np.unique(observed.indices[parts[rows] & (observed.values > 0)]))
-            if (freedom := (parts.sum() - 1) * (items - 1)) > 0:
-                found.append(float((squares[parts].sum() - freedom) / (2 * freedom) ** 0.5))
-        return max(found)
-
-
-def _fans_by(data: TrainingData, keys: list[int]) -> tuple[Ints, Sparse, Floats]:
-    """The parts over `keys`, their fans of each item, and the fans to expect if context made no difference."""
-    counted = data.total(partial(Counts.of_fans, keys=keys))
-    shares = counted.by_item.column_sums(counted.by_item.values) / max(counted.events.sum(), 1)
-    kept = np.flatnonzero((counted.events >= LEAST_LIKINGS) & (counted.situations >= 0).all(axis=1))
-    seen, total = counted.by_item.take(kept), counted.events[kept]
-    conditions = np.full((len(kept), len(data.context.keys)), -1, np.int32)
-    conditions[:, keys] = counted.situations[kept]
-    # Beside the items that a part has, keep the popular ones that it lacks.
-    popular = np.argsort(-shares, kind="stable")
-    wanted = np.searchsorted(-shares[popular], -LEAST_EXPECTED / total)
-    part = np.repeat(np.arange(len(total)), wanted)
-    item = popular[np.arange(len(part)) - offsets(wanted)[part]]
-    cells, cell = count_pairs(np.append(seen.rows(), part), np.append(seen.indices, item), len(total), len(shares))
-    observed = cells.with_values(np.bincount(cell[: len(seen.values)], seen.values, len(cells.values)))
-    return conditions, observed, (total[cells.rows()] * shares[cells.indices]).astype(np.float32)
-
-
-def _shrunk_log(observed: Floats, expected: Floats, shrinkage: float) -> Floats:
-    return np.log((observed + shrinkage) / (expected + shrinkage), dtype=np.float32)
+    of_items: Sparse
+    """Antecedents x items."""
+    of_rules: Floats
 
 
 @stored("reranker/boost")
 @dataclass(frozen=True)
 class Boost:
+    """A fitted `ContextBoost`, with weights for known and for new users."""
+
     rules: Rules
     lifts: ItemLifts
     features: Sparse
+    """Items x labels."""
     known: BoostWeights
     new: BoostWeights
+    removes_items: ClassVar[bool] = False
 
     def factors(self, situations: Ints, *, new: bool) -> Floats:
-        weights, (item_terms, rule_terms) = self.new if new else self.known, self._terms[new]
-        parts = self.lifts.parts.matrix(situations if weights.items else situations * 0 - 1)
-        exponents = times_sparse(parts, item_terms)
+        """Return situations x items: the factor on each score."""
+        weights, terms = self._weights(new=new), self._terms[new]
+        # With no weight on the item term, empty situations spare the product its work.
+        holding = self.lifts.parts.matrix(situations if weights.items else np.full_like(situations, -1))
+        exponents = times_sparse(holding, terms.of_items)
         if weights.rules:
-            holding = self.rules.parts.matrix(situations)
-            indptr, rules = self.rules.counts.locate(holding.indices)
-            rows = np.repeat(holding.rows(), np.diff(indptr))
-            labels, cell = count_pairs(rows, self.rules.counts.indices[rules], len(situations), self.features.width)
-            strongest = np.zeros(len(labels.values), np.float32)
-            np.maximum.at(strongest, cell, rule_terms[rules])
-            exponents += times_sparse(labels.with_values(strongest), self._shares)
-        return np.exp(exponents.clip(-20, 20, out=exponents), out=exponents)
+            exponents += times_sparse(self._strongest_rules(situations, terms.of_rules), self._label_shares)
+        exponents.clip(-LARGEST_EXPONENT, LARGEST_EXPONENT, out=exponents)
+        return np.exp(exponents, out=exponents)
 
     def applies(self, *, new: bool) -> bool:
-        return any((self.new if new else self.known)[:2])
+        """Return whether either term has a weight for such users."""
+        weights = self._weights(new=new)
+        return bool(weights.items or weights.rules)
 
     def citation(self, situation: Situation, item: int, *, new: bool) -> Citation | None:
-        item_terms, rule_terms = self._terms[new]
-        labels, rules = self.features.indices[self.features.row(item)], self.rules.holding(situation)
-        best: list[tuple[float, Citation]] = []
-        if len(rules := rules[np.isin(self.rules.counts.indices[rules], labels)]):
-            rule = rules[rule_terms[rules].argmax()]
-            best.append((rule_terms[rule] / len(labels), cite(self.rules, rule)))
-        parts = np.array(self.lifts.parts.holding(situation), np.int32)
-        cells = find(item_terms, parts, np.full(len(parts), item, np.int32))
-        if item_terms.values[cells[cells >= 0]].sum() > 0:
-            for part, cell in zip(parts[cells >= 0], cells[cells >= 0], strict=True):
-                if (observed := self.lifts.observed.values[cell]) >= LEAST_CITED_COUNT:
-                    conditions = self.lifts.parts.conditions[part].tolist()
-                    lift = observed / self.lifts.expected[cell]
-                    best.append((item_terms.values[cell], Citation(conditions, None, float(lift))))
-        raising = [(term, found) for term, found in best if term > 0 and found.lift >= LEAST_CITED_LIFT]
-        return max(raising, key=lambda pair: pair[0])[1] if raising else None
+        """Return the rule or the item's own lift that raised it most."""
+        terms = self._terms[new]
+        candidates = self._rule_citations(situation, item, terms) + self._item_citations(situation, item, terms)
+        best, largest = None, 0.0
+        for term, citation in candidates:
+            if term > largest and citation.lift >= LEAST_CITED_LIFT:
+                best, largest = citation, term
+        return best
+
+    def weight_space(self, *, new: bool) -> WeightSpace:
+        """Return the weights to try. Context has more say for new users, of whom nothing else is known."""
+        start = BoostWeights(items=0.1, rules=0.1, shrinkage=4.0)
+        if new:
+            start = BoostWeights(items=0.5, rules=1.0, shrinkage=2.0)
+        grid = dict(GRID)
+        if not len(self.rules):
+            start = start._replace(rules=0.0)
+            del grid["rules"]
+        errors = USUAL_ERRORS if self.lifts.dependence() > CLEAR_DEPENDENCE else DOUBTFUL_ERRORS
+        return WeightSpace(start._asdict(), grid, errors)
+
+    def with_weights(self, known: Weights, new: Weights) -> "Boost":
+        """Return the boost with these weights for known and for new users."""
+        return replace(self, known=BoostWeights(**known), new=BoostWeights(**new))
+
+    def _weights(self, *, new: bool) -> BoostWeights:
+        return self.new if new else self.known
+
+    def _strongest_rules(self, situations: Ints, rule_terms: Floats) -> Sparse:
+        """Situations x labels: the largest term among the rules that hold."""
+        holding = self.rules.parts.matrix(situations)
+        indptr, rules = self.rules.counts.locate(holding.indices)
+        rows = np.repeat(holding.rows(), np.diff(indptr))
+        cells, cell = count_pairs(rows, self.rules.counts.indices[rules], len(situations), self.features.width)
+        strongest = np.zeros(len(cells.values), np.float32)
+        np.maximum.at(strongest, cell, rule_terms[rules])
+        return cells.with_values(strongest)
+
+    def _rule_citations(self, situation: Situation, item: int, terms: _Terms) -> list[tuple[float, Citation]]:
+        """The strongest rule for any of the item's labels, with what it adds to the exponent."""
+        labels = self.features.indices[self.features.row(item)]
+        rules = self.rules.holding(situation)
+        rules = rules[np.isin(self.rules.counts.indices[rules], labels)]
+        if not len(rules):
+            return []
+        rule = rules[terms.of_rules[rules].argmax()]
+        return [(terms.of_rules[rule] / len(labels), Citation.of_rule(self.rules, rule))]
+
+    def _item_citations(self, situation: Situation, item: int, terms: _Terms) -> list[tuple[float, Citation]]:
+        """The item's own lifts that rest on enough people, if all its lifts together raise it."""
+        antecedents = np.array(self.lifts.parts.holding(situation), np.int32)
+        cells = find(terms.of_items, antecedents, np.full(len(antecedents), item, np.int32))
+        antecedents, cells = antecedents[cells >= 0], cells[cells >= 0]
+        if terms.of_items.values[cells].sum() <= 0:
+            return []
+        citations = []
+        for antecedent, cell in zip(antecedents, cells, strict=True):
+            observed = self.lifts.observed.values[cell]
+            if observed >= LEAST_CITED_COUNT:
+                conditions = self.lifts.parts.conditions[antecedent].tolist()
+                lift = float(observed / self.lifts.expected[cell])
+                citations.append((terms.of_items.values[cell], Citation(conditions, label=None, lift=lift)))
+        return citations
 
     @cached_property
-    def _terms(self) -> list[tuple[Sparse, Floats]]:
-        """For known and for new users: the weighted term of each (part, item) and of each rule."""
-        observed, rules = self.lifts.observed, self.rules
-        return [
-            (
-                observed.with_values(items * _shrunk_log(observed.values, self.lifts.expected, shrinkage)),
-                by_rules * _shrunk_log(rules.counts.values, rules.expected, shrinkage),
-            )
-            for items, by_rules, shrinkage in (self.known, self.new)
-        ]
+    def _terms(self) -> dict[bool, _Terms]:
+        """By whether the users are new."""
+        return {False: self._weighted_terms(self.known), True: self._weighted_terms(self.new)}
+
+    def _weighted_terms(self, weights: BoostWeights) -> _Terms:
+        observed = self.lifts.observed
+        of_items = weights.items * _log_shrunk_lift(observed.values, self.lifts.expected, weights.shrinkage)
+        of_rules = weights.rules * _log_shrunk_lift(self.rules.counts.values, self.rules.expected, weights.shrinkage)
+        return _Terms(observed.with_values(of_items), of_rules)
 
     @cached_property
-    def _shares(self) -> Sparse:
+    def _label_shares(self) -> Sparse:
         """Labels x items: one over the item's number of labels."""
         return self.features.scaled(rows=1 / np.maximum(self.features.lengths(), 1)).transposed()
+
+
+def _log_shrunk_lift(observed: Floats, expected: Floats, shrinkage: float) -> Floats:
+    return np.log((observed + shrinkage) / (expected + shrinkage), dtype=np.float32)
+
+
+@dataclass(frozen=True)
+class ContextBoost(Reranking):
+    """Multiplies each score by `exp(a * item term + b * rule term)`, with a and b chosen on held-out data.
+
+    Both terms are logarithms of `(observed + m) / (expected + m)`, which is near 1 for a rare context.
+    The item term sums it over each context value and the whole context. The rule term takes the strongest
+    rule for each of the item's feature values, and averages over those values.
+    Both count people, so one user's repeats of an item do not make it typical of a context.
+
+    Example:
+        >>> import contextrec as cr
+        >>> recommender = cr.fit(cr.datasets.demo(), "toppop", cr.ContextBoost(max_length=2))
+        >>> recommender.recommend(context={"companion": "kids"})[0].source
+        'context'
+    """
+
+    name = "boost"
+    has_weights = True
+
+    def fit(self, data: TrainingData) -> Boost | None:
+        """Count the lifts, and leave the weights at zero for tuning. Return None if the data has no context."""
+        if not data.context.keys:
+            return None
+        rules = mine(data, self, people=True)
+        return Boost(rules, ItemLifts.of(data), data.catalogue.features, known=BoostWeights(), new=BoostWeights())
+
+    def fit_borrowed(self, rules: Rules, catalogue: Catalogue) -> Boost:
+        """Boost by the rules alone. With nothing to tune on, a new user gets the plain lift and a known one less."""
+        no_lifts = ItemLifts(
+            parts=Antecedents(rules.parts.conditions[:0]),
+            observed=catalogue.holders.between(0, 0),
+            expected=np.zeros(0, np.float32),
+        )
+        known = BoostWeights(rules=0.3, shrinkage=15.0)
+        return Boost(rules, no_lifts, catalogue.features, known=known, new=known._replace(rules=1.0))
+
+    def listed_rules(self, data: TrainingData, reranker: Reranker | None) -> Rules:
+        """Return the rules that count events. The boost's count people, and are the same only without repeats."""
+        if reranker is None or _has_repeats(data):
+            return mine(data, self)
+        return reranker.rules
+
+
+def _has_repeats(data: TrainingData) -> bool:
+    distinct_pairs = data.total(lambda part: len(part.pairs[0].indices))
+    return distinct_pairs < len(data)

@@ -12,8 +12,10 @@ from typing import Literal
 
 import numpy as np
 
-from contextrec.context.antecedents import Antecedents, Counts, Grouping
+from contextrec.context.antecedents import Antecedents
+from contextrec.context.counts import Counts, Grouping
 from contextrec.core.errors import CapacityError
+from contextrec.core.notes import Note
 from contextrec.core.settings import Settings, setting
 from contextrec.core.stored import stored
 from contextrec.data.catalogue import Catalogue
@@ -23,12 +25,16 @@ from contextrec.kernels.jit import Floats, Ints
 from contextrec.kernels.sparse import Sparse, stacked
 from contextrec.kernels.threads import parallel_imap
 
-USUAL_LENGTH, USUAL_COMBINATIONS, MOST_COMBINATIONS, MOST_RULES = 3, 500, 5000, 20_000_000
+USUAL_LENGTH = 3  # conditions in a rule
+USUAL_COMBINATIONS, MOST_COMBINATIONS = 500, 5000  # of context keys
+MOST_RULES = 20_000_000
 SLACK = 1e-12  # so that 7 of 25 reaches a support of 0.28, which a float puts just above it
 
 
 @dataclass(frozen=True)
 class RuleSettings(Settings):
+    """The thresholds that a rule must reach, and what counts as a transaction."""
+
     min_support: float = setting(0.0001, "least share of transactions that hold both sides of a rule", high=1)
     min_confidence: float = setting(0.0, "least share of the context's transactions that hold the feature", high=1)
     min_lift: float = setting(1.0, "a rule's lift must be strictly above this")
@@ -40,20 +46,24 @@ class RuleSettings(Settings):
 @stored("rules")
 @dataclass(frozen=True)
 class Rules:
+    """Rules of the form `antecedent => feature label`, with the counts behind them."""
+
     parts: Antecedents
     counts: Sparse
-    """Parts x feature labels, with one entry for each rule."""
+    """Antecedents x feature labels, with one entry for each rule."""
     part_sizes: Floats
-    """Whole numbers, unless the rules count people."""
+    """Each antecedent's transactions. These are whole numbers, unless the rules count people."""
     label_counts: Floats
+    """Each label's transactions."""
     total: int
+    """The number of transactions."""
 
     def __len__(self) -> int:
         return len(self.counts.indices)
 
     @cached_property
     def part(self) -> Ints:
-        """Each rule's part."""
+        """Each rule's antecedent."""
         return self.counts.rows()
 
     @cached_property
@@ -63,6 +73,7 @@ class Rules:
 
     @cached_property
     def lift(self) -> Floats:
+        """Each rule's count over its expected count."""
         return self.counts.values / self.expected
 
     @property
@@ -72,8 +83,9 @@ class Rules:
         return np.asarray(np.sign(self.lift - 1) * (counts * np.log(self.lift) - (counts - self.expected)))
 
     def holding(self, situation: Situation) -> Ints:
-        """The rules whose conditions all hold."""
-        return self.counts.locate(np.array(self.parts.holding(situation), np.int64))[1]
+        """Return the rules whose conditions all hold in a situation."""
+        _, rules = self.counts.locate(np.array(self.parts.holding(situation), np.int64))
+        return rules
 
 
 def mine(data: TrainingData, settings: RuleSettings, *, people: bool = False) -> Rules:
@@ -93,17 +105,18 @@ def mine(data: TrainingData, settings: RuleSettings, *, people: bool = False) ->
     features, keys = data.catalogue.features, len(data.context.keys)
     if not keys or not features.width:
         return Rules(
-            Antecedents(np.zeros((0, keys), np.int32)),
-            features.between(0, 0),
-            np.zeros(0, np.int64),
-            np.zeros(features.width),
-            0,
+            parts=Antecedents(np.zeros((0, keys), np.int32)),
+            counts=features.between(0, 0),
+            part_sizes=np.zeros(0, np.int64),
+            label_counts=np.zeros(features.width),
+            total=0,
         )
     count = Counts.of_shares if people else Counts.of
     counted = data.total(lambda part: count(part, settings.positive))
     by_label = counted.by_item @ features
     sizes = counted.events if settings.denominator == "all" else counted.positives
-    total, label_counts = round(float(sizes.sum())), by_label.column_sums(by_label.values)
+    total = round(float(sizes.sum()))
+    label_counts = by_label.column_sums(by_label.values)
     grouping = Grouping(counted.situations, sizes, by_label)
 
     def rules_over(subset: tuple[int, ...]) -> tuple[Ints, Floats, Sparse]:
@@ -113,13 +126,15 @@ def mine(data: TrainingData, settings: RuleSettings, *, people: bool = False) ->
         return conditions[used], part_sizes[used], counts.take(used)
 
     found, number = [], 0
-    for piece in parallel_imap(rules_over, _subsets(keys, settings.max_length)):
-        found.append(piece)
-        if (number := number + len(piece[2].indices)) > MOST_RULES:
-            raise CapacityError(f"There are over {MOST_RULES:,} rules. Raise --min-support, or set max_length lower.")
-    conditions, part_sizes, counts = zip(*found, strict=True)
-    sizes = np.concatenate(part_sizes).astype(np.float64 if people else np.int64)
-    return Rules(Antecedents(np.concatenate(conditions)), stacked(counts), sizes, label_counts, total)
+    for conditions, part_sizes, counts in parallel_imap(rules_over, _key_combinations(keys, settings.max_length)):
+        found.append((conditions, part_sizes, counts))
+        number += len(counts.indices)
+        if number > MOST_RULES:
+            text = "There are over {limit:,} rules. Raise {--min-support}, or set max_length lower."
+            raise CapacityError(text, code="too_many_rules", limit=MOST_RULES)
+    all_conditions, all_sizes, all_counts = zip(*found, strict=True)
+    sizes = np.concatenate(all_sizes).astype(np.float64 if people else np.int64)
+    return Rules(Antecedents(np.concatenate(all_conditions)), stacked(all_counts), sizes, label_counts, total)
 
 
 def _least_count(settings: RuleSettings, total: int) -> int:
@@ -127,31 +142,44 @@ def _least_count(settings: RuleSettings, total: int) -> int:
 
 
 def passing(counts: Sparse, part_sizes: Floats, label_counts: Floats, total: int, settings: RuleSettings) -> Sparse:
-    """The entries of parts x labels that reach the thresholds."""
-    count, size = counts.values.astype(np.float64), np.repeat(part_sizes, counts.lengths())
-    return counts.where(
-        (count >= _least_count(settings, total))
-        & (count >= settings.min_confidence * size * (1 - SLACK))
-        & (count * total > settings.min_lift * size * label_counts[counts.indices] * (1 + SLACK))
-    )
+    """Return the entries of `counts` that reach the thresholds. The other arguments are as in `Rules`."""
+    count = counts.values.astype(np.float64)
+    size = np.repeat(part_sizes, counts.lengths())
+    has_support = count >= _least_count(settings, total)
+    has_confidence = count >= settings.min_confidence * size * (1 - SLACK)
+    has_lift = count * total > settings.min_lift * size * label_counts[counts.indices] * (1 + SLACK)
+    return counts.where(has_support & has_confidence & has_lift)
 
 
-def _subsets(keys: int, length: int | None) -> list[tuple[int, ...]]:
+def _key_combinations(keys: int, max_length: int | None) -> list[tuple[int, ...]]:
     def number(longest: int) -> int:
         return sum(math.comb(keys, size) for size in range(1, min(longest, keys) + 1))
 
-    if length is None:
-        length = next(size for size in range(USUAL_LENGTH, 0, -1) if number(size) <= USUAL_COMBINATIONS)
-    elif number(length) > MOST_COMBINATIONS:
+    if max_length is None:
+        max_length = USUAL_LENGTH
+        while max_length > 1 and number(max_length) > USUAL_COMBINATIONS:
+            max_length -= 1
+    elif number(max_length) > MOST_COMBINATIONS:
         raise CapacityError(
-            f"{keys} context keys make {number(length):,} combinations at max_length={length}, and the limit is "
-            f"{MOST_COMBINATIONS:,}. Lower max_length, or name fewer keys."
+            "{keys} context keys make {combinations:,} combinations at max_length={max_length}, and the limit is "
+            "{limit:,}. Lower max_length, or name fewer keys.",
+            code="too_many_combinations",
+            keys=keys,
+            combinations=number(max_length),
+            max_length=max_length,
+            limit=MOST_COMBINATIONS,
         )
-    return [subset for size in range(1, min(length, keys) + 1) for subset in combinations(range(keys), size)]
+    return [subset for size in range(1, min(max_length, keys) + 1) for subset in combinations(range(keys), size)]
 
 
-def why_no_rules(context: Context, catalogue: Catalogue) -> str:
-    if not context.keys or not catalogue.labels:
-        lacking = ["context (--context)"] * (not context.keys) + ["item features (--features)"] * (not catalogue.labels)
-        return f"There are no rules, since they need {' and '.join(lacking)}."
-    return "No rule reaches the thresholds. Lower --min-support, --min-confidence or --min-lift."
+def why_no_rules(context: Context, catalogue: Catalogue) -> Note:
+    """Return the reason why data with this context and catalogue gave no rules."""
+    if context.keys and catalogue.labels:
+        text = "No rule reaches the thresholds. Lower {--min-support}, {--min-confidence} or {--min-lift}."
+    elif context.keys:
+        text = "There are no rules, since they need item features ({--features})."
+    elif catalogue.labels:
+        text = "There are no rules, since they need context ({--context})."
+    else:
+        text = "There are no rules, since they need context ({--context}) and item features ({--features})."
+    return Note("no_rules", text)

@@ -1,7 +1,7 @@
 """The contract of a model. A `Model` is settings, and fitting it gives a `Scorer`, which only scores."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
@@ -35,6 +35,7 @@ class Scorer(ABC):
         needs_history: Whether a query with no history gets the fallback's list in place of this scorer's.
         asks_other_domains: Whether scoring may wait for another service, which may also know items that have no
             events here.
+        is_own_fallback: Whether this is a scorer of popularity, and so serves new users itself.
 
     Example:
         >>> from dataclasses import dataclass
@@ -53,6 +54,7 @@ class Scorer(ABC):
     personal: ClassVar[bool] = True
     needs_history: ClassVar[bool] = True
     asks_other_domains: ClassVar[bool] = False
+    is_own_fallback: ClassVar[bool] = False
 
     __getstate__ = without_caches
 
@@ -165,6 +167,16 @@ class Scorer(ABC):
         raise KeyError(name)
 
 
+class SearchSpace(NamedTuple):
+    """The settings of a model that `auto` tries."""
+
+    start: "Model"
+    grid: Mapping[str, Sequence[Any]]
+    """The values of each setting, in order. They include the start's."""
+    seconds: float
+    """A rough time for one fit on two cores. It only orders and limits the search."""
+
+
 @dataclass(frozen=True)
 class Model(Settings, ABC):
     """A model's settings, as a frozen dataclass whose `fit` returns a `Scorer`.
@@ -174,6 +186,7 @@ class Model(Settings, ABC):
         finds_similar: Whether the scorer relates items to each other.
         distributes: Whether `fit` uses only what `TrainingData` offers, and so runs on a cluster.
         named: Whether users can ask for the model by its `name`.
+        takes_remotes: Whether the model learns from other domains, which `with_remotes` names.
 
     Example:
         >>> from dataclasses import dataclass
@@ -192,6 +205,7 @@ class Model(Settings, ABC):
     finds_similar: ClassVar[bool] = False
     distributes: ClassVar[bool] = False
     named: ClassVar[bool] = True
+    takes_remotes: ClassVar[bool] = False
 
     @abstractmethod
     def fit(self, data: Dataset, seed: int) -> Scorer:
@@ -208,6 +222,55 @@ class Model(Settings, ABC):
     def memory(self, data: TrainingData) -> float:
         """Return about how many bytes fitting takes beyond `data`, so that a fit that is too large is refused early."""
         return 0
+
+    @classmethod
+    def search_space(cls, data: Dataset, memory: float) -> SearchSpace | None:
+        """Say which settings are worth trying on some data.
+
+        Args:
+            data: The training events.
+            memory: The bytes that one fit may take.
+
+        Returns:
+            The space, or None if the model has none or does not suit the data.
+        """
+        return None
+
+    @property
+    def selector(self) -> str | None:
+        """The name of the step that must complete these settings on held-out data before a fit, if there is one."""
+        return None
+
+    def required_fallback(self) -> "Model | None":
+        """Return the popularity model that new users must get, or None to let tuning choose one."""
+        return None
+
+    def terms(self) -> tuple[tuple["Model", float], ...]:
+        """Return the models that this one is a sum of, with their weights."""
+        return ((self, 1.0),)
+
+    def rescaled(self, scorer: Scorer, ratio: Callable[["Model", Scorer], float]) -> tuple["Model", Scorer]:
+        """Correct weights that were tuned on a sample, since a fit on all the data has scores of another size.
+
+        Args:
+            scorer: This model, fitted on all the data.
+            ratio: Gives the size of a model's scores on the sample, over that of a scorer's.
+
+        Returns:
+            The corrected model and scorer. By default there is nothing to correct.
+        """
+        return self, scorer
+
+    def with_remotes(self, remotes: Mapping[str, Any]) -> "Model":
+        """Name the other domains. Only a model that declares `takes_remotes` is asked.
+
+        Args:
+            remotes: A node's URL, a path, a frame or a data set for each name.
+
+        Returns:
+            The same model with those domains.
+        """
+        return self
 
     def uses_outside_data(self) -> bool:
         """Return whether the model also learns from data that a split of the events does not reach."""

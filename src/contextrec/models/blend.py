@@ -1,7 +1,7 @@
-"""A weighted sum of models, its factors of popularity and trend, and a content term that is of use only inside one."""
+"""A weighted sum of models, and its factors of popularity and trend."""
 
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,8 +10,7 @@ from contextrec.data.dataset import Dataset
 from contextrec.data.query import Batch
 from contextrec.data.training_data import TrainingData
 from contextrec.kernels.jit import Floats, Ints
-from contextrec.kernels.products import dense_block, dense_product, times_sparse
-from contextrec.kernels.sparse import Sparse
+from contextrec.kernels.scores import add_scaled
 from contextrec.kernels.tilt import tilt
 from contextrec.models.base import Model, Remark, Scorer
 from contextrec.models.toppop import TopPop
@@ -20,15 +19,17 @@ from contextrec.models.toppop import TopPop
 @stored("scorer/sum")
 @dataclass(frozen=True)
 class SumScorer(Scorer):
-    """Where one part cannot score, the others still do."""
+    """The weighted sum of several scorers. Where one part cannot score, the others still do."""
 
     parts: list[Scorer]
     weights: list[float]
 
     def least_block(self) -> int:
+        """See `Scorer.least_block`."""
         return max(part.least_block() for part in self.parts)
 
     def score(self, batch: Batch) -> Floats:
+        """See `Scorer.score`."""
         total = self.parts[0].score(batch)
         if self.weights[0] != 1:
             total *= self.weights[0]
@@ -36,26 +37,44 @@ class SumScorer(Scorer):
             part.add_to(total, weight, batch)
         return total
 
+    def score_candidates(self, batch: Batch, candidates: Ints) -> Floats:
+        """See `Scorer.score_candidates`."""
+        total = np.full(candidates.shape, np.nan, np.float32)
+        for part, weight in zip(self.parts, self.weights, strict=True):
+            add_scaled(total, weight, part.score_candidates(batch, candidates))
+        return total
+
     def contributions(self, query: Batch, items: Ints) -> Floats | None:
+        """See `Scorer.contributions`."""
         total = None
         for part, weight in zip(self.parts, self.weights, strict=True):
-            if (found := part.contributions(query, items)) is not None:
+            found = part.contributions(query, items)
+            if found is not None:
                 total = weight * found if total is None else total + weight * found
         return total
 
     def remark(self, query: Batch, item: int) -> Remark | None:
-        remarks = ((part.remark(query, item), weight) for part, weight in zip(self.parts, self.weights, strict=True))
-        return max((Remark(weight * found.amount, found.text) for found, weight in remarks if found), default=None)
+        """Return the largest of the parts' remarks."""
+        remarks = []
+        for part, weight in zip(self.parts, self.weights, strict=True):
+            found = part.remark(query, item)
+            if found:
+                remarks.append(Remark(weight * found.amount, found.text))
+        return max(remarks, default=None)
 
     def similar(self, items: Ints) -> Floats | None:
-        """Each part's similarities lie on its own scale, so the first part that knows an item speaks for it."""
+        """Let the first part that knows an item speak for it, since each part has a scale of its own."""
         result = None
         for part in self.parts:
-            if (found := part.similar(items)) is not None:
-                silent: Any = np.ones(len(items), np.bool_) if result is None else np.isnan(result).all(axis=1)
-                result = found if result is None else np.where(silent[:, None], found, result)
-                if not np.isnan(result).all(axis=1).any():
-                    break
+            found = part.similar(items)
+            if found is None:
+                continue
+            if result is not None:
+                unanswered = np.isnan(result).all(axis=1, keepdims=True)
+                found = np.where(unanswered, found, result)
+            result = found
+            if not np.isnan(result).all(axis=1).any():
+                break
         return result
 
 
@@ -80,6 +99,13 @@ class TiltedScorer(Scorer):
         scores = self.scorer.score(batch)
         tilt(scores, self.factors)
         return scores
+
+    def score_candidates(self, batch: Batch, candidates: Ints) -> Floats:
+        """See `Scorer.score_candidates`."""
+        scores = self.scorer.score_candidates(batch, candidates)
+        as_one_row = scores.reshape(1, -1)  # so that each score meets the factor of its own item
+        tilt(as_one_row, self.factors[candidates].ravel())
+        return as_one_row.reshape(candidates.shape)
 
     def contributions(self, query: Batch, items: Ints) -> Floats | None:
         """The personal contributions, scaled as their sums are."""
@@ -148,43 +174,30 @@ class Blend(Model):
 
     def fit(self, data: Dataset, seed: int) -> SumScorer | TiltedScorer:
         """Fit each part, and count popularity if the blend has a tilt."""
-        total = SumScorer(
-            [model.fit(data, seed) for model, _ in self.parts], [float(weight) for _, weight in self.parts]
-        )
+        scorers = [model.fit(data, seed) for model, _ in self.parts]
+        total = SumScorer(scorers, [float(weight) for _, weight in self.parts])
         return total if self.tilt is None else TiltedScorer(total, self.tilt.factors(data))
 
+    def terms(self) -> tuple[tuple[Model, float], ...]:
+        """Return the parts."""
+        return self.parts
+
+    def rescaled(self, scorer: Scorer, ratio: Callable[[Model, Scorer], float]) -> tuple[Model, Scorer]:
+        """Multiply each part's weight by its ratio. The factors of a tilt have no scale, and stay."""
+        if isinstance(scorer, TiltedScorer):
+            blend, total = self.rescaled(scorer.scorer, ratio)
+            return blend, replace(scorer, scorer=total)
+        assert isinstance(scorer, SumScorer)
+        parts = []
+        for (model, weight), fitted in zip(self.parts, scorer.parts, strict=True):
+            corrected = weight * ratio(model, fitted)
+            parts.append((model, float(f"{corrected:.3g}")))  # as it is printed
+        return replace(self, parts=tuple(parts)), SumScorer(scorer.parts, [weight for _, weight in parts])
+
     def memory(self, data: TrainingData) -> float:
+        """See `Model.memory`."""
         return sum(model.memory(data) for model, _ in self.parts)
 
     def __str__(self) -> str:
         total = " + ".join(f"{weight:.3g} {model}" if weight != 1 else str(model) for model, weight in self.parts)
         return total if self.tilt is None else f"{total}, times {self.tilt}"
-
-
-@stored("scorer/content")
-@dataclass(frozen=True)
-class ContentScorer(Scorer):
-    profiles: Sparse
-    holders: Sparse
-
-    def score(self, batch: Batch) -> Floats:
-        return times_sparse(batch.histories.strengths @ self.profiles, self.holders, empty=np.nan)
-
-    def contributions(self, query: Batch, items: Ints) -> Floats:
-        history = query.histories.strengths
-        labels = np.unique(self.profiles.take(items).indices).astype(np.int32)
-        of_items, of_history = (
-            dense_block(self.profiles, rows, labels) for rows in (items.astype(np.uint32), history.indices)
-        )
-        return np.asarray(dense_product(of_items, of_history.T) * history.values)
-
-
-@stored("model/content")
-@dataclass(frozen=True)
-class Content(Model):
-    """`sum_j cosine(features_i, features_j) s_uj`: more of the kinds that the user already has."""
-
-    named = False
-
-    def fit(self, data: TrainingData, seed: int) -> ContentScorer:
-        return ContentScorer(data.catalogue.profiles, data.catalogue.profile_holders)

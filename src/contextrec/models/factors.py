@@ -9,6 +9,7 @@ from contextrec.data.dataset import Dataset
 from contextrec.data.histories import Histories
 from contextrec.data.query import Batch
 from contextrec.data.training_data import TrainingData
+from contextrec.kernels.candidates import factors_at
 from contextrec.kernels.jit import Floats, Ints
 from contextrec.kernels.products import FactorTable
 from contextrec.models.base import Scorer, unit_rows
@@ -16,6 +17,8 @@ from contextrec.models.base import Scorer, unit_rows
 
 @dataclass(frozen=True)
 class FactorScorer(Scorer):
+    """A fitted factor model. A subclass says how a history becomes a profile."""
+
     items: Floats
     """Items x factors."""
     users: Floats | None
@@ -23,22 +26,32 @@ class FactorScorer(Scorer):
 
     @abstractmethod
     def fold_in(self, histories: Histories) -> Floats:
-        """The profile of each history."""
+        """Return the profile of each history."""
 
     def cached(self, data: TrainingData) -> Self:
-        """On a cluster there is no cache, which would grow with the users."""
+        """Return the scorer with the training users' profiles, but not on a cluster, where they are too many."""
         return replace(self, users=self.fold_in(data.histories)) if isinstance(data, Dataset) else self
 
     def least_block(self) -> int:
+        """See `Scorer.least_block`."""
         return 128  # every block reads all the items' factors from memory
 
     def score(self, batch: Batch) -> Floats:
-        if batch.stored is None or self.users is None:
-            return self._columns.times(self.fold_in(batch.histories))
-        return self._columns.times(self.users.take(batch.stored, axis=0))
+        """See `Scorer.score`."""
+        return self._columns.times(self._profiles(batch))
+
+    def score_candidates(self, batch: Batch, candidates: Ints) -> Floats:
+        """See `Scorer.score_candidates`."""
+        return factors_at(self._profiles(batch), self.items, candidates)
 
     def similar(self, items: Ints) -> Floats:
+        """See `Scorer.similar`."""
         return self._unit_columns.times(unit_rows(self.items[items]))
+
+    def _profiles(self, batch: Batch) -> Floats:
+        if batch.stored is None or self.users is None:
+            return self.fold_in(batch.histories)
+        return self.users.take(batch.stored, axis=0)
 
     @cached_property
     def _columns(self) -> FactorTable:

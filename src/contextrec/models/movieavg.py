@@ -14,12 +14,22 @@ from contextrec.models.toppop import PopularityScorer
 @stored("model/movieavg")
 @dataclass(frozen=True)
 class MovieAvg(Model):
-    """The score of an item is its mean rating, not damped: a single 5 beats a thousand 4s."""
+    """The score of an item is its mean rating, not damped: a single 5 beats a thousand 4s.
+
+    Example:
+        >>> import contextrec as cr
+        >>> recommender = cr.fit(cr.datasets.demo(), cr.MovieAvg(), rerank=None)
+        >>> 1 <= recommender.predict([("42", "7")])[0].prediction <= 5
+        True
+    """
 
     predicts = distributes = True
 
     def fit(self, data: TrainingData, seed: int) -> PopularityScorer:
-        counts = data.item_sums(grades_of, 0).astype(np.int64)
+        """Average each item's ratings."""
+        counts = data.item_sums(grades_of, power=0).astype(np.int64)
         means = np.where(counts > 0, data.item_sums(grades_of) / np.maximum(counts, 1), np.nan)
-        wording = "rated SCORE on average, in COUNT" if data.feedback.rated else "picked by COUNT"
-        return PopularityScorer(means.astype(np.float32), counts, "rating" if data.feedback.rated else "user", wording)
+        scores = means.astype(np.float32)
+        if data.feedback.rated:
+            return PopularityScorer(scores, counts, noun="rating", wording="rated SCORE on average, in COUNT")
+        return PopularityScorer(scores, counts, noun="user", wording="picked by COUNT")

@@ -6,16 +6,28 @@ from functools import cached_property
 import numpy as np
 
 from contextrec.core.stored import stored
+from contextrec.data.dataset import Dataset
 from contextrec.data.query import Batch
 from contextrec.data.training_data import TrainingData
+from contextrec.kernels.candidates import times_sparse_at
 from contextrec.kernels.jit import Floats, Ints
 from contextrec.kernels.products import add_sparse, dense_block, times_sparse
 from contextrec.kernels.sparse import Sparse, find
 from contextrec.models.base import Remark, Scorer
 from contextrec.models.baseline import Baseline
 
+CELLS_PER_PAIR = 500  # predicting one pair costs about as much as scoring so many items of a whole row
+
+
+def neighbor_seconds(data: Dataset) -> float:
+    """Return a rough time for finding every item's neighbours."""
+    strengths = data.histories.strengths
+    co_occurrences = float(np.sum(strengths.lengths().astype(np.float64) ** 2))
+    return 4e-10 * co_occurrences + 2e-8 * len(strengths.values) + 2e-6 * strengths.width
+
 
 def neighbor_memory(data: TrainingData, neighbors: int) -> float:
+    """Return about how many bytes it takes to find and keep so many neighbours of each item."""
     return 24.0 * len(data.items) * min(neighbors, len(data.items))
 
 
@@ -27,19 +39,28 @@ class ItemKNNScorer(Scorer):
     weights: Sparse
 
     def least_block(self) -> int:
+        """See `Scorer.least_block`."""
         return 4
 
     def score(self, batch: Batch) -> Floats:
+        """See `Scorer.score`."""
         return times_sparse(batch.histories.strengths, self.weights, empty=np.nan)
 
+    def score_candidates(self, batch: Batch, candidates: Ints) -> Floats:
+        """See `Scorer.score_candidates`."""
+        return times_sparse_at(batch.histories.strengths, self._by_target, candidates, empty=np.nan)
+
     def add_to(self, total: Floats, weight: float, batch: Batch) -> None:
+        """See `Scorer.add_to`."""
         add_sparse(total, weight, batch.histories.strengths, self.weights)
 
     def contributions(self, query: Batch, items: Ints) -> Floats:
+        """See `Scorer.contributions`."""
         history = query.histories.strengths
         return dense_block(self.weights, history.indices, items).T * history.values
 
     def similar(self, items: Ints) -> Floats:
+        """See `Scorer.similar`."""
         return self._by_target.take(items).dense(np.nan)
 
     @cached_property
@@ -58,6 +79,7 @@ class ResidualKNNScorer(ItemKNNScorer):
     add_to = Scorer.add_to  # its score is not the plain product that the shortcut above adds
 
     def score(self, batch: Batch) -> Floats:
+        """See `Scorer.score`."""
         residuals, user_levels = self.baseline.residuals(batch.histories)
         scores = times_sparse(residuals, self.weights)
         if self.averaged:
@@ -66,8 +88,20 @@ class ResidualKNNScorer(ItemKNNScorer):
         scores += self.baseline.item_biases
         return scores
 
+    def score_candidates(self, batch: Batch, candidates: Ints) -> Floats:
+        """See `Scorer.score_candidates`."""
+        residuals, user_levels = self.baseline.residuals(batch.histories)
+        scores = times_sparse_at(residuals, self._by_target, candidates)
+        if self.averaged:
+            rated = residuals.with_values(np.ones_like(residuals.values))
+            scores /= times_sparse_at(rated, self._by_target, candidates, empty=1)
+        scores += user_levels[:, None]
+        scores += self.baseline.item_biases[candidates]
+        return scores
+
     def predict(self, batch: Batch, rows: Ints, items: Ints) -> Floats:
-        if len(rows) * 500 > batch.size * self.weights.width:  # so many pairs that whole rows are cheaper
+        """See `Scorer.predict`."""
+        if len(rows) * CELLS_PER_PAIR > batch.size * self.weights.width:
             return super().predict(batch, rows, items)
         residuals, user_levels = self.baseline.residuals(batch.histories)
         near = self._by_target.take(items)
@@ -79,6 +113,7 @@ class ResidualKNNScorer(ItemKNNScorer):
         return np.asarray(user_levels[rows] + self.baseline.item_biases[items] + sums, np.float32)
 
     def contributions(self, query: Batch, items: Ints) -> Floats:
+        """See `Scorer.contributions`."""
         residuals, _ = self.baseline.residuals(query.histories)
         weights = dense_block(self.weights, residuals.indices, items).T
         if self.averaged:
@@ -86,4 +121,5 @@ class ResidualKNNScorer(ItemKNNScorer):
         return self.baseline.spread(weights * residuals.values, query.histories)
 
     def remark(self, query: Batch, item: int) -> Remark | None:
+        """See `Scorer.remark`."""
         return self.baseline.remark(item)

@@ -6,11 +6,12 @@ import numpy as np
 
 from contextrec.core.settings import setting
 from contextrec.core.stored import stored
+from contextrec.data.dataset import Dataset
 from contextrec.data.training_data import TrainingData, strengths_of
 from contextrec.kernels.similarity import Measure
-from contextrec.models.base import Model
+from contextrec.models.base import Model, SearchSpace
 from contextrec.models.baseline import Baseline
-from contextrec.models.neighbors import ItemKNNScorer, ResidualKNNScorer, neighbor_memory
+from contextrec.models.neighbors import ItemKNNScorer, ResidualKNNScorer, neighbor_memory, neighbor_seconds
 
 
 @stored("model/nncosngbr")
@@ -19,6 +20,12 @@ class NNCosNgbr(Model):
     """`sum_j d_ij r_uj`, over the neighbours j of i that the user rated.
 
     d is the cosine of two zero-filled rating columns, times `n / (n + shrinkage)` for n common raters.
+
+    Example:
+        >>> import contextrec as cr
+        >>> recommender = cr.fit(cr.datasets.demo(), cr.NNCosNgbr(neighbors=50), rerank=None)
+        >>> len(recommender.recommend("42", n=3))
+        3
     """
 
     neighbors: int = setting(20, "neighbours that each target item keeps", 1)
@@ -27,12 +34,20 @@ class NNCosNgbr(Model):
     finds_similar = distributes = True
 
     def fit(self, data: TrainingData, seed: int) -> ItemKNNScorer:
-        scale = np.maximum(data.item_sums(strengths_of, 2), 1e-12) ** -0.5
+        """Find each item's neighbours."""
+        scale = np.maximum(data.item_sums(strengths_of, power=2), 1e-12) ** -0.5
         measure = Measure(shrinkage=self.shrinkage)
-        weights = data.nearest(
-            lambda part: strengths_of(part).scaled(columns=scale), self.neighbors, measure
-        ).transposed()
-        return ResidualKNNScorer(weights, Baseline.of(data), False) if self.residuals else ItemKNNScorer(weights)
+        by_target = data.nearest(lambda part: strengths_of(part).scaled(columns=scale), self.neighbors, measure)
+        if self.residuals:
+            return ResidualKNNScorer(by_target.transposed(), Baseline.of(data), averaged=False)
+        return ItemKNNScorer(by_target.transposed())
+
+    @classmethod
+    def search_space(cls, data: Dataset, memory: float) -> SearchSpace:
+        """See `Model.search_space`."""
+        grid = {"neighbors": (10, 20, 60, 200, 600), "shrinkage": (0.0, 8.0, 30.0, 100.0, 400.0)}
+        return SearchSpace(cls(neighbors=60, shrinkage=30.0), grid, neighbor_seconds(data))
 
     def memory(self, data: TrainingData) -> float:
+        """See `Model.memory`."""
         return neighbor_memory(data, self.neighbors)

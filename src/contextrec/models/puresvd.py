@@ -14,17 +14,21 @@ from contextrec.kernels.jit import Floats, Ints
 from contextrec.kernels.products import dense_product, times_dense
 from contextrec.kernels.similarity import lower_similarities
 from contextrec.kernels.svd import gram_vectors, krylov_size, singular_vectors
-from contextrec.models.base import Model
+from contextrec.models.base import Model, SearchSpace
 from contextrec.models.factors import FactorScorer
 
 
 @stored("scorer/puresvd")
 @dataclass(frozen=True)
 class PureSVDScorer(FactorScorer):
+    """A fitted `PureSVD`."""
+
     def fold_in(self, histories: Histories) -> Floats:
+        """Return `r_u Q` for each history."""
         return times_dense(histories.strengths, self.items)
 
     def contributions(self, query: Batch, items: Ints) -> Floats:
+        """See `Scorer.contributions`."""
         history = query.histories.strengths
         return np.asarray(dense_product(self.items[items], self.items[history.indices].T) * history.values)
 
@@ -32,14 +36,22 @@ class PureSVDScorer(FactorScorer):
 @stored("model/puresvd")
 @dataclass(frozen=True)
 class PureSVD(Model):
-    """`r_u Q Q'`, where Q holds the leading right singular vectors. Missing is 0, and nothing is centred."""
+    """`r_u Q Q'`, where Q holds the leading right singular vectors. Missing is 0, and nothing is centred.
+
+    Example:
+        >>> import contextrec as cr
+        >>> recommender = cr.fit(cr.datasets.demo(), cr.PureSVD(factors=8), rerank=None)
+        >>> len(recommender.recommend("42", n=3))
+        3
+    """
 
     factors: int = setting(50, "singular vectors to keep", 1)
     finds_similar = distributes = True
 
     def fit(self, data: TrainingData, seed: int) -> PureSVDScorer:
+        """Find the leading singular vectors."""
         if isinstance(data, Dataset):
-            return PureSVDScorer(singular_vectors(strengths_of(data), self.factors, seed), None).cached(data)
+            return PureSVDScorer(singular_vectors(strengths_of(data), self.factors, seed), users=None).cached(data)
 
         def times(block: Floats) -> Floats:
             return data.total(lambda part: times_dense(part.by_item, times_dense(strengths_of(part), block)))
@@ -47,9 +59,17 @@ class PureSVD(Model):
         def lower() -> Floats:
             return data.total(lambda part: lower_similarities(strengths_of(part)))
 
-        return PureSVDScorer(gram_vectors(times, lower, len(data.items), self.factors, seed), None)
+        return PureSVDScorer(gram_vectors(times, lower, len(data.items), self.factors, seed), users=None)
+
+    @classmethod
+    def search_space(cls, data: Dataset, memory: float) -> SearchSpace:
+        """See `Model.search_space`."""
+        seconds = 1e-7 * len(data.histories.values) + 1e-5 * len(data.items)
+        return SearchSpace(cls(factors=16), {"factors": (2, 4, 8, 16, 32, 64)}, seconds)
 
     def memory(self, data: TrainingData) -> float:
+        """See `Model.memory`."""
         items, rank = len(data.items), min(self.factors, len(data.items))
-        basis = items * 24 * items if items <= krylov_size(rank) + 32 else items * 4 * krylov_size(rank)
+        solved_densely = items <= krylov_size(rank) + 32
+        basis = items * 24 * items if solved_densely else items * 4 * krylov_size(rank)
         return basis + 4.0 * rank * (len(data.users) + 2 * items)

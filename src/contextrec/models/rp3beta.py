@@ -10,8 +10,8 @@ from contextrec.data.dataset import Dataset
 from contextrec.data.training_data import TrainingData, strengths_of
 from contextrec.kernels.similarity import DOT
 from contextrec.kernels.sparse import Sparse
-from contextrec.models.base import Model
-from contextrec.models.neighbors import ItemKNNScorer, neighbor_memory
+from contextrec.models.base import Model, SearchSpace
+from contextrec.models.neighbors import ItemKNNScorer, neighbor_memory, neighbor_seconds
 
 
 @stored("model/rp3beta")
@@ -20,6 +20,12 @@ class RP3beta(Model):
     """`sum_j w_ji s_uj`, where `w_ji = sum_v (P(v|j) P(i|v))^alpha / popularity_i^beta`.
 
     Each step's probability follows the strengths s, and popularity is their sum.
+
+    Example:
+        >>> import contextrec as cr
+        >>> recommender = cr.fit(cr.datasets.demo(), cr.RP3beta(beta=0.5), rerank=None)
+        >>> len(recommender.recommend("42", n=3))
+        3
     """
 
     neighbors: int = setting(100, "neighbours that each target item keeps", 1)
@@ -28,6 +34,8 @@ class RP3beta(Model):
     finds_similar = distributes = True
 
     def fit(self, data: TrainingData, seed: int) -> ItemKNNScorer:
+        """Keep the likeliest walks to each item."""
+
         def steps(part: Dataset) -> Sparse:
             # With each user's share split between the two steps, the sum over users is symmetric.
             strengths = strengths_of(part)
@@ -38,5 +46,16 @@ class RP3beta(Model):
         by_target = data.nearest(steps, self.neighbors, DOT, scale=of_items**-self.alpha)
         return ItemKNNScorer(by_target.scaled(rows=of_items**-self.beta).transposed())
 
+    @classmethod
+    def search_space(cls, data: Dataset, memory: float) -> SearchSpace:
+        """See `Model.search_space`."""
+        grid = {
+            "beta": (0.0, 0.15, 0.3, 0.45, 0.6, 0.8),
+            "alpha": (0.3, 0.5, 0.7, 1.0),
+            "neighbors": (20, 60, 200, 600),
+        }
+        return SearchSpace(cls(neighbors=200, alpha=0.7, beta=0.3), grid, neighbor_seconds(data))
+
     def memory(self, data: TrainingData) -> float:
+        """See `Model.memory`."""
         return neighbor_memory(data, self.neighbors)

@@ -27,19 +27,30 @@ class PopularityScorer(Scorer):
     scores: Floats
     counts: Ints
     noun: str
+    """What is counted."""
     wording: str
+    """The remark on an item, in which SCORE and COUNT are filled in."""
     personal = False
+    is_own_fallback = True
 
     def least_block(self) -> int:
+        """See `Scorer.least_block`."""
         return 4
 
     def score(self, batch: Batch) -> Floats:
+        """See `Scorer.score`."""
         return self.scores[None].repeat(batch.size, axis=0)
 
+    def score_candidates(self, batch: Batch, candidates: Ints) -> Floats:
+        """See `Scorer.score_candidates`."""
+        return np.asarray(self.scores[candidates])
+
     def add_to(self, total: Floats, weight: float, batch: Batch) -> None:
+        """See `Scorer.add_to`."""
         add_scaled(total, weight, self.scores[None])
 
     def remark(self, query: Batch, item: int) -> Remark | None:
+        """See `Scorer.remark`."""
         score, count = float(self.scores[item]), int(self.counts[item])
         amount = f"{count:,} people" if self.noun == "person" and count != 1 else counted(count, self.noun)
         text = self.wording.replace("COUNT", amount).replace("SCORE", f"{score:.1f}")
@@ -53,6 +64,12 @@ class TopPop(Model):
 
     A person counts once for an item: if they rated it or, with `positive` or without ratings, if their mean rating
     or summed amount is a liking. With a half-life, they count by the age of their latest such event.
+
+    Example:
+        >>> import contextrec as cr
+        >>> recommender = cr.fit(cr.datasets.demo(), cr.TopPop(people=True), rerank=None)
+        >>> recommender.recommend("42")[0].source
+        'popular'
     """
 
     positive: bool = setting(False, "count only positive events")
@@ -67,19 +84,39 @@ class TopPop(Model):
 
     def fit(self, data: TrainingData, seed: int) -> PopularityScorer:
         """Count each item's events or people."""
-        if not self.counts_people:
-            counts = data.item_likes if self.positive else data.item_events
-            noun = "event" if not data.feedback.rated else "high rating" if self.positive else "rating"
-            return PopularityScorer(counts.astype(np.float32), counts, noun, "picked by others: COUNT")
+        return self._count_people(data) if self.counts_people else self._count_events(data)
+
+    def required_fallback(self) -> Model | None:
+        """Count events for new users too, where events are what was asked for."""
+        return None if self.counts_people else TopPop(positive=True)
+
+    def _count_events(self, data: TrainingData) -> PopularityScorer:
+        counts = data.item_likes if self.positive else data.item_events
+        noun = "event"
+        if data.feedback.rated:
+            noun = "high rating" if self.positive else "rating"
+        return PopularityScorer(counts.astype(np.float32), counts, noun, wording="picked by others: COUNT")
+
+    def _count_people(self, data: TrainingData) -> PopularityScorer:
         counts = data.item_fans if self.positive else data.item_audience
-        verb = "picked" if not data.feedback.rated else "liked" if self.positive else "rated"
+        verb = "picked"
+        if data.feedback.rated:
+            verb = "liked" if self.positive else "rated"
         if self.half_life is None:
-            return PopularityScorer(counts.astype(np.float32), counts, "person", f"{verb} by COUNT")
+            return PopularityScorer(counts.astype(np.float32), counts, noun="person", wording=f"{verb} by COUNT")
         only_fans = self.positive or not data.feedback.rated
         scores = data.total(partial(_recent_people, half_life=self.half_life, only_fans=only_fans))
-        return PopularityScorer(
-            scores.astype(np.float32), counts, "person", f"{verb} by COUNT, recent ones counting most"
-        )
+        wording = f"{verb} by COUNT, recent ones counting most"
+        return PopularityScorer(scores.astype(np.float32), counts, noun="person", wording=wording)
+
+
+BY_FANS = TopPop(positive=True, people=True)
+"""Popularity as the number of people who like an item."""
+
+
+def by_recent_fans(half_life: float | None) -> TopPop:
+    """Return `BY_FANS` with a half-life in days, if there is one."""
+    return BY_FANS if half_life is None else TopPop(positive=True, half_life=half_life)
 
 
 def _recent_people(data: Dataset, half_life: float, *, only_fans: bool) -> Floats:

@@ -1,215 +1,170 @@
-"""From a data set and settings to a fitted model. One trainer serves several re-rankers with one fit."""
+"""The steps of a fit: select a model, fit it, fit the re-ranker, tune the pipeline, and assemble the result.
 
-from collections.abc import Callable
-from dataclasses import replace
-from functools import cached_property
-from typing import cast
+`fit_base` runs the steps that do not depend on the re-ranker and `finish` runs the others, so that an evaluation can
+compare re-rankers on one fit of the model.
+"""
 
-from contextrec.context.boost import Boost, ContextBoost
-from contextrec.context.filter import Filter, RuleFilter
-from contextrec.context.rules import RuleSettings, mine, why_no_rules
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, cast
+
+from contextrec.context.base import Reranker, Reranking
+from contextrec.context.rules import Rules
 from contextrec.core.errors import DataError
 from contextrec.core.notes import Note
-from contextrec.core.progress import track
-from contextrec.cross_domain.model import CrossDomain
 from contextrec.data.dataset import Dataset, LiveSources
 from contextrec.data.training_data import TrainingData
-from contextrec.models.base import Model
-from contextrec.models.blend import Blend
-from contextrec.models.toppop import PopularityScorer, TopPop
+from contextrec.models.base import Model, Scorer
+from contextrec.models.toppop import BY_FANS, PopularityScorer
 from contextrec.pipeline.fitted import FittedModel
 from contextrec.pipeline.new_items import NewItems
 from contextrec.pipeline.novelty import Novelty
 from contextrec.pipeline.pipeline import Pipeline
-from contextrec.training.auto import SECONDS_PER_CELL, Auto, Choice, choose, half_lives
+from contextrec.training.auto import Auto, Choice, choose
 from contextrec.training.budget import check_memory
 from contextrec.training.cross_domain import choose_with_domains
-from contextrec.training.options import Recipe
-from contextrec.training.search import gain_lower_bound
-from contextrec.training.tuning import NONE, Tuned, fit_boost, new_item_weight, rescaled, tune, tune_repeat_weight
-from contextrec.training.validation import Validation
+from contextrec.training.held_out import HeldOut
+from contextrec.training.options import Recipe, RerankOption, reranking_of
+from contextrec.training.tuning import TuningPlan, tune_pipeline
 
-SOME_REPEATS, MOSTLY_REPEATS = 0.1, 0.5
-BY_FANS = TopPop(positive=True, people=True)
+Distribute = Callable[[float | None], TrainingData]
+"""Gives all the events on a cluster, with this half-life for their histories."""
 
-
-class Trainer:
-    def __init__(
-        self,
-        data: Dataset,
-        model: Model | Auto,
-        seed: int,
-        spread: Callable[[float | None], TrainingData] | None = None,
-    ) -> None:
-        """With `spread`, `data` is only a sample to tune on, and `spread(half_life)` gives all the events."""
-        if not len(data):
-            raise DataError("There are no events to fit on.")
-        self._asked, self._seed, self._choice = model, seed, None
-        if isinstance(model, Auto):
-            self._choice = choose(data, model, seed)
-        elif isinstance(model, CrossDomain) and model.method == "auto":
-            self._choice = choose_with_domains(data, model, seed)
-        if self._choice:
-            model = self._choice.model
-            data = replace(data, half_life=self._choice.half_life) if self._choice.half_life else data
-        assert isinstance(model, Model)
-        check_memory(model, data)
-        self.data, self._model, self._sampled_model = data, model, model
-        self.whole = whole = spread(data.half_life) if spread else data
-        scorer = model.fit(cast(Dataset, whole), seed)
-        if spread and self._choice and isinstance(model, Blend):
-            self._model, scorer = rescaled(model, scorer, self._choice.validation, seed)
-        fallback = scorer if isinstance(scorer, PopularityScorer) else BY_FANS.fit(whole, seed)
-        self._plain = Pipeline(scorer, fallback, NewItems.of(whole), Novelty.of(whole), whole.feedback.disliked)
-
-    def fitted(self, rerank: RuleSettings | None, shuffled: bool = False) -> FittedModel:
-        """A bare `RuleSettings` sets the thresholds of the rules and re-ranks nothing.
-
-        With `shuffled`, the re-ranker learns from context that was dealt out at random.
-        """
-        data, pipeline = self._shuffled(self.data, True) if shuffled else self.whole, self._plain
-        notes = [*pipeline.scorer.notes(), *(self._choice.notes if self._choice else ())]
-        if self._choice or isinstance(rerank, ContextBoost):
-            pipeline = replace(pipeline, repeat_weight=self._habit, dislikes_fall_back=not self._model.predicts)
-            if (share := self.data.repeat_share) > MOSTLY_REPEATS:
-                notes.append(
-                    f"{share:.0%} of the events repeat an item. "
-                    "To list what users already have too, pass --include-seen."
-                )
-        if isinstance(rerank, ContextBoost):
-            boost = fit_boost(data, rerank) if data.context.keys else None
-            # The boost's rules count people. They are the paper's too only where nobody repeats an item.
-            rules = boost.rules if boost and not _has_repeats(data) else mine(data, rerank)
-            pipeline = self._boosted(pipeline, boost, rerank, shuffled, notes)
-        else:
-            rules = mine(data, rerank or RuleSettings())
-        if isinstance(rerank, RuleFilter):
-            # The paper gives a new user TopPop as it defines it, by all ratings.
-            fallback = pipeline.fallback if pipeline.fallback is pipeline.scorer else TopPop().fit(data, self._seed)
-            pipeline = replace(
-                pipeline, fallback=fallback, reranker=Filter(rules, data.catalogue.features, data.catalogue.holders)
-            )
-            if not len(rules):
-                notes.append(f"The filter removes nothing. {why_no_rules(data.context, data.catalogue)}")
-        own = self.whole
-        return FittedModel(
-            model=self._model,
-            pipeline=pipeline,
-            rules=rules,
-            users=own.users,
-            histories=own.histories,
-            events=own.log,
-            catalogue=own.catalogue,
-            context=own.context,
-            feedback=own.feedback,
-            notes=[note if isinstance(note, Note) else Note.of_parts("untyped", {}, [note]) for note in notes],
-            live=self.data.live or LiveSources(),
-        )
-
-    def _shuffled(self, data: Dataset, shuffled: bool) -> Dataset:
-        return data.with_shuffled_context(self._seed) if shuffled else data
-
-    def _boosted(
-        self, pipeline: Pipeline, boost: Boost | None, settings: ContextBoost, shuffled: bool, notes: list[str]
-    ) -> Pipeline:
-        choice, strangers = self._validated, self._strangers
-
-        def tuned(validation: Validation, pipelines: list[Pipeline], new: bool) -> Tuned:
-            trains = [self._shuffled(fold.train, shuffled) for fold in validation.folds] if boost else []
-            return tune(
-                validation,
-                pipelines,
-                [fit_boost(train, settings) for train in trains],
-                new,
-                lambda: self._in_time(validation),
-            )
-
-        inner = choice.validation.pipelines(choice.scorers)
-        jobs = [(choice.validation, inner, False), (strangers, [fold.plain for fold in strangers.folds], True)]
-        known, new = (tuned(*job) for job in track(jobs, "Weighing context", 2))
-        if boost:
-            notes.append(f"Context for known users: {_worded(known)}. For new users: {_worded(new)}.")
-            if (known.weights, new.weights) != (NONE, NONE):
-                pipeline = replace(pipeline, reranker=replace(boost, known=known.weights, new=new.weights))
-        if not pipeline.scorer.needs_history:  # its default would reach new users too, and was not tuned on them
-            known = known._replace(novelty=0.0)
-        notes.append(f"Novelty defaults to {known.novelty:g} for known users and {new.novelty:g} for new ones.")
-        if len(pipeline.new_items.neighbors.values) and (
-            weight := new_item_weight(choice.validation, known.pipelines, lambda: self._in_time(choice.validation))
-        ):
-            pipeline = replace(pipeline, new_items=replace(pipeline.new_items, weight=weight))
-        novelty = replace(pipeline.novelty, known=known.novelty, new=new.novelty)
-        return replace(pipeline, fallback=self._fallback, novelty=novelty)
-
-    def _in_time(self, validation: Validation) -> bool:
-        """Only a budget that the user set may cut these few, cheap steps."""
-        clock = self._validated.clock
-        strict = isinstance(self._asked, Auto) and self._asked.time_budget is not None
-        return not (clock and strict) or clock.affords(2 * SECONDS_PER_CELL * validation.cells)
-
-    @cached_property
-    def _validated(self) -> Choice:
-        if self._choice:
-            return self._choice
-        validation = Validation.of_known_users(self.data, self._seed, by_time=False)
-        scorers = [self._sampled_model.fit(fold.train, self._seed) for fold in validation.folds]
-        return Choice(self._model, validation, validation.remembered(scorers))
-
-    @cached_property
-    def _habit(self) -> float:
-        """Tuned on a split that lets items repeat, if enough of them do."""
-        if self.data.repeat_share < SOME_REPEATS:
-            return 0.0
-        folds = Validation.of_known_users(self.data, self._seed, self._validated.validation.by_time, repeats=True).folds
-        validation = Validation(folds[:1])
-        scorers = validation.remembered([self._sampled_model.fit(fold.train, self._seed) for fold in validation.folds])
-        return tune_repeat_weight(validation, validation.pipelines(scorers)) if scorers else 0.0
-
-    @cached_property
-    def _strangers(self) -> Validation:
-        return Validation.of_new_users(self.data, self._seed)
-
-    @cached_property
-    def _fallback(self) -> PopularityScorer:
-        """For new users: what is popular, and how recently if the data is judged by time."""
-        if isinstance(self._model, TopPop) and not self._model.counts_people:
-            return TopPop(positive=True).fit(self.whole, self._seed)  # events are what was asked for
-        best = BY_FANS
-        if self._validated.validation.by_time and (latest := Validation.of_latest_events(self.data, self._seed)).users:
-            gains = latest.gains([fold.plain for fold in latest.folds])
-            for model in (TopPop(positive=True, half_life=half_life) for half_life in half_lives(self.data)):
-                found = latest.gains(
-                    [replace(fold.plain, fallback=model.fit(fold.train, self._seed)) for fold in latest.folds]
-                )
-                if gain_lower_bound(found, gains, 2) > 0:
-                    best, gains = model, found
-        return best.fit(self.whole, self._seed)
+# What chooses and tunes a model, by the model's `selector`.
+SELECTORS: dict[str, Callable[[Dataset, Any, int], Choice]] = {"auto": choose, "cross-domain": choose_with_domains}
 
 
-def fit_base(
-    data: Dataset, model: Model | Auto, seed: int, spread: Callable[[float | None], TrainingData] | None = None
-) -> Trainer:
-    """Select a model and fit it. The result can be finished with several re-rankers."""
-    return Trainer(data, model, seed, spread)
+@dataclass(frozen=True)
+class BaseFit:
+    """A fitted model before any re-ranking or tuning."""
+
+    model: Model
+    pipeline: Pipeline
+    whole: TrainingData
+    """All the events."""
+    held_out: HeldOut
+    """What later steps tune on. On a cluster it is drawn from a sample of the events."""
 
 
-def finish(
-    base: Trainer, rerank: RuleSettings | None, *, tune: bool | None = None, shuffled: bool = False
-) -> FittedModel:
-    """Fit the re-ranker, tune, and assemble the fitted model."""
-    return base.fitted(rerank, shuffled)
+@dataclass(frozen=True)
+class RerankerFit:
+    """A fitted re-ranker, whose weights are not yet tuned."""
+
+    reranker: Reranker | None
+    rules: Rules
+    """The rules that the model lists."""
+    fallback: PopularityScorer
+    notes: Sequence[Note]
 
 
-def fit_recipe(
-    data: Dataset, recipe: Recipe, spread: Callable[[float | None], TrainingData] | None = None
-) -> FittedModel:
-    """Run every step of a fit."""
-    return finish(fit_base(data, recipe.model, recipe.seed, spread), recipe.rerank, tune=recipe.tune)
+def fit_recipe(data: Dataset, recipe: Recipe, spread: Distribute | None = None) -> FittedModel:
+    """Run every step of a fit. `spread` is as for `fit_base`."""
+    base = fit_base(data, recipe.model, recipe.seed, spread)
+    return finish(base, recipe.rerank, tune=recipe.tune)
 
 
-def _has_repeats(data: TrainingData) -> bool:
-    return data.total(lambda part: len(part.pairs[0].indices)) < len(data)
+def fit_base(data: Dataset, model: Model | Auto, seed: int, spread: Distribute | None = None) -> BaseFit:
+    """Select a model and fit it.
+
+    Args:
+        data: The events. With `spread`, a sample of them to tune on.
+        model: The model, or the settings by which to choose one.
+        seed: The seed of every random choice.
+        spread: On a cluster, what gives all the events.
+
+    Returns:
+        The fit, which can be finished with several re-rankers.
+
+    Raises:
+        ContextRecError: There are no events, or the model would not fit in memory.
+    """
+    if not len(data):
+        raise DataError("There are no events to fit on.", code="no_events")
+    return fit_model(select(data, model, seed), spread)
 
 
-def _worded(tuned: Tuned) -> str:
-    return "no clear gain, so it is not used" if tuned.weights == NONE else f"{tuned.context_gain:+.1%} NDCG@10"
+def finish(base: BaseFit, rerank: RerankOption, *, tune: bool | None = None, shuffled: bool = False) -> FittedModel:
+    """Fit the re-ranker, tune the pipeline, and assemble the fitted model.
+
+    Args:
+        base: The result of `fit_base`.
+        rerank: The re-ranker, by name or as an object.
+        tune: Whether to tune the defaults of a list, as for `contextrec.fit`.
+        shuffled: Let the re-ranker learn from context that was dealt out at random, as a control.
+
+    Returns:
+        The fitted model.
+    """
+    reranking = reranking_of(rerank)
+    reranker_fit = fit_reranker(base, reranking, shuffled=shuffled)
+    pipeline = replace(base.pipeline, reranker=reranker_fit.reranker, fallback=reranker_fit.fallback)
+
+    plan = TuningPlan.of(base.held_out, reranking, tune=tune, shuffled=shuffled)
+    pipeline, tuning_notes = tune_pipeline(pipeline, base.whole, base.held_out, plan)
+
+    return assemble(base, pipeline, reranker_fit.rules, notes=[*tuning_notes, *reranker_fit.notes])
+
+
+def select(data: Dataset, model: Model | Auto, seed: int) -> HeldOut:
+    """Choose the model on held-out data if it names a selector, and else take it as it is."""
+    if model.selector is None:
+        return HeldOut(data, cast(Model, model), seed)
+    choice = SELECTORS[model.selector](data, model, seed)
+    if choice.half_life:
+        data = replace(data, half_life=choice.half_life)
+    return HeldOut(data, choice.model, seed, choice)
+
+
+def fit_model(held_out: HeldOut, spread: Distribute | None) -> BaseFit:
+    """Fit the selected model on all the events, and put it in a pipeline with nothing tuned."""
+    data, model, seed = held_out.data, held_out.model, held_out.seed
+    check_memory(model, data)
+    whole = spread(data.half_life) if spread else data
+    scorer = model.fit(cast(Dataset, whole), seed)  # only a model that `distributes` is given a cluster's data
+    if spread and held_out.choice:
+        model, scorer = model.rescaled(scorer, held_out.scale_ratio)
+    pipeline = Pipeline(
+        scorer=scorer,
+        fallback=_fallback(scorer, BY_FANS, whole, seed),
+        new_items=NewItems.of(whole),
+        novelty=Novelty.of(whole),
+        disliked=whole.feedback.disliked,
+    )
+    return BaseFit(model, pipeline, whole, held_out)
+
+
+def fit_reranker(base: BaseFit, reranking: Reranking, *, shuffled: bool) -> RerankerFit:
+    """Fit the re-ranker, with its rules and the fallback that it asks for."""
+    seed = base.held_out.seed
+    data = base.held_out.data.with_shuffled_context(seed) if shuffled else base.whole
+    reranker = reranking.fit(data)
+    rules = reranking.listed_rules(data, reranker)
+    fallback = base.pipeline.fallback
+    if reranking.fallback is not None:
+        fallback = _fallback(base.pipeline.scorer, reranking.fallback, data, seed)
+    return RerankerFit(reranker, rules, fallback, reranking.notes(data, rules))
+
+
+def assemble(base: BaseFit, pipeline: Pipeline, rules: Rules, notes: Sequence[Note]) -> FittedModel:
+    """Put the pipeline together with all that it needs from the data to answer requests."""
+    whole, choice = base.whole, base.held_out.choice
+    selection_notes = choice.notes if choice else ()
+    return FittedModel(
+        model=base.model,
+        pipeline=pipeline,
+        rules=rules,
+        users=whole.users,
+        histories=whole.histories,
+        events=whole.log,
+        catalogue=whole.catalogue,
+        context=whole.context,
+        feedback=whole.feedback,
+        notes=[*pipeline.scorer.notes(), *selection_notes, *notes],
+        live=base.held_out.data.live or LiveSources(),
+    )
+
+
+def _fallback(scorer: Scorer, otherwise: Model, data: TrainingData, seed: int) -> PopularityScorer:
+    """The scorer itself if it can be its own fallback, and else a fit of the other model."""
+    fallback = scorer if scorer.is_own_fallback else otherwise.fit(cast(Dataset, data), seed)
+    return cast(PopularityScorer, fallback)

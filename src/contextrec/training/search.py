@@ -1,22 +1,22 @@
 """Searching settings by steps that must gain more than noise would."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TypeVar
 
 import numpy as np
 
 from contextrec.kernels.jit import Floats
 
-Point = TypeVar("Point")
+Value = TypeVar("Value")
 
 
 def rounded(weight: float) -> float:
-    """To three digits, so that what is printed is what is used."""
+    """Round to three digits, so that what is printed is what is used."""
     return float(f"{weight:.3g}")
 
 
 def gain_lower_bound(gains: Floats, over: Floats, errors: float) -> float:
-    """The mean paired gain, less that many standard errors."""
+    """Return the mean of `gains - over`, less so many standard `errors`."""
     if len(gains) < 2:
         return -np.inf
     differences = gains - over
@@ -24,24 +24,34 @@ def gain_lower_bound(gains: Floats, over: Floats, errors: float) -> float:
 
 
 def coordinate_search(
-    start: dict[str, Point],
-    grid: dict[str, Sequence[Point]],
-    measure: Callable[[dict[str, Point]], Floats | None],
+    start: dict[str, Value],
+    grid: Mapping[str, Sequence[Value]],
+    measure: Callable[[dict[str, Value]], Floats | None],
     errors: float = 0.0,
-) -> tuple[dict[str, Point], Floats | None]:
-    """Walk each setting's ladder in turn for as long as a step leads by `errors`.
+) -> tuple[dict[str, Value], Floats | None]:
+    """Move each setting in turn along its values, for as long as a step gains.
 
-    `measure` gives None where there is no time for a point.
+    Args:
+        start: The first point. Its values must be in the grid.
+        grid: The values of each setting, in order.
+        measure: Gives each user's result at a point, or None where there is no time for it.
+        errors: The standard errors that a step must gain.
+
+    Returns:
+        The best point and its results, which are None if not even the start was measured.
     """
-    best, gains = start, measure(start)
-    for name, ladder in grid.items() if gains is not None else ():
-        for step in (1, -1):
-            moved = False
-            while 0 <= (place := ladder.index(best[name]) + step) < len(ladder):
-                found = measure(point := best | {name: ladder[place]})
-                if found is None or gains is None or gain_lower_bound(found, gains, errors) <= 0:
+    best, best_gains = start, measure(start)
+    if best_gains is None:
+        return start, None
+    for name, values in grid.items():
+        place = values.index(best[name])
+        for direction in (values[place + 1 :], values[:place][::-1]):
+            for value in direction:
+                point = best | {name: value}
+                gains = measure(point)
+                if gains is None or gain_lower_bound(gains, best_gains, errors) <= 0:
                     break
-                best, gains, moved = point, found, True
-            if moved:
-                break
-    return best, gains
+                best, best_gains = point, gains
+            if best[name] != values[place]:
+                break  # it gained on the way up, so the way down is not tried
+    return best, best_gains

@@ -1,142 +1,226 @@
-"""The weights that sit on top of any model: context, novelty and new items. "No change" is always a candidate."""
+"""Tuning what sits on top of any model: the re-ranker's weights, novelty, repeats, new items and the fallback.
+
+"No change" is always a candidate.
+"""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import cast
 
 import numpy as np
 
-from contextrec.context.boost import Boost, BoostWeights, ContextBoost, ItemLifts
-from contextrec.context.rules import mine
+from contextrec.context.base import Reranking, WeightedReranker, Weights
+from contextrec.core.notes import Note
+from contextrec.core.progress import track
+from contextrec.data.dataset import Dataset
 from contextrec.data.training_data import TrainingData
 from contextrec.kernels.jit import Floats
-from contextrec.models.base import Scorer
-from contextrec.models.blend import Blend, SumScorer, TiltedScorer
+from contextrec.models.toppop import PopularityScorer
 from contextrec.pipeline.pipeline import Pipeline
-from contextrec.training.search import coordinate_search, gain_lower_bound, rounded
-from contextrec.training.validation import Validation, typical_top
+from contextrec.training.held_out import HeldOut
+from contextrec.training.search import coordinate_search, gain_lower_bound
+from contextrec.training.validation import Validation
 
-NONE = BoostWeights()
-# The best of many settings gets tested, so a gain needs more proof where the counts show no dependence at all.
-CONTEXT_ERRORS, DOUBTFUL_ERRORS, DEPENDENT = 2.0, 3.5, 3.0
 NOVELTIES = (0.1, 0.2, 0.25, 0.3, 0.35, 0.4, 0.5)
-HABIT_SHARES = (0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0)
 NEW_ITEM_WEIGHTS = (0.25, 0.5, 1.0)
-MEAN_LOSS, MOST_LOSS = 0.002, 0.01
-GRID = {
-    "items": (0.0, 0.03, 0.1, 0.2, 0.35, 0.5, 0.75, 1.0, 1.5, 2.5),
-    "rules": (0.0, 0.1, 0.25, 0.5, 1.0, 1.5, 2.5, 4.0),
-    "shrinkage": (1.0, 2.0, 4.0, 15.0, 50.0, 200.0),
-}
+# The shares of NDCG that a harmless step may lose: on average, and with 95% confidence.
+MEAN_LOSS, MOST_LOSS, ERRORS_AT_95 = 0.002, 0.01, 1.96
+MOST_HARMFUL_STEPS = 2
+WEIGHT_ROUNDS = 2  # passes over the re-ranker's weights, which depend on each other
+WEIGHT_STEP_ERRORS = 0.5
+MOSTLY_REPEATS = 0.5
+
+InTime = Callable[[], bool]
+"""Says whether there is time to measure once more."""
 
 
-class Tuned(NamedTuple):
-    weights: BoostWeights = NONE
-    novelty: float = 0.0
+@dataclass(frozen=True)
+class TuningPlan:
+    """What to tune."""
+
+    reranking: Reranking
+    repeats: bool
+    list_defaults: bool
+    """Novelty, new items and the fallback."""
+    shuffled: bool
+    """Whether the re-ranker learns from shuffled context."""
+
+    @classmethod
+    def of(cls, held_out: HeldOut, reranking: Reranking, *, tune: bool | None, shuffled: bool) -> "TuningPlan":
+        """Return the plan for `tune`, which is as for `contextrec.fit`."""
+        # A re-ranker with weights needs the fits on held-out data anyway, so the rest then costs little.
+        list_defaults = reranking.has_weights if tune is None else tune
+        repeats = list_defaults or held_out.choice is not None
+        return cls(reranking, repeats=repeats, list_defaults=list_defaults, shuffled=shuffled)
+
+
+@dataclass(frozen=True)
+class Tuned:
+    """What is best for one kind of user, known or new."""
+
+    weights: Weights = field(default_factory=dict)
+    """The re-ranker's, which are empty if none gain."""
     context_gain: float = 0.0
     """As a share of the NDCG without context."""
+    novelty: float = 0.0
     pipelines: Sequence[Pipeline] = ()
-    """Each fold's ranker with these weights."""
+    """Each fold's pipeline with these values."""
 
 
-def fit_boost(data: TrainingData, settings: ContextBoost) -> Boost:
-    return Boost(mine(data, settings, people=True), ItemLifts.of(data), data.catalogue.features, NONE, NONE)
+def tune_pipeline(
+    pipeline: Pipeline, whole: TrainingData, held_out: HeldOut, plan: TuningPlan
+) -> tuple[Pipeline, list[Note]]:
+    """Tune a pipeline.
+
+    Args:
+        pipeline: The fitted model and re-ranker.
+        whole: All the events.
+        held_out: The data to tune on.
+        plan: What to tune.
+
+    Returns:
+        The tuned pipeline, and notes on what was chosen.
+    """
+    notes = []
+    if plan.repeats:
+        dislikes_fall_back = not held_out.model.predicts
+        pipeline = replace(pipeline, repeat_weight=held_out.repeat_weight, dislikes_fall_back=dislikes_fall_back)
+        if held_out.data.repeat_share > MOSTLY_REPEATS:
+            text = (
+                "{share:.0%} of the events repeat an item. "
+                "To list what users already have too, pass {--include-seen:True}."
+            )
+            notes.append(Note("mostly_repeats", text, share=held_out.data.repeat_share))
+
+    has_weights = plan.reranking.has_weights and pipeline.reranker is not None
+    if not has_weights and not plan.list_defaults:
+        return pipeline, notes
+    known, new = [_tune_for_users(held_out, plan, new=new) for new in track((False, True), "Weighing context", 2)]
+
+    if has_weights:
+        weighted = cast(WeightedReranker, pipeline.reranker).with_weights(known=known.weights, new=new.weights)
+        pipeline = replace(pipeline, reranker=weighted if known.weights or new.weights else None)
+        text = "Context for known users: {known}. For new users: {new}."
+        notes.append(Note("context_gain", text, known=_gain_as_text(known), new=_gain_as_text(new)))
+
+    if plan.list_defaults:
+        pipeline = _with_list_defaults(pipeline, whole, held_out, known, new)
+        text = "Novelty defaults to {known:g} for known users and {new:g} for new ones."
+        notes.append(Note("novelty_default", text, known=pipeline.novelty.known, new=pipeline.novelty.new))
+    return pipeline, notes
 
 
-def tune(
-    validation: Validation, pipelines: list[Pipeline], boosts: list[Boost], new: bool, in_time: Callable[[], bool]
-) -> Tuned:
-    """`boosts` holds an unweighted boost for each fold, or nothing if the data has no context."""
+def _gain_as_text(tuned: Tuned) -> str:
+    return f"{tuned.context_gain:+.1%} NDCG@10" if tuned.weights else "no clear gain, so it is not used"
+
+
+def _with_list_defaults(
+    pipeline: Pipeline, whole: TrainingData, held_out: HeldOut, known: Tuned, new: Tuned
+) -> Pipeline:
+    # A scorer that needs no history would take its default to new users too, on whom that was not tuned.
+    known_novelty = known.novelty if pipeline.scorer.needs_history else 0.0
+    novelty = replace(pipeline.novelty, known=known_novelty, new=new.novelty)
+
+    new_items = pipeline.new_items
+    if len(new_items.neighbors.values) and known.pipelines:
+        weight = _new_item_weight(held_out, known.pipelines)
+        if weight:
+            new_items = replace(new_items, weight=weight)
+
+    fallback = cast(PopularityScorer, held_out.fallback.fit(cast(Dataset, whole), held_out.seed))
+    return replace(pipeline, novelty=novelty, new_items=new_items, fallback=fallback)
+
+
+def _tune_for_users(held_out: HeldOut, plan: TuningPlan, *, new: bool) -> Tuned:
+    """Tune the re-ranker's weights and then novelty, for known or for new users."""
+    if new:
+        validation = held_out.new_users
+        pipelines = [fold.plain for fold in validation.folds]
+    else:
+        validation = held_out.known_users.validation
+        pipelines = validation.pipelines(held_out.known_users.scorers)
+    in_time = partial(held_out.affords, validation)
     if validation.users < 2 or not in_time():
         return Tuned()
-    plain = gains = validation.gains(pipelines)
 
-    def boosted(weights: BoostWeights) -> list[Pipeline]:
-        weighted = (replace(boost, known=weights, new=weights) for boost in boosts)
-        return [replace(pipeline, reranker=boost) for pipeline, boost in zip(pipelines, weighted, strict=True)]
+    reranked = []
+    for fold, pipeline in zip(validation.folds, pipelines, strict=True):
+        train = fold.train.with_shuffled_context(held_out.seed) if plan.shuffled else fold.train
+        reranked.append(replace(pipeline, reranker=plan.reranking.fit(train)))
+    if plan.reranking.has_weights and reranked[0].reranker is not None:
+        plain_gains = validation.gains(pipelines)
+        weights, gains = _best_weights(validation, reranked, plain_gains, in_time, new=new)
+        context_gain = float(gains.mean() / max(plain_gains.mean(), 1e-9) - 1)
+        if weights:
+            pipelines = _with_weights(reranked, weights)
+    else:
+        weights, context_gain, pipelines = {}, 0.0, reranked
+        gains = validation.gains(pipelines)
 
-    weights = NONE
-    if boosts:
-        tried: dict[BoostWeights, Floats] = {}
-
-        def measure(point: dict[str, float]) -> Floats | None:
-            if (weights := BoostWeights(**point)) not in tried and in_time():
-                tried[weights] = validation.gains(boosted(weights)) if weights.items or weights.rules else plain
-            return tried.get(weights)
-
-        grid = {name: ladder for name, ladder in GRID.items() if name != "rules" or len(boosts[0].rules)}
-        start = BoostWeights(0.5, 1.0, 2.0) if new else BoostWeights(0.1, 0.1, 4.0)
-        point = start._replace(rules=start.rules * ("rules" in grid))._asdict()
-        for _ in range(2):
-            point, found = coordinate_search(point, dict(grid), measure, errors=0.5)
-        errors = CONTEXT_ERRORS if boosts[0].lifts.dependence() > DEPENDENT else DOUBTFUL_ERRORS
-        if found is not None and gain_lower_bound(found, plain, errors) > 0:
-            weights, gains = BoostWeights(**point), found
-            pipelines = boosted(weights)
-    novelty = furthest(NOVELTIES, lambda amount: validation.gains(pipelines, amount), gains, in_time) or 0.0
-    pipelines = [
-        replace(pipeline, novelty=replace(pipeline.novelty, known=novelty, new=novelty)) for pipeline in pipelines
-    ]
-    return Tuned(weights, novelty, float(gains.mean() / max(plain.mean(), 1e-9) - 1), pipelines)
+    novelty = 0.0
+    if plan.list_defaults:
+        novelty = _last_harmless(NOVELTIES, partial(validation.gains, pipelines), gains, in_time)
+    pipelines = [replace(each, novelty=replace(each.novelty, known=novelty, new=novelty)) for each in pipelines]
+    return Tuned(weights, context_gain, novelty, pipelines)
 
 
-def furthest(
-    steps: Sequence[float], measure: Callable[[float], Floats], base: Floats, in_time: Callable[[], bool]
-) -> float | None:
-    """The last step that costs next to nothing on average and, with 95% confidence, under 1% of the NDCG."""
-    chosen, misses = None, 0
-    for step in steps if base.mean() > 0 else ():
-        if misses == 2 or not in_time():
+def _with_weights(pipelines: Sequence[Pipeline], weights: Weights) -> list[Pipeline]:
+    weighted = []
+    for pipeline in pipelines:
+        reranker = cast(WeightedReranker, pipeline.reranker).with_weights(known=weights, new=weights)
+        weighted.append(replace(pipeline, reranker=reranker))
+    return weighted
+
+
+def _best_weights(
+    validation: Validation, pipelines: Sequence[Pipeline], plain_gains: Floats, in_time: InTime, *, new: bool
+) -> tuple[Weights, Floats]:
+    """The re-ranker's best weights and their gains; or no weights, if they do not clearly beat `plain_gains`."""
+    reranker = cast(WeightedReranker, pipelines[0].reranker)
+    space = reranker.weight_space(new=new)
+    measured: dict[tuple[float, ...], Floats] = {}
+
+    def measure(weights: Weights) -> Floats | None:
+        key = tuple(weights.values())
+        if key not in measured and in_time():
+            has_effect = reranker.with_weights(known=weights, new=weights).applies(new=new)
+            measured[key] = validation.gains(_with_weights(pipelines, weights)) if has_effect else plain_gains
+        return measured.get(key)
+
+    weights = space.start
+    for _ in range(WEIGHT_ROUNDS):
+        weights, gains = coordinate_search(weights, space.grid, measure, errors=WEIGHT_STEP_ERRORS)
+    if gains is None or gain_lower_bound(gains, plain_gains, space.errors) <= 0:
+        return {}, plain_gains
+    return weights, gains
+
+
+def _new_item_weight(held_out: HeldOut, pipelines: Sequence[Pipeline]) -> float:
+    validation = held_out.known_users.validation
+
+    def measure(weight: float) -> Floats:
+        weighted = [replace(each, new_items=replace(each.new_items, weight=weight)) for each in pipelines]
+        return validation.gains(weighted)
+
+    return _last_harmless(NEW_ITEM_WEIGHTS, measure, validation.gains(pipelines), partial(held_out.affords, validation))
+
+
+def _last_harmless(steps: Sequence[float], measure: Callable[[float], Floats], base: Floats, in_time: InTime) -> float:
+    """The last of the steps that loses next to nothing against the gains of `base`, or 0 if there is none."""
+    if base.mean() <= 0:
+        return 0.0
+    chosen, harmful_steps = 0.0, 0
+    for step in steps:
+        if harmful_steps == MOST_HARMFUL_STEPS or not in_time():
             break
-        if np.array_equal(gains := measure(step), base):
+        gains = measure(step)
+        if np.array_equal(gains, base):
             continue  # the data says nothing of a step that changes no hit
-        if (
-            gain_lower_bound(gains, base, 0) >= -MEAN_LOSS * base.mean()
-            and gain_lower_bound(gains, base, 1.96) > -MOST_LOSS * base.mean()
-        ):
+        mean_loss = -gain_lower_bound(gains, base, errors=0)
+        most_loss = -gain_lower_bound(gains, base, errors=ERRORS_AT_95)
+        if mean_loss <= MEAN_LOSS * base.mean() and most_loss < MOST_LOSS * base.mean():
             chosen = step
         else:
-            misses += 1
+            harmful_steps += 1
     return chosen
-
-
-def new_item_weight(validation: Validation, pipelines: Sequence[Pipeline], in_time: Callable[[], bool]) -> float | None:
-    def measure(weight: float) -> Floats:
-        return validation.gains(
-            [replace(pipeline, new_items=replace(pipeline.new_items, weight=weight)) for pipeline in pipelines]
-        )
-
-    return furthest(NEW_ITEM_WEIGHTS, measure, validation.gains(pipelines), in_time) if pipelines else None
-
-
-def tune_repeat_weight(validation: Validation, pipelines: Sequence[Pipeline]) -> float:
-    """`validation` must let items repeat."""
-    unit = typical_top(pipelines[0].scorer, validation) / float(
-        np.mean(validation.folds[0].train.histories.strengths.values ** 2)
-    )
-
-    def measure(point: dict[str, float]) -> Floats:
-        return validation.gains(
-            [replace(pipeline, repeat_weight=rounded(unit * point["share"])) for pipeline in pipelines]
-        )
-
-    point, gains = coordinate_search({"share": 1.0}, {"share": HABIT_SHARES}, measure)
-    return (
-        rounded(unit * point["share"])
-        if gains is not None and gain_lower_bound(gains, validation.gains(pipelines), 0) > 0
-        else 0.0
-    )
-
-
-def rescaled(model: Blend, scorer: Scorer, validation: Validation, seed: int) -> tuple[Blend, Scorer]:
-    """Weights that were tuned on a sample, for parts that were fitted on everything and so changed their scale."""
-    if isinstance(scorer, TiltedScorer):  # its factors have no scale
-        model, personal = rescaled(model, scorer.scorer, validation, seed)
-        return model, replace(scorer, scorer=personal)
-    assert isinstance(scorer, SumScorer)
-    parts = []
-    for (part, weight), fitted in zip(model.parts, scorer.parts, strict=True):
-        on_sample = part.fit(validation.folds[0].train, seed)
-        ratio = typical_top(on_sample, validation) / typical_top(fitted, validation)
-        parts.append((part, rounded(weight * ratio)))
-    return replace(model, parts=tuple(parts)), SumScorer(scorer.parts, [weight for _, weight in parts])

@@ -8,7 +8,7 @@ from itertools import islice
 import numpy as np
 
 from contextrec.data import splits
-from contextrec.data.dataset import Dataset
+from contextrec.data.dataset import DAY, Dataset
 from contextrec.data.histories import Histories
 from contextrec.data.query import Batch
 from contextrec.data.splits import Split
@@ -18,30 +18,41 @@ from contextrec.metrics.cases import Cases
 from contextrec.metrics.ranks import hits, ndcg, rank
 from contextrec.models.base import Scorer
 from contextrec.models.cached import CachedScorer
-from contextrec.models.toppop import TopPop
+from contextrec.models.toppop import BY_FANS
 from contextrec.pipeline.new_items import NewItems
 from contextrec.pipeline.novelty import Novelty
 from contextrec.pipeline.pipeline import Pipeline
 
 AT = 10
-FOLDS, TIME_SHARE, LEAST_TIMED_USERS = 5, 0.1, 50
+FOLDS, TIMED_FOLDS = 5, 3
+TIME_SHARE = 0.1  # of the events, in each split by time
+LEAST_TIMED_USERS = 50
 SHORT_ITEMS, SHORT_EVERY = 3, 4  # every fourth query is asked again with a history of up to three items
-ENOUGH_QUERIES, MOST_QUERIES, LEAST_QUERIES = 4000, 6500, 1500
-MOST_CELLS, REMEMBERED_CELLS, MOST_REFITTED_EVENTS = 2 * 10**8, 3 * 10**7, 1_000_000
+ENOUGH_QUERIES = 4000  # after which no fold is added
+LEAST_QUERIES, MOST_QUERIES = 1500, 6500  # the range of a sampled fold's size
+MOST_CELLS, REMEMBERED_CELLS = 2 * 10**8, 3 * 10**7  # queries x items
+MOST_REFITTED_EVENTS = 1_000_000  # over all folds
+MOST_RECOUNTED_EVENTS = 5_000_000  # the same where only popularity is fitted, which is quicker
+SECONDS_PER_CELL = 1.2e-9  # to score and rank
+HALF_LIFE_SHARES = (0.3, 0.1, 0.03, 0.01, 0.003)
+SCALE_QUERIES = 100  # on which the size of a model's scores is judged
 
 
 @dataclass(frozen=True)
 class Fold:
+    """Training events, and the held-out cases that a model of them is asked."""
+
     train: Dataset
     cases: Cases
 
     @cached_property
     def plain(self) -> Pipeline:
-        """Popularity, as the frame that every candidate is put in."""
-        popular = TopPop(positive=True, people=True).fit(self.train, 0)
+        """The pipeline of popularity, whose scorer each candidate replaces."""
+        popular = BY_FANS.fit(self.train, seed=0)
         return Pipeline(popular, popular, NewItems.of(self.train), Novelty.of(self.train), self.train.feedback.disliked)
 
     def faded(self, half_life: float | None) -> "Fold":
+        """Return the fold with this half-life on its histories."""
         if half_life == self.train.half_life:
             return self
         train = replace(self.train, half_life=half_life)
@@ -49,7 +60,7 @@ class Fold:
         return Fold(train, replace(self.cases, queries=queries))
 
     def shortened(self, seed: int) -> "Fold":
-        """Some of the queries, each with one to three items of its history, drawn at random."""
+        """Return some of the queries, each with one to three items of its history, drawn at random."""
         cases = self.cases.take(np.arange(0, len(self.cases), SHORT_EVERY))
         strengths, values = cases.queries.histories
         random, rows = np.random.default_rng(seed), strengths.rows()
@@ -60,78 +71,105 @@ class Fold:
         kept[shuffled] = place_in_row < lengths[rows]
         # These are not the stored histories, so the batch names no rows for a cache to answer from.
         short = Histories(strengths.where(kept), values[kept])
-        return Fold(
-            self.train, replace(cases, queries=cases.queries._replace(histories=short, stored=None, event_source=None))
-        )
+        queries = cases.queries._replace(histories=short, stored=None, event_source=None)
+        return Fold(self.train, replace(cases, queries=queries))
 
 
 @dataclass(frozen=True)
 class Validation:
+    """Folds on which pipelines are compared, user by user."""
+
     folds: list[Fold]
     by_time: bool = False
 
     @classmethod
-    def of_known_users(cls, data: Dataset, seed: int, by_time: bool, repeats: bool = False) -> "Validation":
-        """By time if asked, and if enough known users act after the cut-off. Little data gets several folds."""
+    def of_known_users(cls, data: Dataset, seed: int, *, by_time: bool, repeats: bool = False) -> "Validation":
+        """Hold out events of users who keep a history. Little data gets several folds.
+
+        Args:
+            data: The events.
+            seed: For the folds.
+            by_time: Hold out the latest events, if enough known users act among them.
+            repeats: Count a held-out item that is in the history too.
+
+        Returns:
+            The folds, which may be none.
+        """
         most = max(1, min(FOLDS, MOST_REFITTED_EVENTS // len(data)))
         if by_time:
-            timed = cls(_folds(islice(_backwards(data), min(most, 3)), seed, False, repeats), by_time=True)
+            latest = islice(_backwards(data), min(most, TIMED_FOLDS))
+            timed = cls(_folds(latest, seed, new=False, repeats=repeats), by_time=True)
             if timed.users >= LEAST_TIMED_USERS:
                 return timed
-        return cls(_folds(islice(splits.folds(data, FOLDS, seed, repeats), most), seed, False, repeats))
+        at_random = islice(splits.folds(data, FOLDS, seed, repeats=repeats), most)
+        return cls(_folds(at_random, seed, new=False, repeats=repeats))
 
     @classmethod
     def of_new_users(cls, data: Dataset, seed: int) -> "Validation":
-        places = splits.user_places(data, seed)
-        most = max(1, min(FOLDS, 5 * MOST_REFITTED_EVENTS // len(data)))
-        parts = (splits.divide(data, (places * FOLDS).astype(np.int32) == fold) for fold in range(most))
-        return cls(_folds(parts, seed, True, False))
+        """Hold out whole users."""
+        event_folds = (splits.user_places(data, seed) * FOLDS).astype(np.int32)
+        most = max(1, min(FOLDS, MOST_RECOUNTED_EVENTS // len(data)))
+        by_user = (splits.divide(data, event_folds == fold) for fold in range(most))
+        return cls(_folds(by_user, seed, new=True))
 
     @classmethod
     def of_latest_events(cls, data: Dataset, seed: int) -> "Validation":
-        """The latest events as if their users were new. Users who really are count alone, if there are enough."""
-        new = cls(
-            _folds(islice(_backwards(data), 3 if len(data) < 5 * MOST_REFITTED_EVENTS else 1), seed, True, False),
-            by_time=True,
-        )
-        if new.users >= LEAST_TIMED_USERS:
-            return new
+        """Hold out the latest events as if their users were new. If enough really are, only those count."""
+        most = TIMED_FOLDS if len(data) < MOST_RECOUNTED_EVENTS else 1
+        really_new = cls(_folds(islice(_backwards(data), most), seed, new=True), by_time=True)
+        if really_new.users >= LEAST_TIMED_USERS:
+            return really_new
         split = splits.by_time(data, TIME_SHARE)
         cases = Cases.of(split, include_seen=True)
+        if not len(cases):
+            return cls([], by_time=True)
         cases = replace(cases, queries=cases.queries.as_strangers())
-        return cls([Fold(split.train, _sampled(cases, np.arange(len(cases)), seed))] * bool(len(cases)), by_time=True)
+        return cls([Fold(split.train, _sampled(cases, np.arange(len(cases)), seed))], by_time=True)
 
     @cached_property
     def _user(self) -> Ints:
         """Each query's user, numbered from 0."""
-        return np.unique(
-            np.concatenate([np.zeros(0, np.int32), *(fold.cases.user for fold in self.folds)]), return_inverse=True
-        )[1]
+        users = np.concatenate([np.zeros(0, np.int32), *(fold.cases.user for fold in self.folds)])
+        _, numbers = np.unique(users, return_inverse=True)
+        return numbers
 
     @property
     def users(self) -> int:
+        """The number of users with a case."""
         return int(self._user.max(initial=-1)) + 1
 
     @property
     def cells(self) -> int:
+        """Queries x items, over all folds."""
         return sum(len(fold.cases) * len(fold.train.items) for fold in self.folds)
 
+    @property
+    def seconds(self) -> float:
+        """An estimate of the time that `gains` takes."""
+        return SECONDS_PER_CELL * self.cells
+
+    def popularity_gains(self) -> Floats:
+        """Return each user's NDCG@10 under plain popularity."""
+        return self.gains([fold.plain for fold in self.folds])
+
     def gains(self, pipelines: Sequence[Pipeline], novelty: float | None = None) -> Floats:
-        """Each user's NDCG@10, with one ranker for each fold.
+        """Return each user's NDCG@10, with one pipeline for each fold.
 
         Ties fall as they are served. If they went against the cases, any noise that broke them would be a gain.
         """
         gains: list[Floats] = [np.zeros(0)]
         for fold, pipeline in zip(self.folds, pipelines, strict=True):
-            found = hits(rank(pipeline, fold.cases, AT, novelty, as_served=True).items, fold.cases.relevant)
+            ranked = rank(pipeline, fold.cases, AT, novelty, as_served=True)
+            found = hits(ranked.items, fold.cases.relevant)
             gains.append(ndcg(found, fold.cases.relevant.lengths(), AT))
         return np.bincount(self._user, np.concatenate(gains)) / np.bincount(self._user)
 
     def pipelines(self, scorers: Sequence[Scorer]) -> list[Pipeline]:
+        """Return each fold's plain pipeline with its scorer put in."""
         return [replace(fold.plain, scorer=scorer) for fold, scorer in zip(self.folds, scorers, strict=True)]
 
     def remembered(self, scorers: Sequence[Scorer]) -> list[Scorer]:
-        """The same scorers, which score each user only once where memory allows."""
+        """Return the same scorers, which score each user only once where memory allows."""
         if self.cells > REMEMBERED_CELLS:
             return list(scorers)
         return [
@@ -147,26 +185,35 @@ def _remembered(scorer: Scorer, fold: Fold) -> Scorer:
     def block(queries: Batch, start: int) -> None:
         scores[start : start + queries.size] = scorer.score(queries)
 
-    list(fold.plain.blocks((fold.cases if len(users) == len(fold.cases) else fold.cases.take(first)).queries, block))
+    once_a_user = fold.cases if len(users) == len(fold.cases) else fold.cases.take(first)
+    list(fold.plain.blocks(once_a_user.queries, block))
     return CachedScorer(scorer, users, scores, len(fold.train.users))
 
 
 def _backwards(data: Dataset) -> Iterable[Split]:
     """The last tenth of the events, then the last tenth of what is left, and so on."""
-    while len((split := splits.by_time(data, TIME_SHARE)).test):
+    split = splits.by_time(data, TIME_SHARE)
+    while len(split.test):
         yield split
-        data = split.train
+        split = splits.by_time(split.train, TIME_SHARE)
 
 
-def _folds(parts: Iterable[Split], seed: int, new: bool, repeats: bool) -> list[Fold]:
+def _folds(candidates: Iterable[Split], seed: int, *, new: bool, repeats: bool = False) -> list[Fold]:
+    """A fold of the known or the new users of each split, until there are enough queries."""
+    enough = 2 * ENOUGH_QUERIES if new else ENOUGH_QUERIES
     folds: list[Fold] = []
-    for split in parts:
-        if len(split.train) and len(cases := Cases.of(split, include_seen=repeats)):
-            if len(rows := np.flatnonzero(cases.new == new)):
-                folds.append(Fold(split.train, _sampled(cases, rows, seed)))
-            queries = sum(len(fold.cases) for fold in folds)
-            if queries * len(split.train.items) >= MOST_CELLS or queries >= (2 if new else 1) * ENOUGH_QUERIES:
-                break
+    for split in candidates:
+        if not len(split.train):
+            continue
+        cases = Cases.of(split, include_seen=repeats)
+        if not len(cases):
+            continue
+        rows = np.flatnonzero(cases.new == new)
+        if len(rows):
+            folds.append(Fold(split.train, _sampled(cases, rows, seed)))
+        queries = sum(len(fold.cases) for fold in folds)
+        if queries * len(split.train.items) >= MOST_CELLS or queries >= enough:
+            break
     return folds
 
 
@@ -175,14 +222,23 @@ def _sampled(cases: Cases, rows: Ints, seed: int) -> Cases:
     if len(rows) > most:
         # Users with many contexts give up queries first, since every user weighs the same.
         user = cases.user[rows]
-        rows = np.sort(rows[np.argsort(np.random.default_rng(seed).random(len(rows)) * np.bincount(user)[user])[:most]])
+        draws = np.random.default_rng(seed).random(len(rows)) * np.bincount(user)[user]
+        rows = np.sort(rows[np.argsort(draws)[:most]])
     return cases if len(rows) == len(cases) else cases.take(rows)
 
 
+def half_lives(data: Dataset) -> list[float]:
+    """Return the half-lives to try, in days and the longest first. They follow the time that most events span."""
+    assert data.time is not None
+    first, last = np.quantile(data.time, [0.02, 0.98])  # a few wrong dates at either end have no say
+    days = max(float(last - first) / DAY, 1e-9)
+    return [float(f"{days * share:.2g}") for share in HALF_LIFE_SHARES]
+
+
 def typical_top(scorer: Scorer, validation: Validation) -> float:
-    """The size of a typical user's best scores, which puts models on one scale."""
+    """Return the size of a typical user's best scores, which puts models on one scale."""
     cases = validation.folds[0].cases
-    sample = cases.take(np.arange(0, len(cases), max(1, len(cases) // 100)))
+    sample = cases.take(np.arange(0, len(cases), max(1, len(cases) // SCALE_QUERIES)))
     _, scores = top_rows(scorer.score(sample.queries), min(AT, cases.relevant.width))
     sizes = np.abs(scores[np.abs(scores) > 1e-12])
     return float(np.median(sizes)) if len(sizes) else 1.0
