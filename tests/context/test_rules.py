@@ -86,7 +86,7 @@ def test_thresholds_are_met_on_whole_counts():
     )
     json.dumps(list(cr.mine_rules(data)), allow_nan=False)
     nothing = cr.mine_rules(data, min_support=0.9)
-    assert list(nothing) == [] and "--min-support" in nothing.notes[0]
+    assert list(nothing) == [] and "min_support" in nothing.notes[0]
 
 
 def test_rule_length_is_capped_for_many_keys():

@@ -1,5 +1,6 @@
 """The contract that every model keeps, and each model against its dense formula."""
 
+import pydoc
 import tracemalloc
 from dataclasses import dataclass
 
@@ -9,13 +10,16 @@ import pytest
 from support import data_of, events, everyone, figure, ids, random_ratings, same_lists
 
 import contextrec as cr
+from contextrec.models.blend import Blend, Tilt
+from contextrec.models.content import Content
+from contextrec.training.auto import CANDIDATES
 from contextrec.training.registry import named_models
 
 X = random_ratings()
 SEEN = (X > 0).astype(float)
 
 
-@pytest.fixture(scope="module", params=[cls for name, cls in named_models().items() if name != "cross-domain"])
+@pytest.fixture(scope="module", params=named_models().values(), ids=named_models())
 def model(request):
     return request.param()
 
@@ -42,6 +46,57 @@ def test_a_history_scores_as_its_user_does(plain, demo):
     known, given = plain.recommend("7"), plain.recommend(history=history)
     assert ids(known) == ids(given) and not set(ids(known)) & set(history)
     assert np.allclose([row.score for row in known], [row.score for row in given], atol=1e-4)
+
+
+def assert_candidates_score_as_all_items_do(scorer, data):
+    stored = everyone(data).between(0, 40)
+    given = stored._replace(stored=None)
+    for batch in (stored, given, given.between(3, 4)):
+        candidates = np.random.default_rng(0).integers(0, len(data.items), (batch.size, 25), np.int32)
+        scores = scorer.score_candidates(batch, candidates)
+        expected = np.take_along_axis(scorer.score(batch), candidates, axis=1)
+        assert scores.dtype == np.float32
+        np.testing.assert_allclose(scores, expected, rtol=1e-4, atol=1e-5)  # NaN must meet NaN
+
+
+def test_candidates_score_as_all_items_do(plain, demo):
+    assert_candidates_score_as_all_items_do(plain.fitted.pipeline.scorer, demo)
+
+
+@pytest.mark.parametrize(
+    "variant",
+    [
+        cr.EASE(emphasis=1.5, max_items=50),
+        cr.IALS(factors=5, epochs=2),
+        cr.PureSVD(factors=5),
+        cr.AsySVD(factors=5, epochs=1),
+        cr.CorNgbr(neighbors=3),
+        cr.NNCosNgbr(neighbors=2),
+        cr.NNCosNgbr(residuals=True),
+        cr.TopPop(),
+        Content(),
+        Blend(((cr.RP3beta(neighbors=2), 3.0), (cr.EASE(max_items=50), 0.5))),
+        Blend(((cr.RP3beta(neighbors=2), 1.0), (cr.PureSVD(factors=5), 0.5)), Tilt(popularity=0.5)),
+    ],
+    ids=str,
+)
+def test_candidates_are_scored_without_the_other_items(variant, demo, monkeypatch):
+    scorer = variant.fit(demo, seed=0)
+    assert_candidates_score_as_all_items_do(scorer, demo)
+    monkeypatch.delattr(cr.Scorer, "score_candidates")  # the default, which scores every item
+    assert scorer.score_candidates(everyone(demo), np.zeros((len(demo.users), 2), np.int32)).shape[1] == 2
+
+
+def test_a_search_space_starts_on_its_own_grid(model, demo):
+    space = model.search_space(demo, memory=2**30)
+    assert (space is not None) == (type(model) in CANDIDATES)
+    if space is not None:
+        assert all(getattr(space.start, name) in values for name, values in space.grid.items())
+
+
+def test_help_shows_the_settings(model):
+    text = pydoc.render_doc(type(model), renderer=pydoc.plaintext)
+    assert all(f"{spec.name}: {spec.metadata['about']}" in text for spec in model.specs())
 
 
 def test_a_saved_model_answers_alike(plain, tmp_path):

@@ -40,7 +40,7 @@ def test_row_order_and_threads_do_not_change_the_choice(fitted):
 
 def test_twenty_rows_are_enough():
     lists = cr.fit(cr.read(demo_tables()[0].gather_every(37).head(20)))
-    assert len(lists.recommend("1", n=3)) == 3 and lists.notes[0].startswith("Chose")
+    assert len(lists.recommend("1", n=3)) == 3 and lists.notes[0].code == "model_chosen"
 
 
 def trending():
@@ -71,7 +71,7 @@ def test_repeats_are_pointed_out_and_ranked_well():
         )
     )
     lists = cr.fit(data)
-    assert any("--include-seen" in note for note in lists.notes)
+    assert any(note.code == "mostly_repeats" and "include_seen=True" in note for note in lists.notes)
     favourite = data.to_polars().filter(user="3")["item"].mode()
     assert lists.recommend("3", include_seen=True)[0]["item"] in favourite
     assert figure(cr.evaluate(data, split="random", include_seen=True), "hit_rate@3").value > 0.9

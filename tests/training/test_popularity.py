@@ -8,12 +8,11 @@ from support import ids
 
 import contextrec as cr
 from contextrec.cluster import distributed_dataset, survey
-from contextrec.context.boost import ItemLifts
+from contextrec.context.item_lifts import ItemLifts
 from contextrec.context.rules import RuleSettings, mine
 from contextrec.data.query import Batch
 from contextrec.models.blend import Blend, Tilt
-from contextrec.training.auto import half_lives
-from contextrec.training.validation import Validation
+from contextrec.training.validation import Validation, half_lives
 
 START, DAY = 1_600_000_000, 86_400
 

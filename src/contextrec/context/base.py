@@ -37,10 +37,6 @@ class Reranker(Protocol):
     removes_items: ClassVar[bool]
     """Whether it may remove items from a list. Otherwise it only scales their scores."""
 
-    @property
-    def rules(self) -> Rules:
-        """The rules that it goes by."""
-
     def factors(self, situations: Ints, *, new: bool) -> Floats:
         """Return situations x items: a factor on each score, or NaN to remove the item."""
 
@@ -109,7 +105,7 @@ class Reranking(RuleSettings, ABC):
 
     def listed_rules(self, data: TrainingData, reranker: Reranker | None) -> Rules:
         """Return the rules that a model shows to users, given what `fit` made of the same data."""
-        return mine(data, self) if reranker is None else reranker.rules
+        return mine(data, self)
 
     def notes(self, data: TrainingData, rules: Rules) -> list[Note]:
         """Return what a user should be told of a fit that found these rules."""

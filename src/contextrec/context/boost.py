@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple, cast
 
 import numpy as np
 
@@ -203,7 +203,7 @@ class ContextBoost(Reranking):
         """Return the rules that count events. The boost's count people, and are the same only without repeats."""
         if reranker is None or _has_repeats(data):
             return mine(data, self)
-        return reranker.rules
+        return cast(Boost, reranker).rules
 
 
 def _has_repeats(data: TrainingData) -> bool:

@@ -1,11 +1,11 @@
 """The post-filter of Context-RS (Cremonesi, Garza, Quintarelli and Turrin 2011)."""
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, cast
 
 import numpy as np
 
-from contextrec.context.base import Citation, Reranking
+from contextrec.context.base import Citation, Reranker, Reranking
 from contextrec.context.rules import Rules, mine, why_no_rules
 from contextrec.core.notes import Note
 from contextrec.core.stored import stored
@@ -84,6 +84,10 @@ class RuleFilter(Reranking):
     def fit_borrowed(self, rules: Rules, catalogue: Catalogue) -> Filter:
         """Filter by the given rules."""
         return Filter(rules, catalogue.features, catalogue.holders)
+
+    def listed_rules(self, data: TrainingData, reranker: Reranker | None) -> Rules:
+        """Return the filter's own rules."""
+        return cast(Filter, reranker).rules
 
     def notes(self, data: TrainingData, rules: Rules) -> list[Note]:
         """Say why nothing is removed, if there are no rules."""

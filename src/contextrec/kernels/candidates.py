@@ -18,7 +18,7 @@ def times_dense_at(left: Sparse, right: Floats, candidates: Ints) -> Floats:
 
 def times_sparse_at(left: Sparse, by_column: Sparse, candidates: Ints, empty: float = 0.0) -> Floats:
     """Return `left @ by_column.T` at each row's candidates, with `empty` in place of 0."""
-    return _times_sparse_at(left, by_column, _plain(candidates), np.float32(empty))
+    return _times_sparse_at(left, by_column, _plain(candidates), f32(empty))
 
 
 def _plain(candidates: Ints) -> Ints:

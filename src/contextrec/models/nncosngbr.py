@@ -30,7 +30,7 @@ class NNCosNgbr(Model):
 
     neighbors: int = setting(20, "neighbours that each target item keeps", 1)
     shrinkage: float = setting(100.0, "common raters at which a similarity counts half")
-    residuals: bool = setting(False, "sum `r_uj - b_uj` and add `b_ui`, in place of raw ratings")
+    residuals: bool = setting(default=False, about="sum `r_uj - b_uj` and add `b_ui`, in place of raw ratings")
     finds_similar = distributes = True
 
     def fit(self, data: TrainingData, seed: int) -> ItemKNNScorer:

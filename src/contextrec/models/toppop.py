@@ -72,9 +72,9 @@ class TopPop(Model):
         'popular'
     """
 
-    positive: bool = setting(False, "count only positive events")
+    positive: bool = setting(default=False, about="count only positive events")
     half_life: float | None = setting(None, "days after which a person counts half", above=True)
-    people: bool = setting(False, "count each person once, as a half-life always does")
+    people: bool = setting(default=False, about="count each person once, as a half-life always does")
     distributes = True
 
     @property

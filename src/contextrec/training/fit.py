@@ -108,7 +108,7 @@ def finish(base: BaseFit, rerank: RerankOption, *, tune: bool | None = None, shu
 def select(data: Dataset, model: Model | Auto, seed: int) -> HeldOut:
     """Choose the model on held-out data if it names a selector, and else take it as it is."""
     if model.selector is None:
-        return HeldOut(data, cast(Model, model), seed)
+        return HeldOut(data, model, seed)
     choice = SELECTORS[model.selector](data, model, seed)
     if choice.half_life:
         data = replace(data, half_life=choice.half_life)
