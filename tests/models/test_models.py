@@ -2,7 +2,7 @@
 
 import pydoc
 import tracemalloc
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -87,6 +87,12 @@ def test_candidates_are_scored_without_the_other_items(variant, demo, monkeypatc
     assert scorer.score_candidates(everyone(demo), np.zeros((len(demo.users), 2), np.int32)).shape[1] == 2
 
 
+@pytest.mark.parametrize("method", ["centralized", "peers", "neighborhood"])
+def test_candidates_score_alike_with_other_domains(method, demo):
+    recommender = cr.fit(demo, cr.CrossDomain(method=method, domain_by="genre", min_overlap=2), None)
+    assert_candidates_score_as_all_items_do(recommender.fitted.pipeline.scorer, demo)
+
+
 def test_a_search_space_starts_on_its_own_grid(model, demo):
     space = model.search_space(demo, memory=2**30)
     assert (space is not None) == (type(model) in CANDIDATES)
@@ -133,22 +139,25 @@ def test_threads_and_row_order_change_nothing(model):
 
 
 @pytest.mark.parametrize(
-    "rows",
+    ("rows", "disliked"),
     [
-        "u a 3, u b 3, v a 5, v c 1",
-        "u a 4, v a 2",
-        ",".join(f"u{n} i{n} {n % 5 + 1}" for n in range(10)),
-        "u a 5",
-        "u a -10, u b 0, v a 10, v c -3",
+        ("u a 3, u b 3, v a 5, v c 1", 1),
+        ("u a 4, v a 2", 0),
+        (",".join(f"u{n} i{n} {n % 5 + 1}" for n in range(10)), 4),
+        ("u a 5", 0),
+        ("u a -10, u b 0, v a 10, v c -3", 1),
     ],
 )
-def test_degenerate_data_gives_finite_lists(model, rows):
+def test_degenerate_data_gives_finite_lists(model, rows, disliked):
     data = cr.read(events(rows))
     lists = cr.fit(data, model, None).recommend_all(include_seen=True, explain=True)
-    assert len(lists) == len(data.users) * len(data.items) and lists["score"].is_finite().all()
+    assert len(lists) == len(data.users) * len(data.items) - disliked
+    assert lists["score"].is_finite().all()
 
 
 def test_memory_does_not_grow_with_users_times_items(model):
+    if model.selector:
+        model = replace(model, method="local")  # otherwise it is a whole search over the other models
     user = np.arange(60_000) // 2
     data = cr.read(
         pl.DataFrame(
