@@ -1,7 +1,7 @@
 """The events in parts on shared storage, behind the interface that models fit on."""
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property, reduce
 from typing import Any
@@ -10,70 +10,58 @@ from uuid import uuid4
 import numpy as np
 
 from contextrec.cluster.client import each, shuffled, slots
-from contextrec.cluster.partition_store import PartitionStore, Scratch, dump, keep_matrix, mapped_matrix
-from contextrec.cluster.survey import Piece, Survey
+from contextrec.cluster.partition_store import Scratch, mapped_matrix, save_matrix
+from contextrec.cluster.partitioning import partition_by_user
+from contextrec.cluster.survey import Survey
 from contextrec.core.errors import CapacityError
 from contextrec.core.progress import track
 from contextrec.data.context import Context
-from contextrec.data.dataset import Dataset, RawContext
-from contextrec.data.event_types import EventType
-from contextrec.data.training_data import RowStep, Sum, TrainingData
-from contextrec.io import cells
-from contextrec.io.align import lay_context
-from contextrec.io.read_feedback import values_on
-from contextrec.kernels.codes import distinct_rows
+from contextrec.data.dataset import Dataset
+from contextrec.data.partitioned import RowStep, Sum
+from contextrec.data.training_data import TrainingData
 from contextrec.kernels.jit import Floats, Ints
 from contextrec.kernels.nearest import nearest_over
 from contextrec.kernels.similarity import Measure
 from contextrec.kernels.sparse import Sparse, count_pairs, stacked
 from contextrec.kernels.threads import spans
-from contextrec.storage.partitioned import PartitionedHistories, write_part
+from contextrec.storage.partitioned import PartitionedHistories
 
-PART_EVENTS, BLOCK_BYTES, MOST_NEIGHBOR_ITEMS = 1_000_000, 2**26, 200_000
+PART_EVENTS = 1_000_000
+BLOCK_BYTES = 2**26
+"""The size of the block of similarities that one task fills."""
+MOST_NEIGHBOR_ITEMS = 200_000
 
 
-def _ranges(sizes: Ints) -> Ints:
-    """Where each part starts, for runs of about equal size; and then the end."""
-    ends = np.cumsum(sizes)
-    return np.unique([0, *np.searchsorted(ends, np.arange(PART_EVENTS, ends[-1], PART_EVENTS)).tolist(), len(sizes)])
+def _part_starts(events: Ints) -> Ints:
+    """Cut users or items with these numbers of events into runs of about `PART_EVENTS`. The last entry is the end."""
+    ends = np.cumsum(events)
+    cuts = np.searchsorted(ends, np.arange(PART_EVENTS, ends[-1], PART_EVENTS))
+    return np.unique([0, *cuts.tolist(), len(events)])
 
 
 class DistributedDataset(TrainingData):
-    def __init__(
-        self, client: Any, pieces: list[Piece], survey: Survey, half_life: float | None, scratch: Scratch
-    ) -> None:
-        sample, self._client = survey.sample, client
-        self.users, self.catalogue, self.feedback = survey.users, sample.catalogue, sample.feedback
-        shelf, context = PartitionStore(scratch.path, _ranges(survey.user_events)), sample.context
-        known = sample.users.indices(self.users.ids)
-        traits = np.where(known[:, None] >= 0, context.traits[known], -1)
-        raw_context = RawContext(list(context.keys), sample.situations[:0], traits, context.timezone)
-        frame = replace(
-            sample.take(np.zeros(0, np.int64)),
-            users=self.users,
-            raw_context=raw_context,
-            half_life=half_life,
-            latest=None if sample.time is None else sample.latest_time,
-            texts=None,
-        )
-        dump(frame, shelf.folder / "frame")
-        keys = [f"key{place}" for place in range(len(context.keys))]
-        personal = (context.traits >= 0).any(axis=0)
-        kinds = {"user": "int32", "item": "int32", "value": "float32", "type": "int8", "time": "int64"}
-        kinds |= dict.fromkeys(keys, "int32")
-        found = shuffled(
-            client,
-            lambda piece: _encoded(shelf, piece),
-            pieces,
-            kinds,
-            len(shelf.starts) - 1,
-            lambda number, columns: _shelved(shelf, number, columns, keys, personal),
-        )
-        checksums, own_traits = zip(*found, strict=True)
-        self._shelf = replace(shelf, checksums=checksums)
-        self._context = replace(context, traits=np.concatenate(own_traits))
+    """Events that lie in parts by user. Making one shuffles them there.
+
+    The functions that are sent to the workers refer to the store, and never to this object, which holds the client.
+
+    Args:
+        client: A Dask client.
+        survey: What the first pass over the events found.
+        half_life: See `Dataset.half_life`.
+        scratch: A folder that every worker can reach.
+    """
+
+    def __init__(self, client: Any, survey: Survey, half_life: float | None, scratch: Scratch) -> None:
+        self.users = survey.users
+        self.guests = survey.guests
+        self.catalogue = survey.sample.catalogue
+        self.feedback = survey.sample.feedback
+        self._client = client
+        starts = _part_starts(survey.user_events)
+        self._store, traits = partition_by_user(client, survey, starts, half_life, scratch.path)
+        self._context = replace(survey.sample.context, traits=traits)
         self._histories = PartitionedHistories(
-            ".", shelf.starts, list(checksums), len(self.items), shelf.folder, scratch
+            ".", starts, list(self._store.checksums), width=len(self.items), root=scratch.path, owner=scratch
         )
 
     def __len__(self) -> int:
@@ -81,141 +69,115 @@ class DistributedDataset(TrainingData):
 
     @property
     def context(self) -> Context:
+        """The context keys, with the sample's bins and all users' traits."""
         return self._context
 
     @property
     def histories(self) -> PartitionedHistories:
+        """The events, pooled by user and item."""
         return self._histories
 
     @property
     def log(self) -> PartitionedHistories:
+        """The single events, which lie in the same files as the histories."""
         return self._histories
 
     @property
-    def _numbers(self) -> range:
-        return range(len(self._shelf.checksums))
+    def _part_numbers(self) -> range:
+        return range(len(self._store.checksums))
 
     def total(self, term: Callable[[Dataset], Sum]) -> Sum:
+        """Return the sum of `term` over the parts."""
+        store = self._store
+
+        def subtotal(numbers: Ints) -> Sum:
+            return reduce(operator.add, (term(store.part(number)) for number in numbers))
+
         # Each task adds up several parts, so that few large sums travel to the driver.
-        shelf = self._shelf
-        groups = np.array_split(self._numbers, min(len(self._numbers), slots(self._client)))
-        sums = each(
-            self._client, lambda group: reduce(operator.add, (term(shelf.part(number)) for number in group)), groups
-        )
-        return reduce(operator.add, sums)
+        tasks = min(len(self._part_numbers), slots(self._client))
+        return reduce(operator.add, each(self._client, subtotal, np.array_split(self._part_numbers, tasks)))
 
     def nearest(
         self, vectors: Callable[[Dataset], Sparse], k: int, measure: Measure, scale: Floats | None = None
     ) -> Sparse:
-        shelf, width, numbers = self._shelf, len(self.items), self._numbers
-        if width > MOST_NEIGHBOR_ITEMS:
-            raise CapacityError(f"On a cluster, neighbour models take up to {MOST_NEIGHBOR_ITEMS:,} items. Use ials.")
+        """See `Partitioned.nearest`.
 
-        def prepare(number: int) -> None:
-            matrix = vectors(shelf.part(number))
-            keep_matrix(matrix.transposed(), shelf.folder / f"left-{number}")
-            keep_matrix(matrix.scaled(columns=scale), shelf.folder / f"right-{number}")
+        Raises:
+            CapacityError: There are too many items.
+        """
+        store, items, numbers = self._store, len(self.items), self._part_numbers
+        if items > MOST_NEIGHBOR_ITEMS:
+            text = "On a cluster, neighbour models take up to {most:,} items. Use ials."
+            raise CapacityError(text, code="too_many_items", most=MOST_NEIGHBOR_ITEMS)
 
-        def block(span: tuple[int, int]) -> Sparse:
-            sides = (
-                [mapped_matrix(shelf.folder / f"{side}-{number}", width) for side in ("left", "right")]
-                for number in numbers
-            )
-            return nearest_over(((left, right) for left, right in sides), *span, width, k, measure)
+        def save_factors(number: int) -> None:
+            matrix = vectors(store.part(number))
+            save_matrix(matrix.transposed(), store.folder / f"left-{number}")
+            save_matrix(matrix.scaled(columns=scale), store.folder / f"right-{number}")
 
-        list(each(self._client, prepare, numbers))
-        blocks = spans(width, max(1, BLOCK_BYTES // (4 * measure.form * width)))
-        return stacked(list(track(each(self._client, block, blocks), "Neighbours", len(blocks))))
+        def factors() -> Iterator[tuple[Sparse, Sparse]]:
+            for number in numbers:
+                left = mapped_matrix(store.folder / f"left-{number}", items)
+                yield left, mapped_matrix(store.folder / f"right-{number}", items)
 
-    def update(self, step: RowStep, by_item: bool, fixed: Floats, rows: Floats) -> None:
-        shelf, starts = self._shelf, self._item_starts if by_item else self._shelf.starts
-        np.save(path := shelf.folder / f"fixed-{uuid4().hex}.npy", fixed)
+        def neighbors_of(block: tuple[int, int]) -> Sparse:
+            start, stop = block
+            return nearest_over(factors(), start, stop, items, k, measure)
 
-        def work(job: tuple[int, Floats]) -> Floats:
-            number, own, other = job[0], job[1].copy(), np.asarray(np.load(path, "c"))
-            step(
-                mapped_matrix(shelf.folder / f"items-{number}", len(other))
-                if by_item
-                else shelf.part(number).histories.strengths,
-                other,
-                own,
-            )
-            return own
+        list(each(self._client, save_factors, numbers))
+        row_bytes = 4 * measure.form * items
+        blocks = spans(items, max(1, BLOCK_BYTES // row_bytes))
+        return stacked(list(track(each(self._client, neighbors_of, blocks), "Neighbours", len(blocks))))
 
-        pieces = np.split(rows, starts[1:-1])
-        for piece, updated in zip(pieces, each(self._client, work, enumerate(pieces)), strict=True):
-            piece[:] = updated
-        path.unlink()
+    def update(self, step: RowStep, by_item: bool, fixed: Floats, rows: Floats) -> None:  # noqa: FBT001 (callers name it)
+        """See `Partitioned.update`."""
+        store = self._store
+        starts = self._item_starts if by_item else store.starts
+        fixed_path = store.folder / f"fixed-{uuid4().hex}.npy"
+        np.save(fixed_path, fixed)
+
+        def update_block(job: tuple[int, Floats]) -> Floats:
+            number, block = job
+            other_side = np.asarray(np.load(fixed_path, mmap_mode="c"))
+            if by_item:
+                strengths = mapped_matrix(store.folder / f"items-{number}", len(other_side))
+            else:
+                strengths = store.part(number).histories.strengths
+            updated = block.copy()  # a task may run twice
+            step(strengths, other_side, updated)
+            return updated
+
+        blocks = np.split(rows, starts[1:-1])
+        for block, updated in zip(blocks, each(self._client, update_block, enumerate(blocks)), strict=True):
+            block[:] = updated
+        fixed_path.unlink()
 
     @cached_property
     def _item_starts(self) -> Ints:
-        """The second partition, by item."""
-        shelf, starts, users = self._shelf, _ranges(self.item_events), len(self.users)
+        """The first item of each part of a second partition, by item, which is written on first use."""
+        store, starts, users = self._store, _part_starts(self.item_events), len(self.users)
 
-        def entries(number: int) -> dict[str, Any]:
-            matrix = shelf.part(number).histories.strengths
-            part = np.searchsorted(starts, matrix.indices, side="right") - 1
+        def entries_of(number: int) -> dict[str, Any]:
+            matrix = store.part(number).histories.strengths
             return {
                 "item": matrix.indices,
-                "user": matrix.rows() + shelf.starts[number],
+                "user": matrix.rows() + store.starts[number],
                 "strength": matrix.values,
-                "part": part,
+                "part": np.searchsorted(starts, matrix.indices, side="right") - 1,
             }
 
-        def keep(number: int, columns: dict[str, Any]) -> None:
-            matrix, entry = count_pairs(
-                columns["item"] - starts[number], columns["user"], starts[number + 1] - starts[number], users
-            )
+        def save_part(number: int, columns: dict[str, Any]) -> None:
+            first, end = starts[number], starts[number + 1]
+            matrix, entry = count_pairs(columns["item"] - first, columns["user"], end - first, users)
             matrix.values[entry] = columns["strength"]
-            keep_matrix(matrix, shelf.folder / f"items-{number}")
+            save_matrix(matrix, store.folder / f"items-{number}")
 
-        shuffled(
-            self._client,
-            entries,
-            list(self._numbers),
-            {"item": "int32", "user": "int32", "strength": "float32"},
-            len(starts) - 1,
-            keep,
-        )
+        dtypes = {"item": "int32", "user": "int32", "strength": "float32"}
+        shuffled(self._client, entries_of, list(self._part_numbers), dtypes, len(starts) - 1, save_part)
         return starts
 
-    def tidy(self) -> None:
-        """Leave only the histories."""
-        for path in self._shelf.folder.iterdir():
+    def remove_scratch_files(self) -> None:
+        """Leave only the histories, which the model needs."""
+        for path in self._store.folder.iterdir():
             if path.suffix != ".safetensors":
                 path.unlink(missing_ok=True)
-
-
-def _encoded(shelf: PartitionStore, piece: Piece) -> dict[str, Any]:
-    frame = shelf.frame()
-    assert frame.options is not None
-    part = piece.read(frame.options)
-    users, items = (cells.ids(part.table, part.roles[role], []) for role in ("user", "item"))
-    user = users.lookup(frame.users.indices(users.texts))
-    item = items.lookup(frame.items.indices(items.texts))
-    # A trait that the sample's events showed is read from each event again, as on one machine.
-    codes = frame.context.traits[user]
-    lay_context(frame.context, part.table, part.times, codes, [])
-    time = np.zeros(len(user), np.int64) if part.times is None else part.times.fill_null(0).to_numpy()
-    value, types = values_on(frame.feedback, part, frame.options)
-    columns = {"user": user, "item": item, "value": value, "type": types, "time": time}
-    columns |= {f"key{place}": column for place, column in enumerate(codes.T)}
-    columns["part"] = np.searchsorted(shelf.starts, user, side="right") - 1
-    counted = types != EventType.IMPRESSION
-    return {name: column[counted] for name, column in columns.items()}
-
-
-def _shelved(
-    shelf: PartitionStore, number: int, columns: dict[str, Any], keys: list[str], personal: Any
-) -> tuple[int, Ints]:
-    """Write one part. Returns the checksum of its histories, and its users' traits."""
-    columns["user"] -= shelf.starts[number].astype(np.int32)
-    codes = np.array([columns.pop(key) for key in keys], np.int32).reshape(len(keys), len(columns["user"])).T
-    columns["table"], columns["situation"] = distinct_rows(codes)
-    columns["time"] = None if shelf.frame().time is None else columns["time"]
-    part = shelf.dataset(number, columns)
-    dump(columns, shelf.folder / f"events-{number}")
-    traits = part.raw_context.traits.copy()
-    for place in np.flatnonzero(personal):
-        np.maximum.at(traits[:, place], part.user, np.where(traits[part.user, place] < 0, codes[:, place], -1))
-    return write_part(part.histories, part.log, shelf.folder / f"{number}.safetensors"), traits

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from contextrec.data.dataset import Dataset
+from contextrec.data.dataset import EVENT_COLUMNS, Dataset
 from contextrec.data.vocabulary import Vocabulary
 from contextrec.io.files import replacing, save_array
 from contextrec.io.workspace import Workspace
@@ -17,29 +17,33 @@ from contextrec.kernels.jit import Ints
 from contextrec.kernels.sparse import Sparse
 from contextrec.storage.partitioned import read_part
 
+_MATRIX_ARRAYS = ("indptr", "indices", "values")
+
 
 def dump(value: Any, path: Path) -> Path:
-    """Scratch files are written whole, since a task may die and run again."""
+    """Pickle a value to `path`, which is returned. The file appears whole, since a task may die and run again."""
     with replacing(path, durable=False) as draft:
-        draft.write_bytes(pickle.dumps(value, 5))
+        draft.write_bytes(pickle.dumps(value, protocol=5))
     return path
 
 
-def _loaded(path: Path) -> Any:
+def _load(path: Path) -> Any:
     return pickle.loads(path.read_bytes())
 
 
-_remembered = lru_cache(1)(_loaded)
+_load_cached = lru_cache(maxsize=1)(_load)
 
 
-def keep_matrix(matrix: Sparse, path: Path) -> None:
-    for name, array in zip(matrix._fields[:3], matrix[:3], strict=True):
-        save_array(array, path.with_suffix(f".{name}.npy"))
+def save_matrix(matrix: Sparse, path: Path) -> None:
+    """Write a matrix as one file for each of its arrays."""
+    for name in _MATRIX_ARRAYS:
+        save_array(getattr(matrix, name), path.with_suffix(f".{name}.npy"))
 
 
 def mapped_matrix(path: Path, width: int) -> Sparse:
+    """Return a matrix that `save_matrix` wrote, mapped into memory."""
     indptr, indices, values = (
-        np.asarray(np.load(path.with_suffix(f".{name}.npy"), "c")) for name in Sparse._fields[:3]
+        np.asarray(np.load(path.with_suffix(f".{name}.npy"), mmap_mode="c")) for name in _MATRIX_ARRAYS
     )
     return Sparse(indptr, indices, values, width)
 
@@ -54,21 +58,49 @@ class PartitionStore:
 
     folder: Path
     starts: Ints
+    """The first user of each part, and then the number of users."""
     checksums: Sequence[int] = ()
 
-    def frame(self) -> Dataset:
-        """Everything but the events."""
-        return _remembered(self.folder / "frame")  # type: ignore[no-any-return]
+    def save_template(self, template: Dataset) -> None:
+        """Keep a data set with no events, from which all parts are made."""
+        dump(template, self.folder / "template")
+
+    def template(self) -> Dataset:
+        """Return everything but the events."""
+        template: Dataset = _load_cached(self.folder / "template")
+        return template
+
+    def events_path(self, number: int) -> Path:
+        """Return the file of a part's event columns."""
+        return self.folder / f"events-{number}"
+
+    def histories_path(self, number: int) -> Path:
+        """Return the file of a part's histories, which the model keeps."""
+        return self.folder / f"{number}.safetensors"
 
     def dataset(self, number: int, columns: dict[str, Any]) -> Dataset:
-        frame, users = self.frame(), slice(self.starts[number], self.starts[number + 1])
-        own = replace(frame.raw_context, table=columns["table"], traits=frame.raw_context.traits[users])
-        events = {name: columns[name] for name in ("user", "item", "value", "situation", "time", "type")}
-        return replace(frame, users=Vocabulary(frame.users.ids[users]), raw_context=own, **events)
+        """Return a part as a data set.
+
+        Args:
+            number: The part's number.
+            columns: Those of `EVENT_COLUMNS` that it has, and its distinct rows of context as `table`.
+        """
+        template = self.template()
+        users = slice(self.starts[number], self.starts[number + 1])
+        events: dict[str, Any] = {name: columns.get(name) for name in EVENT_COLUMNS}
+        return replace(
+            template,
+            users=Vocabulary(template.users.ids[users]),
+            guests=None if template.guests is None else template.guests[users],
+            raw_context=replace(
+                template.raw_context, table=columns["table"], traits=template.raw_context.traits[users]
+            ),
+            **events,
+        )
 
     def part(self, number: int) -> Dataset:
-        part = self.dataset(number, _loaded(self.folder / f"events-{number}"))
-        vars(part)["histories"] = read_part(
-            self.folder / f"{number}.safetensors", len(part.items), self.checksums[number]
-        ).histories
+        """Read a part."""
+        part = self.dataset(number, _load(self.events_path(number)))
+        stored = read_part(self.histories_path(number), len(part.items), self.checksums[number])
+        vars(part)["histories"] = stored.histories  # fills the cached property, so that no task pools them again
         return part

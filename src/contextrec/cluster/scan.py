@@ -7,12 +7,13 @@ from typing import Any
 from contextrec.cluster.client import check_shared, connected
 from contextrec.cluster.distributed_dataset import DistributedDataset
 from contextrec.cluster.partition_store import Scratch
-from contextrec.cluster.survey import pieces_of, survey
+from contextrec.cluster.pieces import Piece, pieces_of
+from contextrec.cluster.survey import survey
 from contextrec.core.errors import DataError, SettingError, StorageError
 from contextrec.core.forks import check_polars_works
-from contextrec.core.notes import counted
+from contextrec.core.notes import Note, counted
 from contextrec.io.files import StrPath
-from contextrec.io.options import ReadOptions
+from contextrec.io.options import ReadOptions, checked_options
 from contextrec.models.base import Model
 from contextrec.pipeline.fitted import FittedModel
 from contextrec.training.fit import finish, fit_base
@@ -22,49 +23,82 @@ from contextrec.training.registry import models_that
 
 @dataclass(frozen=True)
 class Scan:
+    """Events that have not been read yet. `scan` makes one."""
+
     events: Any
     arguments: dict[str, Any]
+    """The other arguments of `read`."""
     scratch: StrPath | None
 
     def fit_on(self, cluster: Any, recipe: Recipe) -> FittedModel:
+        """Read the events on a cluster, and fit there.
+
+        Args:
+            cluster: A Dask client, a scheduler's address, or `"local"`.
+            recipe: What to fit.
+
+        Raises:
+            SettingError: The model does not run on a cluster.
+            DataError: The events cannot be read.
+            StorageError: The scratch folder cannot be made.
+        """
         check_polars_works()
-        model = recipe.model
-        if isinstance(model, Model) and not model.distributes:
-            raise SettingError(
-                f"{model.name()} does not run on a cluster. These do: auto, {models_that('distributes')}.", "model"
-            )
-        if not (pieces := list(pieces_of(self.events))):
-            raise DataError("There are no events to fit on.")
-        options = ReadOptions.of(
-            **{name: value for name, value in self.arguments.items() if name not in ("users", "items")}
-        )
+        if isinstance(recipe.model, Model) and not recipe.model.distributes:
+            text = "{model} does not run on a cluster. These do: auto, {others}."
+            others = models_that("distributes")
+            raise SettingError(text, "model", code="not_distributed", model=recipe.model.name(), others=others)
+        pieces = list(pieces_of(self.events))
+        if not pieces:
+            raise DataError("There are no events to fit on.", code="no_events")
+        given = {name: value for name, value in self.arguments.items() if name not in ("users", "items")}
+        options = checked_options(**given)
         with connected(cluster) as client:
+            scratch = self._make_scratch()
             try:
-                scratch = Scratch(Path(self.scratch).resolve() if self.scratch else None)
-            except OSError as error:
-                raise StorageError(f"Cannot work in {self.scratch}: {error.strerror}. Choose another place.") from None
-            try:
-                check_shared(client, [pieces[0].path, scratch.path])
-                found = survey(client, pieces, options, self.arguments)
-                base = fit_base(
-                    found.sample,
-                    model,
-                    recipe.seed,
-                    lambda half_life: DistributedDataset(client, pieces, found, half_life, scratch),
-                )
-                fitted = finish(base, recipe.rerank, tune=recipe.tune)
+                return self._fit(client, pieces, options, recipe, scratch)
             except BaseException:
                 scratch.remove()
                 raise
+
+    def _make_scratch(self) -> Scratch:
+        try:
+            return Scratch(Path(self.scratch).resolve() if self.scratch else None)
+        except OSError as error:
+            text = "Cannot work in {folder}: {reason}. Choose another place."
+            raise StorageError(text, code="unwritable", folder=self.scratch, reason=error.strerror) from None
+
+    def _fit(
+        self, client: Any, pieces: list[Piece], options: ReadOptions, recipe: Recipe, scratch: Scratch
+    ) -> FittedModel:
+        check_shared(client, [pieces[0].path, scratch.path])
+        found = survey(client, pieces, options, self.arguments.get("users"), self.arguments.get("items"))
+
+        def distribute(half_life: float | None) -> DistributedDataset:
+            return DistributedDataset(client, found, half_life, scratch)
+
+        base = fit_base(found.sample, recipe.model, recipe.seed, distribute)
+        fitted = finish(base, recipe.rerank, tune=recipe.tune)
         assert isinstance(base.whole, DistributedDataset)
-        base.whole.tidy()
-        size = (
-            f"Fitted on {counted(len(base.whole), 'event')}; "
-            f"columns, bins and tuning were settled on {len(found.sample):,}."
-        )
-        return replace(fitted, notes=[*found.sample.notes, size, *fitted.notes])
+        base.whole.remove_scratch_files()
+        text = "Fitted on {events}; columns, bins and tuning were settled on {sampled:,}."
+        size = Note("cluster_size", text, events=counted(len(base.whole), "event"), sampled=len(found.sample))
+        return replace(fitted, notes=[*found.sample.notes, *found.notes, size, *fitted.notes])
 
 
 def scan(events: Any, *, scratch: StrPath | None = None, **options: Any) -> Scan:
-    """Like `read`, for `fit(..., cluster=...)`. `scratch` is a folder that every worker can reach."""
+    """Name events that are too many for one machine, for `fit(..., cluster=...)`. Nothing is read yet.
+
+    Args:
+        events: Files that every worker can reach, best Parquet: a path, a pattern, a folder or a list.
+        scratch: A folder for working files that every worker can reach. The default is the temporary folder.
+        **options: Those of `read`.
+
+    Returns:
+        What `fit` takes in place of a data set.
+
+    Example:
+        >>> import contextrec as cr
+        >>> events = cr.scan("events/*.parquet", context="daypart")
+        >>> rec = cr.fit(events, "ease", cluster="local")  # doctest: +SKIP
+    """
     return Scan(events, options, scratch)

@@ -1,8 +1,8 @@
 """The first pass over the events: who is there, and enough rows to settle what the columns mean."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
+from functools import partial
 from typing import Any, NamedTuple
 from zlib import crc32
 
@@ -10,127 +10,214 @@ import numpy as np
 import polars as pl
 
 from contextrec.cluster.client import each
-from contextrec.core.errors import DataError
+from contextrec.cluster.pieces import Piece
+from contextrec.core.notes import Note, counted
 from contextrec.core.progress import track
 from contextrec.data.dataset import Dataset
-from contextrec.data.feedback import plain_name
+from contextrec.data.names import plain_name
 from contextrec.data.vocabulary import Vocabulary
-from contextrec.io import cells
-from contextrec.io.event_table import EventTable, event_table
-from contextrec.io.live_events import is_log
-from contextrec.io.loading import expand, load
+from contextrec.io.event_table import EventTable
 from contextrec.io.options import ReadOptions
-from contextrec.io.reader import read
-from contextrec.io.tables import Table, is_path
+from contextrec.io.read_events import read_events
+from contextrec.io.reader import assemble, join_sources
+from contextrec.io.tables import Source, Table
 from contextrec.io.times import CALENDAR, calendar
-from contextrec.kernels.jit import Ints
+from contextrec.kernels.jit import Flags, Ints
 
-PIECE_ROWS, SAMPLE_EVENTS, MOST_DISTINCT = 250_000, 1_000_000, 50_000
-DERIVED = "from the time: "
+SAMPLE_EVENTS = 1_000_000
+MOST_DISTINCT = 50_000
+"""Of a measurement with more values than this, the sample needs only the least and the greatest."""
 
-
-class Piece(NamedTuple):
-    """Some rows of a Parquet file, or all of another file."""
-
-    path: Path
-    start: int | None = None
-
-    def read(self, options: ReadOptions) -> EventTable:
-        if self.start is None:
-            return event_table(load(self.path, "events", options.expected, options.encoding, options.sheet), options)
-        frame = pl.scan_parquet(self.path, glob=False, hive_partitioning=False).slice(self.start, PIECE_ROWS).collect()
-        table = load(frame, "events")
-        rows = pl.int_range(frame.height, eager=True) if table.kept is None else table.kept
-        return event_table(replace(table, name=str(self.path), kept=rows + self.start), options)
-
-
-def pieces_of(events: Any) -> Iterator[Piece]:
-    for source in expand(events):
-        if not is_path(source) or not (path := Path(source).resolve()).is_file() or is_log(path):
-            shown = source if is_path(source) else f"a {type(source).__name__}"
-            raise DataError(
-                f"A cluster reads files of events, best Parquet, and {shown} is not one. Write it out first."
-            )
-        if path.suffix not in (".parquet", ".pq"):
-            yield Piece(path)
-            continue
-        try:
-            rows = pl.scan_parquet(path, glob=False).select(pl.len()).collect().item()
-        except (pl.exceptions.PolarsError, OSError):
-            raise DataError(f"{path} is damaged or cut short. Export it again.") from None
-        yield from (Piece(path, start) for start in range(0, rows, PIECE_ROWS))
+# While rows are sampled, what was worked out for each travels with it in columns that no table can have.
+_DERIVED = "\x1f"
+_TIME = _DERIVED + "time"
+_GUEST = _DERIVED + "guest"
 
 
 class Survey(NamedTuple):
+    """What the first pass found."""
+
+    pieces: list[Piece]
+    roles: dict[str, str]
+    """The column of each role that has one."""
     sample: Dataset
     """All the events of some users, over every item and context value."""
     users: Vocabulary
     user_events: Ints
+    """Each user's number of events."""
+    guests: Flags | None
+    notes: list[Note]
+    """On all the rows. The sample's own notes count only the sample."""
 
 
-def survey(client: Any, pieces: Sequence[Piece], options: ReadOptions, arguments: dict[str, Any]) -> Survey:
-    def count(piece: Piece) -> pl.DataFrame:
-        part = piece.read(options)
-        found, _ = (cells.ids(part.table, part.roles[role], []) for role in ("user", "item"))
-        return pl.DataFrame({"id": found.texts, "events": np.bincount(found.codes, minlength=len(found.texts))})
+class _Census(NamedTuple):
+    """The users of some pieces."""
 
-    counts = pl.DataFrame()
-    for more in track(each(client, count, pieces), "Counting users", len(pieces)):
-        counts = pl.concat([counts, more]).group_by("id").sum()
-    share = min(1.0, SAMPLE_EVENTS / int(counts["events"].sum()))
+    users: pl.DataFrame
+    """For each `id`, its `events` and how many of those are `guest_events`."""
+    guest_markers: frozenset[str]
+    rows_left_out: int
 
-    def excerpt(piece: Piece) -> tuple[Table, pl.DataFrame, list[list[str]]]:
-        part = piece.read(options)
-        found, table = cells.ids(part.table, part.roles["user"], []), part.table
-        chosen = pl.Series(found.lookup([_sampled(text, share) for text in found.texts]) > 0)
-        # Context from the time has no column of its own, yet each of its values must be in the sample too.
-        derived = [
-            calendar(part.times, name, options.timezone).alias(DERIVED + name)
-            for name in options.context
-            if plain_name(name) in CALENDAR and part.times is not None
-        ]
-        groups = _must_occur(part, options) + [[column.name] for column in derived]
-        sample = replace(table, frame=table.frame.filter(chosen), kept=None, first_line=None)
-        return sample, _witnesses(table.frame.with_columns(derived).filter(~chosen), groups), groups
 
-    samples, witnesses = [], pl.DataFrame()
-    for table, more, groups in track(each(client, excerpt, pieces), "Sampling", len(pieces)):
-        samples.append(table)
-        witnesses = _witnesses(
-            pl.concat([witnesses, more], how="diagonal_relaxed") if witnesses.width else more, groups
-        )
-    frames = [
-        *(table.frame for table in samples),
-        witnesses.select(name for name in witnesses.columns if not name.startswith(DERIVED)),
-    ]
-    name = f"a sample of {pieces[0].path.parent if len({piece.path for piece in pieces}) > 1 else pieces[0].path}"
-    data = read(replace(samples[0], name=name, frame=pl.concat(frames, how="diagonal_relaxed"), notes=[]), **arguments)
-    users = Vocabulary.of(data.users.ids, counts["id"].to_list())
-    user_events = np.bincount(users.indices(counts["id"].to_list()), counts["events"].to_numpy(), len(users)).astype(
-        np.int64
+class _Excerpt(NamedTuple):
+    """What one piece gives to the sample."""
+
+    layout: EventTable
+    """With no rows."""
+    rows: pl.DataFrame
+    """Those of the sampled users."""
+    examples: pl.DataFrame
+    """Other rows, one for each value of each of the `groups`."""
+    groups: list[list[str]]
+
+
+def survey(
+    client: Any, pieces: Sequence[Piece], options: ReadOptions, users: Source | None, items: Source | None
+) -> Survey:
+    """Count the users, and read a sample of them in the usual way.
+
+    Args:
+        client: A Dask client.
+        pieces: The events.
+        options: How to read them.
+        users: The users table, if there is one.
+        items: The items table, if there is one.
+    """
+    census = _count_users(client, pieces, options)
+    pieces = [piece._replace(guest_markers=census.guest_markers) for piece in pieces]
+    if census.users["id"].is_in(census.guest_markers).any():  # some pieces were too small to show it
+        census = _count_users(client, pieces, options)
+
+    share = min(1.0, SAMPLE_EVENTS / max(int(census.users["events"].sum()), 1))
+    joined, notes = join_sources([_sample_events(client, pieces, options, share)], users, items, options)
+    sample = assemble(joined, options, notes)
+
+    counted_ids = census.users["id"].to_list()
+    all_users = Vocabulary.of(sample.users.ids, counted_ids)
+    indices = all_users.indices(counted_ids)
+    user_events = np.zeros(len(all_users), np.int64)
+    user_events[indices] = census.users["events"].to_numpy()
+    is_guest = census.users["guest_events"] == census.users["events"]
+    guests = None
+    if is_guest.any() and not is_guest.all():
+        guests = np.zeros(len(all_users), np.bool_)
+        guests[indices] = is_guest.to_numpy()
+
+    # The examples have served their purpose, and are only a part of their users' events.
+    is_whole = np.array([_is_sampled(user, share) for user in sample.users.ids])[sample.user]
+    if is_whole.any():
+        sample = sample.take(is_whole)
+    return Survey(
+        pieces=pieces,
+        roles=joined.events[0].roles,
+        sample=sample,
+        users=all_users,
+        user_events=user_events,
+        guests=guests,
+        notes=_notes(census),
     )
-    # The witnesses have served their purpose, and are only a part of their users' events.
-    whole = np.array([_sampled(user, share) for user in data.users.ids])[data.user]
-    return Survey(data.take(whole) if whole.any() else data, users, user_events)
 
 
-def _sampled(user: str, share: float) -> bool:
+def _notes(census: _Census) -> list[Note]:
+    notes = []
+    guest_rows = int(census.users["guest_events"].sum())
+    if guest_rows:
+        guests = counted(int((census.users["guest_events"] > 0).sum()), "guest")
+        text = "{rows} with no user: taken as {guests}."
+        notes.append(Note("guests", text, rows=counted(guest_rows, "row"), guests=guests))
+    if census.rows_left_out:
+        text = "Left out {rows} with no user, with no item, or of cancelled orders."
+        notes.append(Note("rows_left_out", text, rows=counted(census.rows_left_out, "row")))
+    return notes
+
+
+def _count_users(client: Any, pieces: Sequence[Piece], options: ReadOptions) -> _Census:
+    total = _Census(pl.DataFrame(), frozenset(), 0)
+    for more in track(each(client, partial(_census_of, options), pieces), "Counting users", len(pieces)):
+        total = _Census(
+            users=pl.concat([total.users, more.users]).group_by("id").sum(),
+            guest_markers=total.guest_markers | more.guest_markers,
+            rows_left_out=total.rows_left_out + more.rows_left_out,
+        )
+    return total
+
+
+def _census_of(options: ReadOptions, piece: Piece) -> _Census:
+    table = piece.load(options)
+    events = read_events(table, options, piece.guest_markers)
+    users = events.ids("user", [])
+    events.ids("item", [])  # a missing item is reported now, with its place in the file
+    guest_codes = users.codes[:0] if events.guests is None else users.codes[events.guests.to_numpy()]
+    counts = {
+        "id": pl.Series(users.texts, dtype=pl.String),
+        "events": np.bincount(users.codes, minlength=len(users.texts)),
+        "guest_events": np.bincount(guest_codes, minlength=len(users.texts)),
+    }
+    return _Census(pl.DataFrame(counts), events.guest_markers, table.frame.height - len(events))
+
+
+def _sample_events(client: Any, pieces: Sequence[Piece], options: ReadOptions, share: float) -> EventTable:
+    """Return all events of a share of the users, and an example of each value that those lack."""
+    layouts, frames, examples = [], [], pl.DataFrame()
+    for excerpt in track(each(client, partial(_excerpt_of, options, share), pieces), "Sampling", len(pieces)):
+        layouts.append(excerpt.layout)
+        frames.append(excerpt.rows)
+        so_far = [examples, excerpt.examples] if examples.width else [excerpt.examples]
+        examples = _examples(pl.concat(so_far, how="diagonal_relaxed"), excerpt.groups)
+    frame = pl.concat([*frames, examples], how="diagonal_relaxed")
+
+    several_files = len({piece.path for piece in pieces}) > 1
+    name = f"a sample of {pieces[0].path.parent if several_files else pieces[0].path}"
+    written = frame.select(column for column in frame.columns if not column.startswith(_DERIVED))
+    return EventTable(
+        Table(name, written, header=layouts[0].table.header),
+        roles={role: column for layout in reversed(layouts) for role, column in layout.roles.items()},
+        times=frame.get_column(_TIME, default=None),
+        time_problem=next((layout.time_problem for layout in layouts if layout.time_problem), None),
+        guests=frame[_GUEST].fill_null(value=False) if _GUEST in frame.columns else None,
+    )
+
+
+def _excerpt_of(options: ReadOptions, share: float, piece: Piece) -> _Excerpt:
+    events = piece.read(options)
+    frame, groups = events.table.frame, _required_groups(events, options)
+    if events.guests is not None:
+        frame = frame.with_columns(events.guests.alias(_GUEST))
+    if events.times is not None:
+        frame = frame.with_columns(events.times.alias(_TIME))
+        # Context from the time has no column of its own, yet each of its values must be in the sample too.
+        for name in options.context:
+            if plain_name(name) in CALENDAR:
+                frame = frame.with_columns(calendar(events.times, name, options.timezone).alias(_DERIVED + name))
+                groups.append([_DERIVED + name])
+    users = events.coded("user")
+    is_sampled = pl.Series(users.lookup([_is_sampled(text, share) for text in users.texts]) > 0)
+    no_rows = replace(events.table, frame=frame.clear(), kept=None)
+    layout = EventTable(no_rows, events.roles, time_problem=events.time_problem)
+    return _Excerpt(layout, frame.filter(is_sampled), _examples(frame.filter(~is_sampled), groups), groups)
+
+
+def _is_sampled(user: str, share: float) -> bool:
     return crc32(user.encode()) < share * 2**32
 
 
-def _must_occur(part: EventTable, options: ReadOptions) -> list[list[str]]:
-    """Groups of columns, every value of which the sample has to show."""
-    table, roles = part.table, part.roles
-    singles = [*map(table.find, options.context), roles.get("rating"), roles.get("event")]
-    return [[roles["item"], *filter(None, map(table.find, options.features))], *([name] for name in singles if name)]
+def _required_groups(events: EventTable, options: ReadOptions) -> list[list[str]]:
+    """Groups of columns, every value of which the sample has to show. The item's comes first."""
+    features = [events.table.find(name) for name in options.features]
+    singles = [events.table.find(name) for name in options.context]
+    singles += [events.roles.get("rating"), events.roles.get("event")]
+    item_group = [events.roles["item"], *(name for name in features if name)]
+    return [item_group, *([name] for name in singles if name)]
 
 
-def _witnesses(frame: pl.DataFrame, groups: list[list[str]]) -> pl.DataFrame:
+def _examples(frame: pl.DataFrame, groups: list[list[str]]) -> pl.DataFrame:
     """One row for each value of each group; of a measurement, only its ends."""
-    keep = pl.repeat(False, frame.height, eager=True)
-    for place, group in enumerate(groups):
-        first, column = frame.select(pl.struct(group).is_first_distinct()).to_series(), frame[group[0]]
-        if place and column.dtype.is_float() and first.sum() > MOST_DISTINCT:
-            first &= ((column == column.min()) | (column == column.max())).fill_null(False)
-        keep |= first
+    keep = pl.repeat(value=False, n=frame.height, eager=True)
+    for group in groups:
+        is_first = frame.select(pl.struct(group).is_first_distinct()).to_series()
+        column = frame[group[0]]
+        if group is not groups[0] and column.dtype.is_float() and is_first.sum() > MOST_DISTINCT:
+            is_end = (column == column.min()) | (column == column.max())
+            is_first &= is_end.fill_null(value=False)
+        keep |= is_first
     return frame.filter(keep)

@@ -9,17 +9,18 @@ import numpy as np
 
 from contextrec.core.errors import DataError
 from contextrec.core.forks import check_polars_works
-from contextrec.core.notes import counted
+from contextrec.core.notes import Note, counted
 from contextrec.core.stored import stored
 from contextrec.data.catalogue import Catalogue
 from contextrec.data.context import Context, ContextKey, Measurement
 from contextrec.data.event_log import EventLog
 from contextrec.data.feedback import Feedback
 from contextrec.data.histories import Histories
+from contextrec.data.partitioned import Partitioned, RowStep, Sum
 from contextrec.data.pooling import pool
 from contextrec.data.query import Batch
+from contextrec.data.read_options import ReadOptions
 from contextrec.data.recency import latest_time
-from contextrec.data.training_data import RowStep, Sum, TrainingData
 from contextrec.data.vocabulary import Vocabulary
 from contextrec.kernels.codes import distinct_rows
 from contextrec.kernels.jit import Flags, Floats, Ints
@@ -30,11 +31,12 @@ from contextrec.kernels.sparse import Sparse, count_pairs
 if TYPE_CHECKING:
     import polars as pl
 
-    from contextrec.io.options import ReadOptions
-
-DAY = 86_400_000
+DAY = 86_400_000  # in milliseconds
 YEAR = 365 * DAY
 OLDEST_WEIGHT = 0.15
+"""The share of its strength that an event keeps under a half-life, however old it is."""
+EVENT_COLUMNS = ("user", "item", "value", "situation", "time", "type", "position", "session", "order")
+"""The fields of a `Dataset` that have one entry for each event."""
 
 
 @dataclass(frozen=True)
@@ -60,57 +62,94 @@ class LiveSources:
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Dataset(TrainingData):
+class Dataset(Partitioned["Dataset"]):
+    """Events in columns, with their users, items and context. `read` makes one, and `fit` and `evaluate` take it.
+
+    Its length is the number of events. `notes` say how the tables were read.
+
+    Example:
+        >>> import contextrec as cr
+        >>> data = cr.read({"customer": ["ann", "ann", None], "order": [7, 7, 8], "sku": ["tea", "jam", "tea"]})
+        >>> data
+        3 events, 1 user, 2 items; 1 guest
+        >>> data.to_polars()["order"].to_list()
+        [0, 0, 1]
+    """
+
     users: Vocabulary
     catalogue: Catalogue
     feedback: Feedback
     raw_context: RawContext
     user: Ints
+    """Each event's index in `users`."""
     item: Ints
+    """Each event's index in `items`."""
     value: Floats
+    """The rating or the amount. NaN is "seen, not rated"."""
     situation: Ints
     """Each event's row of `situations`."""
     time: Ints | None = None
     """Milliseconds since 1970."""
-    time_problem: str | None = None
+    time_problem: Note | None = None
     """Why the time column could not be read. It matters only to a job that uses time."""
     texts: list[str | None] | None = None
+    """Each item's description."""
     half_life: float | None = None
     """In days. With it, older events are weaker in `histories`."""
     latest: int | None = None
     """The time from which age is counted, if it is not that of the newest event here."""
     type: Ints | None = None
     """Each event's `EventType`, if any event names one."""
+    position: Ints | None = None
+    """The order of a user's events where there is no time, or within one time."""
+    session: Ints | None = None
+    """A number that the events of one visit share, or -1. No two users share one, and they sort as the ids do."""
+    order: Ints | None = None
+    """A number that the events of one order or basket share, or -1. They are given out like those of `session`."""
+    guests: Flags | None = None
+    """For each user, whether they are an unidentified visitor. None if nobody is."""
     live: LiveSources | None = None
-    options: "ReadOptions | None" = None
-    notes: list[str] = field(default_factory=list)
+    options: ReadOptions | None = None
+    notes: list[Note] = field(default_factory=list)
     """How the tables were read."""
 
     def __len__(self) -> int:
         return len(self.user)
 
     def __repr__(self) -> str:
-        users, items = (int(np.count_nonzero(np.bincount(part))) for part in (self.user, self.item))
-        text = f"{counted(len(self), 'event')}, {counted(users, 'user')}, {counted(items, 'item')}"
-        keys = ", ".join(column.name for column in self.raw_context.columns)
-        features = ", ".join(dict.fromkeys(feature for feature, _ in self.catalogue.labels))
-        return text + f"; context: {keys}" * bool(keys) + f"; features: {features}" * bool(features)
+        active = np.bincount(self.user, minlength=len(self.users)) > 0
+        guests = 0 if self.guests is None else np.count_nonzero(active & self.guests)
+        users = np.count_nonzero(active) - guests
+        items = np.count_nonzero(np.bincount(self.item))
+        parts = [f"{counted(len(self), 'event')}, {counted(users, 'user')}, {counted(items, 'item')}"]
+        if guests:
+            parts.append(counted(guests, "guest"))
+        if self.raw_context.columns:
+            parts.append("context: " + ", ".join(column.name for column in self.raw_context.columns))
+        if self.catalogue.labels:
+            parts.append("features: " + ", ".join(dict.fromkeys(feature for feature, _ in self.catalogue.labels)))
+        return "; ".join(parts)
 
-    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+    def _repr_pretty_(self, printer: Any, cycle: object) -> None:
         """A notebook also shows how the tables were read."""
         printer.text("\n".join([repr(self), *self.notes]))
 
     def take(self, events: Flags | Ints) -> "Dataset":
-        """Some events, over the same users and items."""
-        columns: dict[str, Any] = {
-            name: part[events]
-            for name in ("user", "item", "value", "situation", "time", "type")
-            if (part := getattr(self, name)) is not None
-        }
-        return replace(self, **columns)
+        """Return some of the events, over the same users and items.
+
+        Args:
+            events: A flag for each event, or the positions of those to take.
+        """
+        columns = {name: getattr(self, name) for name in EVENT_COLUMNS}
+        return replace(self, **{name: column[events] for name, column in columns.items() if column is not None})
 
     def to_polars(self) -> "pl.DataFrame":
-        """The events: user, item, and whichever of rating or count, timestamp and context they have."""
+        """Return the events as a table.
+
+        Returns:
+            The columns `user` and `item`, and whichever the events have of `rating` or `count`, `timestamp`,
+            `position`, `session`, `order` and the context. Sessions and orders are numbers that sort as their ids do.
+        """
         import polars as pl
 
         check_polars_works()
@@ -119,6 +158,11 @@ class Dataset(TrainingData):
             columns["rating" if self.feedback.rated else "count"] = pl.Series(self.value).fill_nan(None)
         if self.time is not None:
             columns["timestamp"] = pl.Series(self.time).cast(pl.Datetime("ms", "UTC"))
+        if self.position is not None:
+            columns["position"] = pl.Series(self.position)
+        for name, numbers in (("session", self.session), ("order", self.order)):
+            if numbers is not None:
+                columns[name] = pl.Series(numbers).replace(-1, None)
         for column, codes in zip(self.raw_context.columns, self.raw_context.table.T, strict=True):
             values = pl.Series(column.numbers if isinstance(column, Measurement) else column.values)
             columns[column.name] = values.gather(pl.Series(codes[self.situation]).replace(-1, None))
@@ -136,19 +180,31 @@ class Dataset(TrainingData):
         return Batch.of_stored(users, self.users, self.histories, self.log, context)
 
     def without_time(self) -> "Dataset":
-        return self if self.time is None and not self.time_problem else replace(self, time=None, time_problem=None)
+        """Return the same events with no times."""
+        if self.time is None and not self.time_problem:
+            return self
+        return replace(self, time=None, time_problem=None)
 
     def clock(self) -> Ints | None:
-        """The events' times, for a job that uses them."""
+        """Return the events' times, for a job that uses them.
+
+        Raises:
+            DataError: The time column could not be read.
+        """
         if self.time_problem:
             raise DataError(self.time_problem)
         return self.time
 
     def recency(self, half_life: float) -> Floats:
-        """1 for the newest events, and half as much for every `half_life` days before it."""
+        """Return 1 for the newest events, and half as much for every `half_life` days before them.
+
+        Raises:
+            DataError: The events have no usable times.
+        """
         time = self.clock()
         if time is None:
-            raise DataError("A half-life needs timestamps. Name their column with --column timestamp=NAME.")
+            text = "A half-life needs timestamps. Name their column with {--column:timestamp=NAME}."
+            raise DataError(text, code="no_timestamps")
         # An event a little after the end is as new as can be. One that is years after it has no believable age.
         ages = np.where(time > self.latest_time + YEAR, np.inf, np.maximum(self.latest_time - time, 0))
         return np.asarray(np.exp2(-ages / (half_life * DAY)))
@@ -162,7 +218,16 @@ class Dataset(TrainingData):
     @cached_property
     def log(self) -> EventLog:
         """The events alone, as a fitted model keeps them."""
-        return EventLog(self.user, self.item, self.value, self.type, self.time)
+        return EventLog(
+            self.user,
+            self.item,
+            self.value,
+            type=self.type,
+            time=self.time,
+            position=self.position,
+            session=self.session,
+            order=self.order,
+        )
 
     @cached_property
     def pairs(self) -> tuple[Sparse, Ints]:
@@ -171,6 +236,7 @@ class Dataset(TrainingData):
 
     @cached_property
     def histories(self) -> Histories:
+        """The events, pooled by user and item."""
         pairs, pair = self.pairs
         histories = pool(self.log, pairs, pair, self.feedback)
         if self.half_life is None:
@@ -182,6 +248,7 @@ class Dataset(TrainingData):
 
     @cached_property
     def positive(self) -> Flags:
+        """Which events are a liking."""
         return self.feedback.is_positive(self.value)
 
     @cached_property
@@ -190,14 +257,17 @@ class Dataset(TrainingData):
         return self.histories.strengths.transposed()
 
     def total(self, term: Callable[["Dataset"], Sum]) -> Sum:
+        """Return `term` of this data set, which is its own only part."""
         return term(self)
 
     def nearest(
         self, vectors: Callable[["Dataset"], Sparse], k: int, measure: Measure, scale: Floats | None = None
     ) -> Sparse:
+        """See `Partitioned.nearest`."""
         return nearest(vectors(self), k, measure, scale)
 
-    def update(self, step: RowStep, by_item: bool, fixed: Floats, rows: Floats) -> None:
+    def update(self, step: RowStep, by_item: bool, fixed: Floats, rows: Floats) -> None:  # noqa: FBT001 (callers name it)
+        """See `Partitioned.update`."""
         step(self.by_item if by_item else self.histories.strengths, fixed, rows)
 
     @property
@@ -207,6 +277,7 @@ class Dataset(TrainingData):
 
     @property
     def context(self) -> Context:
+        """The context keys, with measurements in this data set's own bins."""
         return self._binned[0]
 
     @property
@@ -216,32 +287,41 @@ class Dataset(TrainingData):
 
     @cached_property
     def _binned(self) -> tuple[Context, Ints]:
-        read = self.raw_context
-        keys, table, traits = [], read.table.copy(), read.traits.copy()
-        for place, column in enumerate(read.columns):
+        raw = self.raw_context
+        keys, table, traits = [], raw.table.copy(), raw.traits.copy()
+        for place, column in enumerate(raw.columns):
             if isinstance(column, Measurement):
-                column, bins = column.binned(table[:, place], np.bincount(self.situation, minlength=len(table)))
-                table[:, place], traits[:, place] = bins[table[:, place]], bins[traits[:, place]]
+                events_per_row = np.bincount(self.situation, minlength=len(table))
+                column, bins = column.binned(table[:, place], events_per_row)
+                table[:, place] = bins[table[:, place]]
+                traits[:, place] = bins[traits[:, place]]
             keys.append(column)
-        return Context(keys, traits, read.timezone), table
+        return Context(keys, traits, raw.timezone), table
 
     def canonical_order(self) -> Ints:
-        """An order of the events that does not depend on the order of the rows."""
+        """Return an order of the events that does not depend on the order of the rows."""
         pairs, pair = self.pairs
         if len(pairs.indices) == len(self):
             order = np.empty(len(self), np.int64)
             order[pair] = np.arange(len(self))
             return order
-        return np.lexsort((self.value, self.situation, *([] if self.time is None else [self.time]), pair))
+        keys = [self.session, self.order, self.position, self.value, self.situation, self.time, pair]
+        return np.lexsort([key for key in keys if key is not None])
 
     def with_shuffled_context(self, seed: int) -> "Dataset":
-        """A control: traits change places among users, and all other context among events."""
-        random, read = np.random.default_rng(seed), self.raw_context
-        order, active = self.canonical_order(), np.flatnonzero(self.pairs[0].lengths())
-        codes, traits = np.empty((len(self), len(read.columns)), np.int32), read.traits.copy()
-        codes[order] = read.table[self.situation[random.permutation(order)]]
-        traits[active] = traits[random.permutation(active)]
-        personal = (traits >= 0).any(axis=0)
-        codes[:, personal] = traits[:, personal][self.user]
+        """Return a control, in which traits change places among users, and all other context among events."""
+        random = np.random.default_rng(seed)
+        raw = self.raw_context
+
+        events = self.canonical_order()
+        codes = np.empty((len(self), len(raw.columns)), np.int32)
+        codes[events] = raw.table[self.situation[random.permutation(events)]]
+
+        active_users = np.flatnonzero(self.pairs[0].lengths())
+        traits = raw.traits.copy()
+        traits[active_users] = traits[random.permutation(active_users)]
+        is_trait = (traits >= 0).any(axis=0)
+        codes[:, is_trait] = traits[:, is_trait][self.user]
+
         table, situation = distinct_rows(codes)
-        return replace(self, raw_context=replace(read, table=table, traits=traits), situation=situation)
+        return replace(self, raw_context=replace(raw, table=table, traits=traits), situation=situation)

@@ -10,16 +10,15 @@ import numpy as np
 from contextrec.core.errors import SettingError
 from contextrec.core.stored import stored
 from contextrec.data.event_types import WEIGHTS, EventType, classify
+from contextrec.data.names import plain_name as plain_name
 from contextrec.kernels.jit import Flags, Floats, Ints
 
 ANY_AMOUNT = 1e-9
+"""The threshold at which every amount above 0 is positive."""
+LARGEST_NUMBER = 1e15
+DISLIKED_SHARE = 0.3  # of the rating scale, from its lower end
 # A scale is read off the data, so its ends move a little between fits. Within this share of its span it is the same.
 SAME_SCALE = 0.25
-
-
-def plain_name(name: str) -> str:
-    """A name without its letter case, spaces and punctuation."""
-    return "".join(filter(str.isalnum, name.casefold())) or name
 
 
 @stored("feedback")
@@ -38,25 +37,30 @@ class Feedback:
 
     @property
     def rated(self) -> bool:
+        """Whether the values are ratings."""
         return self.kind == "ratings"
 
     @property
     def disliked(self) -> float:
         """The highest value that speaks against its item."""
-        return self.low + 0.3 * (self.high - self.low) if self.rated else 0.0
+        return self.low + DISLIKED_SHARE * (self.high - self.low) if self.rated else 0.0
 
     def is_positive(self, values: Floats) -> Flags:
+        """Return which values are a liking."""
         return values >= np.float32(self.positive)
 
     def strengths(self, values: Floats) -> Floats:
-        """How much each value says for its item. Never negative, so that an empty cell says less than any."""
+        """Return how much each value says for its item. It is never negative, so that an empty cell says least."""
         if not self.rated:
             return np.asarray(np.log2(1 + np.maximum(values, 0), dtype=np.float32))
-        low, high = (self.low, self.high) if self.low > 0 else (1, 5)
-        if self.low <= 0:
-            values = 1 + 4 * (values - self.low) / (self.high - self.low)
-        unrated = np.isnan(values)  # with none, the ratings serve as they are, and are stored once
-        return np.asarray(np.where(unrated, (low + high) / 2, values) if unrated.any() else values, np.float32)
+        low, high = self.low, self.high
+        if low <= 0:  # move the scale to 1-5, so that a rating of 0 differs from an empty cell
+            values = 1 + 4 * (values - low) / (high - low)
+            low, high = 1, 5
+        unrated = np.isnan(values)
+        if unrated.any():  # otherwise the ratings serve as they are, and are stored once
+            values = np.where(unrated, (low + high) / 2, values)
+        return np.asarray(values, np.float32)
 
     @property
     def scale(self) -> str:
@@ -79,15 +83,15 @@ class Feedback:
         """
         if number is None:
             return
-        if not (math.isfinite(number) and abs(number) < 1e15):
-            raise SettingError(f"The rating {number} is not a usable number.", field)
+        if not (math.isfinite(number) and abs(number) < LARGEST_NUMBER):
+            raise SettingError("The rating {number} is not a usable number.", field, code="bad_rating", number=number)
         if self.rated and number != self.unrated and not self.low <= np.float32(number) <= self.high:
-            scale = f"{self.low:g} to {self.high:g}"
-            raise SettingError(f"The rating {number:g} is outside this model's scale. Use {scale}.", field)
+            text = "The rating {number:g} is outside this model's scale. Use {low:g} to {high:g}."
+            raise SettingError(text, field, code="rating_outside_scale", number=number, low=self.low, high=self.high)
 
     def classified(self, names: Sequence[str | None]) -> tuple[Ints, Floats]:
         """Return the `EventType` and the weight of each of these event names."""
-        known = {name: classify(plain_name(name or ""), self.event_weights) for name in set(names)}
+        known = {name: classify(name or "", self.event_weights) for name in set(names)}
         types = np.array([known[name][0] for name in names], np.int8)
         return types, np.array([known[name][1] for name in names], np.float32)
 

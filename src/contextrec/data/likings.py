@@ -3,17 +3,13 @@
 A pair is one user and one item, in the order of `Dataset.pairs`.
 """
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
+from contextrec.data.dataset import Dataset
 from contextrec.kernels.jit import Flags, Floats
 
-if TYPE_CHECKING:
-    from contextrec.data.dataset import Dataset
 
-
-def liked_pairs(data: "Dataset", least: float | None = None) -> Flags:
+def liked_pairs(data: Dataset, least: float | None = None) -> Flags:
     """Find the pairs whose mean rating or summed amount is a liking.
 
     Args:
@@ -26,7 +22,7 @@ def liked_pairs(data: "Dataset", least: float | None = None) -> Flags:
     return data.histories.values >= np.float32(data.feedback.positive if least is None else least)
 
 
-def liking_events(data: "Dataset", least: float | None = None) -> Flags:
+def liking_events(data: Dataset, least: float | None = None) -> Flags:
     """Find the events that make up the liked pairs.
 
     Args:
@@ -43,7 +39,7 @@ def liking_events(data: "Dataset", least: float | None = None) -> Flags:
     return np.asarray(speaks_for_item & liked_pairs(data, least)[pair])
 
 
-def shares_of_pair(data: "Dataset", chosen: Flags) -> Floats:
+def shares_of_pair(data: Dataset, chosen: Flags) -> Floats:
     """Divide a weight of 1 equally among the chosen events of each pair.
 
     Args:

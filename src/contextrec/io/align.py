@@ -6,35 +6,53 @@ import numpy as np
 import polars as pl
 
 from contextrec.core.errors import DataError
-from contextrec.core.notes import counted, some
+from contextrec.core.notes import Note, counted, some
 from contextrec.data.context import Context, folded
 from contextrec.data.dataset import Dataset, RawContext
 from contextrec.data.event_types import EventType
 from contextrec.data.splits import Split
 from contextrec.data.vocabulary import Vocabulary
 from contextrec.io import cells
-from contextrec.io.event_table import event_table
+from contextrec.io.duplicates import without_duplicates
+from contextrec.io.event_table import EventTable
+from contextrec.io.joined import guest_ids_of
 from contextrec.io.loading import load
 from contextrec.io.options import ReadOptions
+from contextrec.io.read_events import read_events
 from contextrec.io.read_feedback import values_on
+from contextrec.io.sequences import group_numbers, positions
 from contextrec.io.tables import Source, Table
 from contextrec.io.times import calendar
 from contextrec.kernels.codes import distinct_rows
 from contextrec.kernels.jit import Ints
 
 
-def lay_context(context: Context, table: Table, times: pl.Series | None, situations: Ints, notes: list[str]) -> Ints:
-    """In place: write the table's context values over `situations`. Returns how many unseen ones each row has."""
+def lay_context(context: Context, table: Table, times: pl.Series | None, situations: Ints, notes: list[Note]) -> Ints:
+    """Write a table's context values over `situations`, in place.
+
+    Args:
+        context: The keys and their known values.
+        table: It may have a column for any key. Its empty cells change nothing.
+        times: The rows' times, for keys that derive from them. A key's own column wins over these.
+        situations: Rows x keys. A value that is not known is written as -1.
+        notes: Such values are named here.
+
+    Returns:
+        For each row, how many of its values are not known.
+    """
     unseen_counts = np.zeros(len(situations), np.int32)
     for place, key in enumerate(context.keys):
-        sources = [calendar(times, key.name, context.timezone)] if key.from_time and times is not None else []
-        for column in sources + [table.frame[name] for name in filter(None, [table.find(key.name)])]:
+        columns = []
+        if key.from_time and times is not None:
+            columns.append(calendar(times, key.name, context.timezone))
+        if table.find(key.name):
+            columns.append(table.frame[table.column(key.name)])
+        for column in columns:
             found = cells.coded(column)
             codes = [key.code(text) for text in found.texts]
-            if unseen := sorted(
-                text for text, code in zip(found.texts, codes, strict=True) if code < 0 and folded(text)
-            ):
-                notes.append(context.unseen(place, unseen))
+            unseen = [text for text, code in zip(found.texts, codes, strict=True) if code < 0 and folded(text)]
+            if unseen:
+                notes.append(context.unseen(place, sorted(unseen)))
             given = found.lookup([bool(folded(text)) for text in found.texts]) > 0
             situations[given, place] = found.lookup(codes)[given]
             unseen_counts += given & (situations[:, place] < 0)
@@ -42,72 +60,123 @@ def lay_context(context: Context, table: Table, times: pl.Series | None, situati
 
 
 def own_columns(table: Table, options: ReadOptions | None) -> dict[str, str]:
-    """The events' --column choices, as far as a further table uses the same names."""
-    return {role: name for role, name in (options.columns if options else {}).items() if not name or table.find(name)}
+    """Return the columns that were chosen for the events, as far as a further table uses the same names."""
+    if options is None:
+        return {}
+    return {role: name for role, name in options.columns.items() if not name or table.find(name)}
 
 
-def with_test(train: Dataset, source: Source | Dataset, notes: list[str]) -> Split:
-    """A split whose test side is a table of the user's own. Its new users and items join the vocabularies."""
+def with_test(train: Dataset, source: Source | Dataset, notes: list[Note]) -> Split:
+    """Return a split whose test side is a table of the user's own.
+
+    Args:
+        train: The training side. The table's new users and items join its vocabularies.
+        source: The test events.
+        notes: How they were read is added here.
+
+    Raises:
+        DataError: The table cannot be read, shares no item with `train`, or lacks a context key.
+    """
     options = train.options or ReadOptions()
     if isinstance(source, Dataset):
         source, options = source.to_polars(), replace(options, columns={})
     table = load(source, "test events", options.expected, options.encoding)
-    part = event_table(table, replace(options, columns=own_columns(table, options)))
-    if part.time_problem and train.context.timed:
-        raise DataError(part.time_problem)
-    notes += [part.describe(), *part.table.notes]
-    user_ids, item_ids = (cells.ids(part.table, part.roles[role], notes) for role in ("user", "item"))
-    strange = int(np.count_nonzero(train.items.indices(item_ids.texts) < 0))
-    if strange == len(item_ids.texts):
-        raise DataError(
-            f"{table.name}: none of its items ({some(item_ids.texts, 3)}) is in the events. Write the ids alike."
-        )
-    if strange:
-        notes.append(f"{table.name}: {counted(strange, 'item')} that training lacks, and so can hardly find.")
-    for key, traits in zip(train.context.keys, train.context.traits.T, strict=True):
-        if not (table.find(key.name) or (traits >= 0).any() or (key.from_time and part.times is not None)):
-            raise DataError(
-                f"{table.name} has no column for the context {key.name!r}. Add it, or leave it out of --context."
-            )
-    if train.feedback.rated and "rating" not in part.roles:
-        notes.append(f"{table.name} has no rating column, so every row counts as a top rating.")
-    train = _widened(
-        train, Vocabulary.of(train.users.ids, user_ids.texts), Vocabulary.of(train.items.ids, item_ids.texts)
+    events = read_events(table, replace(options, columns=own_columns(table, options)))
+    notes += [events.describe(), *events.table.notes]
+    [events] = without_duplicates([events], notes)
+    user_ids, item_ids = events.ids("user", notes), events.ids("item", notes)
+    _check_comparable(train, events, item_ids.texts, notes)
+
+    users = Vocabulary.of(train.users.ids, user_ids.texts)
+    items = Vocabulary.of(train.items.ids, item_ids.texts)
+    train = _widened(train, users, items, guest_ids_of(events))
+    user = user_ids.lookup(users.indices(user_ids.texts))
+    train, situation = _with_situations(train, events, user, notes)
+    value, types = values_on(train.feedback, events, options)
+    test = replace(
+        train,
+        user=user,
+        item=item_ids.lookup(items.indices(item_ids.texts)),
+        value=value,
+        type=types,
+        situation=situation,
+        time=None,
+        position=positions([events]),
+        session=_numbered_after(train.session, group_numbers([events], "session", user)),
+        order=_numbered_after(train.order, group_numbers([events], "order", user)),
     )
-    user = user_ids.lookup(train.users.indices(user_ids.texts))
-    item = item_ids.lookup(train.items.indices(item_ids.texts))
-    context = train.context
-    codes = context.traits[user]
-    unseen = lay_context(context, part.table, part.times, codes, notes)
-    # A value that training never saw gets a code past the known ones, which marks the case as cold.
-    codes[unseen > 0] = np.where(codes[unseen > 0] < 0, [len(key.values) for key in context.keys], codes[unseen > 0])
-    distinct, situation = distinct_rows(np.concatenate([train.situations, codes]))
-    raw_context = RawContext(list(context.keys), distinct, context.traits, context.timezone)
-    train = replace(train, raw_context=raw_context, situation=situation[train.situation])
-    value, types = values_on(train.feedback, part, options)
-    test = replace(train, user=user, item=item, value=value, type=types, situation=situation[-len(user) :], time=None)
     return Split(train, test.take(types != EventType.IMPRESSION))
 
 
-def _widened(data: Dataset, users: Vocabulary, items: Vocabulary) -> Dataset:
-    old_user, old_item = data.users.indices(users.ids), data.items.indices(items.ids)
+def _check_comparable(train: Dataset, test: EventTable, item_ids: list[str], notes: list[Note]) -> None:
+    table = test.table
+    if test.time_problem and train.context.timed:
+        raise DataError(test.time_problem)
+    new_items = np.count_nonzero(train.items.indices(item_ids) < 0)
+    if new_items == len(item_ids):
+        text = "{table}: none of its items ({ids}) is in the events. Write the ids alike."
+        raise DataError(text, code="no_matching_ids", table=table.name, ids=some(item_ids, 3))
+    if new_items:
+        text = "{table}: {items} that training lacks, and so can hardly find."
+        notes.append(Note("new_test_items", text, table=table.name, items=counted(new_items, "item")))
+    for key, traits in zip(train.context.keys, train.context.traits.T, strict=True):
+        is_trait = (traits >= 0).any()
+        from_time = key.from_time and test.times is not None
+        if not (table.find(key.name) or is_trait or from_time):
+            text = "{table} has no column for the context {key!r}. Add it, or leave it out of {--context}."
+            raise DataError(text, code="missing_column", table=table.name, key=key.name)
+    if train.feedback.rated and "rating" not in test.roles:
+        text = "{table} has no rating column, so every row counts as a top rating."
+        notes.append(Note("unrated_test", text, table=table.name))
 
-    def spread(texts: list[str | None] | None) -> list[str | None] | None:
-        return texts and [texts[item] if item >= 0 else None for item in old_item.tolist()]
+
+def _with_situations(train: Dataset, test: EventTable, user: Ints, notes: list[Note]) -> tuple[Dataset, Ints]:
+    """Add the test events' contexts to those of `train`. Also returns each test event's row among them."""
+    context = train.context
+    codes = context.traits[user]
+    has_unseen = lay_context(context, test.table, test.times, codes, notes) > 0
+    # A value that training never saw gets a code past the known ones, which marks the case as cold.
+    cold_codes = [len(key.values) for key in context.keys]
+    codes[has_unseen] = np.where(codes[has_unseen] < 0, cold_codes, codes[has_unseen])
+    distinct, situation = distinct_rows(np.concatenate([train.situations, codes]))
+    raw_context = RawContext(list(context.keys), distinct, context.traits, context.timezone)
+    return replace(train, raw_context=raw_context, situation=situation[train.situation]), situation[-len(user) :]
+
+
+def _numbered_after(earlier: Ints | None, numbers: Ints | None) -> Ints | None:
+    """Move the test side's sessions or orders past those of training, so that no two share a number."""
+    if earlier is None or numbers is None:
+        return numbers
+    return np.where(numbers < 0, numbers, numbers + earlier.max(initial=-1) + 1)
+
+
+def _widened(data: Dataset, users: Vocabulary, items: Vocabulary, guest_ids: list[str]) -> Dataset:
+    """Return the same events over larger vocabularies, in which `guest_ids` are guests too."""
+    old_user, old_item = data.users.indices(users.ids), data.items.indices(items.ids)
+    new_user, new_item = users.indices(data.users.ids), items.indices(data.items.ids)
+
+    def by_new_item(texts: list[str | None] | None) -> list[str | None] | None:
+        if texts is None:
+            return None
+        return [texts[item] if item >= 0 else None for item in old_item.tolist()]
 
     catalogue = replace(
         data.catalogue,
         items=items,
-        titles=spread(data.catalogue.titles),
+        titles=by_new_item(data.catalogue.titles),
         features=data.catalogue.features.take(old_item),
     )
+    guests = np.zeros(len(users), np.bool_)
+    guests[users.indices(guest_ids)] = True
+    guests[new_user] = False if data.guests is None else data.guests
     traits = np.where(old_user[:, None] >= 0, data.raw_context.traits[old_user], -1)
     return replace(
         data,
         users=users,
         catalogue=catalogue,
         raw_context=replace(data.raw_context, traits=traits),
-        user=users.indices(data.users.ids)[data.user],
-        item=items.indices(data.items.ids)[data.item],
-        texts=spread(data.texts),
+        user=new_user[data.user],
+        item=new_item[data.item],
+        texts=by_new_item(data.texts),
+        guests=guests if guests.any() else None,
     )

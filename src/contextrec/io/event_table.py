@@ -1,27 +1,39 @@
-"""Tables together with the roles of their columns."""
+"""A table of events, together with the roles of its columns."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import polars as pl
 
 from contextrec.core.errors import DataError
+from contextrec.core.notes import Note
 from contextrec.data.dataset import LiveSources
-from contextrec.data.feedback import plain_name
-from contextrec.io import roles
-from contextrec.io.options import ReadOptions
+from contextrec.data.names import plain_name
+from contextrec.io import cells, roles
 from contextrec.io.tables import Table
-from contextrec.io.times import milliseconds
+from contextrec.kernels.jit import Flags
+from contextrec.kernels.threads import parallel_map
 
 BY_POSITION = ("user", "item", "rating", "timestamp")
+"""The roles of the columns of a table with no header."""
 
 
 @dataclass(frozen=True)
 class EventTable:
+    """One source's events."""
+
     table: Table
     roles: dict[str, str]
+    """The column of each role that has one. The session's or the order's may be the user's too."""
     times: pl.Series | None = None
-    time_problem: str | None = None
+    """Milliseconds since 1970."""
+    time_problem: Note | None = None
+    """Why the time column could not be read."""
+    guests: pl.Series | None = None
+    """Which rows are those of unidentified visitors, if any are."""
+    guest_markers: frozenset[str] = frozenset()
+    """The texts of the user column that stood for nobody."""
     log: LiveSources | None = None
     """Set for the events of the live store."""
     erased: Mapping[str, int | None] = field(default_factory=dict)
@@ -29,71 +41,153 @@ class EventTable:
     scales: Sequence[str | None] = ()
     """For the live store: the scale on which each event was accepted."""
 
-    def describe(self) -> str:
-        if not self.table.header:
-            taken = ", ".join(f"{column} = {role}" for role, column in self.roles.items())
-            return f"{self.table.name}: no header, so the columns are {taken}."
-        return f"{self.table.name}: " + ", ".join(f"{role} = {name.strip()}" for role, name in self.roles.items())
+    def __len__(self) -> int:
+        return self.table.frame.height
+
+    def column(self, role: str) -> pl.Series:
+        """Return the cells of the column that has this role."""
+        return self.table.frame[self.roles[role]]
+
+    def coded(self, role: str) -> cells.Coded:
+        """Return a role's column as codes into its texts."""
+        if role == "item":
+            return self._users_and_items["item"][0]
+        if self.roles[role] == self.roles["user"]:
+            return self._users_and_items["user"][0]
+        return cells.coded(self.column(role))
+
+    def texts(self, role: str) -> pl.Series:
+        """Return a role's column as ids, with null for an empty cell, or in every row if no column has the role."""
+        if role not in self.roles:
+            return pl.repeat(None, len(self), dtype=pl.String, eager=True)
+        found = self.coded(role)
+        return pl.Series([text or None for text in found.texts], dtype=pl.String).gather(found.codes)
+
+    def ids(self, role: str, notes: list[Note]) -> cells.Coded:
+        """Return the users or the items, and add to `notes` what is odd about them.
+
+        Raises:
+            DataError: A cell holds no id.
+        """
+        found, own_notes = self._users_and_items[role]
+        if "" in found.texts:
+            return cells.ids(self.table, self.roles[role], notes)  # which raises, with the cell's place
+        notes.extend(own_notes)
+        return found
+
+    @cached_property
+    def _users_and_items(self) -> dict[str, tuple[cells.Coded, list[Note]]]:
+        """Coding these is a large share of all reading, so it is done once, and side by side."""
+
+        def code(role: str) -> tuple[cells.Coded, list[Note]]:
+            notes: list[Note] = []
+            return cells.ids(self.table, self.roles[role], notes, required=False), notes
+
+        users, items = parallel_map(code, ["user", "item"])
+        return {"user": users, "item": items}
+
+    def filter(self, keep: Flags | pl.Series) -> "EventTable":
+        """Return the rows that are flagged."""
+        rows = pl.Series(keep)
+        scales = pl.Series(self.scales, dtype=pl.String).filter(rows).to_list() if self.scales else ()
+        return replace(
+            self,
+            table=filter_table(self.table, rows),
+            times=None if self.times is None else self.times.filter(rows),
+            guests=None if self.guests is None else self.guests.filter(rows),
+            scales=scales,
+        )
+
+    def with_note(self, note: Note) -> "EventTable":
+        """Return the same events, with one more note on how they were read."""
+        return replace(self, table=replace(self.table, notes=[*self.table.notes, note]))
+
+    def describe(self) -> Note:
+        """Return the note that says which column has which role."""
+        if self.table.header:
+            text = "{table}: {columns}"
+            matches = [f"{role} = {column.strip()}" for role, column in self.roles.items()]
+        else:
+            text = "{table}: no header, so the columns are {columns}."
+            matches = [f"{column} = {role}" for role, column in self.roles.items()]
+        return Note("columns", text, table=self.table.name, columns=", ".join(matches))
 
 
-def assign(
-    table: Table, wanted: Sequence[str], chosen: Mapping[str, str], reserved: Sequence[str] = ()
-) -> dict[str, str]:
-    """The column of each wanted role that has one. An empty choice means that the role has none."""
+def filter_table(table: Table, rows: pl.Series) -> Table:
+    """Return the rows that are flagged. They still know their place in the file."""
+    kept = rows.arg_true() if table.kept is None else table.kept.filter(rows)
+    return replace(table, frame=table.frame.filter(rows), kept=kept)
+
+
+def chosen_columns(table: Table, wanted: Sequence[str], chosen: Mapping[str, str]) -> dict[str, str]:
+    """Return the table's columns that were chosen for the wanted roles.
+
+    Raises:
+        DataError: The table lacks one, or one was chosen for two roles that exclude each other.
+    """
     found = {role: table.column(chosen[role]) for role in wanted if chosen.get(role)}
-    if len(set(found.values())) < len(found):
-        raise DataError(f"{table.name}: --column gives one column two roles. Give each its own.")
-    taken = {*found.values(), *map(table.find, reserved)}
+    exclusive = [
+        column for role, column in found.items() if role not in ("session", "order") or column != found.get("user")
+    ]
+    if len(set(exclusive)) < len(exclusive):
+        text = "{table}: {--column} gives one column two roles. Give each its own."
+        raise DataError(text, code="column_with_two_roles", table=table.name)
+    return found
+
+
+def assign(table: Table, wanted: Sequence[str], chosen: Mapping[str, str]) -> dict[str, str]:
+    """Find a column for each wanted role, by name or else by position.
+
+    Args:
+        table: A table that needs all the wanted roles, such as one of lists.
+        wanted: The roles.
+        chosen: The columns that the user named.
+
+    Raises:
+        DataError: A role has no column, or could have several.
+    """
+    found = chosen_columns(table, wanted, chosen)
     for role in wanted:
-        free = [column for column in table.columns if column not in taken]
-        if role in chosen:
+        if role in found:
             continue
+        free = [column for column in table.columns if column not in found.values()]
         column = roles.match(role, free, table.name) if table.header else next(iter(free), None)
-        if column and (table.header or role in BY_POSITION):
-            found[role] = column
-            taken.add(column)
-    for role in wanted[:2]:
-        if role not in found:
+        if column is None:
             raise roles.not_found(role, table.columns, table.name)
-    return {role: found[role] for role in wanted if role in found}
-
-
-def event_table(table: Table, options: ReadOptions) -> EventTable:
-    reserved = [*options.context, *options.features]
-    found = assign(table, (*BY_POSITION, "event"), options.columns, reserved)
-    if not table.header and "rating" in found and "timestamp" not in found and "rating" not in options.columns:
-        third = table.frame[found["rating"]].head(100).cast(pl.String)
-        if third.str.contains(r"^\s*(\d{9,}|\d+[-/.]\d+[-/.]\d+)").all():
-            found["timestamp"] = found.pop("rating")
-    if "event" in found and "event" not in options.columns and _is_flag(table.frame[found["event"]]):
-        del found["event"]  # a one-hot genre called Action
-    if "timestamp" not in found:
-        return EventTable(table, found)
-    try:
-        return EventTable(table, found, milliseconds(table, found["timestamp"], options.timezone, options.dates))
-    except DataError as error:
-        sample = table.frame[found["timestamp"]].head(200).to_list()
-        guessed = "timestamp" not in options.columns and plain_name(found["timestamp"]) in roles.LIKELY["timestamp"]
-        if guessed and not any(sum(map(str.isdigit, str(cell))) > 4 for cell in sample):
-            del found["timestamp"]  # a column "Time" of words such as "Weekend"
-            return EventTable(table, found)
-        return EventTable(table, found, time_problem=f"{error} To ignore time, pass --column timestamp=")
-
-
-def _is_flag(column: pl.Series) -> bool:
-    return {str(cell) for cell in column.head(1000).to_list()} <= {"0", "1"}
+        found[role] = column
+    return {role: found[role] for role in wanted}
 
 
 def key_column(table: Table, role: str, events_name: str) -> str:
-    """The id column of a users or an items table."""
+    """Return the id column of a users or an items table.
+
+    Args:
+        table: That table.
+        role: `user` or `item`.
+        events_name: What the events call the role's column.
+
+    Raises:
+        DataError: No column is named as an id.
+    """
     if not table.header:
         return table.columns[0]
-    names = [column for column in table.columns if plain_name(column) not in roles.LIKELY[role]]
     same = None if events_name.isdecimal() else table.find(events_name)
-    column = same or roles.match(role, names, table.name) or table.find("id")
+    named_whole = [column for column in table.columns if plain_name(column) in roles.CERTAIN[role]]
+    by_words = [column for column in table.columns if roles.is_named(column, role, roles.CERTAIN[role])]
+    column = (
+        same
+        or roles.match(role, named_whole, table.name)
+        or table.find("id")
+        or roles.match(role, by_words, table.name)
+    )
     if column is None:
         raise DataError(
-            f"{table.name}: found no {role} id among its columns ({', '.join(table.columns)}). "
-            f"Call that column {events_name!r}, as the events do, or 'id'."
+            "{table}: found no {role} id among its columns ({columns}). Call that column {name!r}, as the events do, "
+            "or 'id'.",
+            code="missing_column",
+            table=table.name,
+            role=role,
+            columns=", ".join(table.columns),
+            name=events_name,
         )
     return column

@@ -8,42 +8,58 @@ import numpy as np
 import polars as pl
 
 from contextrec.core.errors import DataError
-from contextrec.core.notes import counted, some
+from contextrec.core.notes import Note, counted, some
 from contextrec.data.dataset import DAY
-from contextrec.data.feedback import plain_name
+from contextrec.data.names import plain_name
 from contextrec.data.vocabulary import Vocabulary
 from contextrec.io import cells
 from contextrec.io.event_table import EventTable, key_column
 from contextrec.io.tables import Table
 from contextrec.kernels.codes import distinct_rows
-from contextrec.kernels.jit import Ints
-from contextrec.kernels.threads import parallel_map
+from contextrec.kernels.jit import Flags, Ints
+
+EARLIEST_CALENDAR_TIME = 10**11
+"""In milliseconds. Times that all lie before this, in 1973, only count the events."""
 
 
 @dataclass(frozen=True)
 class Side:
-    """A users or an items table, with the index of each of its rows."""
+    """A users or an items table."""
 
     table: Table
     key: str
+    """The column of the ids."""
     index: Ints
+    """The user's or the item's index for each row."""
 
 
 @dataclass(frozen=True)
 class Joined:
+    """All tables of one reading."""
+
     events: list[EventTable]
+    """The files' events, and then the live ones."""
     users: Vocabulary
     items: Vocabulary
     user: Ints
+    """Each event's user, over all tables of events."""
     item: Ints
     sides: dict[str, Side]
+    """The tables of the roles `user` and `item`, where they were given."""
+    guests: Flags | None = None
+    """For each user, whether they are an unidentified visitor."""
 
     @property
     def name(self) -> str:
+        """The name of the first table of events."""
         return self.events[0].table.name
 
     def tables_of(self, role: str) -> list[Table]:
-        return [self.events[0].table, *([self.sides[role].table] if role in self.sides else [])]
+        """Return the tables that can describe users or items: the first of events, and then their own."""
+        tables = [self.events[0].table]
+        if role in self.sides:
+            tables.append(self.sides[role].table)
+        return tables
 
     def event_column(self, name: str) -> pl.Series | None:
         """Return a column over all the files of events, or None if none of them has it."""
@@ -59,54 +75,70 @@ class Joined:
         return last.table.frame[name] if last.log and name in last.table.columns else None
 
     def user_column(self, name: str) -> pl.Series | None:
-        """A column of the users table, by user index."""
+        """Return a column of the users table, by user index, or None if there is no such column.
+
+        Raises:
+            DataError: Two rows of one user differ in it.
+        """
         side = self.sides.get("user")
-        if side is None or (column := side.table.find(name)) is None:
+        column = None if side is None else side.table.find(name)
+        if side is None or column is None:
             return None
         codes, _ = cells.categories(cells.coded(side.table.frame[column]))
-        rows = np.full(len(self.users), -1)
-        rows[side.index[codes >= 0]] = np.flatnonzero(codes >= 0)
-        if (differs := (codes >= 0) & (codes != codes[rows[side.index]])).any():
-            raise side.table.error(int(differs.argmax()), column, "differs from another row of that user. Keep one.")
-        return side.table.frame[column].gather(pl.Series(rows).replace(-1, None))
+        filled = codes >= 0
+        row_of_user = np.full(len(self.users), -1)
+        row_of_user[side.index[filled]] = np.flatnonzero(filled)
+        differs = filled & (codes != codes[row_of_user[side.index]])
+        if differs.any():
+            problem = Note("conflicting_rows", "differs from another row of that user. Keep one.")
+            raise side.table.error(int(differs.argmax()), column, problem)
+        return side.table.frame[column].gather(pl.Series(row_of_user).replace(-1, None))
 
     def item_column(self, name: str) -> tuple[Ints, pl.Series] | None:
-        """Cells that describe items, with the item of each: from the items table, or else from the events."""
-        if (side := self.sides.get("item")) and (column := side.table.find(name)):
-            return side.index, side.table.frame[column]
-        column_of_events = self.event_column(name)
-        return None if column_of_events is None else (self.item[: len(column_of_events)], column_of_events)
+        """Return cells that describe items, after the item of each: from the items table, or else from the events."""
+        side = self.sides.get("item")
+        if side is not None and side.table.find(name):
+            return side.index, side.table.frame[side.table.column(name)]
+        of_events = self.event_column(name)
+        return None if of_events is None else (self.item[: len(of_events)], of_events)
 
     @cached_property
     def times(self) -> pl.Series | None:
-        if all(part.times is None or part.log for part in self.events) and not all(part.log for part in self.events):
+        """Each event's time, or null. The live events' times count only where the files have times too."""
+        files = [part for part in self.events if not part.log]
+        if files and all(part.times is None for part in files):
             return None
-        blank = [
-            pl.repeat(None, part.table.frame.height, dtype=pl.Int64, eager=True) if part.times is None else part.times
-            for part in self.events
-        ]
-        return times if (times := pl.concat([part.alias("") for part in blank])).count() else None
+        pieces = []
+        for part in self.events:
+            piece = pl.repeat(None, len(part), dtype=pl.Int64, eager=True) if part.times is None else part.times
+            pieces.append(piece.alias(""))
+        times = pl.concat(pieces)
+        return times if times.count() else None
 
     @property
-    def time_problem(self) -> str | None:
+    def time_problem(self) -> Note | None:
+        """Why a time column could not be read."""
         return next((part.time_problem for part in self.events if part.time_problem), None)
 
-    def clock(self, purpose: str) -> pl.Series:
+    def clock(self, key: str) -> pl.Series:
+        """Return the times, for a context key that derives from them.
+
+        Raises:
+            DataError: There are no times, or they are too coarse for this key.
+        """
         if self.time_problem:
             raise DataError(self.time_problem)
-        if self.times is None or int(self.times.max()) < 10**11:  # type: ignore[arg-type]
-            raise DataError(
-                f"{self.name}: context {purpose!r} needs a column of that name, or one of dates or of seconds "
-                "since 1970. Name it with --column timestamp=NAME."
+        if self.times is None or not (self.times >= EARLIEST_CALENDAR_TIME).any():
+            text = (
+                "{table}: context {key!r} needs a column of that name, or one of dates or of seconds since 1970. "
+                "Name it with {--column:timestamp=NAME}."
             )
-        if (
-            plain_name(purpose) in ("daypart", "hour")
-            and self.times.n_unique() > 2
-            and (self.times % DAY).n_unique() <= 2
-        ):
-            raise DataError(
-                f"{self.name}: the times are dates with no time of day, so leave {purpose!r} out of --context."
-            )
+            raise DataError(text, code="no_timestamps", table=self.name, key=key)
+        # Midnight falls on two times of day in UTC where the clocks change.
+        needs_hours = plain_name(key) in ("daypart", "hour")
+        if needs_hours and self.times.n_unique() > 2 and (self.times % DAY).n_unique() <= 2:
+            text = "{table}: the times are dates with no time of day, so leave {key!r} out of {--context}."
+            raise DataError(text, code="no_time_of_day", table=self.name, key=key)
         return self.times
 
     @cached_property
@@ -118,39 +150,97 @@ class Joined:
         return events
 
 
-def join(events: list[EventTable], sides: dict[str, Table], notes: list[str]) -> Joined:
-    found = parallel_map(lambda role: _ids(role, events, sides.get(role)), ["user", "item"])
-    (users, user, user_side, _), (items, item, item_side, _) = found
-    notes.extend(note for *_, more in found for note in more)
-    tables = {role: side for role, side in {"user": user_side, "item": item_side}.items() if side}
-    return Joined(events, users, items, user, item, tables)
+def join(events: list[EventTable], sides: dict[str, Table], notes: list[Note]) -> Joined:
+    """Give users and items their indices over all tables.
+
+    Args:
+        events: The tables of events.
+        sides: The users and the items table, by role, where they were given.
+        notes: What is odd about the ids is added here.
+
+    Raises:
+        DataError: An id is missing, or a users or items table has none of the events' ids.
+    """
+    guest_ids = {text for part in events if part.guests is not None for text in guest_ids_of(part)}
+    if guest_ids and all(part.log or (part.guests is not None and part.guests.all()) for part in events):
+        guest_ids = set()  # where nobody is identified, the visitors are the users
+    users, user, user_side = _index("user", events, sides.get("user"), guest_ids, notes)
+    items, item, item_side = _index("item", events, sides.get("item"), set(), notes)
+    joined_sides = {role: side for role, side in (("user", user_side), ("item", item_side)) if side}
+    guests = np.array([text in guest_ids for text in users.ids]) if guest_ids else None
+    return Joined(events, users, items, user=user, item=item, sides=joined_sides, guests=guests)
 
 
-def _ids(
-    role: str, events: Sequence[EventTable], table: Table | None
-) -> tuple[Vocabulary, Ints, Side | None, list[str]]:
-    notes: list[str] = []
-    parts = [cells.ids(part.table, part.roles[role], notes) for part in events]
-    vocabulary, side = Vocabulary.of(*(part.texts for part in parts)), None
+def guest_ids_of(events: EventTable) -> list[str]:
+    """Return the ids that occur only on guests' rows."""
+    if events.guests is None:
+        return []
+    users = events.coded("user")
+    identified_rows = np.bincount(users.codes, weights=~events.guests.to_numpy(), minlength=len(users.texts))
+    return [users.texts[code] for code in np.flatnonzero(identified_rows == 0)]
+
+
+def _index(
+    role: str, events: Sequence[EventTable], table: Table | None, unlisted: set[str], notes: list[Note]
+) -> tuple[Vocabulary, Ints, Side | None]:
+    """Return a role's vocabulary, each event's index in it, and its table. `unlisted` ids need no row there."""
+    parts = [part.ids(role, notes) for part in events]
+    vocabulary = Vocabulary.of(*(part.texts for part in parts))
+    side = None
     if table is not None:
         key = key_column(table, role, events[0].roles[role])
         listed = cells.ids(table, key, notes)
-        known = set(listed.texts)
-        unmatched = [text for text in vocabulary.ids if text not in known]
-        if len(unmatched) == len(vocabulary):
-            raise DataError(
-                f"{table.name}: no id in column {key!r} (such as {some(sorted(known), 3)}) occurs in the events "
-                f"(such as {some(unmatched, 3)}). Check that both write them alike, leading zeros too."
-            )
-        if unmatched:
-            notes.append(
-                f"{table.name} has no row for {counted(len(unmatched), role)} of the events: {some(unmatched, 3)}."
-            )
-        if idle := len(known) + len(unmatched) - len(vocabulary):
-            notes.append(f"{table.name} lists {counted(idle, role)} with no events.")
+        expected = [text for text in vocabulary.ids if text not in unlisted]
+        notes.extend(_compare_ids(role, expected, set(listed.texts), table, key))
         vocabulary = Vocabulary.of(vocabulary.ids, listed.texts)
         side = Side(table, key, listed.lookup(vocabulary.indices(listed.texts)))
     indices = [
         part.codes if part.texts == vocabulary.ids else part.lookup(vocabulary.indices(part.texts)) for part in parts
     ]
-    return vocabulary, indices[0] if len(indices) == 1 else np.concatenate(indices), side, notes
+    return vocabulary, indices[0] if len(indices) == 1 else np.concatenate(indices), side
+
+
+def _compare_ids(role: str, in_events: list[str], listed: set[str], table: Table, key: str) -> list[Note]:
+    unmatched = [text for text in in_events if text not in listed]
+    if len(unmatched) == len(in_events):
+        raise DataError(
+            "{table}: no id in column {column!r} (such as {listed}) occurs in the events (such as {unmatched}). "
+            "Check that both write them alike, leading zeros too.",
+            code="no_matching_ids",
+            table=table.name,
+            column=key,
+            listed=some(sorted(listed), 3),
+            unmatched=some(unmatched, 3),
+        )
+    notes = []
+    if unmatched:
+        text = "{table} has no row for {count} of the events: {ids}."
+        count = counted(len(unmatched), role)
+        notes.append(Note("unlisted_ids", text, table=table.name, count=count, ids=some(unmatched, 3)))
+    without_events = len(listed) - (len(in_events) - len(unmatched))
+    if without_events:
+        text = "{table} lists {count} with no events."
+        notes.append(Note("ids_without_events", text, table=table.name, count=counted(without_events, role)))
+    return notes
+
+
+def determined(owner: Ints, codes: Ints, rows: Ints | slice) -> bool:
+    """Return whether each owner keeps to one value, in so many repeats that chance would have shown another.
+
+    Args:
+        owner: Each event's user or item.
+        codes: Each event's value, or -1.
+        rows: The events to judge by.
+    """
+    owner, codes = owner[rows], codes[rows]
+    owner, codes = owner[codes >= 0], codes[codes >= 0]
+    if not len(codes):
+        return False
+    value_of_owner = np.full(owner.max() + 1, -1, np.int32)
+    np.maximum.at(value_of_owner, owner, codes)
+    exceptions = np.count_nonzero(codes != value_of_owner[owner])
+
+    repeats = len(owner) - np.count_nonzero(value_of_owner >= 0)
+    chance_of_same_value = np.sum((np.bincount(codes) / len(codes)) ** 2)
+    expected_exceptions = repeats * (1 - chance_of_same_value)
+    return bool(expected_exceptions >= 10 and exceptions <= 0.01 * expected_exceptions)

@@ -2,23 +2,24 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from contextrec.core.notes import counted
+from contextrec.core.notes import Note, counted
 from contextrec.data.catalogue import same_name
 from contextrec.data.dataset import Dataset, LiveSources
 from contextrec.data.event_log import NO_TIME
 from contextrec.data.pooling import credible, superseded_ratings
 from contextrec.io import cells
-from contextrec.io.event_table import EventTable
+from contextrec.io.event_table import EventTable, filter_table, key_column
 from contextrec.io.tables import Source, Table, is_path
 from contextrec.live.reader import EventsReader, LiveEvent, Snapshot
 
 ROLES = {"user": pl.String, "item": pl.String, "rating": pl.Float64, "event": pl.String, "timestamp": pl.Int64}
+_OPTIONAL_FIELDS = {"session": "session", "order": "order", "event_id": "id"}
+"""The roles that only some live events have, with their fields in `LiveEvent`."""
 
 
 def is_log(source: Source) -> bool:
@@ -47,13 +48,13 @@ def read_logs(sources: Sequence[Source], context_keys: Sequence[str]) -> EventTa
     types = ROLES | {"scale": pl.String}
     frame = pl.DataFrame({name: [getattr(event, name) for event in events] for name in types}, schema=types)
     scales = frame.drop_in_place("scale")
-    contexts = [json.loads(event.context) for event in events]
-    sent_keys = sorted({key for context in contexts for key in context})
-    for name in context_keys:
-        spellings = [key for key in sent_keys if same_name(key, name)]
-        if spellings and name not in ROLES:
-            column = [next(filter(None, map(context.get, spellings)), None) for context in contexts]
-            frame = frame.with_columns(pl.Series(name, column, pl.String))
+    frame = frame.with_columns(_context_columns(events, context_keys))
+    roles = {role: role for role in ROLES}
+    for role, field in _OPTIONAL_FIELDS.items():
+        column = pl.Series(f"live {role}", [getattr(event, field, None) for event in events], pl.String)
+        if column.count():
+            frame = frame.with_columns(column)
+            roles[role] = column.name
 
     positions: dict[str, int] = {}
     for snapshot in snapshots:
@@ -61,15 +62,34 @@ def read_logs(sources: Sequence[Source], context_keys: Sequence[str]) -> EventTa
             positions[branch] = max(end, positions.get(branch, 0))
     hidden = sorted({item for snapshot in snapshots for item in snapshot.hidden})
     name = " and ".join(dict.fromkeys(map(str, sources)))
-    note = f"{name}: {counted(len(events), 'live event')}, {counted(len(erased), 'erased user')}."
+    note = Note(
+        "live_events",
+        "{table}: {events}, {erased}.",
+        table=name,
+        events=counted(len(events), "live event"),
+        erased=counted(len(erased), "erased user"),
+    )
     return EventTable(
         Table(name, frame, notes=[note]),
-        roles={role: role for role in ROLES},
+        roles=roles,
         times=frame["timestamp"],
         log=LiveSources(positions, [str(reader.path) for reader in readers], hidden),
         erased=erased,
         scales=scales.to_list(),
     )
+
+
+def _context_columns(events: Sequence[LiveEvent], keys: Sequence[str]) -> list[pl.Series]:
+    """Return a column for each key that an event has, however it spelt the key."""
+    contexts = [json.loads(event.context) for event in events]
+    sent_keys = sorted({key for context in contexts for key in context})
+    columns = []
+    for name in keys:
+        spellings = [key for key in sent_keys if same_name(key, name)]
+        if spellings and name not in ROLES:
+            values = [next((context[key] for key in spellings if context.get(key)), None) for context in contexts]
+            columns.append(pl.Series(name, values, pl.String))
+    return columns
 
 
 def _merged_erasures(snapshots: Sequence[Snapshot]) -> dict[str, int | None]:
@@ -101,17 +121,19 @@ def without_erased(part: EventTable, erased: Mapping[str, int | None]) -> EventT
     """Drop the rows of erased users, but for those that are dated after the erasure."""
     if not erased:
         return part
-    table = part.table
-    users = cells.coded(table.frame[part.roles["user"]])
+    users = part.coded("user")
     keep = users.lookup([user not in erased for user in users.texts]) > 0
     if part.times is not None:
         never = np.iinfo(np.int64).max
         erased_at = np.array([erased.get(user) or never for user in users.texts], np.int64)
         keep |= credible(part.times.fill_null(NO_TIME).to_numpy()) > erased_at[users.codes]
-    rows = pl.Series(keep)
-    kept = rows.arg_true() if table.kept is None else table.kept.filter(rows)
-    table = replace(table, frame=table.frame.filter(rows), kept=kept)
-    return replace(part, table=table, times=None if part.times is None else part.times.filter(rows))
+    return part.filter(keep)
+
+
+def without_erased_rows(users: Table, events_name: str, erased: Mapping[str, int | None]) -> Table:
+    """Drop erased users from a users table. `events_name` is what the events call their user column."""
+    ids = cells.coded(users.frame[key_column(users, "user", events_name)])
+    return filter_table(users, pl.Series(ids.lookup([user not in erased for user in ids.texts]) > 0))
 
 
 def without_superseded(data: Dataset, parts: Sequence[EventTable]) -> Dataset:
@@ -126,11 +148,11 @@ def without_superseded(data: Dataset, parts: Sequence[EventTable]) -> Dataset:
     times = np.full(len(data), NO_TIME)
     start = 0
     for part in parts:
-        stop = start + part.table.frame.height
+        stop = start + len(part)
         if part.times is not None:
             times[start:stop] = part.times.fill_null(NO_TIME).to_numpy()
         start = stop
-    live = np.arange(len(data)) >= len(data) - parts[-1].table.frame.height
+    live = np.arange(len(data)) >= len(data) - len(parts[-1])
     older, newer = superseded_ratings(data.pairs[1], data.value, times, live)
 
     stated = [not getattr(column, "from_time", False) for column in data.raw_context.columns]

@@ -1,91 +1,105 @@
-"""The options of `read`, checked once."""
+"""Checking the options of `read`."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, fields
-from typing import Any, Literal
+from dataclasses import fields, replace
+from typing import Any
 
 from contextrec.core.errors import SettingError
-from contextrec.core.notes import unknown
-from contextrec.data.feedback import plain_name
-from contextrec.io.roles import checked_roles
+from contextrec.core.notes import Option, unknown
+from contextrec.data.feedback import LARGEST_NUMBER
+from contextrec.data.names import plain_name
+from contextrec.data.read_options import ReadOptions as ReadOptions
+from contextrec.io.roles import ROLES
 from contextrec.io.times import DATE_ORDERS, checked_zone
 
 MOST_CONTEXT_KEYS = 64
-DICTIONARIES = ("columns", "weights", "bins")
+MOST_BINS = 1000
+_DICTIONARIES = ("columns", "weights", "bins")
+_CHOICES = {"feedback": ("ratings", "counts"), "dates": DATE_ORDERS, "decimal": (".", ",")}
 
 
 def name_list(names: str | Sequence[str] | None) -> list[str]:
-    parts = (
-        names
-        if isinstance(names, Iterable) and not isinstance(names, str)
-        else str("" if names is None else names).split(",")
+    """Return the distinct names in a list, or in a text with commas."""
+    if names is None:
+        return []
+    if isinstance(names, str) or not isinstance(names, Iterable):
+        names = str(names).split(",")
+    stripped = [str(name).strip() for name in names]
+    return list({plain_name(name): name for name in stripped if name}.values())
+
+
+def checked_options(**given: Any) -> ReadOptions:
+    """Check the keywords of `read`, less its tables.
+
+    Raises:
+        SettingError: An option is unknown, or has no usable value.
+    """
+    _check_kinds(given)
+    raw = ReadOptions(**given)
+    options = replace(
+        raw,
+        context=name_list(raw.context),
+        features=name_list(raw.features),
+        columns=_checked_columns(raw.columns or {}),
+        positive=None if raw.positive is None else _number(raw.positive, "positive"),
+        weights={plain_name(name): _number(weight, "weight") for name, weight in (raw.weights or {}).items()},
+        bins={plain_name(name): _checked_bins(name, bins) for name, bins in (raw.bins or {}).items()},
+        timezone=checked_zone(raw.timezone),
     )
-    return list({plain_name(str(name)): str(name).strip() for name in parts if str(name).strip()}.values())
+    unrated = given.get("unrated", "auto")
+    if unrated != "auto":
+        options = replace(options, unrated=None if unrated in (None, "none") else _number(unrated, "unrated"))
+    _check_context(options)
+    return options
 
 
-@dataclass
-class ReadOptions:
-    context: list[str] = field(default_factory=list)
-    features: list[str] = field(default_factory=list)
-    columns: dict[str, str] = field(default_factory=dict)
-    feedback: Literal["ratings", "counts"] | None = None
-    positive: float | None = None
-    unrated: float | Literal["auto", "none"] | None = "auto"
-    weights: Mapping[str, float] = field(default_factory=dict)
-    bins: Mapping[str, int | Sequence[float]] = field(default_factory=dict)
-    timezone: str = "UTC"
-    dates: str | None = None
-    decimal: str | None = None
-    encoding: str | None = None
-    sheet: str | None = None
+def _check_kinds(given: Mapping[str, Any]) -> None:
+    names = [field.name for field in fields(ReadOptions)]
+    for name, value in given.items():
+        if name not in names:
+            raise SettingError(unknown("data option", name, ["users", "items", *names]), name)
+        if name in _DICTIONARIES and not isinstance(value, Mapping | None):
+            raise SettingError("{field} is {value!r}. Give a dictionary.", name, code="bad_option", value=value)
+        if name in _CHOICES and value not in (None, *_CHOICES[name]):
+            note = unknown("value", value, _CHOICES[name])
+            raise SettingError(note.within("{option}: {note}", option=Option(name)), name)
 
-    def __post_init__(self) -> None:
-        self.columns = checked_roles(self.columns)
-        self.timezone = checked_zone(self.timezone)
-        self.weights = {plain_name(name): _number(weight, "--weight") for name, weight in self.weights.items()}
-        self.bins = {plain_name(name): _bins(name, bins) for name, bins in self.bins.items()}
-        self.positive = None if self.positive is None else _number(self.positive, "--positive")
-        if self.unrated != "auto":
-            self.unrated = None if self.unrated in (None, "none") else _number(self.unrated, "--unrated")
-        for name, choices in {"feedback": ("ratings", "counts"), "dates": DATE_ORDERS, "decimal": ".,"}.items():
-            if getattr(self, name) not in (None, *choices):
-                raise SettingError(unknown(f"--{name}", getattr(self, name), choices), name)
-        for name in self.bins.keys() - map(plain_name, self.context):
-            raise SettingError(unknown("context key in --bins", name, self.context), "bins")
-        if len(self.context) > MOST_CONTEXT_KEYS:
-            raise SettingError(f"{len(self.context)} context columns were named. Name at most {MOST_CONTEXT_KEYS}.")
 
-    @classmethod
-    def of(cls, context: Any = None, features: Any = None, **given: Any) -> "ReadOptions":
-        """From the keywords of `read`, less its tables."""
-        names = [spec.name for spec in fields(cls)]
-        for name, value in given.items():
-            if name not in names:
-                raise SettingError(unknown("data option", name, ["users", "items", *names]), name)
-            if name in DICTIONARIES and not isinstance(value, Mapping | None):
-                raise SettingError(f"{name} is {value!r}. Give a dictionary.", name)
-        given |= {name: given.get(name) or {} for name in DICTIONARIES}
-        return cls(name_list(context), name_list(features), **given)
+def _check_context(options: ReadOptions) -> None:
+    keys = {plain_name(name) for name in options.context}
+    for name in options.bins:
+        if name not in keys:
+            raise SettingError(unknown("context key", name, options.context).within("{--bins}: {note}"), "bins")
+    if len(keys) > MOST_CONTEXT_KEYS:
+        text = "{count} context columns were named. Name at most {most}."
+        raise SettingError(text, code="too_many_context_keys", count=len(keys), most=MOST_CONTEXT_KEYS)
 
-    @property
-    def expected(self) -> list[str]:
-        return [*self.columns.values(), *self.context, *self.features]
+
+def _checked_columns(columns: Mapping[str, str]) -> dict[str, str]:
+    for role in columns:
+        if role not in ROLES:
+            raise SettingError(unknown("role", role, ROLES).within("{--column}: {note}"), "columns")
+    return {role: str(name) for role, name in columns.items()}
 
 
 def _number(value: Any, option: str) -> float:
     try:
-        if abs(float(value)) < 1e15:
+        if abs(float(value)) < LARGEST_NUMBER:
             return float(value)
     except (TypeError, ValueError):
         pass
-    raise SettingError(f"{option} got {value!r}. Give a number.")
+    raise SettingError("{option} got {value!r}. Give a number.", code="bad_option", option=Option(option), value=value)
 
 
-def _bins(name: str, bins: Any) -> int | list[float]:
-    if not isinstance(bins, int):
-        edges = sorted({_number(edge, "--bins") for edge in (bins if isinstance(bins, Sequence) else [bins])})
-        if 0 < len(edges) < 1000:
+def _checked_bins(name: str, bins: Any) -> int | list[float]:
+    """Return a number of bins, or their edges."""
+    if isinstance(bins, int):
+        if 2 <= bins <= MOST_BINS:
+            return bins
+    else:
+        given_edges = bins if isinstance(bins, Sequence) else [bins]
+        edges = sorted({_number(edge, "bins") for edge in given_edges})
+        if 0 < len(edges) < MOST_BINS:
             return edges
-    elif 2 <= bins <= 1000:
-        return bins
-    raise SettingError(f"--bins {name} got {bins!r}. Give a count from 2 to 1000, or a list of edges.", "bins")
+    text = "{--bins} got {bins!r} for {name}. Give a count from 2 to {most}, or a list of edges."
+    raise SettingError(text, "bins", code="bad_option", name=name, bins=bins, most=MOST_BINS)
