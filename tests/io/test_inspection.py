@@ -84,3 +84,15 @@ def test_item_columns_are_listed_with_their_types():
     rows = [tuple(row.values()) for row in cr.inspect(EVENTS, items=items)]
     assert ("item column", "price", "number, for 31 items") in rows
     assert ("catalogue", "titles", "31 items: Mug, Mug, Mug and 28 more") in rows
+
+
+def test_sessions_orders_and_guests_are_counted():
+    table = {
+        "customer": ["ann", "ann", "ann", "bob", None, None],
+        "session": ["s1", "s1", "s2", "s3", "s4", "s4"],
+        "order": [1, 1, 2, 3, 4, 4],
+        "sku": ["tea", "jam", "pot", "tea", "tea", "jam"],
+    }
+    size = {row.name: row.value for row in cr.inspect(pl.DataFrame(table)) if row.topic == "size"}
+    assert (size["users"], size["guests"]) == ("2", "1, with 2 events")
+    assert size["sessions"] == size["orders"] == "4; events in each: median 1.5, most 2"

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from contextrec.core.notes import Note, counted, some
+from contextrec.core.notes import counted, some
 from contextrec.core.rows import Rows
 from contextrec.data.dataset import Dataset
 from contextrec.io.reader import assemble, gather
@@ -45,10 +45,8 @@ def inspect(events: Source | Sequence[Source], **options: Any) -> Rows:
     """
     joined, read_options, notes = gather(events, **options)
     data = assemble(joined, read_options, notes)
-    facts = [*_size(data), *_feedback(data), *_time(data), *_context(data), *_catalogue(data)]
-    for note in data.notes:
-        if not (isinstance(note, Note) and note.code == "feedback"):  # that one has a row of its own
-            facts.append(_Fact("note", None, note))
+    facts = [*_size(data), *_visits(data), *_feedback(data), *_time(data), *_context(data), *_catalogue(data)]
+    facts += [_Fact("note", None, note) for note in data.notes if note.code != "feedback"]  # it has its own row
     unused = list(candidates(joined, data, read_options))
     facts += [_Fact(f"could be {column.use}", column.name, column.summary) for column in unused]
     suggestion = suggested_options(unused, data, read_options)
@@ -59,15 +57,30 @@ def inspect(events: Source | Sequence[Source], **options: Any) -> Rows:
 
 def _size(data: Dataset) -> Iterator[_Fact]:
     lengths = data.pairs[0].lengths()
+    identified = lengths if data.guests is None else lengths[~data.guests]
     items = int(np.count_nonzero(data.item_events))
     head_items = int(data.head.sum())
     head_share = data.item_events[data.head].sum() / len(data)
     yield _Fact("size", "events", f"{len(data):,}")
-    yield _Fact("size", "users", f"{np.count_nonzero(lengths):,}")
+    yield _Fact("size", "users", f"{np.count_nonzero(identified):,}")
     yield _Fact("size", "items", f"{items:,}")
     yield _Fact("size", "items a user", f"median {np.median(lengths[lengths > 0]):g}, most {lengths.max():,}")
     yield _Fact("size", "head", f"{counted(head_items, 'item')}, with {head_share:.0%} of the events")
     yield _Fact("size", "tail", counted(items - head_items, "item"))
+
+
+def _visits(data: Dataset) -> Iterator[_Fact]:
+    if data.guests is not None:
+        guests = data.user[data.guests[data.user]]
+        yield _Fact("size", "guests", f"{len(np.unique(guests)):,}, with {counted(len(guests), 'event')}")
+    for name, numbers in (("sessions", data.session), ("orders", data.order)):
+        if numbers is None:
+            continue
+        _, sizes = np.unique(numbers[numbers >= 0], return_counts=True)
+        if len(sizes):
+            yield _Fact(
+                "size", name, f"{len(sizes):,}; events in each: median {np.median(sizes):g}, most {sizes.max():,}"
+            )
 
 
 def _feedback(data: Dataset) -> Iterator[_Fact]:
