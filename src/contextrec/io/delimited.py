@@ -1,10 +1,9 @@
-"""Delimited text to a frame of text cells: where the table starts, and what parts its cells."""
+"""Delimited text as a frame of text cells."""
 
 import csv
 import importlib.util
 import io
 import re
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
@@ -12,153 +11,275 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from contextrec.core.errors import DataError, SettingError
+from contextrec.core.notes import Note
+from contextrec.io import layout
 from contextrec.io.roles import known_names
+from contextrec.io.tables import SHOWN_CHARACTERS, check_width
 
-PAIRED_COLONS = "\x1f"  # stands in for "::", since parsers take one character
-SEPARATORS = ("\t", PAIRED_COLONS, ";", "|", ",", " ")
-_NUMBER = re.compile(r"[-+]?[\d.,]+(?:[eE][-+]?\d+)?")
+DOUBLE_COLON = "\x1f"  # stands in for "::", since parsers take one character
+SEPARATORS = ("\t", DOUBLE_COLON, ";", "|", ",", " ")  # of two that fit equally well, the first wins
+_SELDOM_QUOTED = ("\t", DOUBLE_COLON, "|")  # where a quote is often just text
+_SAMPLE_BYTES = 200_000
+_SPACE_AFTER_QUOTE = re.compile(r'" +(?=[,;\r\n]|$)')
 
 
-def _private_csv_parser() -> Any:
+class Record(NamedTuple):
+    """A row's cells, and the line on which it starts."""
+
+    line: int
+    cells: list[str]
+
+
+def _private_csv_module() -> Any:
     """Load a second instance of the module behind `csv`, whose limit on a cell's length is not the program's."""
     spec: Any = importlib.util.find_spec("_csv")
-    parser = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(parser)
-    parser.field_size_limit(2**31 - 1)
-    return parser
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    module.field_size_limit(2**31 - 1)
+    return module
 
 
-_parser = _private_csv_parser()
+_csv = _private_csv_module()
 
 
-class Start(NamedTuple):
-    row: int
-    header: bool
+def as_utf8(content: bytes, name: str, encoding: str | None, notes: list[Note]) -> bytes:
+    """Return text as UTF-8 with no byte-order mark. With no `encoding` it is detected, and any other is noted.
 
-
-def as_utf8(raw: bytes, name: str, encoding: str | None, notes: list[str]) -> bytes:
+    Raises:
+        SettingError: The text is not in `encoding`.
+    """
     if encoding:
         try:
-            return raw.decode(encoding).removeprefix("\ufeff").encode()
+            return content.decode(encoding).removeprefix("\ufeff").encode()
         except (LookupError, UnicodeError) as error:
-            raise SettingError(f"{name} cannot be read with --encoding {encoding}: {error}.") from None
-    if raw.isascii():
-        return raw
+            template = "{name} cannot be read with {--encoding:{encoding}}: {cause}."
+            raise SettingError(template, code="bad_encoding", name=name, encoding=encoding, cause=str(error)) from None
+    if content.isascii():
+        return content
     from bs4.dammit import UnicodeDammit
 
-    decoded = UnicodeDammit(raw, user_encodings=["utf-8", "windows-1252", "latin-1"])
+    decoded = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252", "latin-1"])
     if decoded.original_encoding != "utf-8":
-        notes.append(f"{name}: read as {decoded.original_encoding} (--encoding sets another).")
+        template = "{name}: read as {encoding} ({--encoding} sets another)."
+        notes.append(Note("encoding_detected", template, name=name, encoding=decoded.original_encoding))
     return (decoded.unicode_markup or "").encode()
 
 
-def table_start(rows: Sequence[Sequence[str]], expected: Sequence[str]) -> Start:
-    """The first row below any title, and whether it names the columns."""
-    filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
-    wide = [place for place, cells in enumerate(filled) if cells >= min(2, max(filled))]
-    for place in wide[:12]:
-        if known_names(rows[place], expected) >= 2:
-            return Start(place, True)
-    width = Counter(len(rows[place]) for place in wide).most_common(1)[0][0]
-    first, *below = [place for place in wide if len(rows[place]) == width or _has_number(rows[place])]
-    if _has_number(rows[first]):
-        return Start(first, False)
-    return Start(first, known_names(rows[first], expected) > 0 or any(_has_number(rows[row]) for row in below[:5]))
+def parse(text: bytes, name: str, expected: Sequence[str]) -> layout.Grid:
+    """Find the separator and the table in UTF-8 text.
+
+    Args:
+        text: The file's content.
+        name: What to call it in errors.
+        expected: Column names that help to find the separator and the header.
+
+    Raises:
+        DataError: The text holds no table, or a row does not fit it.
+        CapacityError: The table is too wide.
+    """
+    if b"\n" not in text[:_SAMPLE_BYTES]:
+        text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    separator = _find_separator(_sample(text, name), expected)
+    if separator == DOUBLE_COLON:
+        text = text.replace(b"::", DOUBLE_COLON.encode())
+    elif separator == " ":
+        text = text.replace(b"\t", b" ")
+
+    sample = _sample(text, name)
+    records = _first_records(sample, separator)
+    rows = [record.cells for record in records]
+    check_width(max(map(len, rows)), name)
+    start = layout.table_start(rows, expected)
+    first_line, width = records[start.row].line, len(rows[start.row])
+    # Where most baskets hold one item, no separator is found.
+    layout.refuse_baskets(rows if width > 1 else _first_rows(sample, ","), name, expected)
+    if first_line > 1:
+        text = text.split(b"\n", first_line - 1)[-1]
+    text, footer = _split_footer(text, separator, width)
+
+    cells = _parse_with_polars(text, separator)
+    if _has_stray_quotes(text, separator, width, cells):
+        cells = _parse_without_quoting(text, separator)
+    elif cells is None:
+        cells = _parse_row_by_row(text, separator, width, name, first_line)
+    return layout.Grid(cells, first_line, start.header, footer)
 
 
-def _has_number(row: Sequence[str]) -> bool:
-    return any(_NUMBER.fullmatch(cell.strip()) for cell in row)
-
-
-def parse(text: bytes, name: str, expected: Sequence[str]) -> tuple[pl.DataFrame, int, bool]:
-    """The cells from the table's first row on; that row's line; and whether it is a header."""
-    if b"\n" not in text[:100_000]:
-        text = text.replace(b"\r", b"\n")
-    sample = text[: text.rfind(b"\n", 0, 200_000) + 1 if len(text) > 200_000 else None].decode()
+def _sample(text: bytes, name: str) -> str:
+    """Return the first lines, or the start of a very long one."""
+    end = len(text)
+    if end > _SAMPLE_BYTES:
+        end = text.rfind(b"\n", 0, _SAMPLE_BYTES) + 1 or _SAMPLE_BYTES
+    sample = text[:end].decode(errors="ignore")
     if "\0" in sample:
-        raise DataError(f"{name} is not text. Give a delimited file, xlsx, Parquet or JSON Lines, or set --encoding.")
+        template = "{name} is not text. Give a delimited file, xlsx, Parquet or JSON Lines, or set {--encoding}."
+        raise DataError(template, code="not_text", name=name)
     if not sample.strip(" \t\r\n,;|"):
-        raise DataError(f"{name} is empty. It needs a row for each event or entry.")
-    separator = max(SEPARATORS, key=lambda candidate: _fitness(sample, candidate, expected))
-    lines, rows = zip(*_sample_rows(sample, separator), strict=True)
-    start = table_start(rows, expected)
-    if separator == PAIRED_COLONS:
-        text = text.replace(b"::", separator.encode())
-    line, width = lines[start.row], len(rows[start.row])
-    if line > 1:
-        text = text.split(b"\n", line - 1)[-1]
-    cells = _parse_quickly(text, separator)
-    return (_parse_carefully(text, separator, width, name, line) if cells is None else cells, line, start.header)
+        raise DataError("{name} is empty. It needs a row for each event or entry.", code="empty_file", name=name)
+    return sample
 
 
-def _records(text: str, separator: str, strict: bool = False, quoted: bool = True) -> Iterator[tuple[int, list[str]]]:
-    """Each record with the line on which it starts."""
+def _records(text: str, separator: str, *, strict: bool = False, quoted: bool = True) -> Iterator[Record]:
+    """Yield each record. A `csv.Error` holds the line of the one that could not be parsed."""
     quoting = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
     lines = io.StringIO(text, newline="")
-    reader = _parser.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict, quoting=quoting)
+    reader = _csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict, quoting=quoting)
     line = 1
     try:
-        for record in reader:
-            yield line, record
+        for cells in reader:
+            yield Record(line, cells)
             line = reader.line_num + 1
-    except _parser.Error:
+    except _csv.Error:
         raise csv.Error(line) from None
 
 
-def _sample_rows(sample: str, separator: str) -> list[tuple[int, list[str]]]:
-    text = sample.replace("::", separator) if separator == PAIRED_COLONS else sample
-    return list(islice((record for record in _records(text, separator) if record[1]), 100))
+def _first_records(sample: str, separator: str) -> list[Record]:
+    if separator == DOUBLE_COLON:
+        sample = sample.replace("::", DOUBLE_COLON)
+    filled = (record for record in _records(sample, separator) if record.cells)
+    return list(islice(filled, layout.SAMPLE_ROWS))
 
 
-def _fitness(sample: str, separator: str, expected: Sequence[str]) -> tuple[int, float]:
-    """First, how many known column names the separator lays bare; then how regular it makes the rows."""
-    rows = [row for _, row in _sample_rows(sample, separator)]
-    width, regular = Counter(map(len, rows)).most_common(1)[0]
-    named = max((known_names(row, expected) for row in rows[:12] if len(row) == width), default=0)
-    return min(named, 2) * (2 * regular >= len(rows) - 3), regular / len(rows) if width > 1 else 0.0
+def _first_rows(sample: str, separator: str) -> list[list[str]]:
+    return [record.cells for record in _first_records(sample, separator)]
 
 
-def _parse_quickly(text: bytes, separator: str) -> pl.DataFrame | None:
-    """None wherever Polars refuses the text, or could take it otherwise than a person would."""
-    mark, quoted = separator.encode(), b'"' in text
-    if separator == " " or (quoted and mark + b' "' in text):
+def _find_separator(sample: str, expected: Sequence[str]) -> str:
+    """Return the separator. A space stands for any run of spaces and tabs."""
+    separator = max(SEPARATORS, key=lambda candidate: _fitness(_first_rows(sample, candidate), expected))
+    if separator == "\t" and _mixes_spaces_and_tabs(sample, expected):
+        return " "
+    return separator
+
+
+def _fitness(rows: Sequence[layout.Row], expected: Sequence[str]) -> tuple[int, float]:
+    """Score a separator's rows: first by the known column names in them, then by how many have the usual width."""
+    width, regular = layout.commonest_width(rows)
+    names = 0
+    if 2 * regular >= len(rows) - 3:  # half of the rows, less a few for a title
+        headers = [row for row in rows[: layout.HEADER_ROWS] if len(row) == width]
+        names = max((known_names(row, expected) for row in headers), default=0)
+    regular_share = regular / len(rows) if width > 1 else 0.0
+    return min(names, 2), regular_share
+
+
+def _mixes_spaces_and_tabs(sample: str, expected: Sequence[str]) -> bool:
+    """Return whether spaces separate cells as the tabs do, and are not just part of names or times."""
+    lines = [line for line in sample.splitlines()[: layout.SAMPLE_ROWS] if line.strip()]
+    by_both = [line.split() for line in lines]
+    by_tabs = [line.split("\t") for line in lines]
+    if "\t" not in sample or " " not in sample or '"' in sample or len(set(map(len, by_both))) > 1:
+        return False
+    if len(set(map(len, by_tabs[1:-1]))) > 1:  # the first and the last may be a title and a footnote
+        return True
+    if known_names(by_tabs[0], expected) >= 2:
+        return len(by_tabs[0]) != len(by_tabs[-1])
+    if len(by_tabs[0]) < len(by_both[0]) and known_names(by_both[0], expected) >= 2:
+        return True
+    # A first cell such as "12 507 4" is no user's name.
+    first_cells = [row[0].split() for row in by_tabs]
+    return all(len(words) > 1 and all(re.fullmatch(r"\w*\d[\w.]*", word) for word in words) for words in first_cells)
+
+
+def _split_footer(text: bytes, separator: str, width: int) -> tuple[bytes, list[str]]:
+    """Return the text without any totals and footnotes at its end, and those."""
+    lines = text[-_SAMPLE_BYTES:].splitlines(keepends=True)[-layout.FOOTER_ROWS :]
+    rows = []
+    for line in lines:
+        record = next(_records(line.decode(errors="ignore"), separator))
+        rows.append(record.cells)
+    footer_lines = lines[layout.table_end(rows, width) :]
+    ends_a_quoted_cell = any(line.count(b'"') % 2 for line in footer_lines)
+    if not footer_lines or ends_a_quoted_cell:
+        return text, []
+    return text[: -sum(map(len, footer_lines))], layout.footer_texts(rows[-len(footer_lines) :])
+
+
+def _parse_with_polars(text: bytes, separator: str) -> pl.DataFrame | None:
+    """Return None wherever Polars refuses the text, or could take it otherwise than a person would."""
+    has_quotes = b'"' in text
+    if separator == " " or (has_quotes and f'{separator} "'.encode() in text):
         return None
     try:
         cells = pl.read_csv(text, has_header=False, separator=separator, infer_schema=False)
     except pl.exceptions.PolarsError:
         return None
-    if cells.to_series(-1).null_count():
-        # Polars pads a short row with nulls; only the count of separators tells it from empty cells.
-        inside = cells.select(pl.all().str.count_matches(separator, literal=True).sum()).row(0) if quoted else ()
-        blank = cells.select(pl.all_horizontal(pl.all().is_null()).sum()).item()
-        heights = (cells.height - blank, cells.height) if blank and mark * (cells.width - 1) in text else None
-        between = text.count(mark) - sum(inside)
-        if all(between != height * (cells.width - 1) for height in heights or [cells.height - blank]):
-            return None
+    if cells.to_series(-1).null_count() and _has_short_rows(text, separator, cells):
+        return None
     return cells
 
 
-def _parse_carefully(text: bytes, separator: str, width: int, name: str, first_line: int) -> pl.DataFrame:
-    try:
-        records = list(_records(text.decode(), separator, strict=True))
-    except csv.Error as error:
-        try:
-            records = list(_records(re.sub(r'" +(?=[,;\r\n]|$)', '"', text.decode()), separator, strict=True))
-        except csv.Error:
-            if separator in ",; ":
-                line = first_line + error.args[0] - 1
-                raise DataError(f"{name}, line {line}: a quote is not closed. Close it, or write it twice.") from None
-            # Programs that write tabs, pipes or colons seldom quote, so here a quote is just text.
-            records = list(_records(text.decode(), separator, quoted=False))
-    while width > 1 and not records[0][1][width - 1].strip() and any(0 < len(row) < width for _, row in records):
-        width -= 1  # a separator at the end of the first line
+def _has_short_rows(text: bytes, separator: str, cells: pl.DataFrame) -> bool:
+    """Polars pads a short row with nulls, and only the count of separators tells those from empty cells."""
+    between_cells = text.count(separator.encode())
+    if b'"' in text:
+        between_cells -= sum(cells.select(pl.all().str.count_matches(separator, literal=True).sum()).row(0))
+    per_row = cells.width - 1
+    blank_rows = cells.select(pl.all_horizontal(pl.all().is_null()).sum()).item()
+    if between_cells == (cells.height - blank_rows) * per_row:
+        return False
+    # A spreadsheet writes a blank row with all its separators.
+    return not (blank_rows and between_cells == cells.height * per_row and separator.encode() * per_row in text)
+
+
+def _has_stray_quotes(text: bytes, separator: str, width: int, cells: pl.DataFrame | None) -> bool:
+    """Return whether quotes seem to join lines although each line is a whole row. `cells` is the quoted reading."""
+    if separator not in _SELDOM_QUOTED or width < 2 or b'"' not in text:
+        return False
+    line_count = text.count(b"\n") + (not text.endswith(b"\n"))
+    if cells is not None and cells.height == line_count:
+        return False
+    lines = [line for line in text.split(b"\n") if line.strip()]
+    mark = separator.encode()
+    return all(line.count(mark) == width - 1 for line in lines) and any(line.count(b'"') % 2 for line in lines)
+
+
+def _parse_without_quoting(text: bytes, separator: str) -> pl.DataFrame:
+    """Take each line for a row. A cell that is quoted at both ends still loses its quotes."""
+    cells = pl.read_csv(
+        text, has_header=False, separator=separator, infer_schema=False, quote_char=None, truncate_ragged_lines=True
+    )
+    unquoted = pl.all().str.extract(r'^"((?:[^"]|"")*)"$').str.replace_all('""', '"', literal=True)
+    return cells.select(unquoted.fill_null(pl.all()))
+
+
+def _parse_row_by_row(text: bytes, separator: str, width: int, name: str, first_line: int) -> pl.DataFrame:
+    """Parse in Python, which is slow but allows spaces round cells and knows the line of a fault."""
+    records = _all_records(text.decode(), separator, name, first_line)
+    # Separators at the end of the first line add no columns.
+    header = records[0].cells
+    while width > 1 and not header[width - 1].strip() and any(0 < len(row) < width for _, row in records):
+        width -= 1
     for line, row in records:
-        if len(row) != width and "".join(row[width:] if len(row) > width else row).strip():
-            fault = f"ends after column {len(row)}" if len(row) < width else f"has {len(row)} cells"
-            shown = (separator if separator != PAIRED_COLONS else "::").join(row)[:80]
+        is_short = len(row) < width and "".join(row).strip()
+        is_long = len(row) > width and "".join(row[width:]).strip()
+        if is_short or is_long:
             raise DataError(
-                f"{name}, line {first_line + line - 1}: the row {shown!r} {fault}, but the table has {width} "
-                "columns. Mend the row; quote any cell that holds the separator."
+                "{name}, line {line}: the row {row!r} {fault}, but the table has {width} columns. "
+                "Fix the row; quote any cell that holds the separator.",
+                code="ragged_row",
+                name=name,
+                line=first_line + line - 1,
+                row=separator.join(row).replace(DOUBLE_COLON, "::")[:SHOWN_CHARACTERS],
+                fault=f"ends after column {len(row)}" if is_short else f"has {len(row)} cells",
+                width=width,
             )
-    columns = [[(row[place] or None) if place < len(row) else None for _, row in records] for place in range(width)]
-    return pl.DataFrame([pl.Series(f"column_{place}", cells, pl.String) for place, cells in enumerate(columns)])
+    columns = []
+    for index in range(width):
+        cells = [row[index] if index < len(row) and row[index] else None for _, row in records]
+        columns.append(pl.Series(f"column_{index}", cells, pl.String))
+    return pl.DataFrame(columns)
+
+
+def _all_records(text: str, separator: str, name: str, first_line: int) -> list[Record]:
+    try:
+        return list(_records(text, separator, strict=True))
+    except csv.Error as error:
+        line = first_line + error.args[0] - 1
+    try:
+        return list(_records(_SPACE_AFTER_QUOTE.sub('"', text), separator, strict=True))
+    except csv.Error:
+        if separator in _SELDOM_QUOTED:
+            return list(_records(text, separator, quoted=False))
+        template = "{name}, line {line}: a quote is not closed. Close it, or write it twice."
+        raise DataError(template, code="unclosed_quote", name=name, line=line) from None

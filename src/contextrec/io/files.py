@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from contextrec.core.errors import StorageError
+from contextrec.io.urls import is_url, redact
 from contextrec.io.workspace import Workspace, enclosing
 
 StrPath = str | os.PathLike[str]
@@ -22,18 +23,25 @@ TEMPORARY_FOLDER = "in the temporary folder (TMPDIR)"
 
 
 def check_writable(path: StrPath) -> None:
-    """Fail before the work, and not after it."""
+    """Fail before the work, and not after it.
+
+    Raises:
+        StorageError: The path is a URL or a folder, or lies in a folder that does not exist.
+    """
+    if is_url(path):
+        template = "Cannot write {path}: only rows can go to a database. Name a file."
+        raise StorageError(template, code="unwritable", path=redact(str(path)))
     target = Path(path).expanduser()
     if target.is_dir() or str(path).endswith(os.sep):
-        raise StorageError(
-            f"Cannot write {path}: it is a folder. Name a file; only recommend --cluster writes folders."
-        )
+        template = "Cannot write {path}: it is a folder. Name a file; only lists made with {--cluster} go to folders."
+        raise StorageError(template, code="unwritable", path=str(path))
     if not target.parent.is_dir():
-        raise StorageError(f"Cannot write {path}: the folder {target.parent} does not exist. Create it first.")
+        template = "Cannot write {path}: the folder {folder} does not exist. Create it first."
+        raise StorageError(template, code="unwritable", path=str(path), folder=str(target.parent))
 
 
 def os_error(error: Exception) -> OSError:
-    """The system's error behind one from safetensors or Polars, which give its number only in their text."""
+    """Return the system's error behind one from safetensors or Polars, which give its number only in their text."""
     found = re.search(r"os error (\d+)", str(error))
     if found is None:
         return OSError(str(error))
@@ -48,15 +56,15 @@ def writing_to(place: StrPath) -> Iterator[None]:
         yield
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT):
-            raise StorageError(
-                f"Cannot write {place}: the disk is full. Free some space, or choose another place."
-            ) from None
-        raise StorageError(f"Cannot write {place}: {error.strerror or error}. Choose another place.") from None
+            template = "Cannot write {place}: the disk is full. Free some space, or choose another place."
+            raise StorageError(template, code="disk_full", place=str(place)) from None
+        template = "Cannot write {place}: {cause}. Choose another place."
+        raise StorageError(template, code="unwritable", place=str(place), cause=error.strerror or str(error)) from None
 
 
 @contextmanager
 def replacing(path: StrPath, *, private: bool = False, durable: bool = True, overwrite: bool = True) -> Iterator[Path]:
-    """A draft to write to, which takes the place of `path` once the block has ended well.
+    """Yield a draft to write to, which takes the place of `path` once the block has ended well.
 
     Args:
         path: The file to write. One that is replaced keeps its permissions.
@@ -91,7 +99,7 @@ def replacing(path: StrPath, *, private: bool = False, durable: bool = True, ove
 
 @contextmanager
 def replacing_folder(path: Path) -> Iterator[Path]:
-    """An empty folder to fill, which takes the place of the folder `path` once the block has ended well.
+    """Yield an empty folder to fill, which takes the place of the folder `path` once the block has ended well.
 
     Raises:
         StorageError: The folder cannot be written. Whatever was at `path` is untouched.
@@ -111,7 +119,7 @@ def replacing_folder(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def _draft_of(target: Path) -> Iterator[Path]:
-    """A free name in a workspace, which also takes in any temporary file that a library makes beside the draft."""
+    """Yield a free name in a workspace, which also takes in any temporary file that a library makes beside it."""
     root = enclosing(target)
     if root is None:
         with Workspace(target.parent) as workspace:

@@ -1,4 +1,4 @@
-"""Rows as CSV, JSON or Parquet, a piece at a time."""
+"""Rows as CSV, JSON, Parquet or a database's table, a piece at a time."""
 
 import json
 import os
@@ -11,6 +11,7 @@ from typing import IO, TYPE_CHECKING, BinaryIO, TypeAlias
 from contextrec.core.errors import SettingError
 from contextrec.core.rows import Rows, as_text
 from contextrec.io.files import TEMPORARY_FOLDER, StrPath, os_error, replacing, writing_to
+from contextrec.io.urls import is_url
 
 if TYPE_CHECKING:
     import polars as pl
@@ -24,34 +25,66 @@ _FORMULA_AS_ID = r"^(=|[+\-@].*[^\w.@\-])"
 
 
 def format_of(path: StrPath, asked: str | None = None) -> str:
-    """The extension decides; where it is none that we know, `asked` does."""
-    form = EXTENSIONS.get(Path(path).suffix.lower(), asked)
-    if form is None and (Path(path).suffix or not Path(path).exists()):
+    """Return the format that a file's extension names, or else `asked`. That of a URL is `database`.
+
+    Raises:
+        SettingError: Neither names one, and the path is not that of a pipe or a device.
+    """
+    if is_url(path):
+        return "database"
+    file = Path(path)
+    form = EXTENSIONS.get(file.suffix.lower(), asked)
+    if form is None and (file.suffix or not file.exists()):
         raise SettingError(
-            f"{path} has no extension that names a format. End it in one of {', '.join(EXTENSIONS)}, or pass --format."
+            "{path} has no extension that names a format. End it in one of {extensions}, or pass {--format}.",
+            code="unknown_format",
+            path=str(path),
+            extensions=", ".join(EXTENSIONS),
         )
     return form or "csv"
 
 
 def save(pieces: Iterable[Piece], path: StrPath, form: str | None = None) -> None:
+    """Replace a file, or the table `URL#TABLE`, with all the rows or not at all.
+
+    Args:
+        pieces: The rows.
+        path: Where to write them.
+        form: The format, for a file whose extension names none.
+
+    Raises:
+        SettingError: The format is unknown, or the URL is malformed.
+        StorageError: The rows cannot be written.
+    """
+    if is_url(path):
+        from contextrec.io.databases import DatabaseTable
+
+        DatabaseTable.of(str(path)).replace(map(_as_frame, pieces))
+        return
     form = format_of(path, form)
     with replacing(path) as draft, draft.open("wb") as file:
         write(pieces, file, form)
 
 
 def write(pieces: Iterable[Piece], file: BinaryIO, form: str) -> None:
+    """Write rows to an open file, as `csv`, `tsv`, `json` or `parquet`."""
     if form == "json":
         _write_json(pieces, file)
     elif form == "parquet":
         _write_parquet(pieces, file)
     else:
+        separator = "\t" if form == "tsv" else ","
         for number, piece in enumerate(pieces):
-            text = _inert(piece).write_csv(include_header=number == 0, separator="\t" if form == "tsv" else ",")
+            text = _escape_formulas(piece).write_csv(include_header=number == 0, separator=separator)
             file.write(text.encode())
 
 
-def _inert(piece: Piece) -> "pl.DataFrame":
-    """An apostrophe keeps text that a spreadsheet would run as text."""
+def _as_frame(piece: Piece) -> "pl.DataFrame":
+    return piece.to_polars() if isinstance(piece, Rows) else piece
+
+
+def _escape_formulas(piece: Piece) -> "pl.DataFrame":
+    """Put an apostrophe before text that a spreadsheet would run."""
     import polars as pl
 
     if isinstance(piece, Rows):
@@ -91,7 +124,7 @@ def _write_parquet(pieces: Iterable[Piece], file: BinaryIO) -> None:
         sizes: list[int] = []
         schema = pl.Schema()
         for piece in pieces:
-            frame = piece.to_polars() if isinstance(piece, Rows) else piece
+            frame = _as_frame(piece)
             if not sizes:  # from the first piece with rows, since an empty one may not know its columns' types
                 schema = frame.schema
             if len(frame):
@@ -112,6 +145,6 @@ def _write_parquet(pieces: Iterable[Piece], file: BinaryIO) -> None:
 
 
 def _write_all(content: memoryview, file: IO[bytes]) -> None:
-    """Past the file's buffer, where a failed write would stay and fail again on closing."""
+    """Write past the file's buffer, where a failed write would stay and fail again on closing."""
     while content:
         content = content[os.write(file.fileno(), content) :]

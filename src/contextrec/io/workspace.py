@@ -96,7 +96,7 @@ def hold(root: Path, *, private: bool = True) -> BinaryIO | None:
 
 
 def enclosing(path: Path) -> Path | None:
-    """The root of the workspace that `path` lies in, if any."""
+    """Return the root of the workspace that `path` lies in, if any."""
     return next((folder for folder in path.parents if folder.match(_PATTERN)), None)
 
 
