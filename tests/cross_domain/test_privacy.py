@@ -1,6 +1,7 @@
 """A default node's guarantee: its calibration, its state across restarts, and what its answers let a caller guess."""
 
 import math
+import shutil
 import stat
 from itertools import pairwise
 
@@ -284,6 +285,18 @@ def test_a_refresh_releases_each_pair_once(tmp_path):
     for before, after in ((first, second), (second, third)):
         assert 0 < (before != after).any(axis=1).mean() < 0.04  # by chance, whether or not anything is new
     assert np.array_equal(third, started(grown, tmp_path)[0])
+
+
+def test_a_refresh_of_a_restored_state_does_not_repeat_the_noise(tmp_path):
+    """With the same noise twice, the difference of two answers would be exactly the pairs that came in between."""
+    early, grown = BOOKS.filter(pl.col("user").cast(int) < 800), BOOKS
+    started(early, tmp_path / "state")
+    shutil.copytree(tmp_path / "state", tmp_path / "backup")
+    first, _ = started(grown, tmp_path / "state", refresh=True)
+    second, _ = started(grown, tmp_path / "backup", refresh=True)
+    shown = first.any(axis=1) & second.any(axis=1)
+    differences = (first - second)[800:USERS][shown[800:USERS]]
+    assert len(differences) > 50 and differences.std() == pytest.approx(math.sqrt(2), abs=0.25)
 
 
 def test_a_removed_user_gets_no_vector_and_no_second_release(tmp_path):

@@ -25,6 +25,7 @@ from contextrec.kernels.jit import Floats
 Fingerprints = NDArray[np.uint64]
 
 VECTORS_SHARE = 1 - COUNTS_SHARE - ITERATION_SHARE
+SECRET_BYTES = 32
 GRID = 1 / 8
 """Vectors are rounded to this, since the last bits of a noisy float can betray the exact value."""
 CHANCE = 0.01
@@ -49,11 +50,11 @@ class Tastes:
     """The releases so far. Only `dimensions` and the result of `of` may leave the node.
 
     Attributes:
-        secret: What all noise is derived from.
+        secret: What the noise of the basis and of the first release is derived from.
         epsilon: The bound for each pair.
         scale: The result of `noise_scale` for it.
         basis: The items' directions, which the first release fixes.
-        releases: How many there have been.
+        release_secrets: What each release's noise is derived from.
         users: The sorted fingerprints of the users who have been in a release.
         vectors: Their vectors, in standard deviations of one release's noise.
         removed: The users who get no vector, since they have left the data.
@@ -63,7 +64,7 @@ class Tastes:
     epsilon: float
     scale: float
     basis: Basis = field(repr=False)
-    releases: int
+    release_secrets: tuple[bytes, ...] = field(repr=False)
     users: Fingerprints = field(repr=False)
     vectors: Floats = field(repr=False)
     removed: Fingerprints = field(repr=False)
@@ -80,11 +81,11 @@ class Tastes:
         Raises:
             SettingError: If `epsilon` is out of range.
         """
-        secret, scale = secret or secrets.token_bytes(32), noise_scale(epsilon)
+        secret, scale = secret or secrets.token_bytes(SECRET_BYTES), noise_scale(epsilon)
         nobody = np.zeros(0, np.uint64)
         with blas_threads(1):
             basis = private_basis(_held(pairs, np.unique(pairs["user"].to_numpy())), secret, scale)
-        unreleased = cls(secret, epsilon, scale, basis, 0, nobody, np.zeros((0, DIMENSIONS)), nobody)
+        unreleased = cls(secret, epsilon, scale, basis, (), nobody, np.zeros((0, DIMENSIONS)), nobody)
         return unreleased.with_release(pairs)
 
     def with_release(self, pairs: pl.DataFrame) -> "Tastes":
@@ -92,14 +93,22 @@ class Tastes:
         users = np.union1d(self.users, pairs["user"].to_numpy())
         sums = _held(pairs, users)[:, self.basis.slots] @ self.basis.directions
         deviation = self.scale / math.sqrt(VECTORS_SHARE)  # a pair moves one sum, by a length of 1 at most
-        vectors = self._vectors(users) + self._released(sums / deviation, users, self.releases)
-        return replace(self, releases=self.releases + 1, users=users, vectors=vectors)
+        # A state that was copied, or restored from a backup, may make this release again with other pairs. If it
+        # used the same noise, the difference of the two answers would be exact. So each refresh has a new secret.
+        secret = secrets.token_bytes(SECRET_BYTES) if self.release_secrets else self.secret
+        vectors = self._vectors(users) + _released(sums / deviation, users, secret, self.releases)
+        return replace(self, release_secrets=(*self.release_secrets, secret), users=users, vectors=vectors)
 
     def without(self, users: Fingerprints) -> "Tastes":
         """Drop these users' vectors. Answering with their noise alone would reveal their exact sums by subtraction."""
         removed = np.union1d(self.removed, users)
         kept = ~np.isin(self.users, removed)
         return replace(self, users=self.users[kept], vectors=self.vectors[kept], removed=removed)
+
+    @property
+    def releases(self) -> int:
+        """How many releases there have been."""
+        return len(self.release_secrets)
 
     @property
     def dimensions(self) -> list[str]:
@@ -114,20 +123,21 @@ class Tastes:
     def _vectors(self, users: Fingerprints) -> Floats:
         # An id that was in no release is treated exactly as a user with no pairs.
         vectors = np.zeros((len(users), DIMENSIONS))
-        for release in range(self.releases):
-            vectors += self._released(np.zeros_like(vectors), users, release)
+        for release, secret in enumerate(self.release_secrets):
+            vectors += _released(np.zeros_like(vectors), users, secret, release)
         places = np.searchsorted(self.users, users)
         held = places < np.searchsorted(self.users, users, side="right")
         vectors[held] = self.vectors[places[held]]
         vectors[np.isin(users, self.removed)] = 0
         return vectors
 
-    def _released(self, sums: Floats, users: Fingerprints, release: int) -> Floats:
-        """The sums with noise. What looks like noise alone is dropped, or it would pile up over the releases."""
-        noise = [standard_normal(self.secret, f"release {release} of {user}", DIMENSIONS) for user in users.tolist()]
-        noisy = np.round((sums + np.reshape(noise, sums.shape)) / GRID) * GRID
-        stands_out = (noisy**2).sum(axis=1, keepdims=True) > chdtri(DIMENSIONS, CHANCE)
-        return np.where(stands_out, noisy, 0.0)
+
+def _released(sums: Floats, users: Fingerprints, secret: bytes, release: int) -> Floats:
+    """The sums with noise. What looks like noise alone is dropped, or it would pile up over the releases."""
+    noise = [standard_normal(secret, f"release {release} of {user}", DIMENSIONS) for user in users.tolist()]
+    noisy = np.round((sums + np.reshape(noise, sums.shape)) / GRID) * GRID
+    stands_out = (noisy**2).sum(axis=1, keepdims=True) > chdtri(DIMENSIONS, CHANCE)
+    return np.where(stands_out, noisy, 0.0)
 
 
 def _held(pairs: pl.DataFrame, users: Fingerprints) -> csr_array:
