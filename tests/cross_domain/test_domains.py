@@ -218,7 +218,7 @@ def test_a_failure_through_a_proxy_names_the_variable(monkeypatch):
         """The node's name is only ever sent to the proxy."""
         monkeypatch.setenv("HTTP_PROXY", proxy)
         with pytest.raises(cr.ContextRecError) as failed:
-            HttpTransport("books", "http://books.invalid", 5, vouched=True).ask(Question("about"))
+            HttpTransport("books", "http://books.invalid", 5, trusted=True).ask(Question("about"))
         return str(failed.value)
 
     for behaviour in ({"status": 502}, {"drops": 2}):
@@ -239,7 +239,7 @@ def test_an_untrusted_certificate_is_named_and_its_remedy_works(monkeypatch, tmp
     with impostor(b'{"domain": "books"}', tls=tls) as (url, _):
 
         def ask():
-            return HttpTransport("books", url, 5, vouched=True).ask(Question("about"))
+            return HttpTransport("books", url, 5, trusted=True).ask(Question("about"))
 
         with pytest.raises(cr.ContextRecError, match=r"is not trusted .*SSL_CERT_FILE"):
             ask()
@@ -271,7 +271,7 @@ def test_a_key_goes_only_where_the_user_sends_it(monkeypatch, tmp_path):
     assert [headers["Authorization"] for headers in heard] == ["Bearer sesame", None, "Bearer sesame"]
     assert b"sesame" not in (tmp_path / "m").read_bytes()
     with pytest.raises(cr.ContextRecError, match="https"):  # refused before any connection
-        HttpTransport("books", "http://books.example", 1, vouched=True)
+        HttpTransport("books", "http://books.example", 1, trusted=True)
 
 
 def test_the_owner_limits_what_leaves(sisters):

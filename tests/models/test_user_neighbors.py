@@ -50,10 +50,11 @@ def assert_predicts(model, formula, data=None, atol=1e-3):
 
 def test_slide_15():
     data = cr.read(events("i a 3.2, u5 j 4, u8 j 3, u8 a 4, u9 j 5, u9 a 1"))
-    people, users = UserNeighborhood(data.histories, data.feedback), data.users.ids
+    neighborhood, users = UserNeighborhood(data.histories, data.feedback), data.users.ids
     weights = np.array([[{"u5": 0.5, "u8": 0.5, "u9": 0.8}.get(user, 0) for user in users]], np.float32)
     pair = np.array([0], np.int32), data.items.indices(["j"])
-    assert people.predicted(data.histories.take(data.users.indices(["i"])), weights, *pair, 20) == pytest.approx([3.95])
+    history = data.histories.take(data.users.indices(["i"]))
+    assert neighborhood.predict(history, weights, *pair, neighbors=20) == pytest.approx([3.95])
 
 
 @pytest.mark.parametrize("similarity", ["pearson", "cosine"])

@@ -19,7 +19,8 @@ SLOTS = 2**16
 DIMENSIONS = 6
 COUNTS_SHARE, ITERATION_SHARE = 0.1, 0.5
 """Of the privacy budget. The users' vectors get the rest."""
-ROUNDS, MOMENTUM = 20, 0.75
+ROUNDS = 20
+MOMENTUM = 0.75
 EMPTY_SLOTS_SHARE = 0.2
 LONGEST_PROFILE = 1.5
 # When a user with n slots gains one, its row gains a profile, of length c = LONGEST_PROFILE at most. The n other rows
@@ -62,7 +63,7 @@ def private_basis(held: csr_array, secret: bytes, scale: float) -> Basis:
 
 
 def power_step(held: csr_array, directions: Floats) -> Floats:
-    """For each slot, the sum of its users' profiles. One cell of `held` moves it by `STEP_SENSITIVITY` at most."""
+    """Return each slot's sum of its users' profiles. One cell of `held` moves it by `STEP_SENSITIVITY` at most."""
     sizes = np.maximum(held.sum(axis=1), 1)
     profiles = (held @ directions) / np.sqrt(sizes)[:, None]
     lengths = np.linalg.norm(profiles, axis=1, keepdims=True)

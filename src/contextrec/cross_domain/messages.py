@@ -6,8 +6,15 @@ from typing import Annotated, Any, ClassVar, Literal, Protocol
 from annotated_types import Interval, MaxLen
 
 from contextrec.core.errors import RemoteError
+from contextrec.core.notes import Option
 
-MOST_USERS, MOST_PAIRS, LONGEST_ID, MOST_DIMENSIONS = 1000, 200_000, 1000, 256
+MOST_USERS = 1000
+MOST_PAIRS = 200_000
+LONGEST_ID = 1000
+MOST_DIMENSIONS = 256
+ALL_PEERS = 10**6
+"""The most peers that a question may ask for. It gets as many as the node allows."""
+DUMP_TIME_FACTOR = 12
 MOST_PATIENCE = 180  # seconds for which a batch waits out a rate limit
 Kind = Literal["about", "tastes", "peers", "similarities", "predictions", "ratings", "sums", "terms"]
 DUMPS = ("ratings", "sums", "terms")  # about the whole domain, and not about some users
@@ -21,6 +28,8 @@ EXACT = {
 }
 """The kinds that have no privacy bound, and what each gives away."""
 SHAREABLE = ("tastes", *EXACT)
+SHARE_FLAG = Option("share").for_command_line()
+"""A node is always started from a shell, so even a message for a Python caller names its option this way."""
 Id = Annotated[str, MaxLen(LONGEST_ID)]
 
 
@@ -35,7 +44,7 @@ class Question:
     items: Annotated[list[list[Id]], MaxLen(MOST_USERS)] | None = None
     """For predictions: each user's items. With none, the node picks each user's best items."""
     target: Id = ""
-    peers: Annotated[int, Interval(ge=1, le=10**6)] = 20
+    peers: Annotated[int, Interval(ge=1, le=ALL_PEERS)] = 20
     similarity: Literal["pearson", "cosine"] = "pearson"
     corated: bool = True
     centered: bool = False
@@ -43,6 +52,10 @@ class Question:
     shrinkage: Annotated[float, Interval(ge=0, le=1e9)] = 0.0
     version: Literal[1, 2] = 1
     """Version 2 adds `tastes`. A target asks for the other kinds in version 1, which every node understands."""
+
+    def pair_count(self) -> int:
+        """Return the number of items in all users' lists."""
+        return sum(len(items) for items in self.items or ())
 
 
 @dataclass(frozen=True)
@@ -65,14 +78,37 @@ class Answer:
 
 
 def time_limit(question: Question, timeout: float) -> float:
-    """The seconds that a node gets for a question. One about the whole domain gets longer."""
-    return 12 * timeout if question.kind in DUMPS else timeout
+    """Return the seconds that a node gets for a question. One about the whole domain gets longer."""
+    return DUMP_TIME_FACTOR * timeout if question.kind in DUMPS else timeout
 
 
 class TimedOut(RemoteError):
     """A node kept its caller waiting for the whole time limit."""
 
+    @classmethod
+    def after(cls, seconds: float) -> "TimedOut":
+        """Return the error for this time limit."""
+        return cls("it did not answer within {seconds:g} s.", code="node_timed_out", seconds=seconds)
+
+
+def protocol_error() -> RemoteError:
+    """Return the error for an answer that is not valid."""
+    return RemoteError("its answer does not follow the protocol.", code="bad_answer")
+
 
 class Transport(Protocol):
-    def ask(self, question: Question, patient: bool = False) -> Answer:
-        """Raises `RemoteError`. A `patient` caller waits out a rate limit."""
+    """A way to reach one node."""
+
+    def ask(self, question: Question, *, patient: bool = False) -> Answer:
+        """Send a question.
+
+        Args:
+            question: One that is within the protocol's limits.
+            patient: Whether to wait out a rate limit.
+
+        Returns:
+            The node's answer, which is not yet checked against the question.
+
+        Raises:
+            RemoteError: The node gave no answer.
+        """

@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from contextrec.core.errors import CapacityError, RemoteError, SettingError
-from contextrec.cross_domain.messages import EXACT, MOST_PAIRS, Answer, Question
+from contextrec.cross_domain.messages import EXACT, MOST_PAIRS, SHARE_FLAG, Answer, Question
 from contextrec.data.dataset import Dataset
+from contextrec.data.histories import Histories
 from contextrec.data.vocabulary import Vocabulary
 from contextrec.kernels.jit import Floats, Ints
 from contextrec.kernels.products import times_sparse
@@ -23,11 +24,14 @@ from contextrec.models.user_neighborhood import UserNeighborhood, UserSimilarity
 if TYPE_CHECKING:
     from contextrec.cross_domain.tastes import Tastes
 
-MOST_PEERS, LISTED_ITEMS = 500, 100
+MOST_PEERS = 500
+LISTED_ITEMS = 100
 # A caller who could choose these would learn single ratings, from two answers that differ by one neighbour.
-PREDICTING_NEIGHBORS, LISTING_NEIGHBORS = 20, 50
+PREDICTING_NEIGHBORS = 20
+LISTING_NEIGHBORS = 50
 LEAST_NEIGHBORS = 3  # behind a prediction, so that it is never one person's rating
 LEAST_OVERLAP = 2
+_WORD = re.compile(r"[^\W\d_]{2,}")
 
 
 class NotShared(RemoteError):
@@ -36,12 +40,23 @@ class NotShared(RemoteError):
 
 @dataclass(frozen=True)
 class Node:
-    """Answers the kinds in `shares`. To share `tastes` it needs them drawn, and reads nothing else for them."""
+    """One domain's answers to the others.
+
+    Attributes:
+        domain: Its name.
+        users: Its users' ids.
+        items: Its items' ids.
+        neighborhood: Its ratings. Only the exact kinds read them.
+        texts: Each item's text, for `terms`.
+        shares: The kinds of question that it answers.
+        most_peers: The most peers in an answer about one user.
+        tastes: The drawn vectors, if it shares `tastes`.
+    """
 
     domain: str
     users: Vocabulary
     items: Vocabulary
-    people: UserNeighborhood
+    neighborhood: UserNeighborhood
     texts: Sequence[str | None] = ()
     shares: Sequence[str] = tuple(EXACT)
     most_peers: int = MOST_PEERS
@@ -56,19 +71,36 @@ class Node:
         most_peers: int = MOST_PEERS,
         tastes: "Tastes | None" = None,
     ) -> "Node":
+        """Return the node of a data set. The other arguments are the attributes of the same names."""
         texts = data.texts or data.catalogue.titles or ()
-        people = UserNeighborhood(data.histories, data.feedback)
-        return cls(domain, data.users, data.items, people, texts, shares, most_peers, tastes)
+        neighborhood = UserNeighborhood(data.histories, data.feedback)
+        return cls(
+            domain, data.users, data.items, neighborhood, texts, shares=shares, most_peers=most_peers, tastes=tastes
+        )
 
-    def ask(self, question: Question, patient: bool = False) -> Answer:
+    def ask(self, question: Question, *, patient: bool = False) -> Answer:
+        """Answer a question. There is no rate limit here for a `patient` caller to wait out.
+
+        Raises:
+            NotShared: The owner does not share that kind.
+            SettingError: The question's `items` do not go with the rest of it.
+            CapacityError: It has too many items.
+        """
         if question.kind != "about" and question.kind not in self.shares:
             raise NotShared(
-                f"{self.domain} does not share {question.kind}. Its owner can add that to --share. "
-                "Or fit the model again with method=auto, which uses tastes or similarities, whichever is shared."
+                "{domain} does not share {kind}. Its owner can add that to {flag}. "
+                "Or fit the model again with method=auto, which uses tastes or similarities, whichever is shared.",
+                code="not_shared",
+                domain=self.domain,
+                kind=question.kind,
+                flag=SHARE_FLAG,
             )
         if question.kind != "tastes" and any(kind in EXACT for kind in self.shares):
-            return self._exact(question)
-        # Nothing below may read the data: even the scale, or whether a user is held, can hang on one event.
+            return self._exact_answer(question)
+        return self._private_answer(question)
+
+    def _private_answer(self, question: Question) -> Answer:
+        """Nothing here may read the data: even the scale, or whether a user is held, can hang on one event."""
         answer = Answer(self.domain, known=[False] * len(question.users), version=question.version)
         if question.kind == "about":
             return replace(answer, shares=list(self.shares))
@@ -83,107 +115,117 @@ class Node:
             version=2,
         )
 
-    def _exact(self, question: Question) -> Answer:
+    def _exact_answer(self, question: Question) -> Answer:
         users = self.users.indices(question.users)
-        known = (users >= 0) & (self.people.sizes[users] > 0)
-        feedback, users = self.people.feedback, np.where(known, users, -1)
+        known = (users >= 0) & (self.neighborhood.sizes[users] > 0)
+        feedback = self.neighborhood.feedback
         scale = [feedback.low, feedback.high] if feedback.rated else []
         answer = Answer(self.domain, known.tolist(), scale=scale, version=question.version)
         match question.kind:
             case "about":
                 return replace(answer, shares=list(self.shares))
             case "ratings":
-                return _table(replace(answer, rows=self.users.ids), self.people.ratings, self.items.ids, 4)
+                answer = replace(answer, rows=self.users.ids)
+                return _with_table(answer, self.neighborhood.ratings, self.items.ids, digits=4)
             case "sums":
                 return self._sums(answer)
             case "terms":
-                return self._terms(answer)
-        if question.items is not None and (question.kind != "predictions" or len(question.items) != len(users)):
-            raise SettingError("items goes with predictions, and holds one list for each user.", "items")
-        if sum(map(len, question.items or ())) > MOST_PAIRS:
-            raise CapacityError(f"A question may hold up to {MOST_PAIRS:,} items in all. Send it in parts.")
-        blocks = self.people.blocks(len(users), 4)
-        rows = (
-            stacked(parallel_map(lambda span: self._rows(question, users, *span), blocks))
-            if blocks
-            else self.people.ratings.between(0, 0)
-        )
+                counts, words = self._word_counts
+                return _with_table(replace(answer, rows=["occurrences", "texts"]), counts, words, digits=0)
+        table = self._from_neighbors(question, np.where(known, users, -1))
         if question.kind == "predictions":
-            return _table(answer, rows, self.items.ids, 2)
-        table = _table(answer, rows, self.users.ids, 3)
-        return table if question.kind == "similarities" else replace(table, values=[])
+            return _with_table(answer, table, self.items.ids, digits=2)
+        answer = _with_table(answer, table, self.users.ids, digits=3)
+        return answer if question.kind == "similarities" else replace(answer, values=[])
 
-    def _rows(self, question: Question, users: Ints, start: int, stop: int) -> Sparse:
-        people, users, peers = self.people, users[start:stop], min(question.peers, self.most_peers)
-        overlap = max(question.min_overlap, LEAST_OVERLAP)
-        likeness = UserSimilarity(question.similarity, question.corated, question.centered, overlap, question.shrinkage)
-        histories = people.histories.take(users)
-        weights = people.similar_to(histories, likeness, useful=False)
-        weights[np.arange(len(users)), users] = 0
-        if question.items is not None:
-            asked = question.items[start:stop]
-            items = self.items.indices([item for row in asked for item in row])
-            pairs = Sparse(
-                offsets(np.array([len(row) for row in asked])),
-                items.view(np.uint32),
-                np.zeros(len(items), np.float32),
-                len(self.items),
-            ).where(items >= 0)
-            values = people.predicted(
-                histories,
-                weights,
-                pairs.rows().view(np.int32),
-                pairs.indices.view(np.int32),
-                PREDICTING_NEIGHBORS,
-                LEAST_NEIGHBORS,
-            )
-            return pairs.with_values(
-                values.clip(people.feedback.low, people.feedback.high) if people.feedback.rated else values
-            ).where(~np.isnan(values))
-        if question.kind != "predictions":
-            return strongest(weights, peers)
+    def _from_neighbors(self, question: Question, users: Ints) -> Sparse:
+        """One row for each user: their peers, or their predictions."""
+        if question.items is not None and (question.kind != "predictions" or len(question.items) != len(users)):
+            text = "items goes with predictions, and holds one list for each user."
+            raise SettingError(text, "items", code="bad_question")
+        if question.pair_count() > MOST_PAIRS:
+            text = "A question may hold up to {most:,} items in all. Send it in parts."
+            raise CapacityError(text, code="question_too_large", most=MOST_PAIRS)
+        if not len(users):
+            return self.neighborhood.ratings.between(0, 0)
+        similarity = UserSimilarity(
+            question.similarity,
+            corated=question.corated,
+            centered=question.centered,
+            min_overlap=max(question.min_overlap, LEAST_OVERLAP),
+            shrinkage=question.shrinkage,
+        )
+
+        def block(span: tuple[int, int]) -> Sparse:
+            rows = slice(*span)
+            histories = self.neighborhood.histories.take(users[rows])
+            weights = self.neighborhood.similar_to(histories, similarity, skip_subsets=False)
+            weights[np.arange(len(weights)), users[rows]] = 0  # nobody is their own peer
+            if question.kind != "predictions":
+                return strongest(weights, min(question.peers, self.most_peers))
+            if question.items is None:
+                return self._best_items(weights)
+            return self._predictions(histories, weights, question.items[rows])
+
+        return stacked(parallel_map(block, self.neighborhood.blocks(len(users), tables=4)))
+
+    def _predictions(self, histories: Histories, weights: Floats, item_lists: list[list[str]]) -> Sparse:
+        items = self.items.indices([item for row in item_lists for item in row])
+        row_starts = offsets(np.array([len(row) for row in item_lists]))
+        pairs = Sparse(row_starts, items.view(np.uint32), np.zeros(len(items), np.float32), len(self.items))
+        pairs = pairs.where(items >= 0)
+        values = self.neighborhood.predict(
+            histories,
+            weights,
+            rows=pairs.rows().view(np.int32),
+            items=pairs.indices.view(np.int32),
+            neighbors=PREDICTING_NEIGHBORS,
+            min_neighbors=LEAST_NEIGHBORS,
+        )
+        feedback = self.neighborhood.feedback
+        if feedback.rated:
+            values = values.clip(feedback.low, feedback.high)
+        return pairs.with_values(values).where(~np.isnan(values))
+
+    def _best_items(self, weights: Floats) -> Sparse:
         neighbors = strongest(weights, LISTING_NEIGHBORS)
-        neighbors = neighbors.where(np.repeat(neighbors.lengths() >= PREDICTING_NEIGHBORS, neighbors.lengths()))
-        backing = times_sparse(neighbors.with_values(np.ones_like(neighbors.values)), people.likes)
-        return strongest(np.where(backing >= LEAST_NEIGHBORS, people.votes(neighbors), np.float32(0)), LISTED_ITEMS)
+        counts = neighbors.lengths()
+        neighbors = neighbors.where(np.repeat(counts >= PREDICTING_NEIGHBORS, counts))
+        voters = times_sparse(neighbors.with_values(np.ones_like(neighbors.values)), self.neighborhood.likes)
+        votes = np.where(voters >= LEAST_NEIGHBORS, self.neighborhood.votes(neighbors), np.float32(0))
+        return strongest(votes, LISTED_ITEMS)
 
     def _sums(self, answer: Answer) -> Answer:
         """One row: each user's sum over the items' rating columns at unit length. `rows` names the items."""
-        ratings = self.people.ratings
-        squares = ratings.column_sums(ratings.values**2)
-        sums = ratings.row_sums(ratings.scaled(columns=np.maximum(squares, 1e-12) ** -0.5).values)
-        rated = [self.items.ids[item] for item in np.flatnonzero(squares).tolist()]
-        return _table(replace(answer, rows=rated), Sparse.of(sums[None]), self.users.ids, 4)
-
-    def _terms(self, answer: Answer) -> Answer:
-        """Two rows: how often each word occurs, and in how many texts. The empty word counts the texts."""
-        return _table(replace(answer, rows=["occurrences", "texts"]), *self._counted_words, 0)
+        ratings = self.neighborhood.ratings
+        squared_norms = ratings.column_sums(ratings.values**2)
+        normalized = ratings.scaled(columns=np.maximum(squared_norms, 1e-12) ** -0.5)
+        sums = ratings.row_sums(normalized.values)
+        rated_items = [self.items.ids[item] for item in np.flatnonzero(squared_norms).tolist()]
+        return _with_table(replace(answer, rows=rated_items), Sparse.of(sums[None]), self.users.ids, digits=4)
 
     @cached_property
-    def _counted_words(self) -> tuple[Sparse, list[str]]:
-        held = self.people.ratings.column_sums() > 0
-        texts = [
-            ["", *re.findall(r"[^\W\d_]{2,}", text.casefold())]
-            for text, there in zip(self.texts, held, strict=False)
-            if text and there
-        ]
-        counters = (
-            Counter(word for words in texts for word in words),
-            Counter(word for words in texts for word in set(words)),
-        )
-        words = sorted(counters[0])
-        return Sparse.of(np.array([[counter[word] for word in words] for counter in counters]).reshape(2, -1)), words
+    def _word_counts(self) -> tuple[Sparse, list[str]]:
+        """Two rows, and their words: how often each occurs, and in how many texts. The empty word counts the texts."""
+        occurrences, texts_with_word = Counter[str](), Counter[str]()
+        has_ratings = self.neighborhood.ratings.column_sums() > 0
+        for text, is_rated in zip(self.texts, has_ratings, strict=False):
+            if text and is_rated:
+                text_words = ["", *_WORD.findall(text.casefold())]
+                occurrences.update(text_words)
+                texts_with_word.update(set(text_words))
+        words = sorted(occurrences)
+        counts = [[occurrences[word] for word in words], [texts_with_word[word] for word in words]]
+        return Sparse.of(np.array(counts)), words
 
 
-def _table(answer: Answer, rows: Sparse, ids: list[str], digits: int) -> Answer:
-    """Rounded, and naming only the ids that occur."""
-    used = rows.column_sums() > 0
-    values: Floats = rows.values.astype(np.float64).round(digits)
-    named = [ids[index] for index in np.flatnonzero(used).tolist()]
+def _with_table(answer: Answer, table: Sparse, ids: list[str], digits: int) -> Answer:
+    """The answer with the table in it: rounded, and naming only the ids that occur."""
+    used = table.column_sums() > 0
     return replace(
         answer,
-        counts=rows.lengths().tolist(),
-        entries=offsets(used)[rows.indices].tolist(),
-        ids=named,
-        values=values.tolist(),
+        counts=table.lengths().tolist(),
+        entries=offsets(used)[table.indices].tolist(),
+        ids=[ids[index] for index in np.flatnonzero(used).tolist()],
+        values=table.values.astype(np.float64).round(digits).tolist(),
     )

@@ -9,20 +9,20 @@ from scipy.special import ndtri
 from contextrec.core.errors import SettingError
 from contextrec.kernels.jit import Floats
 
-LEAST_EPSILON, MOST_EPSILON, DELTA = 0.01, 4.0, 1e-6
+LEAST_EPSILON = 0.01
+MOST_EPSILON = 4.0
+DELTA = 1e-6
 
 
 def check_epsilon(epsilon: float) -> None:
     """Raise `SettingError` unless a node may offer this epsilon."""
     if not LEAST_EPSILON <= epsilon <= MOST_EPSILON:
-        raise SettingError(
-            f"--epsilon is {epsilon:g}. Choose from {LEAST_EPSILON:g} to {MOST_EPSILON:g}; less is more private.",
-            "epsilon",
-        )
+        text = "{--epsilon} is {value:g}. Choose from {least:g} to {most:g}; less is more private."
+        raise SettingError(text, "epsilon", code="bad_epsilon", value=epsilon, least=LEAST_EPSILON, most=MOST_EPSILON)
 
 
 def noise_scale(epsilon: float) -> float:
-    """The standard deviation that makes one release of L2 sensitivity 1 private at `epsilon` and `DELTA`.
+    """Return the standard deviation that makes one release of L2 sensitivity 1 private at `epsilon` and `DELTA`.
 
     OpenDP accounts in zero-concentrated privacy, whose costs add up. So several releases, each chosen after seeing
     the last, keep the same bound if each has the deviation `scale * sensitivity / sqrt(share)` and the shares sum to 1.
@@ -41,11 +41,12 @@ def noise_scale(epsilon: float) -> float:
 
 
 def standard_normal(secret: bytes, label: str, *shape: int) -> Floats:
-    """Noise that is always the same for one secret and label, and unpredictable without the secret.
+    """Return noise that is always the same for one secret and label, and unpredictable without the secret.
 
     NumPy's generators would not do: their state can be worked out from their output.
     """
     stream = hashlib.shake_256(secret + label.encode()).digest(8 * math.prod(shape))
+    # 52 random bits a number, so that adding a half is exact and no uniform value is 0 or 1.
     whole_numbers = np.frombuffer(stream, "<u8") >> np.uint64(12)
     uniform = (whole_numbers + 0.5) / 2**52
     return np.asarray(ndtri(uniform)).reshape(shape)

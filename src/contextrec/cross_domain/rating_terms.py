@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from contextrec.cross_domain.network import Network, Target, within
+from contextrec.cross_domain.network import Network, PeerQuery, Target, only_items
 from contextrec.data.query import Batch
 from contextrec.kernels.jit import Floats, Ints
 from contextrec.kernels.nearest import nearest
@@ -16,45 +16,66 @@ from contextrec.kernels.threads import spans
 from contextrec.models.baseline import Baseline
 from contextrec.models.user_neighborhood import UserNeighborhood, UserSimilarity, pairs_by_block
 
-FOR_RATINGS = UserSimilarity("cosine", corated=True, centered=True, min_overlap=3, shrinkage=50)
-NEIGHBORS, PEERS, ITEM_NEIGHBORS = 40, 200, 400
-DAMPING = 0.3  # added to a sum of similarities, so that a few weak neighbours say little
+USER_SIMILARITY = UserSimilarity("cosine", corated=True, centered=True, min_overlap=3, shrinkage=50)
+ITEM_SIMILARITY = Measure(COSINE, 100.0)
+USER_NEIGHBORS = 40
+ITEM_NEIGHBORS = 20
+KEPT_ITEM_NEIGHBORS = 400
+PEERS = PeerQuery("similarities", USER_SIMILARITY, peers=200)
+PREDICTIONS = PeerQuery("predictions", USER_SIMILARITY, peers=USER_NEIGHBORS)
+DAMPING = 0.3
+"""Added to a sum of similarities, so that a few weak neighbours say little."""
 SHORT_HISTORY = 10
+"""The length at which a history counts as half short and half long."""
+TABLE_CELLS = 2**22
 LOCAL = "local"
+"""Where terms are listed by domain, this names the target's own."""
+DEFAULT_LOCAL_WEIGHTS = (0.5, 0.5, 0.5, 0.5, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
+"""For data too small to learn from: half of each of the two neighbour terms, and none of the three corrections."""
 
 
-class LocalRatings:
+class ResidualNeighbors:
     """One target's baseline, with item and user neighbours on what the baseline leaves."""
 
-    def __init__(self, people: UserNeighborhood) -> None:
-        ratings, self.people = people.ratings, people
+    def __init__(self, neighborhood: UserNeighborhood) -> None:
+        ratings = neighborhood.ratings
         self.baseline = Baseline.from_sums(
-            ratings.column_sums(ratings.values), ratings.column_sums(), people.feedback.rated
+            ratings.column_sums(ratings.values), ratings.column_sums(), rated=neighborhood.feedback.rated
         )
-        residuals, _ = self.baseline.residuals(people.histories)
-        self.raters = residuals.transposed()
-        self.related = nearest(residuals, ITEM_NEIGHBORS, Measure(COSINE, 100.0))
+        residuals, _ = self.baseline.residuals(neighborhood.histories)
+        self._by_item = residuals.transposed()
+        self._item_neighbors = nearest(residuals, KEPT_ITEM_NEIGHBORS, ITEM_SIMILARITY)
 
     def from_items(self, residuals: Sparse, rows: Ints, items: Ints) -> Floats:
-        asked, place = np.unique(items, return_inverse=True)
-        out, width = np.empty(len(rows), np.float32), max(1, 2**22 // residuals.width)
-        for start, stop, pairs in pairs_by_block(spans(len(asked), width), place):
-            weights = self.related.take(asked[start:stop]).dense()
-            out[pairs] = _damped(
-                neighbor_sums(weights, residuals, (place[pairs] - start).astype(np.int32), rows[pairs], NEIGHBORS // 2)
-            )
-        return out
+        """Estimate each pair's residual from the query's own `residuals` on similar items."""
+        distinct_items, places = np.unique(items, return_inverse=True)
+        blocks = spans(len(distinct_items), max(1, TABLE_CELLS // residuals.width))
+        estimates = np.empty(len(rows), np.float32)
+        for start, stop, pairs in pairs_by_block(blocks, places):
+            weights = self._item_neighbors.take(distinct_items[start:stop]).dense()
+            weight_rows = (places[pairs] - start).astype(np.int32)
+            estimates[pairs] = _damped_mean(neighbor_sums(weights, residuals, weight_rows, rows[pairs], ITEM_NEIGHBORS))
+        return estimates
 
     def from_users(self, weights: Floats, rows: Ints, items: Ints) -> Floats:
-        return _damped(neighbor_sums(weights, self.raters, rows, items, NEIGHBORS))
+        """Estimate each pair's residual from those of the item's raters. `weights` is queries x users."""
+        return _damped_mean(neighbor_sums(weights, self._by_item, rows, items, USER_NEIGHBORS))
 
 
-def _damped(sums: Floats) -> Floats:
-    return np.asarray(sums[:, 0] / (sums[:, 1] + DAMPING))
+def _damped_mean(sums: Floats) -> Floats:
+    weighted_values, weights, _ = sums.T
+    return np.asarray(weighted_values / (weights + DAMPING))
 
 
 class Terms(NamedTuple):
-    """For some pairs of one target: the baseline, and pairs x terms that may add to it, by where they come from."""
+    """What a prediction is made of, for some pairs of one target.
+
+    Attributes:
+        target: The target's name.
+        pairs: The pairs' places among those that were asked for.
+        baseline: Each pair's baseline rating.
+        columns: By domain or `LOCAL`: pairs x terms that may add to the baseline.
+    """
 
     target: str
     pairs: Ints
@@ -63,25 +84,33 @@ class Terms(NamedTuple):
 
 
 class RatingTerms:
+    """Computes the terms, in the same way for learning their weights and for predicting."""
+
     def __init__(self, network: Network) -> None:
         self._network = network
-        self._locals = {target.name: LocalRatings(target.people) for target in network.targets}
+        self._models = {target.name: ResidualNeighbors(target.neighborhood) for target in network.targets}
 
     def of(self, batch: Batch, rows: Ints, items: Ints, names: Sequence[str]) -> Iterator[Terms]:
+        """Yield the terms for the pairs of `rows` and `items`, in parts, with those of the remotes in `names`."""
         network = self._network
-        remote = network.predictions(batch, rows, items, FOR_RATINGS, NEIGHBORS, names) if names else {}
-        all_peers = network.peers(batch, "similarities", FOR_RATINGS, PEERS, names)
-        for start, stop, pairs in pairs_by_block(network.people.blocks(batch.size, len(names) + 1), rows):
+        all_predictions = network.predictions(batch, rows, items, PREDICTIONS, names) if names else {}
+        all_peers = network.peers(batch.users, batch.trace, PEERS, names)
+        blocks = network.neighborhood.blocks(batch.size, tables=len(names) + 1)
+        for start, stop, block_pairs in pairs_by_block(blocks, rows):
             block = batch.between(start, stop)
             peers = {name: table.between(start, stop).dense() for name, table in all_peers.items()}
-            for target, places in network.by_target(items[pairs]):
-                mine = pairs[places]
-                predictions = {name: remote[name][mine] for name in network.others(target) if name in remote}
-                yield Terms(
-                    target.name,
-                    mine,
-                    *self._terms(target, block, rows[mine] - np.int32(start), items[mine], peers, predictions),
+            for target, places in network.by_target(items[block_pairs]):
+                pairs = block_pairs[places]
+                others = network.others(target)
+                baseline, columns = self._terms(
+                    target,
+                    block,
+                    rows[pairs] - np.int32(start),
+                    items[pairs],
+                    peers={name: peers[name] for name in others if name in peers},
+                    predictions={name: all_predictions[name][pairs] for name in others if name in all_predictions},
                 )
+                yield Terms(target.name, pairs, baseline, columns)
 
     def _terms(
         self,
@@ -89,26 +118,35 @@ class RatingTerms:
         batch: Batch,
         rows: Ints,
         items: Ints,
+        *,
         peers: dict[str, Floats],
         predictions: dict[str, Floats],
     ) -> tuple[Floats, dict[str, Floats]]:
-        local, own = self._locals[target.name], within(batch.histories, target.holds)
-        residuals, levels = local.baseline.residuals(own)
-        user_bias, item_bias = levels[rows] - local.baseline.mean, local.baseline.item_biases[items]
-        baseline, short = levels[rows] + item_bias, SHORT_HISTORY / (SHORT_HISTORY + residuals.lengths()[rows])
+        model = self._models[target.name]
+        histories = only_items(batch.histories, target.holds)
+        residuals, user_levels = model.baseline.residuals(histories)
+        user_bias = user_levels[rows] - model.baseline.mean
+        item_bias = model.baseline.item_biases[items]
+        baseline = user_levels[rows] + item_bias
+        shortness = SHORT_HISTORY / (SHORT_HISTORY + residuals.lengths()[rows])
 
-        def by_length(*terms: Floats) -> Floats:
-            """Each term has one weight for a long local history and one for a short one."""
-            return np.stack([share * term for term in terms for share in (1 - short, short)], axis=1)
+        from_items = model.from_items(residuals, rows, items)
+        from_users = model.from_users(target.neighborhood.similar_to(histories, USER_SIMILARITY), rows, items)
+        intercept = np.ones_like(shortness)
+        columns = {LOCAL: _by_history_length([from_items, from_users, user_bias, item_bias, intercept], shortness)}
 
-        near = local.from_users(local.people.similar_to(own, FOR_RATINGS), rows, items)
-        columns = {
-            LOCAL: by_length(local.from_items(residuals, rows, items), near, user_bias, item_bias, np.ones_like(short))
-        }
-        answers = np.maximum(np.sum([~np.isnan(values) for values in predictions.values()], axis=0), 1)
-        for name in filter(peers.__contains__, self._network.others(target)):
-            told = (
-                np.nan_to_num(predictions[name] - baseline) / answers if name in predictions else np.zeros_like(short)
-            )
-            columns[name] = by_length(local.from_users(peers[name], rows, items), told)
+        answer_counts = np.sum([~np.isnan(ratings) for ratings in predictions.values()], axis=0)
+        for name, weights in peers.items():
+            from_prediction = np.zeros_like(shortness)
+            if name in predictions:
+                from_prediction = np.nan_to_num(predictions[name] - baseline) / np.maximum(answer_counts, 1)
+            columns[name] = _by_history_length([model.from_users(weights, rows, items), from_prediction], shortness)
         return baseline, columns
+
+
+def _by_history_length(terms: list[Floats], shortness: Floats) -> Floats:
+    """Two columns for each term, so that it has one weight for a long local history and one for a short one."""
+    columns = []
+    for term in terms:
+        columns += [(1 - shortness) * term, shortness * term]
+    return np.stack(columns, axis=1)

@@ -17,10 +17,13 @@ from contextrec.kernels.svd import singular_vectors
 
 PENALTY = 0.6
 """As a share of the features' mean sum of squares."""
-RANK, SMOOTHING = 30, 0.5
+RANK = 30
+SMOOTHING = 0.5
+"""The share of the coefficients that comes from their approximation of rank `RANK`."""
 SATURATION = 6.0
 """The mean square of a vector's entries, in units of its noise, at which more length stops saying much more."""
-DERIVED_DIMENSIONS, DERIVED_SIZE = 12, 3.0
+DERIVED_DIMENSIONS = 12
+DERIVED_SIZE = 3.0
 
 
 class TasteVectors(NamedTuple):
@@ -38,7 +41,7 @@ class TasteVectors(NamedTuple):
 
     @classmethod
     def from_similarities(cls, peers: Sparse) -> "TasteVectors":
-        """Kernel PCA of users x peers, scaled to about the size of a node's own vectors."""
+        """Return the kernel PCA of users x peers, scaled to about the size of a node's own vectors."""
         if not len(peers.indices):
             return cls(np.zeros((peers.height, 1), np.float32), projection=np.zeros((peers.width, 1), np.float32))
         projection = np.ascontiguousarray(singular_vectors(peers, DERIVED_DIMENSIONS, seed=0), np.float32)
@@ -89,13 +92,13 @@ class TasteRegression:
         return cls(center, coefficients, tastes.dimensions, tastes.projection)
 
     def scores(self, vectors: Floats) -> Floats:
-        """Users x items, as shares of the users. NaN for a user with no vector."""
+        """Return users x items, as shares of the users. NaN for a user with no vector."""
         scores = dense_product(_features(vectors) - self.center, self.coefficients)
         scores[~vectors.any(axis=1)] = np.nan
         return scores
 
     def pair_scores(self, vectors: Floats, rows: Ints, items: Ints) -> Floats:
-        """The scores of some (row of `vectors`, item) pairs. 0 for a user with no vector."""
+        """Return the scores of some (row of `vectors`, item) pairs. 0 for a user with no vector."""
         features = np.where(vectors.any(axis=1, keepdims=True), _features(vectors) - self.center, np.float32(0))
         return np.asarray((features[rows] * self.coefficients.T[items]).sum(axis=1))
 

@@ -33,13 +33,13 @@ CHANCE = 0.01
 
 
 def fingerprints(ids: Sequence[str]) -> Fingerprints:
-    """A number for each id that is the same in every data set and process."""
+    """Return a number for each id that is the same in every data set and process."""
     digests = (hashlib.blake2b(text.encode(errors="surrogatepass"), digest_size=8).digest() for text in ids)
     return np.frombuffer(b"".join(digests), "<u8")
 
 
 def pairs_of(data: Dataset) -> pl.DataFrame:
-    """The distinct `user` and `item` pairs of the events, as fingerprints."""
+    """Return the distinct `user` and `item` pairs of the events, as fingerprints."""
     matrix, _ = data.pairs
     users, items = fingerprints(data.users.ids), fingerprints(data.items.ids)
     return pl.DataFrame({"user": users[matrix.rows()], "item": items[matrix.indices]})
@@ -81,11 +81,21 @@ class Tastes:
         Raises:
             SettingError: If `epsilon` is out of range.
         """
-        secret, scale = secret or secrets.token_bytes(SECRET_BYTES), noise_scale(epsilon)
+        secret = secret or secrets.token_bytes(SECRET_BYTES)
+        scale = noise_scale(epsilon)
         nobody = np.zeros(0, np.uint64)
         with blas_threads(1):
             basis = private_basis(_held(pairs, np.unique(pairs["user"].to_numpy())), secret, scale)
-        unreleased = cls(secret, epsilon, scale, basis, (), nobody, np.zeros((0, DIMENSIONS)), nobody)
+        unreleased = cls(
+            secret,
+            epsilon,
+            scale,
+            basis,
+            release_secrets=(),
+            users=nobody,
+            vectors=np.zeros((0, DIMENSIONS)),
+            removed=nobody,
+        )
         return unreleased.with_release(pairs)
 
     def with_release(self, pairs: pl.DataFrame) -> "Tastes":
@@ -117,7 +127,7 @@ class Tastes:
         return [f"{draw}-{dimension}" for dimension in range(DIMENSIONS)]
 
     def of(self, ids: Sequence[str]) -> Floats:
-        """One vector for each id, of zeros where there is nothing to tell."""
+        """Return one vector for each id, of zeros where there is nothing to tell."""
         return self._vectors(fingerprints(ids))
 
     def _vectors(self, users: Fingerprints) -> Floats:

@@ -13,34 +13,40 @@ from contextrec.server.application import Problem, application
 from contextrec.server.guard import refusal
 
 LARGEST_BODY = 16 * 2**20
-LEAST_COST, ITEMS_PER_USER, DUMP_COST = 10, 20, 1000
+# The rate limit counts users asked about. Other work is priced in that unit.
+LEAST_COST = 10
+DUMP_COST = 1000
+ITEMS_PER_USER = 20
 
 
-class Allowance:
-    """A bucket that holds one minute's worth. It may be overdrawn once, so that no question is too large for it."""
+class TokenBucket:
+    """A rate limit that holds one minute's worth. It may be overdrawn once, so that no question is too large for it."""
 
     def __init__(self, per_minute: float) -> None:
-        self._most = self._left = per_minute
-        self._time, self._lock = time.monotonic(), threading.Lock()
+        self._capacity = per_minute
+        self._per_second = per_minute / 60
+        self._tokens = per_minute
+        self._filled_at = time.monotonic()
+        self._lock = threading.Lock()
 
-    def wait_for(self, cost: float) -> float:
-        """0 if the cost was paid, and else the seconds until it can be."""
+    def take(self, cost: float) -> float:
+        """Pay the cost and return 0, or else return the seconds until it can be paid."""
         with self._lock:
             now = time.monotonic()
-            self._left = min(self._most, self._left + (now - self._time) * self._most / 60)
-            self._time = now
-            if (lack := min(cost, self._most) - self._left) > 0:
-                return lack * 60 / self._most
-            self._left -= cost
+            self._tokens = min(self._capacity, self._tokens + (now - self._filled_at) * self._per_second)
+            self._filled_at = now
+            missing = min(cost, self._capacity) - self._tokens
+            if missing > 0:
+                return missing / self._per_second
+            self._tokens -= cost
             return 0
 
 
 def node_app(node: Node, rate: float) -> FastAPI:
-    app, allowance = application(f"contextrec node: {node.domain}", LARGEST_BODY), Allowance(rate)
-    # Compile the kernels now, and not within a caller's time limit.
-    for kind in {"peers", "similarities", "predictions"} & set(node.shares):
-        for items in (None, [node.items.ids[:1]]) if kind == "predictions" else (None,):
-            node.ask(Question(kind, node.users.ids[:1], items))  # type: ignore[arg-type]
+    """Return the application that serves a node, and answers about `rate` users a minute at most."""
+    app = application(f"contextrec node: {node.domain}", LARGEST_BODY)
+    bucket = TokenBucket(rate)
+    _warm_up(node)
 
     @app.get("/health")
     async def health() -> dict[str, str]:
@@ -48,11 +54,27 @@ def node_app(node: Node, rate: float) -> FastAPI:
 
     @app.post("/ask", response_model=Answer, responses={429: {"model": Problem, "description": "Over the rate limit."}})
     def ask(question: Question) -> Response:
-        cost = len(question.users) + sum(map(len, question.items or ())) / ITEMS_PER_USER
-        if wait := allowance.wait_for(max(cost, DUMP_COST if question.kind in DUMPS else LEAST_COST)):
-            return refusal(
-                429, f"Over this node's rate limit. Ask again in {math.ceil(wait)} s.", Retry_After=str(math.ceil(wait))
-            )
+        seconds = math.ceil(bucket.take(_cost(question)))
+        if seconds:
+            return refusal(429, f"Over this node's rate limit. Ask again in {seconds} s.", Retry_After=str(seconds))
         return Response(ANSWERS.dump_json(node.ask(question)), media_type="application/json")
 
     return app
+
+
+def _cost(question: Question) -> float:
+    least = DUMP_COST if question.kind in DUMPS else LEAST_COST
+    return max(len(question.users) + question.pair_count() / ITEMS_PER_USER, least)
+
+
+def _warm_up(node: Node) -> None:
+    """Compile the kernels now, and not within a caller's time limit."""
+    users, items = node.users.ids[:1], node.items.ids[:1]
+    for question in (
+        Question("peers", users),
+        Question("similarities", users),
+        Question("predictions", users),
+        Question("predictions", users, [items]),
+    ):
+        if question.kind in node.shares:
+            node.ask(question)

@@ -12,7 +12,7 @@ import polars as pl
 from filelock import FileLock
 
 from contextrec.core.errors import SettingError, StorageError
-from contextrec.core.notes import counted
+from contextrec.core.notes import Note, counted
 from contextrec.cross_domain.basis import DIMENSIONS, Basis
 from contextrec.cross_domain.noise import DELTA, MOST_EPSILON
 from contextrec.cross_domain.tastes import Fingerprints, Tastes, pairs_of
@@ -36,8 +36,8 @@ class Draw:
 
 def open_tastes(
     data: Dataset, folder: Path, *, domain: str, source: str, epsilon: float | None, refresh: bool
-) -> tuple[Tastes, list[str]]:
-    """The taste vectors of this data: those that the folder holds, or else a first draw, which is saved there.
+) -> tuple[Tastes, list[Note]]:
+    """Return the taste vectors of this data: those that the folder holds, or else a first draw, which is saved there.
 
     Args:
         data: The node's events.
@@ -51,8 +51,8 @@ def open_tastes(
         The vectors, and what to tell the owner.
 
     Raises:
-        SettingError: If going on might release the same events twice.
-        StorageError: If the folder cannot be used, or a file in it is damaged.
+        SettingError: Going on might release the same events twice.
+        StorageError: The folder cannot be used, or a file in it is damaged.
     """
     pairs = pairs_of(data)
     try:
@@ -68,29 +68,20 @@ def open_tastes(
                 draw = Draw(folder / f"{tastes.dimensions[0]}.npz", tastes, unspent, domain, source)
                 _save(draw)
                 notes = _notes_on_first_draw(draw, left_out=len(pairs) - len(unspent))
-            elif epsilon not in (None, draw.tastes.epsilon):
-                raise SettingError(
-                    f"The taste vectors of these events were drawn at epsilon {draw.tastes.epsilon:g}, and a draw at "
-                    f"{epsilon:g} would add to what callers know. Drop --epsilon. To draw again all the same, delete "
-                    f"{draw.path}; for a caller who sees both draws, the two epsilons add up.",
-                    "epsilon",
-                )
-            elif refresh:
-                draw = replace(_refreshed(draw, pairs, unspent), domain=domain, source=source)
-                _save(draw)
-                notes = [f"Release {draw.tastes.releases} adds {counted(len(unspent), 'user-item pair')}."]
             else:
-                notes = []
-                if len(unspent):
-                    notes.append(f"Not released: {counted(len(unspent), 'new user-item pair')}. --refresh adds them.")
+                _check_epsilon_is_the_same(epsilon, draw)
+                if refresh:
+                    draw = replace(_refreshed(draw, pairs, unspent), domain=domain, source=source)
+                    _save(draw)
+                notes = _notes_on_new_pairs(draw, len(unspent), released=refresh)
     except OSError as error:
-        raise StorageError(
-            f"Cannot keep the node's state in {folder}: {error.strerror}. Name a lasting folder with --state."
-        ) from None
-    notes.append(
-        f"The taste vectors are private at epsilon {draw.tastes.epsilon:g}, delta {DELTA:g}, for as long as "
-        f"{draw.path} is kept, and kept secret."
+        text = "Cannot keep the node's state in {folder}: {reason}. Name a lasting folder with {--state}."
+        raise StorageError(text, code="unwritable_state", folder=folder, reason=error.strerror) from None
+    text = (
+        "The taste vectors are private at epsilon {epsilon:g}, delta {delta:g}, for as long as {path} is kept, "
+        "and kept secret."
     )
+    notes.append(Note("privacy_bound", text, epsilon=draw.tastes.epsilon, delta=DELTA, path=draw.path))
     return draw.tastes.without(_departed(draw, pairs)), notes
 
 
@@ -100,8 +91,9 @@ def _draw_of(pairs: pl.DataFrame, draws: list[Draw], domain: str, source: str) -
     for draw in draws:
         shared = len(pairs.join(draw.spent, on=PAIR, how="semi"))
         smaller, larger = sorted([len(pairs), len(draw.spent)])
-        familiar = draw.domain == domain or draw.source == source
-        if shared > most_shared and 2 * shared > (smaller if familiar else larger):
+        is_familiar = draw.domain == domain or draw.source == source
+        needed = (smaller if is_familiar else larger) / 2
+        if shared > max(needed, most_shared):
             best, most_shared = draw, shared
     return best
 
@@ -118,10 +110,26 @@ def _check_source_is_new(source: str, draws: list[Draw]) -> None:
     for draw in draws:
         if draw.source == source and len(draw.spent):
             raise SettingError(
-                f"{draw.path} holds taste vectors from the same files, but of other users or items. If these are the "
+                "{path} holds taste vectors from the same files, but of other users or items. If these are the "
                 "same events under other ids, a new draw would release them twice: restore the data options. "
-                "If they are other events, pass --refresh."
+                "If they are other events, pass {--refresh:True}.",
+                code="ids_changed",
+                path=draw.path,
             )
+
+
+def _check_epsilon_is_the_same(epsilon: float | None, draw: Draw) -> None:
+    if epsilon is not None and epsilon != draw.tastes.epsilon:
+        raise SettingError(
+            "The taste vectors of these events were drawn at epsilon {drawn:g}, and a draw at {given:g} would add to "
+            "what callers know. Drop {--epsilon}. To draw again all the same, delete {path}; for a caller who sees "
+            "both draws, the two epsilons add up.",
+            "epsilon",
+            code="epsilon_changed",
+            drawn=draw.tastes.epsilon,
+            given=epsilon,
+            path=draw.path,
+        )
 
 
 def _departed(draw: Draw, pairs: pl.DataFrame) -> Fingerprints:
@@ -135,13 +143,26 @@ def _refreshed(draw: Draw, pairs: pl.DataFrame, unspent: pl.DataFrame) -> Draw:
     return replace(draw, tastes=tastes, spent=pl.concat([still_held, unspent]))
 
 
-def _notes_on_first_draw(draw: Draw, left_out: int) -> list[str]:
-    notes = [f"Drew new taste vectors from {counted(len(draw.spent), 'user-item pair')}."]
+def _notes_on_first_draw(draw: Draw, left_out: int) -> list[Note]:
+    pairs = counted(len(draw.spent), "user-item pair")
+    notes = [Note("tastes_drawn", "Drew new taste vectors from {pairs}.", pairs=pairs)]
     if left_out:
-        notes.append(f"Left out {counted(left_out, 'pair')} that another draw in {draw.path.parent} has released.")
+        text = "Left out {pairs} that another draw in {folder} has released."
+        notes.append(Note("pairs_already_released", text, pairs=counted(left_out, "pair"), folder=draw.path.parent))
     if len(draw.tastes.basis.slots) <= DIMENSIONS:
-        notes.append("Too few items have enough users to stand out from the noise, so the vectors will not help.")
+        text = "Too few items have enough users to stand out from the noise, so the vectors will not help."
+        notes.append(Note("too_small_for_tastes", text))
     return notes
+
+
+def _notes_on_new_pairs(draw: Draw, count: int, *, released: bool) -> list[Note]:
+    if released:
+        text = "Release {release} adds {pairs}."
+        return [Note("tastes_refreshed", text, release=draw.tastes.releases, pairs=counted(count, "user-item pair"))]
+    if count:
+        text = "Not released: {pairs}. {--refresh:True} adds them."
+        return [Note("pairs_waiting", text, pairs=counted(count, "new user-item pair"))]
+    return []
 
 
 def _save(draw: Draw) -> None:
@@ -170,7 +191,8 @@ def _load(path: Path) -> Draw:
     try:
         with path.open("rb") as file, np.load(file) as saved:
             if saved["format"] > FORMAT:
-                raise StorageError(f"{path} was written by a later release. Upgrade contextrec.")
+                text = "{path} was written by a later release. Upgrade contextrec."
+                raise StorageError(text, code="state_too_new", path=path)
             tastes = Tastes(
                 secret=saved["secret"].tobytes(),
                 epsilon=float(saved["epsilon"]),
@@ -185,6 +207,8 @@ def _load(path: Path) -> Draw:
             return Draw(path, tastes, spent, str(saved["domain"]), str(saved["source"]))
     except (zipfile.BadZipFile, EOFError, KeyError, ValueError):
         raise StorageError(
-            f"{path} is damaged, so the node cannot tell which events it has released. Restore it from a backup. "
-            "If you delete it, those events are drawn again, and for a caller who sees both draws the epsilons add up."
+            "{path} is damaged, so the node cannot tell which events it has released. Restore it from a backup. "
+            "If you delete it, those events are drawn again, and for a caller who sees both draws the epsilons add up.",
+            code="damaged_state",
+            path=path,
         ) from None

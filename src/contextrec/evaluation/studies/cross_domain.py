@@ -1,13 +1,14 @@
 """The slides' experiment on distributed collaborative filtering, with MovieLens in the place of EachMovie."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
+from contextrec.core.notes import Note, counted
 from contextrec.core.progress import track
 from contextrec.core.rows import Rows
 from contextrec.cross_domain.messages import Answer, Question
@@ -15,10 +16,9 @@ from contextrec.cross_domain.model import CrossDomain
 from contextrec.cross_domain.network import WHOLE, Network
 from contextrec.cross_domain.node import Node
 from contextrec.cross_domain.remotes import Remotes
+from contextrec.cross_domain.scorer import NetworkScorer
 from contextrec.data import splits
 from contextrec.data.dataset import Dataset
-from contextrec.data.histories import Histories
-from contextrec.data.query import Batch
 from contextrec.evaluation.metric_table import COLUMNS, MetricTable, Setup, as_columns, interval
 from contextrec.evaluation.result import Findings
 from contextrec.evaluation.studies.claims import judged
@@ -37,302 +37,381 @@ if TYPE_CHECKING:
 
 TITLE = "Cross-domain collaborative filtering: the slides' claims on MovieLens"
 GENRES = ("Action", "Animation", "Comedy", "Drama", "Children's", "Horror", "Romance", "Thriller")
+HELD_OUT = 0.1
+BLOCK_USERS = 500
+METERED_USERS = 100
+METERED_TIMEOUT = 600
+
+# Cases are sliced by the share of the target genre that the user has rated.
+BIN_WIDTH = 0.03
 BINS = ("<3%", *(f"{low}-{low + 3}%" for low in range(3, 33, 3)), ">33%")
-SHORT, LONG = "<6%", "6% or more"
+SHORT_BELOW = 0.06
+SHORT = "<6%"
+LONG = "6% or more"
+
 # The lower triangles of slides 29 and 30, in thousandths and in the order of GENRES.
-PUBLISHED = {
-    "content": "1000; 860 1000; 935 913 1000; 932 848 965 1000; 820 914 905 841 1000; 902 765 868 873 739 1000; "
-    "913 838 957 987 832 850 1000; 943 787 903 938 772 939 913 1000",
-    "ratings": "129; 95 167; 78 74 72; 67 59 58 63; 86 125 71 56 119; 93 77 65 60 67 149; "
-    "75 74 70 65 72 60 91; 109 82 74 69 76 98 74 109",
+PUBLISHED: dict[Literal["content", "ratings"], list[list[int]]] = {
+    "content": [
+        [1000],
+        [860, 1000],
+        [935, 913, 1000],
+        [932, 848, 965, 1000],
+        [820, 914, 905, 841, 1000],
+        [902, 765, 868, 873, 739, 1000],
+        [913, 838, 957, 987, 832, 850, 1000],
+        [943, 787, 903, 938, 772, 939, 913, 1000],
+    ],
+    "ratings": [
+        [129],
+        [95, 167],
+        [78, 74, 72],
+        [67, 59, 58, 63],
+        [86, 125, 71, 56, 119],
+        [93, 77, 65, 60, 67, 149],
+        [75, 74, 70, 65, 72, 60, 91],
+        [109, 82, 74, 69, 76, 98, 74, 109],
+    ],
 }
 SLIDES = CrossDomain(similarity="cosine", domain_by="genre")
 MODELS = {
-    **{method: replace(SLIDES, method=method) for method in ("centralized", "local", "prediction", "peers")},
-    **{
-        f"neighborhood, {name}": replace(SLIDES, method="neighborhood", correlation=name)
-        for name in ("uniform", "content", "ratings")
-    },
+    "centralized": replace(SLIDES, method="centralized"),
+    "local": replace(SLIDES, method="local"),
+    "prediction": replace(SLIDES, method="prediction"),
+    "peers": replace(SLIDES, method="peers"),
+    "neighborhood, uniform": replace(SLIDES, method="neighborhood", correlation="uniform"),
+    "neighborhood, content": replace(SLIDES, method="neighborhood", correlation="content"),
+    "neighborhood, ratings": replace(SLIDES, method="neighborhood", correlation="ratings"),
     "centralized, Pearson": CrossDomain(method="centralized", domain_by="genre"),
     "auto, no remotes": CrossDomain(domain_by="genre", use_remotes=False),
     "auto": CrossDomain(domain_by="genre"),
 }
 SETUPS = {name: Setup("cross-domain", setting=name) for name in MODELS}
-FIGURES = {
+CHARTS = {
     "Slide 31": ("centralized", "local", "prediction"),
     "Slide 32": ("centralized", "peers"),
     "Slide 33": ("centralized", "neighborhood, uniform", "neighborhood, content", "neighborhood, ratings"),
     "Past the slides": ("centralized, Pearson", "auto, no remotes", "auto"),
 }
-METERED_USERS = 100
+COVERAGE_CHART = ("centralized", "local", "peers", "neighborhood, ratings", "auto")
+RESULT_COLUMNS = (*COLUMNS, "published")
+LOWER, HIGHER = -1, 1
+NEGLIGIBLE_MAE = 0.005
+
+
+class _Correlation(NamedTuple):
+    first: str
+    second: str
+    ours: float
+    published: float
 
 
 @dataclass
-class Meter:
+class _MeteredTransport:
     """A transport that counts the bytes that HTTP would carry."""
 
     node: Node
     size: int = 0
 
-    def ask(self, question: Question, patient: bool = False) -> Answer:
+    def ask(self, question: Question, *, patient: bool = False) -> Answer:
         answer = self.node.ask(question)
-        self.size += sum(len(json.dumps(vars(message), separators=(",", ":"))) for message in (question, answer))
+        for message in (question, answer):
+            self.size += len(json.dumps(vars(message), separators=(",", ":")))
         return answer
 
 
-def in_eight_genres(folder: Path) -> tuple[Dataset, str]:
-    """The ratings of the slides' genres, and what serves as item text."""
-    data, plots = read(folder).without_time(), folder.parent / "ml-1m-plots" / "movies_extrainfos.dat"
+def _in_eight_genres(data: Dataset) -> Dataset:
+    """The ratings of the slides' genres, with those as the only features."""
     catalogue = data.catalogue
-    kept = [label for label, (_, value) in enumerate(catalogue.labels) if value in (*GENRES, "Children")]
+    kept, labels = [], []
+    for label, (_, value) in enumerate(catalogue.labels):
+        genre = "Children's" if value == "Children" else value  # releases of MovieLens spell it both ways
+        if genre in GENRES:
+            kept.append(label)
+            labels.append(("genre", genre))
     features = catalogue.holders.take(np.array(kept)).transposed()
-    labels = [
-        ("genre", "Children's" if (value := catalogue.labels[label][1]) == "Children" else value) for label in kept
-    ]
-    data = replace(data, catalogue=replace(catalogue, labels=labels, features=features)).take(
-        features.lengths()[data.item] > 0
-    )
-    if not (plots.is_file() and (folder / "movies.dat").is_file()):
+    data = replace(data, catalogue=replace(catalogue, labels=labels, features=features))
+    return data.take(features.lengths()[data.item] > 0)
+
+
+def _with_plots(data: Dataset, folder: Path) -> tuple[Dataset, str]:
+    """The data with the films' plots as item text if they are at hand, and a description of the text."""
+    plots_path = folder.parent / "ml-1m-plots" / "movies_extrainfos.dat"
+    if not (plots_path.is_file() and (folder / "movies.dat").is_file()):
         return data, "titles, as there is no ml-1m-plots beside the folder"
-    table = load(plots, "plots")
-    texts = dict(zip(cells.coded(table.frame["1"]).cells(), table.frame["10"], strict=True))
-    return replace(data, texts=[texts.get(item) for item in data.items.ids]), "the plots in ml-1m-plots"
+    frame = load(plots_path, "plots").frame
+    ids, texts = cells.coded(frame["1"]).cells(), frame["10"]  # the file has no header
+    plots = dict(zip(ids, texts, strict=True))
+    return replace(data, texts=[plots.get(item) for item in data.items.ids]), "the plots in ml-1m-plots"
 
 
-def errors_by_genre(fitted: FittedModel, test: Dataset) -> Floats:
-    """A case is a rating with one of its genres as the target, as in the slides."""
+def _errors_by_genre(fitted: FittedModel, test: Dataset) -> Floats:
+    """Each case's error. A case is a rating with one of its genres as the target, as in the slides."""
+    scorer = fitted.pipeline.scorer
+    assert isinstance(scorer, NetworkScorer)
+    genres = [genre for _, genre in test.catalogue.labels]
+    predictions = np.full((len(test), len(genres)), np.nan, np.float32)
+
+    def predict_block(span: tuple[int, int]) -> None:
+        start, stop = span
+        events = np.flatnonzero((test.user >= start) & (test.user < stop))
+        batch = fitted.queries(np.arange(start, stop))
+        rows = test.user[events] - np.int32(start)
+        for target, pairs, ratings in scorer.predict_by_target(batch, rows, test.item[events]):
+            if target == WHOLE:
+                predictions[events[pairs]] = ratings[:, None]
+            else:
+                predictions[events[pairs], genres.index(target)] = ratings
+
+    parallel_map(predict_block, spans(len(test.users), BLOCK_USERS))
+    cases = test.catalogue.features.take(test.item)
+    predicted = predictions[cases.rows(), cases.indices].clip(test.feedback.low, test.feedback.high)
+    return np.asarray(predicted - test.value[cases.rows()])
+
+
+def _bytes_per_user(model: CrossDomain, fitted: FittedModel, test: Dataset) -> float:
+    """The traffic for one user's predictions, over a sample of users who are asked about one at a time."""
     scorer: Any = fitted.pipeline.scorer
-    genres = test.catalogue.features.take(test.item)
-    names = [name for _, name in test.catalogue.labels]
-    predictions = np.full((len(test), len(names)), np.nan, np.float32)
-
-    def block(span: tuple[int, int]) -> None:
-        events = np.flatnonzero((test.user >= span[0]) & (test.user < span[1]))
-        batch = Batch(fitted.histories.between(*span), test.users.ids[slice(*span)])
-        for name, pairs, values in scorer.by_target(batch, test.user[events] - np.int32(span[0]), test.item[events]):
-            predictions[events[pairs], slice(None) if name == WHOLE else [names.index(name)]] = (
-                values if name != WHOLE else values[:, None]
-            )
-
-    parallel_map(block, spans(len(test.users), 500))
-    return np.asarray(
-        predictions[genres.rows(), genres.indices].clip(test.feedback.low, test.feedback.high)
-        - test.value[genres.rows()]
-    )
-
-
-class Study:
-    def __init__(self, folder: Path, repeats: int, seed: int) -> None:
-        self.data, self.text = in_eight_genres(folder)
-        self.ledger = MetricTable(seed)
-        self.repeats = repeats
-        self.bytes: dict[str, float] = {}
-        for own in range(seed, seed + repeats):
-            train, test = splits.probe(self.data, 0.1, own)
-            errors = {}
-            for name, model in track(MODELS.items(), "Methods", len(MODELS)):
-                fitted = Trainer(train, model, own).fitted(None)
-                errors[name] = errors_by_genre(fitted, test)
-                self.bytes[name] = self._bytes(name, fitted.pipeline.scorer, train.histories, test)
-            self._record(train, test, errors)
-        network = SLIDES.network(self.data)
-        self.tables = {name: replace(SLIDES, correlation=name).correlations(network) for name in PUBLISHED}  # type: ignore[arg-type]
-
-    def _bytes(self, name: str, scorer: Any, histories: Histories, test: Dataset) -> float:
-        """For one user's predictions, over a sample of users who are asked about one at a time."""
-        network: Network = replace(scorer.network)
-        meters = {target.name: Meter(network.node(target)) for target in network.targets if target.name}
-        remotes = vars(network)["remotes"] = Remotes(dict.fromkeys(meters, ""), meters, 600)
-        if name.startswith("centralized"):  # all ratings move once, for all users
-            remotes.ask(Question("ratings"), None)
-            return sum(meter.size for meter in meters.values()) / len(np.unique(test.user))
-        scorer, users = replace(scorer, network=network), np.unique(test.user)
+    network: Network = replace(scorer.network)
+    meters = {target.name: _MeteredTransport(network.node(target)) for target in network.targets if target.name}
+    vars(network)["remotes"] = Remotes.of(meters, METERED_TIMEOUT)  # in place of the cached property
+    users = np.unique(test.user)
+    if model.method == "centralized":  # all ratings move once, for all users
+        network.remotes.ask(Question("ratings"), trace=None)
+    else:
+        metered_scorer = replace(scorer, network=network)
         users = users[:: max(1, len(users) // METERED_USERS)]
         for user in users:
             items = test.item[test.user == user]
-            scorer.predict(
-                Batch(histories.between(user, user + 1), [test.users.ids[user]]), np.zeros_like(items), items
-            )
-        return sum(meter.size for meter in meters.values()) / len(users)
+            metered_scorer.predict(fitted.queries(np.array([user])), np.zeros_like(items), items)
+    return sum(meter.size for meter in meters.values()) / len(users)
 
-    def _record(self, train: Dataset, test: Dataset, errors: dict[str, Floats]) -> None:
-        features = train.catalogue.features
-        rated = (train.pairs[0].with_values(np.ones_like(train.histories.values)) @ features).dense()
-        shares = rated / np.maximum(features.where(train.item_events[features.rows()] > 0).column_sums(), 1)
-        genres = features.take(test.item)
-        user = test.user[genres.rows()]
-        share = shares[user, genres.indices]
-        slices: dict[str | None, Flags] = {None: share >= 0, SHORT: share < 0.06, LONG: share >= 0.06}
-        slices |= {name: np.minimum(share // 0.03, 11) == place for place, name in enumerate(BINS)}
-        common = ~np.isnan(np.sum(list(errors.values()), axis=0))
-        for name, found in errors.items():
-            for label, chosen in slices.items():
-                own, shared = (
-                    error_figures(user[rows], found[rows], len(test.users)) for rows in (chosen, chosen & common)
-                )
-                figures = {"coverage": own.get("coverage"), "mae": shared.get("mae"), "own_mae": own.get("mae")}
-                self.ledger.add(
-                    SETUPS[name], ((Key(metric, "all", label), figure) for metric, figure in figures.items() if figure)
-                )
+
+def _rated_shares(train: Dataset) -> Floats:
+    """Users x genres: the share of the genre's rated items that the user has rated."""
+    features = train.catalogue.features
+    pairs, _ = train.pairs
+    rated = (pairs.with_values(np.ones_like(train.histories.values)) @ features).dense()
+    genre_sizes = features.where(train.item_events[features.rows()] > 0).column_sums()
+    return np.asarray(rated / np.maximum(genre_sizes, 1))
+
+
+def _slices(shares: Floats) -> dict[str | None, Flags]:
+    """The cases of each slice, from each case's rated share. None is all of them."""
+    slices: dict[str | None, Flags] = {None: shares >= 0, SHORT: shares < SHORT_BELOW, LONG: shares >= SHORT_BELOW}
+    bins = np.minimum(shares // BIN_WIDTH, len(BINS) - 1)
+    for index, label in enumerate(BINS):
+        slices[label] = bins == index
+    return slices
+
+
+def _row(**values: Any) -> tuple[Any, ...]:
+    """A row of the results that is no estimate. The columns that are not named stay empty."""
+    values["segment"] = "all"
+    return tuple(values.get(column) for column in RESULT_COLUMNS)
+
+
+class Study:
+    """Runs the experiment on the MovieLens data in `folder`, on `repeats` splits from `seed` on."""
+
+    def __init__(self, folder: Path, repeats: int, seed: int) -> None:
+        self._data, self._text_source = _with_plots(_in_eight_genres(read(folder).without_time()), folder)
+        self._table = MetricTable(seed)
+        self._repeats = repeats
+        self._bytes_per_user: dict[str, float] = {}
+        for split_seed in range(seed, seed + repeats):
+            self._run_split(split_seed)
+        network = SLIDES.network(self._data)
+        self._correlation_tables = {kind: replace(SLIDES, correlation=kind).correlations(network) for kind in PUBLISHED}
+
+    def _run_split(self, seed: int) -> None:
+        train, test = splits.probe(self._data, HELD_OUT, seed)
+        errors = {}
+        for name, model in track(MODELS.items(), "Methods", len(MODELS)):
+            fitted = Trainer(train, model, seed).fitted(None)
+            errors[name] = _errors_by_genre(fitted, test)
+            self._bytes_per_user[name] = _bytes_per_user(model, fitted, test)
+
+        cases = train.catalogue.features.take(test.item)
+        users = test.user[cases.rows()]
+        slices = _slices(_rated_shares(train)[users, cases.indices])
+        answered_by_all = ~np.isnan(np.sum(list(errors.values()), axis=0))
+        for name, setup in SETUPS.items():
+            for label, in_slice in slices.items():
+                in_common = in_slice & answered_by_all
+                own = error_figures(users[in_slice], errors[name][in_slice], len(test.users))
+                common = error_figures(users[in_common], errors[name][in_common], len(test.users))
+                metrics = {"coverage": own.get("coverage"), "mae": common.get("mae"), "own_mae": own.get("mae")}
+                self._table.add(setup, [(Key(key, "all", label), metric) for key, metric in metrics.items() if metric])
+
+    def _value(self, name: str, metric: str, label: str | None = None) -> float | None:
+        estimate = self._table.estimate(SETUPS[name], Key(metric, "all", label))
+        return estimate.value if estimate else None
+
+    def _correlations(self, kind: Literal["content", "ratings"]) -> Iterator[_Correlation]:
+        ours = self._correlation_tables[kind]
+        for first, row in zip(GENRES, PUBLISHED[kind], strict=True):
+            for second, thousandths in zip(GENRES, row, strict=False):
+                if first in ours and second in ours:
+                    yield _Correlation(first, second, ours[first][second], thousandths / 1000)
 
     def findings(self) -> Findings:
-        ledger, rows = self.ledger, list[tuple[Any, ...]]()
-        for name, setup in SETUPS.items():
-            rivals = ("centralized, Pearson", "auto, no remotes") if name == "auto" else ("centralized", "local")
-            for rival in (None, *(SETUPS[other] for other in rivals if other != name)):
-                rows += [
-                    (*row, None)
-                    for key in ledger.keys(setup)
-                    if not rival or key.metric == "mae"
-                    for row in ledger.row(setup, key, rival)
-                ]
-            rows.append((*setup[:3], "all", None, None, "bytes_per_user", self.bytes[name], None, None, None, None))
-        rows += [
-            (
-                "correlation",
-                "none",
-                kind,
-                "all",
-                f"{first} / {second}",
-                None,
-                "correlation",
-                ours,
-                None,
-                None,
-                None,
-                theirs,
-            )
-            for kind, first, second, ours, theirs in self._correlations()
-        ]
-        overview = [
-            (
-                name,
-                interval(ledger.estimate(setup, Key("mae"))),
-                *(
-                    found.value if (found := ledger.estimate(setup, key)) else None
-                    for key in (Key("mae", "all", SHORT), Key("coverage"))
-                ),
-                round(self.bytes[name]),
-            )
-            for name, setup in SETUPS.items()
-        ]
-        summary = {
-            "MAE on the cases that every method answers": Rows(
-                as_columns(overview, ("method", "MAE", f"MAE, {SHORT} rated", "coverage", "bytes a user"))
-            )
-        }
-        for kind in PUBLISHED:
-            cells = {
-                (first, second): f"{ours:.3f} ({theirs:.3f})"
-                for name, first, second, ours, theirs in self._correlations()
-                if name == kind
-            }
-            summary[f"Correlations by {kind}: ours (the slides')"] = Rows(
-                {"genre": GENRES, **{second: [cells.get((first, second)) for first in GENRES] for second in GENRES}}
-            )
-        notes = [
-            f"Data: {self.data!r}; 10% held out, {self.repeats} time(s). Item text: {self.text}.",
-            "The slides' methods use cosine over co-rated items, 6 items in common and 20 neighbours. "
-            "Children's stands for family.",
-            "A case is a rating with one of its genres as the target. "
-            "Its bin is the share of that genre that the user has rated.",
-            "The slides give MAE on a scale of 0 to 1, which is ours divided by 4.",
-        ]
-        return Findings(as_columns(rows, (*COLUMNS, "published")), notes, summary, list(self._claims()))
+        """Return the metrics, their summary and the verdict on each claim."""
+        rows = [*self._metric_rows(), *self._correlation_rows()]
+        return Findings(as_columns(rows, RESULT_COLUMNS), self._notes(), self._summary(), list(self._claims()))
 
-    def _correlations(self) -> Iterator[tuple[str, str, str, float, float]]:
-        for kind, table in self.tables.items():
-            for first, row in zip(GENRES, PUBLISHED[kind].split(";"), strict=True):
-                for second, value in zip(GENRES, row.split(), strict=False):
-                    if first in table and second in table:
-                        yield kind, first, second, table[first][second], int(value) / 1000
+    def _metric_rows(self) -> Iterator[tuple[Any, ...]]:
+        for name, setup in SETUPS.items():
+            keys = self._table.keys(setup)
+            wanted: list[tuple[Key, Setup | None]] = [(key, None) for key in keys]
+            rivals = ("centralized, Pearson", "auto, no remotes") if name == "auto" else ("centralized", "local")
+            for rival in rivals:
+                if rival != name:
+                    wanted += [(key, SETUPS[rival]) for key in keys if key.metric == "mae"]
+            for key, versus in wanted:
+                for row in self._table.row(setup, key, versus):
+                    yield (*row, None)  # the slides publish these only as charts
+            yield _row(
+                model=setup.model,
+                rerank=setup.rerank,
+                setting=name,
+                metric="bytes_per_user",
+                value=self._bytes_per_user[name],
+            )
+
+    def _correlation_rows(self) -> Iterator[tuple[Any, ...]]:
+        for kind in PUBLISHED:
+            for pair in self._correlations(kind):
+                yield _row(
+                    model="correlation",
+                    rerank="none",
+                    setting=kind,
+                    slice=f"{pair.first} / {pair.second}",
+                    metric="correlation",
+                    value=pair.ours,
+                    published=pair.published,
+                )
+
+    def _summary(self) -> dict[str, Rows]:
+        overview: dict[str, Sequence[Any]] = {
+            "method": list(SETUPS),
+            "MAE": [interval(self._table.estimate(setup, Key("mae"))) for setup in SETUPS.values()],
+            f"MAE, {SHORT} rated": [self._value(name, "mae", SHORT) for name in SETUPS],
+            "coverage": [self._value(name, "coverage") for name in SETUPS],
+            "bytes a user": [round(self._bytes_per_user[name]) for name in SETUPS],
+        }
+        tables = {"MAE on the cases that every method answers": Rows(overview)}
+        for kind in PUBLISHED:
+            texts = {}
+            for pair in self._correlations(kind):
+                texts[pair.first, pair.second] = f"{pair.ours:.3f} ({pair.published:.3f})"
+            columns: dict[str, Sequence[Any]] = {"genre": GENRES}
+            for second in GENRES:
+                columns[second] = [texts.get((first, second)) for first in GENRES]
+            tables[f"Correlations by {kind}: ours (the slides')"] = Rows(columns)
+        return tables
+
+    def _notes(self) -> list[Note]:
+        return [
+            Note(
+                "study_data",
+                "Data: {data}; {held_out:.0%} held out, {repeats}. Item text: {text}.",
+                data=repr(self._data),
+                held_out=HELD_OUT,
+                repeats=counted(self._repeats, "time"),
+                text=self._text_source,
+            ),
+            Note(
+                "study_method",
+                "The slides' methods use cosine over co-rated items, 6 items in common and 20 neighbours. "
+                "Children's stands for family.",
+            ),
+            Note(
+                "study_method",
+                "A case is a rating with one of its genres as the target. "
+                "Its bin is the share of that genre that the user has rated.",
+            ),
+            Note("study_method", "The slides give MAE on a scale of 0 to 1, which is ours divided by 4."),
+        ]
+
+    def _judge(
+        self,
+        claim: str,
+        name: str,
+        sign: int,
+        rival: str,
+        *,
+        metric: str = "mae",
+        label: str | None = None,
+        strictly: bool = True,
+    ) -> str:
+        """The verdict on a claim that `name` has a `LOWER` or `HIGHER` metric than `rival`."""
+        key = Key(metric, "all", label)
+        return judged(claim, self._table, SETUPS[name], key, SETUPS[rival], sign=sign, strictly=strictly)
 
     def _claims(self) -> Iterator[str]:
-        def claim(
-            text: str,
-            name: str,
-            rival: str,
-            sign: int,
-            where: str | None = None,
-            metric: str = "mae",
-            strictly: bool = True,
-        ) -> str:
-            return judged(text, self.ledger, SETUPS[name], Key(metric, "all", where), SETUPS[rival], sign, strictly)
+        claim = "Local beats centralized for users who rated under 6% of the genre"
+        yield self._judge(claim, "local", LOWER, "centralized", label=SHORT)
 
-        yield claim(
-            "Local beats centralized for users who rated under 6% of the genre", "local", "centralized", -1, SHORT
-        )
-        near = self.ledger.estimate(SETUPS["prediction"], Key("mae"), SETUPS["local"])
-        alike = near is not None and (abs(near.value) < 0.005 or not direction(near))
+        difference = self._table.estimate(SETUPS["prediction"], Key("mae"), SETUPS["local"])
+        alike = difference is not None and (abs(difference.value) < NEGLIGIBLE_MAE or not direction(difference))
+        outcome = "holds" if alike else "does not hold"
         yield (
-            f"Distributed prediction is very like local: {'holds' if alike else 'does not hold'}. "
-            f"The difference in mae is {interval(near, True)}."
+            f"Distributed prediction is very like local: {outcome}. "
+            f"The difference in mae is {interval(difference, signed=True)}."
         )
-        yield claim(
-            "Peer identification is no worse than centralized for longer histories",
-            "peers",
-            "centralized",
-            -1,
-            LONG,
-            strictly=False,
-        )
-        yield claim("Peer identification is worse than centralized for short ones", "peers", "centralized", 1, SHORT)
-        yield claim("Peer identification does not beat local", "peers", "local", 1, strictly=False)
-        yield claim(
-            "Neighbourhood formation with uniform weights does not beat centralized",
-            "neighborhood, uniform",
-            "centralized",
-            1,
-            strictly=False,
-        )
+
+        claim = "Peer identification is no worse than centralized for longer histories"
+        yield self._judge(claim, "peers", LOWER, "centralized", label=LONG, strictly=False)
+        claim = "Peer identification is worse than centralized for short ones"
+        yield self._judge(claim, "peers", HIGHER, "centralized", label=SHORT)
+        claim = "Peer identification does not beat local"
+        yield self._judge(claim, "peers", HIGHER, "local", strictly=False)
+
+        claim = "Neighbourhood formation with uniform weights does not beat centralized"
+        yield self._judge(claim, "neighborhood, uniform", HIGHER, "centralized", strictly=False)
         for kind in PUBLISHED:
-            yield claim(
-                f"With correlations by {kind}, it beats centralized", f"neighborhood, {kind}", "centralized", -1
-            )
-        yield claim("It does not beat local", "neighborhood, ratings", "local", 1, strictly=False)
-        yield claim("Local answers fewer cases than centralized", "local", "centralized", -1, metric="coverage")
-        yield claim(
-            "Neighbourhood formation answers more than local", "neighborhood, ratings", "local", 1, metric="coverage"
-        )
+            claim = f"With correlations by {kind}, it beats centralized"
+            yield self._judge(claim, f"neighborhood, {kind}", LOWER, "centralized")
+        claim = "It does not beat local"
+        yield self._judge(claim, "neighborhood, ratings", HIGHER, "local", strictly=False)
+
+        claim = "Local answers fewer cases than centralized"
+        yield self._judge(claim, "local", LOWER, "centralized", metric="coverage")
+        claim = "Neighbourhood formation answers more than local"
+        yield self._judge(claim, "neighborhood, ratings", HIGHER, "local", metric="coverage")
+
         for kind in PUBLISHED:
-            pairs = [row[3:] for row in self._correlations() if row[0] == kind and row[1] != row[2]]
-            yield (
-                f"Between genres, our correlations by {kind} agree with the slides' at r = "
-                f"{np.corrcoef(np.array(pairs).T)[0, 1]:.2f}."
-            )
-        yield claim("Ours: auto beats centralized Pearson", "auto", "centralized, Pearson", -1)
-        yield claim("Ours: for short histories, the remotes help auto", "auto", "auto, no remotes", -1, SHORT)
+            pairs = [pair for pair in self._correlations(kind) if pair.first != pair.second]
+            agreement = np.corrcoef([pair.ours for pair in pairs], [pair.published for pair in pairs])[0, 1]
+            yield f"Between genres, our correlations by {kind} agree with the slides' at r = {agreement:.2f}."
+
+        claim = "Ours: auto beats centralized Pearson"
+        yield self._judge(claim, "auto", LOWER, "centralized, Pearson")
+        claim = "Ours: for short histories, the remotes help auto"
+        yield self._judge(claim, "auto", LOWER, "auto, no remotes", label=SHORT)
 
     def sections(self) -> list["Section"]:
+        """Return the charts of the report."""
         from contextrec.evaluation.report import charts
         from contextrec.evaluation.report.page import Section
 
-        def curves(names: tuple[str, ...], metric: str) -> dict[tuple[str, str], list[float]]:
-            found = {
-                name: [self.ledger.estimate(SETUPS[name], Key(metric, "all", label)) for label in BINS]
-                for name in names
-            }
-            return {(name, ""): [one.value if one else np.nan for one in row] for name, row in found.items()}
-
         axis = "share of the genre that the user has rated"
-        errors = [charts.lines(title, BINS, curves(names, "mae"), axis, "MAE") for title, names in FIGURES.items()]
-        covered = charts.lines(
-            "Coverage",
-            BINS,
-            curves(("centralized", "local", "peers", "neighborhood, ratings", "auto"), "coverage"),
-            axis,
-            "share of cases answered",
-        )
-        maps = [
-            charts.heat_map(
-                np.array([[table[first][second] for second in table] for first in table]),
-                list(table),
-                list(table),
-                lifts=False,
-            )
-            for table in self.tables.values()
-        ]
+        errors = [charts.lines(title, BINS, self._curves(names, "mae"), axis, "MAE") for title, names in CHARTS.items()]
+        coverage_curves = self._curves(COVERAGE_CHART, "coverage")
+        coverage = charts.lines("Coverage", BINS, coverage_curves, axis, "share of cases answered")
+        heat_maps = []
+        for table in self._correlation_tables.values():
+            genres = list(table)
+            values = np.array([[table[first][second] for second in genres] for first in genres])
+            heat_maps.append(charts.heat_map(values, genres, genres, lifts=False))
         return [
-            Section("MAE by length of history", "On the cases that every method answers.", [*errors, covered]),
-            Section("Correlations by content, and by ratings", charts=maps),
+            Section("MAE by length of history", "On the cases that every method answers.", [*errors, coverage]),
+            Section("Correlations by content, and by ratings", charts=heat_maps),
         ]
+
+    def _curves(self, names: Sequence[str], metric: str) -> dict[tuple[str, str], list[float]]:
+        curves = {}
+        for name in names:
+            values = [self._value(name, metric, label) for label in BINS]
+            curves[name, ""] = [np.nan if value is None else value for value in values]
+        return curves
