@@ -254,7 +254,7 @@ def test_a_caller_who_knows_all_events_but_one_does_no_better_than_the_bound(nod
     assert 0.52 < accuracy <= norm.cdf(0.5 / noise_scale(4.0))
 
 
-def started(table, state, domain="books", source="books.csv", epsilon=None, refresh=False):
+def started(table, state, *, domain="books", source="books.csv", epsilon=None, refresh=False):
     found, notes = open_tastes(cr.read(table), state, domain=domain, source=source, epsilon=epsilon, refresh=refresh)
     return found.of([*IDS, "late"]), " ".join(notes)
 
