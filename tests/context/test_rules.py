@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -118,3 +120,10 @@ def test_rules_in_a_context_come_most_specific_first(fitted):
     assert sorted(map(str, held)) == sorted(
         str(rule) for rule in fitted.rules if rule.context.items() <= {"companion": "kids", "age": "35-44"}.items()
     )
+
+
+@pytest.mark.parametrize("rerank", ["boost", "filter"])
+def test_a_process_that_never_fits_can_load_each_reranker(demo, rerank, tmp_path):
+    cr.fit(demo, "toppop", rerank).save(tmp_path / "m.crec")
+    program = "import sys, contextrec as cr; assert cr.load(sys.argv[1]).fitted.pipeline.reranker"
+    subprocess.run([sys.executable, "-c", program, tmp_path / "m.crec"], check=True)
