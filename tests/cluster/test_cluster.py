@@ -13,6 +13,9 @@ from support import Server, ids, run, wait_for
 
 import contextrec as cr
 from contextrec.cluster import distributed_dataset, survey
+from contextrec.cluster.partition_store import Scratch
+from contextrec.cluster.pieces import pieces_of
+from contextrec.io.options import ReadOptions
 from contextrec.io.synthetic import demo_tables
 
 
@@ -79,7 +82,8 @@ def test_the_cluster_equals_one_machine(client, table, model, monkeypatch):
 
 def test_auto_is_tuned_on_a_sample_and_serves_single_users(client, table, tmp_path, monkeypatch):
     monkeypatch.setattr(survey, "SAMPLE_EVENTS", 7000)
-    (lists := cr.fit(cr.scan(table[0], **table[1]), cluster=client)).save(tmp_path / "m.crec")
+    lists = cr.fit(cr.scan(table[0], **table[1]), cluster=client)
+    lists.save(tmp_path / "m.crec")
     assert lists.recommend(1, context={"companion": "kids"}) != lists.recommend(1, context={"companion": "alone"})
     with Server("serve", tmp_path / "m.crec") as server:
         assert server.listed(user=599) == ids(lists.recommend(599))
@@ -99,7 +103,8 @@ def test_a_killed_worker_changes_nothing(client, table, tmp_path):
         os.kill(victim, signal.SIGKILL)
 
     victim = min(client.run(os.getpid).values())
-    (killer := threading.Thread(target=kill)).start()
+    killer = threading.Thread(target=kill)
+    killer.start()
     disturbed = fit()
     killer.join()
     client.wait_for_workers(2)
@@ -153,3 +158,39 @@ def test_the_sample_misses_no_month_and_values_mean_the_same(client, tmp_path, m
     there = cr.fit(cr.scan(tmp_path, **options), "ease", None, cluster=client)
     assert here.rules == there.rules and len(there.fitted.context.keys[0].values) == 9
     assert_same_lists(here.recommend_all(), there.recommend_all())
+
+
+def test_orders_guests_and_repeated_events_are_read_as_on_one_machine(client, tmp_path, monkeypatch):
+    monkeypatch.setattr(survey, "SAMPLE_EVENTS", 300)
+    monkeypatch.setattr(distributed_dataset, "PART_EVENTS", 500)
+    random = np.random.default_rng(0)
+    order = np.arange(1500) // 3
+    lines = pl.DataFrame(
+        {
+            "customer_id": np.where(order % 3 == 0, 0, order % 40 + 1),
+            "order_id": [f"A{number}" for number in order],
+            "session_id": order // 120,
+            "position": np.arange(1500),
+            "event_id": np.arange(1500),
+            "sku": random.integers(0, 50, 1500),
+            "status": np.where(order % 50 == 1, "cancelled", "paid"),
+        }
+    )
+    lines[:1494].write_parquet(tmp_path / "0.parquet")
+    # Too few rows to show that 0 is a guest, and some events that were sent twice.
+    pl.concat([lines[1494:], lines[6:9]]).write_parquet(tmp_path / "1.parquet")
+    here = cr.read(tmp_path)
+    found = survey.survey(client, list(pieces_of(tmp_path)), ReadOptions(), None, None)
+    there = distributed_dataset.DistributedDataset(client, found, None, Scratch(None))
+
+    assert len(there) == len(here) == 1470 and len(there.histories.checksums) > 1
+    assert there.users.ids == here.users.ids and "0" not in there.users.ids
+    assert there.guests.tolist() == here.guests.tolist() and here.guests.sum() == 5
+    assert [note.fields["rows"] for note in found.notes if note.code == "rows_left_out"] == ["30 rows"]
+    everyone = np.arange(len(here.users))
+    expected, events = here.log.of_users(everyone), there.log.of_users(everyone)
+    assert events.item.tolist() == expected.item.tolist() and events.position.tolist() == expected.position.tolist()
+    same_user = np.diff(events.user) == 0
+    for role in ("session", "order"):
+        steps, expected_steps = (np.sign(np.diff(getattr(log, role)))[same_user] for log in (events, expected))
+        assert steps.tolist() == expected_steps.tolist() and steps.any()

@@ -45,7 +45,7 @@ def partition_by_user(
     store = PartitionStore(folder, starts)
     store.save_template(_template(survey, half_life))
     dtypes = _dtypes(survey)
-    is_trait = (survey.sample.context.traits >= 0).any(axis=0)
+    is_trait = np.asarray((survey.sample.context.traits >= 0).any(axis=0))
     written = shuffled(
         client,
         partial(_encode, store, dtypes),

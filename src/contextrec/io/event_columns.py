@@ -152,9 +152,9 @@ def _is_position(frame: pl.DataFrame, column: str, found: dict[str, str]) -> boo
 
 
 def _is_event_id(frame: pl.DataFrame, column: str, found: dict[str, str]) -> bool:
-    """An event has one user and one time. An id that many share is that of a type, or of a concert."""
+    """An event has one user, time and type. An id that many share is that of a type, or of a concert."""
     filled = frame.filter(pl.col(column).is_not_null())
-    events = _distinct(filled, column, found.get("user"), found.get("timestamp"))
+    events = _distinct(filled, column, found.get("user"), found.get("timestamp"), found.get("event"))
     return _distinct(filled, column) >= 0.9 * events
 
 

@@ -1,6 +1,7 @@
 """What an export of orders means: fields that are written once for each order, and cancellations."""
 
 from dataclasses import replace
+from functools import partial
 
 import polars as pl
 
@@ -12,7 +13,9 @@ from contextrec.io.options import ReadOptions
 from contextrec.io.tables import Table
 
 _LINE_WORDS = {"item", "items", "lineitem", "line", "product", "sku", "description", "title"}
-_CANCELLED_WORDS = {"cancelled", "canceled", "refunded", "returned", "void", "voided", "failed"}
+_CANCELLED_WORDS = {"cancelled", "canceled", "refunded"}
+# Outside orders these may mean something else: a library's loan is returned too.
+_CANCELLED_ORDER_WORDS = _CANCELLED_WORDS | {"returned", "void", "voided", "failed"}
 _PARTIAL_WORDS = {"partial", "partially", "partly", "not"}
 _NOT_CANCELLED = {"", "0", "false", "no", "n", "f", "none"}
 
@@ -78,7 +81,8 @@ def _with_order_on_every_line(frame: pl.DataFrame, found: dict[str, str]) -> pl.
 
 def without_cancelled(events: EventTable) -> EventTable:
     """Leave out the purchases that a status or a cancellation column takes back."""
-    for role, says_cancelled in (("status", _is_cancelled_status), ("cancelled", _is_set)):
+    signs = _CANCELLED_ORDER_WORDS if "order" in events.roles else _CANCELLED_WORDS
+    for role, says_cancelled in (("status", partial(_is_cancelled_status, signs)), ("cancelled", _is_set)):
         if role not in events.roles:
             continue
         found = events.coded(role)
@@ -102,9 +106,9 @@ def without_cancelled(events: EventTable) -> EventTable:
     return events
 
 
-def _is_cancelled_status(status: str) -> bool:
+def _is_cancelled_status(signs: set[str], status: str) -> bool:
     words = set(words_of(status))
-    return bool(words & _CANCELLED_WORDS) and not words & _PARTIAL_WORDS
+    return bool(words & signs) and not words & _PARTIAL_WORDS
 
 
 def _is_set(cell: str) -> bool:

@@ -6,6 +6,7 @@ and `properties.sku` both count as `sku`.
 
 import re
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 from contextrec.core.errors import DataError
 from contextrec.core.notes import some
@@ -94,7 +95,7 @@ _ROLES_THAT_MUST_BE_CLEAR = ("user", "item", "rating", "event")
 
 def _header_names() -> set[str]:
     """The names that are unlikely to be a cell's value, as `action` or `order` can be."""
-    names = _names("id event eventtype orderid invoiceno position")
+    names = _names("id event eventtype sessionid orderid invoiceno position anonymousid userpseudoid")
     for role in ("user", "item", "rating", "timestamp", "title", "text"):
         names |= CERTAIN[role] | LIKELY[role]
     return names | LIKELY["event"]
@@ -103,23 +104,30 @@ def _header_names() -> set[str]:
 _HEADER_NAMES = _header_names()
 
 
-def short_forms(name: str, role: str) -> set[str]:
-    """Return a column's plain name, and what is left of it as each qualifying word is taken away."""
+@lru_cache(maxsize=2**16)
+def _parsed(name: str) -> tuple[list[str], set[str]]:
+    """A name's words without its annotation and unit, and the forms that it has for every role."""
     bare = _ANNOTATION.sub("", name)
     words = " ".join(words_of(bare)).replace("line item", "lineitem").split()
     if words and words[-1] in _UNITS:
         words.pop()
     forms = {plain_name(name), "".join(words)}
-    qualifiers = _CONTAINERS | _QUALIFIERS.get(role, set())
-    while len(words) > 1 and words[0] in qualifiers:
-        if words in (["items", "id"], ["products", "id"]):
-            forms.add("itemid")
-        words = words[1:]
-        forms.add("".join(words))
     # A nested field with a name of several words says enough, whatever holds it.
     field = bare.rpartition(".")[2]
     if len(words_of(field)) > 1:
         forms.add(plain_name(field))
+    return words, forms
+
+
+def short_forms(name: str, role: str) -> set[str]:
+    """Return a column's plain name, and what is left of it as each qualifying word is taken away."""
+    words, common_forms = _parsed(name)
+    forms = set(common_forms)
+    while len(words) > 1 and (words[0] in _CONTAINERS or words[0] in _QUALIFIERS.get(role, ())):
+        if words in (["items", "id"], ["products", "id"]):
+            forms.add("itemid")
+        words = words[1:]
+        forms.add("".join(words))
     return forms
 
 
@@ -135,9 +143,15 @@ def known_names(cells: Iterable[str], also: Iterable[str] = ()) -> int:
     for cell in cells:
         if plain_name(cell) in known:
             found.add(plain_name(cell))
-        elif cell.endswith((":token", ":float", ":token_seq")):
+        elif cell.endswith((":token", ":float", ":token_seq")) or _is_qualified_id(cell):
             found.add(cell)
     return len(found)
+
+
+def _is_qualified_id(cell: str) -> bool:
+    if not cell.casefold().endswith(("id", "sku")):
+        return False
+    return any(is_named(cell, role, CERTAIN[role]) for role in ("user", "item"))
 
 
 def candidates(role: str, names: Sequence[str]) -> list[str]:
