@@ -7,6 +7,7 @@ import pytest
 from support import events
 
 import contextrec as cr
+from contextrec.pipeline.queries import given_context
 
 
 @pytest.fixture
@@ -109,7 +110,7 @@ def test_context_from_time_and_bins_survive_the_model_file(tmp_path):
         cr.read(table, context="weekday,daypart,heat,zip", timezone="Asia/Tokyo", bins={"heat": 2}), "toppop", None
     ).save(tmp_path / "m")
     context = cr.load(tmp_path / "m").fitted.context
-    codes = context.codes({"timestamp": "2020-01-31T18:30Z", "heat": 99, "zip": 3}, [])
+    codes = given_context(context, {"timestamp": "2020-01-31T18:30Z", "heat": 99, "zip": 3}, []).codes
     found = context.named([codes[place] for place in range(4)])
     assert found == {"weekday": "Saturday", "daypart": "night", "heat": "24.5+", "zip": "3"}
 

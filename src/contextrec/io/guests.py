@@ -13,10 +13,12 @@ GUEST_PREFIX = "guest:"
 _NO_ID = {"", "NULL", "\\N", "<NA>", "#N/A", "(not set)"}
 # These could also be somebody's id, so the number of their rows decides.
 _PLACEHOLDER_WORDS = {"na", "n/a", "null", "nan", "none", "undefined", "unknown", "guest", "anonymous", "-", "-1"}
+_PLACEHOLDERS = {spelling for word in _PLACEHOLDER_WORDS for spelling in (word, word.upper(), word.title())} | {"NaN"}
 _STAND_INS = {"anonymous_id": "anonymous id", "session": "session", "order": "order"}
 """The roles that tell guests apart, best first."""
 FEWEST_PLACEHOLDER_ROWS = 5
 FEWEST_OTHER_USERS = 3
+FAR_FROM_ZERO = 1000
 
 
 def with_guests(events: EventTable, known_markers: frozenset[str]) -> EventTable:
@@ -48,25 +50,28 @@ def with_guests(events: EventTable, known_markers: frozenset[str]) -> EventTable
 
 def _guest_markers(events: EventTable, users: cells.Coded) -> set[str]:
     """Return the texts of the user column that stand for nobody."""
-    markers = _NO_ID.intersection(users.texts)
-    texts = pl.Series(users.texts, dtype=pl.String)
-    is_word = texts.str.to_lowercase().is_in(_PLACEHOLDER_WORDS).to_numpy()
-    is_zero = (texts == "0").to_numpy()
-    is_other = ~(is_word | is_zero | texts.is_in(_NO_ID).to_numpy())
-    if not (is_word.any() or is_zero.any()) or is_other.sum() < FEWEST_OTHER_USERS:
+    suspects = (_NO_ID | _PLACEHOLDERS | {"0"}).intersection(users.texts)
+    markers = suspects & _NO_ID
+    if suspects == markers or len(users.texts) - len(suspects) < FEWEST_OTHER_USERS:
         return markers
 
-    rows = np.bincount(users.codes, minlength=len(texts))
-    is_frequent = (rows >= FEWEST_PLACEHOLDER_ROWS) & (rows > 2 * np.median(rows[is_other]))
-    markers.update(texts.filter(is_word & is_frequent))
-    if (is_zero & is_frequent).any():
+    rows = np.bincount(users.codes, minlength=len(users.texts))
+    codes = {text: users.texts.index(text) for text in suspects}
+    rows_of_others = np.delete(rows, list(codes.values()))
+    least = max(FEWEST_PLACEHOLDER_ROWS, 2 * np.median(rows_of_others) + 1)
+    markers |= {text for text in suspects if rows[codes[text]] >= least}
+    if "0" in markers:
         # Many data sets number their users from 0, so it takes more to make 0 a placeholder.
-        numbers = texts.filter(is_other).cast(pl.Int64, strict=False).drop_nulls()
-        stands_apart = (numbers > 1000).all() and rows[is_zero].sum() > rows[is_other].max()
-        dominates = rows[is_zero].sum() > 3 * rows[is_other].max()
-        if stands_apart or (dominates and _stand_in_roles(events)):
-            markers.add("0")
+        zero_rows, most_rows = rows[codes["0"]], rows_of_others.max()
+        dominates = zero_rows > 3 * most_rows and _stand_in_roles(events)
+        if not dominates and not (zero_rows > most_rows and _zero_stands_apart(users.texts)):
+            markers.remove("0")
     return markers
+
+
+def _zero_stands_apart(ids: list[str]) -> bool:
+    numbers = pl.Series(ids, dtype=pl.String).cast(pl.Int64, strict=False)
+    return not numbers.is_between(1, FAR_FROM_ZERO).any()
 
 
 def _stand_in_roles(events: EventTable) -> list[str]:
@@ -79,7 +84,7 @@ def _visitor_ids(events: EventTable, is_guest: pl.Series) -> tuple[pl.Series, li
     used = []
     for role in _stand_in_roles(events):
         ids = events.texts(role)
-        is_id = ~(ids.is_in(_NO_ID) | ids.str.to_lowercase().is_in(_PLACEHOLDER_WORDS))
+        is_id = ~ids.is_in(_NO_ID | _PLACEHOLDERS)
         rows = (is_guest & visitors.is_null() & is_id).fill_null(value=False)
         if not rows.any():
             continue

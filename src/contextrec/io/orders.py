@@ -31,39 +31,40 @@ def with_order_fields(table: Table, found: dict[str, str], options: ReadOptions)
     if "order" not in found:
         return table
     frame = _with_order_on_every_line(table.frame, found)
-    order = _empty_as_null(frame[found["order"]])
     of_lines = {found.get(role) for role in ("item", "rating", "event", "position", "event_id", "order")}
     of_lines |= {table.find(name) for name in options.features}
-
-    filled = []
-    for name in frame.columns:
-        if name in of_lines or _LINE_WORDS.intersection(words_of(name)):
-            continue
-        column = _empty_as_null(frame[name])
-        if _stands_once_per_order(column, order):
-            lines = pl.DataFrame({"order": order, "cell": column})
-            of_order = pl.col("cell").drop_nulls().first().over("order")
-            field = lines.select(pl.when(pl.col("order").is_null()).then("cell").otherwise(of_order)).to_series()
-            if field.null_count() < column.null_count():
-                filled.append(field.alias(name))
-    if not filled:
+    candidates = [
+        _empty_as_null(column)
+        for column in frame
+        if not (column.name in of_lines or column.dtype.is_nested() or _LINE_WORDS.intersection(words_of(column.name)))
+    ]
+    order = _empty_as_null(frame[found["order"]])
+    with_gaps = pl.DataFrame([order, *(column for column in candidates if column.has_nulls())])
+    fields = _fields_of_orders(with_gaps, order.name)
+    if not fields:
         return replace(table, frame=frame)
-    text = "{table}: {columns} stand on one line of each order, and apply to all its lines."
-    note = Note("order_fields", text, table=table.name, columns=some(repr(column.name) for column in filled))
+
+    own_cell = pl.col(fields)
+    cell_of_order = own_cell.drop_nulls().first().over(order.name)
+    filled = with_gaps.select(pl.when(order.is_not_null()).then(cell_of_order).otherwise(own_cell))
+    text = "{table}: these fields stand on one line of each order, and apply to all its lines: {columns}."
+    note = Note("order_fields", text, table=table.name, columns=some(map(repr, fields)))
     return replace(table, frame=frame.with_columns(filled), notes=[*table.notes, note])
+
+
+def _fields_of_orders(lines: pl.DataFrame, order: str) -> list[str]:
+    """Return the columns that are filled in some orders of several lines, and never on two lines of one."""
+    if lines.width == 1:
+        return []
+    longer_orders = lines.filter(lines[order].is_duplicated() & lines[order].is_not_null())
+    filled_lines = longer_orders.group_by(order).agg(pl.all().count()).drop(order)
+    return [column.name for column in filled_lines if column.max() == 1]
 
 
 def _empty_as_null(column: pl.Series) -> pl.Series:
     if column.dtype == pl.String and (column == "").any():
         return column.replace("", None)
     return column.fill_nan(None) if column.dtype.is_float() else column
-
-
-def _stands_once_per_order(column: pl.Series, order: pl.Series) -> bool:
-    if column.dtype.is_nested() or column.null_count() in (0, len(column)):
-        return False
-    orders = order.filter(column.is_not_null()).drop_nulls()
-    return orders.n_unique() == len(orders)
 
 
 def _with_order_on_every_line(frame: pl.DataFrame, found: dict[str, str]) -> pl.DataFrame:

@@ -156,11 +156,12 @@ def _is_qualified_id(cell: str) -> bool:
 
 def candidates(role: str, names: Sequence[str]) -> list[str]:
     """Return the columns whose names speak most strongly for the role."""
+    forms = {name: short_forms(name, role) for name in names}
     for aliases in (CERTAIN[role], LIKELY[role], _POSSIBLE.get(role, set())):
-        whole = [name for name in names if plain_name(name) in aliases]
+        by_words = [name for name in names if not aliases.isdisjoint(forms[name])]
+        whole = [name for name in by_words if plain_name(name) in aliases]
         if whole:
             return whole
-        by_words = [name for name in names if is_named(name, role, aliases)]
         if by_words:
             ids = [name for name in by_words if words_of(name)[-1] == "id"]
             return ids or by_words

@@ -9,10 +9,11 @@ from contextrec.core.notes import Note
 from contextrec.data.context import MISSING
 from contextrec.io import cells
 from contextrec.io.event_table import EventTable
-from contextrec.kernels.codes import distinct_rows
+from contextrec.kernels.codes import distinct_rows, renumber
 from contextrec.kernels.jit import Ints
 
 _DIGITS = 20
+"""Runs of digits are padded to this length, so that they sort as numbers."""
 
 
 def group_numbers(parts: Sequence[EventTable], role: str, user: Ints) -> Ints | None:
@@ -45,19 +46,32 @@ def number_groups(ids: cells.Coded, user: Ints) -> Ints | None:
     has_id = ranks >= 0
     if not has_id.any():
         return None
+    if has_id.all():
+        return _pair_numbers(ranks, user)
     numbers = np.full(len(ranks), -1, np.int32)
-    _, numbers[has_id] = distinct_rows(np.stack([ranks[has_id], user[has_id]]).T)
+    numbers[has_id] = _pair_numbers(ranks[has_id], user[has_id])
     return numbers
+
+
+def _pair_numbers(ranks: Ints, user: Ints) -> Ints:
+    """Number the distinct pairs of a rank and a user, in that order."""
+    owner = np.empty(ranks.max() + 1, np.int32)
+    owner[ranks] = user
+    if np.array_equal(owner[ranks], user):  # the usual case, which needs no sorting
+        renumber(ranks)
+        return ranks
+    return distinct_rows(np.stack([ranks, user]).T)[1]
 
 
 def _natural_ranks(texts: list[str]) -> Ints:
     """Rank texts with their runs of digits compared as numbers. A missing value has rank -1."""
     ids = pl.Series(texts, dtype=pl.String)
-    if ids.str.contains(r"^[0-9]*$").all():
-        padded = ids.str.zfill(_DIGITS)
-    else:
-        padded = ids.str.replace_all("[0-9]+", "0" * _DIGITS + "${0}").str.replace_all(f"0*([0-9]{{{_DIGITS},}})", "$1")
-    ranks = (padded + "\0" + ids).rank("dense").to_numpy().astype(np.int32)
+    numbers = ids.cast(pl.UInt64, strict=False)
+    if (numbers.cast(pl.String) == ids).all(ignore_nulls=False):
+        return numbers.rank("dense").to_numpy().astype(np.int32)
+    zeros_before_digits = ids.str.replace_all("[0-9]+", "0" * _DIGITS + "${0}")
+    padded = zeros_before_digits.str.replace_all(f"0*([0-9]{{{_DIGITS},}})", "$1")
+    ranks = (padded + "\0" + ids).rank("dense").to_numpy().astype(np.int32)  # `07` and `7` stay apart
     return np.where(ids.str.to_lowercase().is_in(MISSING).to_numpy(), np.int32(-1), ranks)
 
 
@@ -83,6 +97,9 @@ def positions(parts: Sequence[EventTable]) -> Ints | None:
 def _own_positions(part: EventTable) -> Ints:
     if "position" not in part.roles:
         return np.zeros(len(part), np.int64)
+    plain = part.column("position").cast(pl.String).cast(pl.Int64, strict=False)
+    if not plain.null_count():
+        return plain.to_numpy()
     numbers = np.nan_to_num(cells.numbers(part.table, part.roles["position"]))
     whole = numbers.astype(np.int64)
     is_fraction = whole != numbers
