@@ -173,7 +173,7 @@ class DistributedDataset(TrainingData):
             save_matrix(matrix, store.folder / f"items-{number}")
 
         dtypes = {"item": "int32", "user": "int32", "strength": "float32"}
-        shuffled(self._client, entries_of, list(self._part_numbers), dtypes, len(starts) - 1, save_part)
+        shuffled(self._client, entries_of, list(self._part_numbers), dtypes, len(starts) - 1, keep=save_part)
         return starts
 
     def remove_scratch_files(self) -> None:

@@ -52,7 +52,7 @@ def partition_by_user(
         survey.pieces,
         dtypes,
         len(starts) - 1,
-        partial(_write_part, store, is_trait),
+        keep=partial(_write_part, store, is_trait),
     )
     checksums, traits = zip(*written, strict=True)
     return replace(store, checksums=checksums), np.concatenate(traits)
