@@ -45,14 +45,14 @@ def partition_by_user(
     store = PartitionStore(folder, starts)
     store.save_template(_template(survey, half_life))
     dtypes = _dtypes(survey)
-    is_trait = (survey.sample.context.traits >= 0).any(axis=0)
+    is_trait = np.asarray((survey.sample.context.traits >= 0).any(axis=0))
     written = shuffled(
         client,
         partial(_encode, store, dtypes),
         survey.pieces,
         dtypes,
         len(starts) - 1,
-        partial(_write_part, store, is_trait),
+        keep=partial(_write_part, store, is_trait),
     )
     checksums, traits = zip(*written, strict=True)
     return replace(store, checksums=checksums), np.concatenate(traits)
