@@ -114,6 +114,12 @@ def test_readers_see_the_old_rows_until_the_end_and_views_survive(url):
     assert execute(url, "SELECT * FROM shown") == NEW.rows() * 2
 
 
+def test_no_rows_leave_an_empty_table(url):
+    output.save([OLD], f"{url}#lists")
+    output.save([], f"{url}#lists")
+    assert execute(url, "SELECT * FROM lists") == []
+
+
 def test_objects_are_written_as_json(url):
     output.save([pl.DataFrame({"context": [{"place": "home"}]})], f"{url}#rules")
     assert json.loads(execute(url, "SELECT context FROM rules")[0][0]) == {"place": "home"}

@@ -39,7 +39,7 @@ names = st.text("abcxyzé ,;|\"'-_", min_size=1, max_size=6).map(lambda text: f"
 
 
 @given(
-    st.lists(
+    more=st.lists(
         st.tuples(
             names | st.integers(0, 99).map(str),
             names,
@@ -48,13 +48,13 @@ names = st.text("abcxyzé ,;|\"'-_", min_size=1, max_size=6).map(lambda text: f"
         ),
         max_size=25,
     ),
-    st.sampled_from([",", "\t", ";", "|", " ", "::"]),
-    st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "latin-1"]),
-    st.sampled_from(["\n", "\r\n", "\r"]),
-    st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
-    st.sets(st.sampled_from(["title", "comma", "gaps", "upper", "gzip", "pad", "reversed"])),
+    separator=st.sampled_from([",", "\t", ";", "|", " ", "::"]),
+    encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "latin-1"]),
+    newline=st.sampled_from(["\n", "\r\n", "\r"]),
+    quoting=st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+    quirks=st.sets(st.sampled_from(["title", "comma", "gaps", "upper", "gzip", "pad", "reversed"])),
 )
-def test_any_dialect_reads_back(read, more, separator, encoding, newline, quoting, quirks):
+def test_any_dialect_reads_back(read, *, more, separator, encoding, newline, quoting, quirks):
     text, rows = io.StringIO(), [["userId", "Movie-ID", "rating", "place"]]
     rows += [
         [user, item, str(rating).replace(".", "," if "comma" in quirks else "."), place or "NULL"]
@@ -166,7 +166,7 @@ def test_a_last_row_of_data_is_no_footer(table_of):
     assert table_of("user,item,rating\nu,a,5\ntotal,b,4\n").frame.height == 2
     assert table_of("title,year\nHeat,1995\nToy Story,1995\nThe Thing,\n").frame.height == 3
     assert table_of('user,item,note\nu,a,b\nv,b,"one\n\nand two"\n').frame.height == 2
-    with pytest.raises(cr.ContextRecError, match="line 4.*ends after column 1"):
+    with pytest.raises(cr.ContextRecError, match=r"line 4.*ends after column 1"):
         table_of("user,item,rating\nu,a,5\nv,b,4\nw")
 
 
@@ -194,7 +194,7 @@ def test_the_first_visible_sheet_is_read_without_its_footnote(tmp_path):
         hidden.hide()
     table = load(tmp_path / "a.xlsx", "events")
     assert table.frame.rows() == [("u", "a"), ("v", "b")]
-    assert [note.code for note in table.notes] == ["sheet_chosen", "skipped_footer"]
+    assert [note.code for note in table.notes] == ["sheet_chosen", "skipped_footer", "skipped_rows"]
     assert load(f"{tmp_path}/a.xlsx#LOOKUP", "items").frame.width == 1
 
 

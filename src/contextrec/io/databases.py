@@ -199,11 +199,12 @@ def _make_empty(connection: sql.Connection, table: sql.Table) -> None:
             quoted_name = connection.dialect.identifier_preparer.format_table(table)
             connection.exec_driver_sql(f"LOCK TABLE {quoted_name} IN EXCLUSIVE MODE")
         present = {column["name"] for column in inspector.get_columns(table.name)}
-        if present == set(table.columns.keys()):
+        if not table.columns or present == set(table.columns.keys()):
             connection.execute(table.delete())
             return
         table.drop(connection)
-    table.create(connection)
+    if table.columns:  # a run that made no rows may not know its columns
+        table.create(connection)
 
 
 def _sql_type(dtype: pl.DataType) -> sql.types.TypeEngine[Any]:

@@ -170,7 +170,9 @@ def _mixes_spaces_and_tabs(sample: str, expected: Sequence[str]) -> bool:
     by_tabs = [line.split("\t") for line in lines]
     if "\t" not in sample or " " not in sample or '"' in sample or len(set(map(len, by_both))) > 1:
         return False
-    if len(set(map(len, by_tabs[1:-1]))) > 1:  # the first and the last may be a title and a footnote
+    # Spaces in the first or the last line prove nothing, since those may be a title and a footnote.
+    has_inner_spaces = any(len(row) < len(by_both[0]) for row in by_tabs[1:-1])
+    if has_inner_spaces and len(set(map(len, by_tabs))) > 1:
         return True
     if known_names(by_tabs[0], expected) >= 2:
         return len(by_tabs[0]) != len(by_tabs[-1])

@@ -1,6 +1,7 @@
 """JSON Lines, or a JSON array of objects, as a frame."""
 
 import json
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -64,7 +65,7 @@ def _parse_uniform(text: bytes, name: str, *, is_array: bool) -> pl.DataFrame | 
 
 def _parse_varied(text: bytes, name: str, *, is_array: bool) -> pl.DataFrame:
     documents = [text] if is_array else text.split(b"\n")
-    records = []
+    records: list[Any] = []
     for line, document in enumerate(documents, start=1):
         if not document.strip():
             continue
