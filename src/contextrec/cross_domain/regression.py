@@ -44,7 +44,8 @@ class TasteVectors(NamedTuple):
         """Return the kernel PCA of users x peers, scaled to about the size of a node's own vectors."""
         if not len(peers.indices):
             return cls(np.zeros((peers.height, 1), np.float32), projection=np.zeros((peers.width, 1), np.float32))
-        projection = np.ascontiguousarray(singular_vectors(peers, DERIVED_DIMENSIONS, seed=0), np.float32)
+        sorted_peers = peers.transposed().transposed()  # a node orders each row by similarity, not by column
+        projection = np.ascontiguousarray(singular_vectors(sorted_peers, DERIVED_DIMENSIONS, seed=0), np.float32)
         singular_values = np.linalg.norm(times_dense(peers, projection), axis=0)
         mean_square = singular_values.mean() / np.count_nonzero(peers.lengths())
         projection *= DERIVED_SIZE / np.sqrt(singular_values * mean_square)
