@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from contextrec.core.errors import DataError
+from contextrec.io import parquet
 from contextrec.io.event_table import EventTable
 from contextrec.io.live_events import is_log
 from contextrec.io.loading import expand, load
@@ -21,18 +22,26 @@ PIECE_ROWS = 250_000
 class Piece(NamedTuple):
     """Some rows of a Parquet file, or all of another file."""
 
-    path: Path
+    source: Path | parquet.Part
     start: int | None = None
     """For Parquet: the first row."""
     guest_markers: frozenset[str] = frozenset()
     """User ids that other pieces have shown to stand for nobody."""
 
+    @property
+    def path(self) -> Path:
+        """The file."""
+        return Path(self.source)
+
     def load(self, options: ReadOptions) -> Table:
         """Return the rows as they are written."""
         if self.start is None:
             return load(self.path, "events", options.expected, options.encoding, options.sheet)
-        rows = pl.scan_parquet(self.path, glob=False, hive_partitioning=False).slice(self.start, PIECE_ROWS)
-        table = load(rows.collect(), "events")
+        with parquet.reading(str(self.path)):
+            rows = parquet.scan(self.source)
+            assert rows is not None
+            frame = rows.slice(self.start, PIECE_ROWS).collect()
+        table = load(frame, "events")
         places = pl.int_range(table.frame.height, eager=True) if table.kept is None else table.kept
         return replace(table, name=str(self.path), kept=places + self.start)
 
@@ -53,12 +62,11 @@ def pieces_of(events: Any) -> Iterator[Piece]:
             text = "A cluster reads files of events, best Parquet, and {source} is not one. Write it out first."
             shown = f"a {type(source).__name__}" if path is None else source
             raise DataError(text, code="not_a_file", source=shown)
-        if path.suffix not in (".parquet", ".pq"):
-            yield Piece(path)
-            continue
-        try:
-            rows = pl.scan_parquet(path, glob=False).select(pl.len()).collect().item()
-        except (pl.exceptions.PolarsError, OSError):
-            raise DataError("{path} is damaged or cut short. Export it again.", code="damaged", path=path) from None
-        for start in range(0, rows, PIECE_ROWS):
-            yield Piece(path, start)
+        file = replace(source, path=path) if isinstance(source, parquet.Part) else path
+        with parquet.reading(str(path)):
+            frame = parquet.scan(file)
+            rows = None if frame is None else frame.select(pl.len()).collect().item()
+        if rows is None:
+            yield Piece(file)
+        else:
+            yield from (Piece(file, start) for start in range(0, rows, PIECE_ROWS))

@@ -152,20 +152,9 @@ def _numbered_after(earlier: Ints | None, numbers: Ints | None) -> Ints | None:
 
 def _widened(data: Dataset, users: Vocabulary, items: Vocabulary, guest_ids: list[str]) -> Dataset:
     """Return the same events over larger vocabularies, in which `guest_ids` are guests too."""
-    old_user, old_item = data.users.indices(users.ids), data.items.indices(items.ids)
+    old_user = data.users.indices(users.ids)
     new_user, new_item = users.indices(data.users.ids), items.indices(data.items.ids)
-
-    def by_new_item(texts: list[str | None] | None) -> list[str | None] | None:
-        if texts is None:
-            return None
-        return [texts[item] if item >= 0 else None for item in old_item.tolist()]
-
-    catalogue = replace(
-        data.catalogue,
-        items=items,
-        titles=by_new_item(data.catalogue.titles),
-        features=data.catalogue.features.take(old_item),
-    )
+    catalogue = data.catalogue.take(items)
     guests = np.zeros(len(users), np.bool_)
     guests[users.indices(guest_ids)] = True
     guests[new_user] = False if data.guests is None else data.guests
@@ -177,6 +166,6 @@ def _widened(data: Dataset, users: Vocabulary, items: Vocabulary, guest_ids: lis
         raw_context=replace(data.raw_context, traits=traits),
         user=new_user[data.user],
         item=new_item[data.item],
-        texts=by_new_item(data.texts),
+        texts=None if catalogue.descriptions is None else list(catalogue.descriptions),
         guests=guests if guests.any() else None,
     )
