@@ -13,7 +13,8 @@ from contextrec.core.notes import counted
 from contextrec.core.stored import stored
 from contextrec.data.catalogue import Catalogue
 from contextrec.data.context import Context, ContextKey, Measurement
-from contextrec.data.event_log import EventLog
+from contextrec.data.event_log import EventLog, OrderedEvents
+from contextrec.data.timeline import Timeline
 from contextrec.data.feedback import Feedback
 from contextrec.data.histories import Histories
 from contextrec.data.pooling import pool
@@ -81,6 +82,9 @@ class Dataset(TrainingData):
     """The time from which age is counted, if it is not that of the newest event here."""
     type: Ints | None = None
     """Each event's `EventType`, if any event names one."""
+    position: Ints | None = None
+    order: Ints | None = None
+    guests: Ints | None = None
     live: LiveSources | None = None
     options: "ReadOptions | None" = None
     notes: list[str] = field(default_factory=list)
@@ -104,7 +108,7 @@ class Dataset(TrainingData):
         """Some events, over the same users and items."""
         columns: dict[str, Any] = {
             name: part[events]
-            for name in ("user", "item", "value", "situation", "time", "type")
+            for name in ("user", "item", "value", "situation", "time", "type", "position", "order")
             if (part := getattr(self, name)) is not None
         }
         return replace(self, **columns)
@@ -123,6 +127,16 @@ class Dataset(TrainingData):
             values = pl.Series(column.numbers if isinstance(column, Measurement) else column.values)
             columns[column.name] = values.gather(pl.Series(codes[self.situation]).replace(-1, None))
         return pl.DataFrame(columns)
+
+    @cached_property
+    def ordered(self) -> OrderedEvents:
+        """The events by user, and each user's oldest first."""
+        return OrderedEvents(self.log.in_order())
+
+    @cached_property
+    def timeline(self) -> Timeline:
+        """Every user's steps."""
+        return Timeline.of(self.ordered.events, len(self.users), len(self.items), rated=self.feedback.rated)
 
     def queries(self, users: Ints | None = None, *, context: Ints | None = None) -> Batch:
         """Return a query for each user, with all their events here.
@@ -162,7 +176,7 @@ class Dataset(TrainingData):
     @cached_property
     def log(self) -> EventLog:
         """The events alone, as a fitted model keeps them."""
-        return EventLog(self.user, self.item, self.value, self.type, self.time)
+        return EventLog(self.user, self.item, self.value, self.type, self.time, situation=self.situation, position=self.position, order=self.order)
 
     @cached_property
     def pairs(self) -> tuple[Sparse, Ints]:

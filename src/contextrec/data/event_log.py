@@ -11,10 +11,14 @@ from contextrec.core.stored import stored
 from contextrec.data.event_types import EventType
 from contextrec.data.histories import Histories, UserHistories
 from contextrec.kernels.jit import Flags, Floats, Ints
-from contextrec.kernels.sparse import Sparse, count_pairs
+from contextrec.kernels.sparse import Sparse, count_pairs, offsets
 
 NO_TIME = np.iinfo(np.int64).min
 """The time of an event that has none. It sorts before every other."""
+JUST_NOW = np.iinfo(np.int64).max
+"""The time of an event that came with the request. It sorts after every other."""
+
+_GOLDEN_RATIO = 0x9E3779B97F4A7C15  # of 2^64: the usual multiplier of a hash
 
 # What an event has in a column that says nothing of it.
 _MISSING = {
@@ -23,6 +27,7 @@ _MISSING = {
     "position": np.int64(0),
     "session": np.int32(-1),
     "order": np.int32(-1),
+    "situation": np.int32(-1),
 }
 
 
@@ -46,6 +51,8 @@ class EventLog:
     """A number that the events of one visit share, or -1."""
     order: Ints | None = None
     """A number that the events of one order or basket share, or -1."""
+    situation: Ints | None = None
+    """The event's context, as a row of the training data's `situations`, or -1."""
 
     @classmethod
     def of_histories(cls, histories: Histories) -> "EventLog":
@@ -77,12 +84,25 @@ class EventLog:
         return EventLog(**{name: column[events] for name, column in self.columns().items()})
 
     def in_order(self) -> "EventLog":
-        """Return the events by user, and each user's oldest first.
+        """Return the events by user, and each user's oldest first."""
+        return self.take(self.ordering())
 
-        Events with the same time and position have no order. They stand by item, whatever the order of the rows was.
+    def ordering(self) -> Ints:
+        """Return the places of the events by user, and each user's oldest first.
+
+        Events with the same time and position have no order. They are shuffled, in a way that does not depend on the
+        order of the rows, so that no model learns an order from the way that a table happened to be sorted.
         """
-        keys = [self.value, self.type, self.item, self.position, self.time, self.user]
-        return self.take(np.lexsort([key for key in keys if key is not None]))
+        keys = [self.user, self.time, self.session, self.order, self.position, self._shuffled(), self.type, self.value]
+        return np.lexsort([key for key in reversed(keys) if key is not None])
+
+    def _shuffled(self) -> Ints:
+        """A number that looks random, and is the same for the same item and time."""
+        mixed = self.item.astype(np.uint64) + np.uint64(_GOLDEN_RATIO) * self.column("time").astype(np.uint64)
+        mixed *= np.uint64(_GOLDEN_RATIO)
+        mixed ^= mixed >> np.uint64(29)
+        mixed *= np.uint64(_GOLDEN_RATIO)
+        return (mixed >> np.uint64(32)).astype(np.uint32)
 
     def of_users(self, users: Ints) -> "EventLog":
         """Return the events of these users, oldest first, with each user renumbered by their place in `users`."""
@@ -103,6 +123,26 @@ class EventSource(Protocol):
 
     def of_users(self, users: Ints) -> EventLog:
         """See `EventLog.of_users`. A user at -1 has no events."""
+
+
+@stored("events/ordered")
+@dataclass(frozen=True, eq=False)
+class OrderedEvents:
+    """Events that are in order already, so that finding a user's needs no sorting."""
+
+    events: EventLog
+
+    def of_users(self, users: Ints) -> EventLog:
+        """See `EventLog.of_users`."""
+        users = users.astype(self.events.user.dtype)  # or NumPy would convert the whole column
+        return self.ranges(np.searchsorted(self.events.user, users), np.searchsorted(self.events.user, users + 1))
+
+    def ranges(self, starts: Ints, stops: Ints) -> EventLog:
+        """Return the events from each start up to its stop, with the range's number as their user."""
+        lengths = stops - starts
+        rows = np.repeat(np.arange(len(starts), dtype=np.int32), lengths)
+        places = np.arange(len(rows)) + (starts - offsets(lengths)[:-1])[rows]
+        return replace(self.events.take(places), user=rows)
 
 
 @stored("events/pooled")

@@ -4,7 +4,7 @@ import time
 
 import numpy as np
 
-from contextrec.data.event_log import NO_TIME, EventLog
+from contextrec.data.event_log import JUST_NOW, NO_TIME, EventLog
 from contextrec.data.event_types import EventType
 from contextrec.data.feedback import Feedback
 from contextrec.data.histories import Histories
@@ -81,7 +81,8 @@ def _rejected_pairs(events: EventLog, pair: Ints, size: int, feedback: Feedback)
 
 def credible(times: Ints) -> Ints:
     """Return the times, with `NO_TIME` for those that lie over a day in the future and so cannot be true."""
-    return np.where(times > (time.time() + 86_400) * 1000, NO_TIME, times)
+    in_future = (times > (time.time() + 86_400) * 1000) & (times != JUST_NOW)
+    return np.where(in_future, NO_TIME, times)
 
 
 def superseded_ratings(pair: Ints, values: Floats, times: Ints, live: Flags) -> tuple[Ints, Ints]:

@@ -9,6 +9,7 @@ import numpy as np
 from contextrec.core.notes import Note
 from contextrec.data.event_log import EventLog, EventSource
 from contextrec.data.histories import Histories, UserHistories
+from contextrec.data.timeline import Timeline
 from contextrec.data.vocabulary import Vocabulary
 from contextrec.kernels.jit import Ints
 from contextrec.kernels.sparse import Sparse
@@ -51,6 +52,7 @@ class Batch(NamedTuple):
         times: The time of each request in milliseconds since 1970, if the caller gave one.
         event_source: Where `events` come from.
         event_users: Each query's user in that source.
+        timeline: The result of `in_steps`, where several models need it.
 
     Example:
         >>> import contextrec as cr
@@ -70,6 +72,7 @@ class Batch(NamedTuple):
     times: Ints | None = None
     event_source: EventSource | None = None
     event_users: Ints | None = None
+    timeline: Timeline | None = None
 
     @classmethod
     def of_stored(
@@ -107,6 +110,10 @@ class Batch(NamedTuple):
             return EventLog.of_histories(self.histories)
         return self.event_source.of_users(self.event_users)
 
+    def in_steps(self, *, rated: bool) -> Timeline:
+        """Return the events divided into steps. `rated` says whether their values are ratings."""
+        return self.timeline or Timeline.of(self.events, self.size, self.histories.strengths.width, rated=rated)
+
     def between(self, start: int, stop: int) -> "Batch":
         """Return the queries from row `start` up to row `stop`."""
         if start == 0 and stop == self.size:
@@ -123,7 +130,7 @@ class Batch(NamedTuple):
         """Return the same queries as if nobody knew their users: with their context and carts, but no history."""
         nobody = np.full(self.size, -1)
         return self._replace(
-            histories=self.histories.take(nobody), users=[None] * self.size, stored=None, event_source=None
+            histories=self.histories.take(nobody), users=[None] * self.size, stored=None, event_source=None, timeline=None
         )
 
     def _part(

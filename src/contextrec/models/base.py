@@ -15,6 +15,7 @@ from contextrec.data.query import Batch
 from contextrec.data.training_data import TrainingData
 from contextrec.kernels.jit import Floats, Ints
 from contextrec.kernels.scores import add_scaled
+from contextrec.kernels.sparse import Sparse
 
 
 class Remark(NamedTuple):
@@ -81,6 +82,31 @@ class Scorer(ABC):
             A new float32 array of queries x k, with the values that `score` gives.
         """
         return np.take_along_axis(np.asarray(self.score(batch)), candidates, axis=1)
+
+    def score_sparse(self, batch: Batch) -> Sparse:
+        """Score the items that the model has something to say of, as a source of candidates for a ranker.
+
+        A scorer overrides this where it can find them without scoring the rest.
+
+        Args:
+            batch: The queries.
+
+        Returns:
+            Queries x items, with the values that `score` gives. An item that is left out counts as 0.
+        """
+        scores = np.nan_to_num(np.asarray(self.score(batch), np.float32), copy=False)
+        return of_columns(scores, np.arange(scores.shape[1]), scores.shape[1])
+
+    def entry_features(self, batch: Batch) -> dict[str, Floats]:
+        """Tell a ranker more about the entries of `score_sparse` than their scores.
+
+        Args:
+            batch: The queries.
+
+        Returns:
+            By name, one value for each entry.
+        """
+        return {}
 
     def predict(self, batch: Batch, rows: Ints, items: Ints) -> Floats:
         """Predict ratings. Only a model that declares `predicts` is asked.
@@ -225,6 +251,12 @@ class Model(Settings, ABC):
     def __str__(self) -> str:
         changes = self.changes()
         return f"{self.name()}({changes})" if changes else self.name()
+
+
+def of_columns(values: Floats, columns: Ints, width: int) -> Sparse:
+    """Return a dense block, whose columns stand for these `columns`, as a sparse matrix."""
+    indptr = np.arange(len(values) + 1) * len(columns)
+    return Sparse(indptr, np.tile(columns.astype(np.uint32), len(values)), values.ravel(), width)
 
 
 def unit_rows(vectors: Floats) -> Floats:

@@ -9,7 +9,7 @@ import numpy as np
 from contextrec.core.errors import SettingError
 from contextrec.core.notes import Note
 from contextrec.data.context import Context
-from contextrec.data.event_log import EventLog, ExtendedEvents
+from contextrec.data.event_log import JUST_NOW, EventLog, ExtendedEvents
 from contextrec.data.event_types import EventType
 from contextrec.data.histories import Histories
 from contextrec.data.pooling import pool_later
@@ -201,7 +201,7 @@ def _later_events(
     live_items = fitted.catalogue.items.indices([event.item for event in live])
     items = np.append(live_items, item_indices(fitted.catalogue, [item for item, _ in given], "history", notes))
     now = int(time.time() * 1000)
-    times = [min(event.timestamp, now) for event in live] + [now] * len(given)
+    times = [min(event.timestamp, now) for event in live] + [JUST_NOW] * len(given)
     events = EventLog(
         user=np.zeros(len(items), np.int32),
         item=items,

@@ -1,0 +1,79 @@
+"""Scores from the moments in other users' sequences that resemble a query's latest steps."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from contextrec.kernels.jit import Floats, Ints, at, f32, kernel
+from contextrec.kernels.sparse import Sparse
+
+
+class Moments(NamedTuple):
+    """All users' events, one after the other, and how the events around a moment count."""
+
+    items: Ints
+    user: Ints
+    occurrences: Sparse
+    """Items x events: the moments at which each item was chosen, with their weights."""
+    matching: Floats
+    """By distance from the moment, which is in the middle: how much a match with the query counts."""
+    voting: Floats
+    """By distance from the moment, which is in the middle: how much of the moment's weight an event gets."""
+    least_likeness: float
+    power: int
+
+
+@kernel
+def moment_scores(anchors: Sparse, taste: Sparse, moments: Moments) -> tuple[Ints, Ints, Floats]:
+    """Return queries x items as `indptr`, `indices` and `values`.
+
+    Every moment at which somebody chose one of a query's `anchors` votes for the items around it. Its weight is
+    a power of how well those items match the query's `taste`.
+    """
+    items, user, occurrences, matching, voting, least_likeness, power = moments
+    reach, voting_reach = len(matching) // 2, len(voting) // 2
+    tastes, sums = np.zeros(anchors.width, np.float32), np.zeros(anchors.width, np.float32)
+    touched = np.empty(anchors.width + 1, np.uint32)
+    indptr = np.zeros(len(anchors.indptr), np.int64)
+    indices, values = np.empty(anchors.width, np.uint32), np.empty(anchors.width, np.float32)
+    size = 0
+    for row in range(len(anchors.indptr) - 1):
+        for entry in range(at(taste.indptr[row]), at(taste.indptr[row + 1])):
+            tastes[taste.indices[entry]] += taste.values[entry]
+        count = 0
+        for entry in range(at(anchors.indptr[row]), at(anchors.indptr[row + 1])):
+            anchor = anchors.indices[entry]
+            for place in range(at(occurrences.indptr[anchor]), at(occurrences.indptr[anchor + 1])):
+                moment = np.int64(occurrences.indices[place])
+                first, last = _own_events(user, moment, reach)
+                likeness = f32(least_likeness)
+                for other in range(first, last + 1):
+                    likeness += tastes[items[at(other)]] * matching[at(other - moment + reach)]
+                weight = anchors.values[entry] * occurrences.values[place]
+                for _ in range(power):
+                    weight *= likeness
+                for other in range(max(first, moment - voting_reach), min(last, moment + voting_reach) + 1):
+                    target, vote = items[at(other)], weight * voting[at(other - moment + voting_reach)]
+                    touched[at(count)] = target
+                    count += (sums[target] == 0) & (vote > 0)
+                    sums[target] += vote
+        tastes[taste.indices[taste.indptr[row] : taste.indptr[row + 1]]] = 0
+        if size + count > len(indices):
+            indices, values = np.concatenate((indices, indices)), np.concatenate((values, values))
+        for place in range(count):
+            indices[size + place], values[size + place] = touched[place], sums[touched[place]]
+            sums[touched[place]] = 0
+        size += count
+        indptr[row + 1] = size
+    return indptr, indices[:size], values[:size]
+
+
+@kernel
+def _own_events(user: Ints, moment: int, reach: int) -> tuple[int, int]:
+    """The first and the last event within `reach` of a moment that belong to the same user."""
+    first, last = max(moment - reach, 0), min(moment + reach, len(user) - 1)
+    while user[at(first)] != user[at(moment)]:
+        first += 1
+    while user[at(last)] != user[at(moment)]:
+        last -= 1
+    return first, last

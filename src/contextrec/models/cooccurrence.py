@@ -1,0 +1,50 @@
+"""Cooccurrence: the items that the same people chose, at any time."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from contextrec.core.errors import DataError
+from contextrec.core.settings import setting
+from contextrec.core.stored import stored
+from contextrec.data.dataset import DAY, Dataset
+from contextrec.data.query import Batch
+from contextrec.data.timeline import DECAY, Timeline
+from contextrec.data.training_data import TrainingData
+from contextrec.kernels.jit import Floats, Ints
+from contextrec.kernels.sparse import Sparse, count_pairs
+from contextrec.models.base import Model, Remark, Scorer
+from contextrec.models.related import LinearScorer, RelatedItemsScorer, check_ordered, head_slots, in_slots, neighbors_in_window
+from contextrec.kernels.similarity import DOT
+from contextrec.models.neighbors import neighbor_memory
+
+
+@stored("model/cooccurrence")
+@dataclass(frozen=True)
+class Cooccurrence(Model):
+    """The sum over the history of the cosine between two items' users. A user with n items counts `n^-1/2`.
+
+    Each item of the history keeps its own neighbours, so that a history of one item has as many as any.
+    """
+
+    neighbors: int = setting(200, "neighbours that each item keeps", 1)
+    finds_similar = distributes = True
+    named = False
+
+    def fit(self, data: TrainingData, seed: int) -> RelatedItemsScorer:
+        """Find each item's neighbours."""
+        scale = (1 + data.item_sums(_chosen, 2)).astype(np.float32) ** -0.5
+        weights = data.nearest(_chosen, self.neighbors, DOT, scale=scale).scaled(rows=scale)
+        return RelatedItemsScorer(weights, "all", data.feedback.rated)
+
+    def memory(self, data: TrainingData) -> float:
+        """See `Model.memory`."""
+        return neighbor_memory(data, self.neighbors)
+
+
+def _chosen(part: Dataset) -> Sparse:
+    strengths = part.histories.strengths
+    chosen = strengths.where(strengths.values > 0)
+    return chosen.with_values(np.repeat((1.0 + chosen.lengths()) ** -0.25, chosen.lengths()))

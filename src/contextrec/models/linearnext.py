@@ -1,0 +1,58 @@
+"""LinearNext: each step as a ridge regression on the steps before it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from contextrec.core.errors import DataError
+from contextrec.core.settings import setting
+from contextrec.core.stored import stored
+from contextrec.data.dataset import DAY, Dataset
+from contextrec.data.query import Batch
+from contextrec.data.timeline import DECAY, Timeline
+from contextrec.data.training_data import TrainingData
+from contextrec.kernels.jit import Floats, Ints
+from contextrec.kernels.sparse import Sparse, count_pairs
+from contextrec.models.base import Model, Remark, Scorer
+from contextrec.models.related import LinearScorer, RelatedItemsScorer, check_ordered, head_slots, in_slots, neighbors_in_window
+from contextrec.fast.sequences import prefix_products
+from contextrec.kernels.threads import limit_blas
+
+
+@stored("model/linearnext")
+@dataclass(frozen=True)
+class LinearNext(Model):
+    """`v B`, where v weighs the query's latest steps and `B = (S'S + regularization I)^-1 S'T`.
+
+    Each row of T is a step of the training data, and the same row of S weighs the steps before it as v does.
+
+    Example:
+        >>> import contextrec as cr
+        >>> visits = {"session": [1, 1, 2, 2], "item": ["a", "b", "a", "b"], "position": [1, 2, 1, 2]}
+        >>> cr.fit(cr.read(visits), "linearnext", None).recommend(history=["a"], scenario="next")[0]["item"]
+        'b'
+    """
+
+    regularization: float = setting(200.0, "ridge penalty", above=True)
+    max_items: int = setting(4096, "model only this many of the most popular items", 1)
+    scenarios = ("home", "next")
+
+    def fit(self, data: Dataset, seed: int) -> LinearScorer:
+        """Solve the regression by Cholesky's method."""
+        from scipy.linalg import cho_factor, cho_solve
+
+        check_ordered(data, self.name())
+        timeline, size = data.timeline, min(self.max_items, len(data.items))
+        slots = head_slots(timeline.steps.column_sums(), size)
+        gram, targets = prefix_products(in_slots(timeline.steps, slots, size), timeline.step_user, DECAY)
+        gram[np.diag_indices(size)] += self.regularization
+        with limit_blas():
+            factor = cho_factor(gram.T, overwrite_a=True, check_finite=False)
+            weights = cho_solve(factor, targets, check_finite=False)
+        return LinearScorer(np.ascontiguousarray(weights), slots, "recent", data.feedback.rated)
+
+    def memory(self, data: TrainingData) -> float:
+        """See `Model.memory`."""
+        return 16.0 * min(self.max_items, len(data.items)) ** 2

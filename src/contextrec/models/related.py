@@ -1,0 +1,149 @@
+"""What the models share that relate items to a part of the query: its last step, its latest steps or its cart."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from contextrec.core.errors import DataError
+from contextrec.core.stored import stored
+from contextrec.data.dataset import Dataset
+from contextrec.data.query import Batch
+from contextrec.data.timeline import View
+from contextrec.fast.candidates import locate, propose, scratch, union
+from contextrec.fast.sequences import window_neighbors
+from contextrec.kernels.jit import Floats, Ints
+from contextrec.kernels.products import dense_block, times_dense, times_sparse
+from contextrec.kernels.sparse import Sparse
+from contextrec.models.base import Scorer, of_columns
+
+FIRST_HOP = 20  # items from which a second hop starts
+
+
+def viewed(batch: Batch, view: View, *, rated: bool) -> Sparse:
+    """Return queries x items: the weight of each item in that part of the query. With no carts, `cart` is `recent`."""
+    if view == "all":
+        return batch.histories.strengths
+    if view == "cart" and batch.carts is not None:
+        return batch.carts
+    timeline = batch.in_steps(rated=rated)
+    return timeline.last if view == "last" else timeline.recent
+
+
+def weights_of_history(query: Batch, view: View, *, rated: bool) -> Floats:
+    """Return the weight that a view gives to each entry of one query's history."""
+    history, weights = query.histories.strengths.indices, viewed(query, view, rated=rated)
+    return np.bincount(np.searchsorted(history, weights.indices), weights.values, len(history)).astype(np.float32)
+
+
+def check_ordered(data: Dataset, model: str) -> None:
+    """Refuse data whose events have no order, for a model that learns from it."""
+    if not data.is_ordered:
+        text = "{model} needs the order of events. Name a column with {--column:timestamp=NAME} or {--column:position=NAME}."
+        raise DataError(text, code="needs_order", model=model)
+
+
+def neighbors_in_window(data: Dataset, distances: Ints, weights: Floats, *, damping: float, k: int) -> Sparse:
+    """Return items x items: how often two items lie these distances apart in a user's steps.
+
+    Each count is divided by the root of the first item's popularity, and by the second's to the power `damping`.
+    """
+    timeline = data.timeline
+    # The 1 keeps a pair that was seen once from looking like a perfect match.
+    popularity = (1 + timeline.steps.column_sums(timeline.steps.values**2)).astype(np.float32)
+    scale = popularity ** -np.float32(damping)
+    counts = window_neighbors(timeline.steps, timeline.step_user, distances, weights.astype(np.float32), scale=scale, k=k)
+    return counts.scaled(rows=popularity**-0.5)
+
+
+@stored("scorer/related")
+@dataclass(frozen=True)
+class RelatedItemsScorer(Scorer):
+    """`sum_j v_j w_ji`, where v is a view of the query. An item that is related to none of it has no score."""
+
+    weights: Sparse
+    view: View
+    rated: bool
+
+    def least_block(self) -> int:
+        """A few, as the weights are sparse."""
+        return 4
+
+    def score(self, batch: Batch) -> Floats:
+        """See `Scorer.score`."""
+        return times_sparse(viewed(batch, self.view, rated=self.rated), self.weights, empty=np.nan)
+
+    def score_sparse(self, batch: Batch) -> Sparse:
+        """See `Scorer.score_sparse`."""
+        return viewed(batch, self.view, rated=self.rated) @ self.weights
+
+    def contributions(self, query: Batch, items: Ints) -> Floats:
+        """See `Scorer.contributions`."""
+        related = dense_block(self.weights, query.histories.strengths.indices, items)
+        return related.T * weights_of_history(query, self.view, rated=self.rated)
+
+    def similar(self, items: Ints) -> Floats:
+        """See `Scorer.similar`."""
+        return self.weights.take(items).dense(np.nan)
+
+
+@stored("scorer/two-hops")
+@dataclass(frozen=True)
+class TwoHopScorer(Scorer):
+    """The items that are related to the query's best related items. It reaches further where data is sparse."""
+
+    first: RelatedItemsScorer
+
+    def score(self, batch: Batch) -> Floats:
+        """See `Scorer.score`."""
+        return self.score_sparse(batch).dense(np.nan)
+
+    def score_sparse(self, batch: Batch) -> Sparse:
+        """See `Scorer.score_sparse`."""
+        related = self.first.score_sparse(batch)
+        slots, best = scratch(related.width), np.full((batch.size, FIRST_HOP), -1, np.int32)
+        propose(related, Sparse.empty(batch.size, related.width), np.ones(related.width, np.float32), slots, best)
+        starts = union(best, related.width)
+        return starts.with_values(related.values[locate(related, starts, slots)]) @ self.first.weights
+
+
+@stored("scorer/linear")
+@dataclass(frozen=True)
+class LinearScorer(Scorer):
+    """`v B`, where v is a view of the query and B is dense, over the most popular items."""
+
+    weights: Floats
+    """From an item of the view to a target item, both by slot."""
+    slots: Ints
+    """Each item's row and column in `weights`, or -1 if it was left out."""
+    view: View
+    rated: bool
+
+    def score(self, batch: Batch) -> Floats:
+        """See `Scorer.score`."""
+        return self.score_sparse(batch).dense(np.nan)
+
+    def score_sparse(self, batch: Batch) -> Sparse:
+        """See `Scorer.score_sparse`."""
+        inputs = in_slots(viewed(batch, self.view, rated=self.rated), self.slots, len(self.weights))
+        scores = of_columns(times_dense(inputs, self.weights), np.flatnonzero(self.slots >= 0), len(self.slots))
+        return scores.where(np.repeat(inputs.lengths() > 0, len(self.weights)))
+
+    def contributions(self, query: Batch, items: Ints) -> Floats:
+        """See `Scorer.contributions`."""
+        rows, columns = self.slots[query.histories.strengths.indices], self.slots[items]
+        related = np.where((rows >= 0) & (columns[:, None] >= 0), self.weights[rows, columns[:, None]], np.float32(0))
+        return related * weights_of_history(query, self.view, rated=self.rated)
+
+
+def head_slots(popularity: Floats, size: int) -> Ints:
+    """Return a slot for each of the `size` most popular items, in the order of their indices, and -1 for the rest."""
+    head = np.sort(np.argsort(-popularity, kind="stable")[:size])
+    slots = np.full(len(popularity), -1, np.int32)
+    slots[head] = np.arange(len(head))
+    return slots
+
+
+def in_slots(matrix: Sparse, slots: Ints, size: int) -> Sparse:
+    """Return the matrix with slots for columns, and without the items that have none."""
+    kept = matrix.where(slots[matrix.indices] >= 0)
+    return Sparse(kept.indptr, slots[kept.indices].astype(np.uint32), kept.values, size)

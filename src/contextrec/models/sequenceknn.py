@@ -1,0 +1,109 @@
+"""SequenceKNN: what people chose around the moments at which they were where the query is now."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from contextrec.core.errors import DataError
+from contextrec.core.settings import setting
+from contextrec.core.stored import stored
+from contextrec.data.dataset import DAY, Dataset
+from contextrec.data.query import Batch
+from contextrec.data.timeline import DECAY, Timeline
+from contextrec.data.training_data import TrainingData
+from contextrec.kernels.jit import Floats, Ints
+from contextrec.kernels.products import dense_block
+from contextrec.kernels.sparse import Sparse, count_pairs
+from contextrec.models.base import Model, Remark, Scorer
+from contextrec.models.related import LinearScorer, RelatedItemsScorer, check_ordered, head_slots, in_slots, neighbors_in_window
+from contextrec.fast.similar_moments import Moments, moment_scores
+
+ANCHORS = 3  # of the query's latest steps, whose occurrences are looked up
+LEAST_LIKENESS = 0.5  # of a moment that shares nothing else with the query
+MATCHING_REACH, VOTING_REACH = 25, 8
+# What came after a moment says less of where its user was, and what came before says less of where they went.
+LATER_MATCH, EARLIER_VOTE = 0.5, 0.3
+
+
+@stored("scorer/sequenceknn")
+@dataclass(frozen=True)
+class SequenceKNNScorer(Scorer):
+    """Keeps every user's sequence of items, and searches it for each query."""
+
+    items: Ints
+    user: Ints
+    occurrences: Sparse
+    power: int
+    rated: bool
+
+    def score(self, batch: Batch) -> Floats:
+        """See `Scorer.score`."""
+        return self.score_sparse(batch).dense(np.nan)
+
+    def score_sparse(self, batch: Batch) -> Sparse:
+        """See `Scorer.score_sparse`."""
+        timeline = batch.in_steps(rated=self.rated)
+        taste = timeline.recent.with_values(np.sqrt(timeline.recent.values))
+        return Sparse(*moment_scores(timeline.latest_steps(ANCHORS), taste, self._moments), timeline.items)
+
+    def contributions(self, query: Batch, items: Ints) -> Floats:
+        """Divide each score among the anchors whose moments voted for the item."""
+        timeline, history = query.in_steps(rated=self.rated), query.histories.strengths.indices
+        anchors, taste = timeline.latest_steps(ANCHORS), timeline.recent
+        count = len(anchors.indices)
+        one_a_row = anchors._replace(indptr=np.arange(count + 1))
+        tastes = taste.with_values(np.sqrt(taste.values)).take(np.zeros(count, np.int64))
+        by_anchor = Sparse(*moment_scores(one_a_row, tastes, self._moments), timeline.items)
+        contributions = np.zeros((len(history), len(items)), np.float32)
+        votes = dense_block(by_anchor, np.arange(count, dtype=np.uint32), items)
+        np.add.at(contributions, np.searchsorted(history, anchors.indices), votes)
+        return np.ascontiguousarray(contributions.T)
+
+    @cached_property
+    def _moments(self) -> Moments:
+        matching = _by_distance(MATCHING_REACH, fading=0.3, earlier=1.0, later=LATER_MATCH)
+        voting = _by_distance(VOTING_REACH, fading=0.7, earlier=EARLIER_VOTE, later=1.0)
+        return Moments(self.items, self.user, self.occurrences, matching, voting, LEAST_LIKENESS, self.power)
+
+
+def _by_distance(reach: int, *, fading: float, earlier: float, later: float) -> Floats:
+    """A weight for each event from `reach` before a moment to `reach` after it, with 0 for the moment itself."""
+    weights = np.arange(1, reach + 1) ** -fading
+    return np.concatenate([earlier * weights[::-1], [0], later * weights]).astype(np.float32)
+
+
+@stored("model/sequenceknn")
+@dataclass(frozen=True)
+class SequenceKNN(Model):
+    """Finds the moments at which other users chose the query's latest items, and lets each vote for what came next.
+
+    A moment's weight is a power of how well the items around it match the query's. Unlike a sum over single items,
+    that tells apart the different paths that lead through one item.
+
+    Example:
+        >>> import contextrec as cr
+        >>> visits = {"session": [1, 1, 1, 2, 2, 2], "item": list("axbcxd"), "position": [1, 2, 3, 1, 2, 3]}
+        >>> cr.fit(cr.read(visits), "sequenceknn", None).recommend(history=["c", "x"], scenario="next")[0]["item"]
+        'd'
+    """
+
+    power: int = setting(3, "how strongly the best matches outweigh the rest", 0, 6)
+    moments: int = setting(2000, "most moments that an item keeps; the latest stay", 1)
+    scenarios = ("home", "next")
+
+    def fit(self, data: Dataset, seed: int) -> SequenceKNNScorer:
+        """Index the moments of each item."""
+        check_ordered(data, self.name())
+        events = data.timeline.events
+        items = events.item.astype(np.uint32)
+        ones = np.ones(len(items), np.float32)
+        occurrences = Sparse(np.arange(len(items) + 1), items, ones, len(data.items)).transposed()
+        if occurrences.lengths().max() > self.moments:
+            by_time = np.lexsort((events.column("time")[occurrences.indices], occurrences.rows()))
+            from_end = np.empty(len(items), np.int64)
+            from_end[by_time] = occurrences.indptr[1:][occurrences.rows()] - np.arange(len(items))
+            occurrences = occurrences.where(from_end <= self.moments)
+        occurrences = occurrences.scaled(rows=(1.0 + occurrences.lengths()) ** -0.5)
+        return SequenceKNNScorer(items, events.user, occurrences, self.power, data.feedback.rated)

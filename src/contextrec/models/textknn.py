@@ -1,0 +1,83 @@
+"""TextKNN: the items whose words and features are like those of the history."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from contextrec.core.errors import DataError
+from contextrec.core.settings import setting
+from contextrec.core.stored import stored
+from contextrec.data.dataset import DAY, Dataset
+from contextrec.data.query import Batch
+from contextrec.data.timeline import DECAY, Timeline
+from contextrec.data.training_data import TrainingData
+from contextrec.kernels.jit import Floats, Ints
+from contextrec.kernels.sparse import Sparse, count_pairs
+from contextrec.models.base import Model, Remark, Scorer
+from contextrec.models.related import LinearScorer, RelatedItemsScorer, check_ordered, head_slots, in_slots, neighbors_in_window
+from contextrec.data.catalogue import Catalogue
+from contextrec.kernels.nearest import nearest
+from contextrec.kernels.similarity import DOT
+from contextrec.models.neighbors import neighbor_memory
+
+# Comparing the items that share a word costs the square of their number, and such a word says little anyway.
+MOST_COMPARISONS, MOST_COMPARISONS_PER_ITEM = 2 * 10**8, 2000
+
+
+@stored("model/textknn")
+@dataclass(frozen=True)
+class TextKNN(Model):
+    """The sum over the history of the squared cosine of tf-idf vectors over titles, descriptions and features.
+
+    It needs no events of an item, so it also scores new ones.
+
+    Example:
+        >>> import contextrec as cr
+        >>> recommender = cr.fit(cr.datasets.demo(), "textknn", None)
+        >>> recommender.similar("1")[0].title.split()[-1]  # item 1 is Iron Pursuit
+        'Pursuit'
+    """
+
+    neighbors: int = setting(200, "neighbours that each item keeps", 1)
+    finds_similar = distributes = True
+
+    def fit(self, data: TrainingData, seed: int) -> RelatedItemsScorer:
+        """Find each item's neighbours."""
+        if not has_text(data.catalogue):
+            text = "textknn needs titles, descriptions or features. Give a table of them with {--items}."
+            raise DataError(text, code="needs_text")
+        cosines = nearest(tf_idf(data.catalogue).transposed(), self.neighbors, DOT)
+        return RelatedItemsScorer(cosines.with_values(cosines.values**2), "all", data.feedback.rated)
+
+    def memory(self, data: TrainingData) -> float:
+        """See `Model.memory`."""
+        return neighbor_memory(data, self.neighbors)
+
+
+def has_text(catalogue: Catalogue) -> bool:
+    """Return whether anything is known of the items but their ids."""
+    return bool(catalogue.titles or catalogue.descriptions or catalogue.labels)
+
+
+def tf_idf(catalogue: Catalogue) -> Sparse:
+    """Return items x terms, where a term is a word or a feature value. The product of two rows is their cosine."""
+    import polars as pl
+
+    texts = [pl.Series(column, dtype=pl.String) for column in (catalogue.titles, catalogue.descriptions) if column]
+    items, terms, size = catalogue.features.rows(), catalogue.features.indices, len(catalogue.labels)
+    if texts:
+        words = pl.concat_str(texts, separator=" ", ignore_nulls=True).str.to_lowercase().str.extract_all(r"\w\w+")
+        found = pl.select(word=words).with_row_index("item").explode("word").drop_nulls()
+        numbers = found["word"].rank("dense").to_numpy()
+        items, terms = np.append(items, found["item"].to_numpy()), np.append(terms, size + numbers - 1)
+        size += int(numbers.max(initial=0))
+    counts, _ = count_pairs(items, terms, len(catalogue), size)
+    holders = counts.column_sums()
+    weighted = counts.with_values(1 + np.log(counts.values)).scaled(columns=np.log((1 + len(catalogue)) / np.maximum(holders, 1)))
+    vectors = weighted.scaled(rows=np.maximum(weighted.row_sums(weighted.values**2), 1e-12) ** -0.5)
+
+    ascending = np.sort(holders)
+    affordable = ascending[np.cumsum(ascending**2) <= max(MOST_COMPARISONS, MOST_COMPARISONS_PER_ITEM * len(catalogue))]
+    return vectors.where(holders[vectors.indices] <= affordable.max(initial=0))

@@ -1,0 +1,147 @@
+"""Retrieving each query's candidates from the sources, and describing each candidate by numbers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from contextrec.context.base import Reranker
+from contextrec.core.stored import stored
+from contextrec.data.query import Batch
+from contextrec.fast.candidates import locate, propose, scratch, union, values_at
+from contextrec.kernels.codes import distinct_rows
+from contextrec.kernels.jit import Floats
+from contextrec.kernels.sparse import Sparse
+from contextrec.models.base import Scorer
+
+UNKNOWN = -1.0  # every feature that can be missing is otherwise 0 or more
+
+
+@stored("ranker/source")
+class Source(NamedTuple):
+    """A scorer that proposes candidates, and whose scores describe all of them."""
+
+    name: str
+    kind: str
+    """What a high score means, for a reason: `follows`, `together`, `taste`, `text`, `own` or `popular`."""
+    scorer: Scorer
+    quota: int
+    """How many candidates it proposes."""
+
+
+class Described(NamedTuple):
+    """The candidates of a batch with their features."""
+
+    candidates: Sparse
+    """Queries x items, with sorted rows."""
+    features: dict[str, Floats]
+    """One value for each candidate. A name starts with what it tells of and a dot, as in `item.popularity`."""
+
+    def matrix(self, names: Sequence[str]) -> Floats:
+        """Return these features x the candidates. A feature that this data does not give is unknown throughout."""
+        matrix = np.empty((len(names), len(self.candidates.indices)), np.float32)
+        for row, name in zip(matrix, names, strict=True):
+            row[:] = self.features.get(name, UNKNOWN)
+        return matrix
+
+
+@stored("ranker/features")
+@dataclass(frozen=True)
+class FeatureSet:
+    """All that a ranker knows of the training events.
+
+    Attributes:
+        sources: They propose the candidates.
+        item_facts: One value an item, by name. `popularity` runs from 0 to 1.
+        lifts: Re-rankers whose factors tell how an item suits a context, by name.
+        hides_seen: Whether the items of the history are no candidates. Those of the cart never are.
+        rated: Whether the events' values are ratings.
+        sequential: Whether the query's latest events and the gaps between them matter.
+    """
+
+    sources: list[Source]
+    item_facts: dict[str, Floats]
+    lifts: dict[str, Reranker]
+    hides_seen: bool
+    rated: bool
+    sequential: bool
+
+    def describe(self, batch: Batch, boosts: Floats | None = None, candidates: Sparse | None = None) -> Described:
+        """Retrieve candidates, and work out their features.
+
+        Args:
+            batch: The queries. One with no history gets no candidates.
+            boosts: A factor on each item's chance to be proposed, which changes no feature.
+            candidates: The items to describe, in place of those that the sources propose.
+        """
+        batch = batch._replace(timeline=batch.in_steps(rated=self.rated))
+        scores = [source.scorer.score_sparse(batch) for source in self.sources]
+        width = batch.histories.strengths.width
+        slots, barred = scratch(width), self.barred(batch)
+        proposals = [np.full((batch.size, source.quota), -1, np.int32) for source in self.sources]
+        boosts = self._no_boosts if boosts is None else boosts
+        highest = [propose(own, barred, boosts, slots, best) for own, best in zip(scores, proposals, strict=True)]
+        if candidates is None:
+            proposed = np.hstack(proposals)
+            proposed[batch.histories.strengths.lengths() == 0] = -1
+            candidates = union(proposed, width)
+
+        rows, features = candidates.rows(), {}
+        for source, own, top in zip(self.sources, scores, highest, strict=True):
+            entries = locate(own, candidates, slots)
+            features[f"{source.name}.score"] = values = values_at(own.values, entries)
+            features[f"{source.name}.relative"] = values / np.maximum(top, 1e-20)[rows]
+            for name, column in source.scorer.entry_features(batch).items():
+                features[f"{source.name}.{name}"] = values_at(column, entries, missing=UNKNOWN)
+        for name, column in self.item_facts.items():
+            features[f"item.{name}"] = column[candidates.indices]
+        for name, column in self._query_facts(batch).items():
+            features[f"query.{name}"] = column[rows]
+        features["item.popularity_for_user"] = self._log_popularity[candidates.indices] - features["query.popularity"]
+        if self.lifts and batch.context is not None:
+            contexts, context = distinct_rows(batch.context)
+            for name, reranker in self.lifts.items():
+                features[f"context.{name}"] = reranker.factors(contexts, new=False)[context[rows], candidates.indices]
+        return Described(candidates, features)
+
+    def barred(self, batch: Batch) -> Sparse:
+        """Return queries x items that cannot be candidates."""
+        histories = batch.histories.strengths
+        if self.hides_seen:
+            return histories
+        return Sparse.empty(batch.size, histories.width) if batch.carts is None else batch.carts
+
+    def _query_facts(self, batch: Batch) -> dict[str, Floats]:
+        """What is the same for all of a query's candidates. It tells the trees which sources to trust."""
+        timeline, history = batch.in_steps(rated=self.rated), batch.histories.strengths
+        recent = timeline.recent
+        weights = np.maximum(recent.row_sums(recent.values), 1e-9)
+        facts = {
+            "steps": timeline.step_counts,
+            "items": history.lengths(),
+            "popularity": recent.row_sums(recent.values * self._log_popularity[recent.indices]) / weights,
+        }
+        if batch.carts is not None:
+            facts["cart"] = batch.carts.lengths()
+        if self.rated:
+            facts["mean_rating"] = history.row_sums(history.values) / np.maximum(history.lengths(), 1)
+        if self.sequential:
+            last_time = timeline.latest(timeline.times)
+            latest = {
+                "last_value": timeline.latest(timeline.events.value),
+                "last_type": timeline.latest(timeline.events.column("type")),
+                "last_gap": last_time - timeline.latest(timeline.times, back=1),
+                "five_gaps": last_time - timeline.latest(timeline.times, back=5),
+            }
+            facts |= {name: np.nan_to_num(column, nan=UNKNOWN) for name, column in latest.items()}
+        return facts
+
+    @cached_property
+    def _log_popularity(self) -> Floats:
+        return np.asarray(np.log(self.item_facts["popularity"] + 1e-4))
+
+    @cached_property
+    def _no_boosts(self) -> Floats:
+        return np.ones(len(self._log_popularity), np.float32)

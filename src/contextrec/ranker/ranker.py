@@ -1,0 +1,69 @@
+"""A fitted ranker: it retrieves each query's candidates, and scores them with its trees."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from contextrec.core.stored import stored
+from contextrec.data.query import Batch
+from contextrec.kernels.jit import Floats, Ints
+from contextrec.kernels.sparse import Sparse
+from contextrec.ranker.features import FeatureSet
+from contextrec.ranker.forest import Forest
+
+LARGEST_MARGIN = 30.0  # keeps a score, and any factor on it, within float32
+
+
+@stored("ranker")
+@dataclass(frozen=True)
+class Ranker:
+    """Scores a hundred or two candidates a query, and has nothing to say of any other item.
+
+    Attributes:
+        features: The sources, fitted on all events.
+        forest: The trees, trained on the features that sources gave for events which they had not seen.
+        uses_context: False makes it blind to the queries' context, as a control.
+    """
+
+    features: FeatureSet
+    forest: Forest
+    uses_context: bool = True
+
+    def rank(self, batch: Batch, boosts: Floats | None = None) -> Sparse:
+        """Return queries x items: each query's candidates with their scores, which are above 0.
+
+        Args:
+            batch: The queries.
+            boosts: A factor on each item's chance to be a candidate.
+        """
+        described = self.features.describe(self._as_seen(batch), boosts)
+        return described.candidates.with_values(odds(self.forest.sums(described.matrix(self.forest.feature_names))))
+
+    def attributions(self, query: Batch, items: Ints) -> dict[str, Floats]:
+        """Return, for each feature, how much it raised each of one query's items above an average candidate."""
+        order = np.argsort(items)
+        ones = np.ones(len(items), np.float32)
+        asked = Sparse(np.array([0, len(items)]), items[order].astype(np.uint32), ones, query.histories.strengths.width)
+        described = self.features.describe(self._as_seen(query), candidates=asked)
+        contributions = np.empty((len(items), len(self.forest.feature_names)), np.float32)
+        contributions[order] = self.forest.contributions(described.matrix(self.forest.feature_names))
+        return dict(zip(self.forest.feature_names, contributions.T, strict=True))
+
+    def _as_seen(self, batch: Batch) -> Batch:
+        if self.uses_context or batch.context is None:
+            return batch
+        return batch._replace(context=np.full_like(batch.context, -1))
+
+
+def odds(margins: Floats) -> Floats:
+    """Return scores from the trees' sums. Those are log odds, so a factor on a score is a term of the sum."""
+    return np.asarray(np.exp(margins.clip(-LARGEST_MARGIN, LARGEST_MARGIN)))
+
+
+def padded(matrix: Sparse, least_width: int = 1) -> tuple[Ints, Floats]:
+    """Return each row's columns and values as dense rows, which end in -1 and NaN where the row is shorter."""
+    lengths = matrix.lengths()
+    filled = np.arange(max(int(lengths.max(initial=0)), least_width)) < lengths[:, None]
+    columns, values = np.full(filled.shape, -1, np.int32), np.full(filled.shape, np.nan, np.float32)
+    columns[filled], values[filled] = matrix.indices, matrix.values
+    return columns, values
