@@ -65,6 +65,15 @@ class WeightedReranker(Reranker, Protocol):
     def with_weights(self, known: Weights, new: Weights) -> "WeightedReranker":
         """Return the re-ranker with these weights for known and for new users."""
 
+    def single_terms(self) -> dict[str, Reranker]:
+        """Return, by name, a re-ranker for each term alone. A ranker takes their factors as features."""
+
+    def only_for_new_users(self) -> "WeightedReranker":
+        """Return the re-ranker that leaves the scores of known users as they are."""
+
+    def as_for_new_users(self) -> "WeightedReranker":
+        """Return the re-ranker that treats everyone as a new user, for lists that use no history."""
+
 
 @dataclass(frozen=True)
 class Reranking(RuleSettings, ABC):

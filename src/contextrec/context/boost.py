@@ -20,6 +20,7 @@ from contextrec.kernels.sparse import Sparse, count_pairs, find
 
 LEAST_CITED_COUNT, LEAST_CITED_LIFT = 3, 1.05
 LARGEST_EXPONENT = 20
+FEATURE_SHRINKAGE = 4.0
 GRID = {
     "items": (0.0, 0.03, 0.1, 0.2, 0.35, 0.5, 0.75, 1.0, 1.5, 2.5),
     "rules": (0.0, 0.1, 0.25, 0.5, 1.0, 1.5, 2.5, 4.0),
@@ -102,6 +103,21 @@ class Boost:
     def with_weights(self, known: Weights, new: Weights) -> "Boost":
         """Return the boost with these weights for known and for new users."""
         return replace(self, known=BoostWeights(**known), new=BoostWeights(**new))
+
+    def single_terms(self) -> dict[str, Reranker]:
+        """Return a boost by the items' own lifts alone and, if there are rules, one by those alone."""
+        terms = {"items": BoostWeights(items=1.0, shrinkage=FEATURE_SHRINKAGE)}
+        if len(self.rules):
+            terms["rules"] = BoostWeights(rules=1.0, shrinkage=FEATURE_SHRINKAGE)
+        return {name: replace(self, known=weights, new=weights) for name, weights in terms.items()}
+
+    def only_for_new_users(self) -> "Boost":
+        """Return the boost with no weights for known users."""
+        return replace(self, known=BoostWeights())
+
+    def as_for_new_users(self) -> "Boost":
+        """Return the boost with the weights of new users for everyone."""
+        return replace(self, known=self.new)
 
     def _weights(self, *, new: bool) -> BoostWeights:
         return self.new if new else self.known

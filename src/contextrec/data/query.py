@@ -130,7 +130,11 @@ class Batch(NamedTuple):
         """Return the same queries as if nobody knew their users: with their context and carts, but no history."""
         nobody = np.full(self.size, -1)
         return self._replace(
-            histories=self.histories.take(nobody), users=[None] * self.size, stored=None, event_source=None, timeline=None
+            histories=self.histories.take(nobody),
+            users=[None] * self.size,
+            stored=None,
+            event_source=None,
+            timeline=None,
         )
 
     def _part(

@@ -7,9 +7,11 @@ from typing import Literal
 import numpy as np
 
 from contextrec.data.event_log import JUST_NOW, NO_TIME, EventLog
+from contextrec.data.feedback import Feedback
 from contextrec.kernels.jit import Flags, Floats, Ints
 from contextrec.kernels.sparse import Sparse, count_pairs, offsets
 
+OPEN_ORDER = np.iinfo(np.int32).max  # the number of a cart, which sorts after every order that was placed
 RECENT_STEPS = 30
 RECENT_ITEMS = 100  # however large the latest orders were
 DECAY = ((1 + np.arange(RECENT_STEPS)) ** -0.7).astype(np.float32)
@@ -22,6 +24,18 @@ View = Literal["last", "recent", "all", "cart"]
 def choices(events: EventLog, *, rated: bool) -> Flags:
     """Return the events in which the user chose the item. A return or a skip is none, but a low rating is one."""
     return np.ones(len(events), np.bool_) if rated else events.value > 0
+
+
+def cart_events(carts: Sparse, feedback: Feedback) -> EventLog:
+    """Return the items of queries x items as events: for each query one order, which is placed just now."""
+    size = len(carts.indices)
+    return EventLog(
+        user=carts.rows().astype(np.int32),
+        item=carts.indices.astype(np.int32),
+        value=feedback.values(np.full(size, np.nan, np.float32), liked=True),
+        time=np.full(size, JUST_NOW),
+        order=np.full(size, OPEN_ORDER, np.int32),
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,6 +106,11 @@ class Timeline:
     def pairs(self) -> tuple[Sparse, Ints]:
         """Rows x items with the number of events of each pair, and each event's entry in that matrix."""
         return count_pairs(self.events.user, self.events.item, self.rows, self.items)
+
+    @cached_property
+    def return_share(self) -> float:
+        """The share of the steps' items that their user had in an earlier step."""
+        return 1 - len(self.pairs[0].indices) / len(self.steps.indices) if len(self.events) else 0.0
 
     @cached_property
     def last(self) -> Sparse:

@@ -14,6 +14,7 @@ from contextrec.data.dataset import Dataset
 from contextrec.data.query import Batch
 from contextrec.data.training_data import TrainingData
 from contextrec.kernels.jit import Floats, Ints
+from contextrec.kernels.proposals import of_columns
 from contextrec.kernels.scores import add_scaled
 from contextrec.kernels.sparse import Sparse
 
@@ -213,6 +214,7 @@ class Model(Settings, ABC):
         distributes: Whether `fit` uses only what `TrainingData` offers, and so runs on a cluster.
         named: Whether users can ask for the model by its `name`.
         takes_remotes: Whether the model learns from other domains, which `with_remotes` names.
+        scenarios: Those that a fit of the model gives, unless others are asked for.
 
     Example:
         >>> from dataclasses import dataclass
@@ -232,6 +234,7 @@ class Model(Settings, ABC):
     distributes: ClassVar[bool] = False
     named: ClassVar[bool] = True
     takes_remotes: ClassVar[bool] = False
+    scenarios: ClassVar[tuple[str, ...]] = ("home",)
 
     @abstractmethod
     def fit(self, data: Dataset, seed: int) -> Scorer:
@@ -314,12 +317,6 @@ class Model(Settings, ABC):
     def __str__(self) -> str:
         changes = self.changes()
         return f"{self.name()}({changes})" if changes else self.name()
-
-
-def of_columns(values: Floats, columns: Ints, width: int) -> Sparse:
-    """Return a dense block, whose columns stand for these `columns`, as a sparse matrix."""
-    indptr = np.arange(len(values) + 1) * len(columns)
-    return Sparse(indptr, np.tile(columns.astype(np.uint32), len(values)), values.ravel(), width)
 
 
 def unit_rows(vectors: Floats) -> Floats:

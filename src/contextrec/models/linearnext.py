@@ -1,24 +1,18 @@
 """LinearNext: each step as a ridge regression on the steps before it."""
 
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Literal
 
 import numpy as np
 
-from contextrec.core.errors import DataError
 from contextrec.core.settings import setting
 from contextrec.core.stored import stored
-from contextrec.data.dataset import DAY, Dataset
-from contextrec.data.query import Batch
-from contextrec.data.timeline import DECAY, Timeline
+from contextrec.data.dataset import Dataset
+from contextrec.data.timeline import DECAY
 from contextrec.data.training_data import TrainingData
-from contextrec.kernels.jit import Floats, Ints
-from contextrec.kernels.sparse import Sparse, count_pairs
-from contextrec.models.base import Model, Remark, Scorer
-from contextrec.models.related import LinearScorer, RelatedItemsScorer, check_ordered, head_slots, in_slots, neighbors_in_window
-from contextrec.fast.sequences import prefix_products
+from contextrec.kernels.sequences import prefix_products
 from contextrec.kernels.threads import limit_blas
+from contextrec.models.base import Model
+from contextrec.models.related import LinearScorer, check_ordered, head_slots, in_slots
 
 
 @stored("model/linearnext")

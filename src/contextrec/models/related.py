@@ -9,12 +9,12 @@ from contextrec.core.stored import stored
 from contextrec.data.dataset import Dataset
 from contextrec.data.query import Batch
 from contextrec.data.timeline import View
-from contextrec.fast.candidates import locate, propose, scratch, union
-from contextrec.fast.sequences import window_neighbors
 from contextrec.kernels.jit import Floats, Ints
-from contextrec.kernels.products import dense_block, times_dense, times_sparse
+from contextrec.kernels.products import times_dense, times_sparse
+from contextrec.kernels.proposals import columns_of, locate, of_columns, propose, scratch, union
+from contextrec.kernels.sequences import window_neighbors
 from contextrec.kernels.sparse import Sparse
-from contextrec.models.base import Scorer, of_columns
+from contextrec.models.base import Scorer
 
 FIRST_HOP = 20  # items from which a second hop starts
 
@@ -42,16 +42,18 @@ def check_ordered(data: Dataset, model: str) -> None:
         raise DataError(text, code="needs_order", model=model)
 
 
-def neighbors_in_window(data: Dataset, distances: Ints, weights: Floats, *, damping: float, k: int) -> Sparse:
+def neighbors_in_window(
+    steps: Sparse, user: Ints, distances: Ints, weights: Floats, *, damping: float, k: int
+) -> Sparse:
     """Return items x items: how often two items lie these distances apart in a user's steps.
 
     Each count is divided by the root of the first item's popularity, and by the second's to the power `damping`.
+    The other arguments are those of `window_neighbors`.
     """
-    timeline = data.timeline
     # The 1 keeps a pair that was seen once from looking like a perfect match.
-    popularity = (1 + timeline.steps.column_sums(timeline.steps.values**2)).astype(np.float32)
+    popularity = (1 + steps.column_sums(steps.values**2)).astype(np.float32)
     scale = popularity ** -np.float32(damping)
-    counts = window_neighbors(timeline.steps, timeline.step_user, distances, weights.astype(np.float32), scale=scale, k=k)
+    counts = window_neighbors(steps, user, distances, weights.astype(np.float32), scale=scale, k=k)
     return counts.scaled(rows=popularity**-0.5)
 
 
@@ -78,7 +80,7 @@ class RelatedItemsScorer(Scorer):
 
     def contributions(self, query: Batch, items: Ints) -> Floats:
         """See `Scorer.contributions`."""
-        related = dense_block(self.weights, query.histories.strengths.indices, items)
+        related = columns_of(self.weights.take(query.histories.strengths.indices), items)
         return related.T * weights_of_history(query, self.view, rated=self.rated)
 
     def similar(self, items: Ints) -> Floats:

@@ -1,24 +1,19 @@
 """Repeats: the user's own items, by how often, how lately and in what context they took them."""
 
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Literal
 
 import numpy as np
 
-from contextrec.core.errors import DataError
 from contextrec.core.settings import setting
 from contextrec.core.stored import stored
 from contextrec.data.dataset import DAY, Dataset
 from contextrec.data.event_log import NO_TIME
 from contextrec.data.pooling import credible
 from contextrec.data.query import Batch
-from contextrec.data.timeline import DECAY, Timeline
-from contextrec.data.training_data import TrainingData
+from contextrec.data.timeline import Timeline
 from contextrec.kernels.jit import Floats, Ints
 from contextrec.kernels.sparse import Sparse, count_pairs
-from contextrec.models.base import Model, Remark, Scorer
-from contextrec.models.related import LinearScorer, RelatedItemsScorer, check_ordered, head_slots, in_slots, neighbors_in_window
+from contextrec.models.base import Model, Scorer
 
 MOST_CONTEXT_VALUES = 500
 LIKENESS_PRIOR = 2.0  # pairs of events that two context values start with, both observed and expected
@@ -76,7 +71,11 @@ class RepeatsScorer(Scorer):
             "type": timeline.events.column("type")[last],
             "in_latest_steps": total(0.5 ** (timeline.steps_ago / 2)),
         }
-        clocks = {"steps": timeline.steps_ago + 1.0} if self.half_life_days is None else {"steps": timeline.steps_ago + 1.0, "time": ages}
+        clocks = (
+            {"steps": timeline.steps_ago + 1.0}
+            if self.half_life_days is None
+            else {"steps": timeline.steps_ago + 1.0, "time": ages}
+        )
         for name, age in clocks.items():
             interval = (age[first] - age[last]) / np.maximum(pairs.values - 1, 1)
             features[f"{name}_since"] = age[last]
@@ -153,9 +152,12 @@ class Repeats(Model):
         ['tea', 'jam']
     """
 
-    half_life: float | None = setting(None, "days after which an event counts half; none is a tenth of the data's span", above=True)
+    half_life: float | None = setting(
+        None, "days after which an event counts half; none is a tenth of the data's span", above=True
+    )
     by_steps: bool = setting(default=False, about="count age in steps even where there are times")
     half_life_steps: float = setting(10.0, "steps after which an event counts half, where age is in steps", above=True)
+    in_context: bool = setting(default=True, about="count an event by how like the query's its context was")
     scenarios = ("home", "again")
 
     def fit(self, data: Dataset, seed: int) -> RepeatsScorer:
@@ -167,7 +169,9 @@ class Repeats(Model):
         likeness = {
             place: _likeness(data, place)
             for place, key in enumerate(data.context.keys)
-            if len(key.values) <= MOST_CONTEXT_VALUES and not (data.context.traits[:, place] >= 0).any()
+            if self.in_context
+            and len(key.values) <= MOST_CONTEXT_VALUES
+            and not (data.context.traits[:, place] >= 0).any()
         }
         situations = np.vstack([data.situations, np.full(len(data.context.keys), -1, np.int32)])
         return RepeatsScorer(half_life_steps, days, end, situations, likeness, data.feedback.rated)

@@ -1,23 +1,18 @@
 """SameOrder: the items that share orders with those in the cart."""
 
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Literal
 
 import numpy as np
 
 from contextrec.core.errors import DataError
 from contextrec.core.settings import setting
 from contextrec.core.stored import stored
-from contextrec.data.dataset import DAY, Dataset
-from contextrec.data.query import Batch
-from contextrec.data.timeline import DECAY, Timeline
+from contextrec.data.dataset import Dataset
 from contextrec.data.training_data import TrainingData
-from contextrec.kernels.jit import Floats, Ints
 from contextrec.kernels.ridge import ridge_weights
-from contextrec.kernels.sparse import Sparse, count_pairs
-from contextrec.models.base import Model, Remark, Scorer
-from contextrec.models.related import LinearScorer, RelatedItemsScorer, check_ordered, head_slots, in_slots, neighbors_in_window
+from contextrec.models.base import Model
+from contextrec.models.related import LinearScorer, RelatedItemsScorer, head_slots, in_slots, neighbors_in_window
+from contextrec.models.toppop import LEAST_RECENCY
 
 
 @stored("model/sameorder")
@@ -35,13 +30,20 @@ class SameOrder(Model):
     """
 
     neighbors: int = setting(200, "neighbours that each item keeps", 1)
+    half_life: float | None = setting(None, "days after which an order counts half", above=True)
     finds_similar = True
     scenarios = ("home", "cart")
 
     def fit(self, data: Dataset, seed: int) -> RelatedItemsScorer:
         """Count the pairs of items within each order."""
         check_has_orders(data, self.name())
-        weights = neighbors_in_window(data, np.array([0]), np.ones(1), damping=0.5, k=self.neighbors)
+        orders, timeline = data.timeline.steps, data.timeline
+        if self.half_life is not None:
+            recency = data.recency(self.half_life, timeline.events.column("time")[timeline.starts_step])
+            orders = orders.scaled(rows=np.sqrt(recency + LEAST_RECENCY))  # each count multiplies two of these
+        weights = neighbors_in_window(
+            orders, timeline.step_user, np.array([0]), np.ones(1), damping=0.5, k=self.neighbors
+        )
         return RelatedItemsScorer(weights, "cart", data.feedback.rated)
 
 

@@ -2,23 +2,19 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
 
 import numpy as np
 
-from contextrec.core.errors import DataError
 from contextrec.core.settings import setting
 from contextrec.core.stored import stored
-from contextrec.data.dataset import DAY, Dataset
+from contextrec.data.dataset import Dataset
 from contextrec.data.query import Batch
-from contextrec.data.timeline import DECAY, Timeline
-from contextrec.data.training_data import TrainingData
 from contextrec.kernels.jit import Floats, Ints
-from contextrec.kernels.products import dense_block
-from contextrec.kernels.sparse import Sparse, count_pairs
-from contextrec.models.base import Model, Remark, Scorer
-from contextrec.models.related import LinearScorer, RelatedItemsScorer, check_ordered, head_slots, in_slots, neighbors_in_window
-from contextrec.fast.similar_moments import Moments, moment_scores
+from contextrec.kernels.proposals import columns_of
+from contextrec.kernels.similar_moments import Moments, moment_scores
+from contextrec.kernels.sparse import Sparse
+from contextrec.models.base import Model, Scorer
+from contextrec.models.related import check_ordered
 
 ANCHORS = 3  # of the query's latest steps, whose occurrences are looked up
 LEAST_LIKENESS = 0.5  # of a moment that shares nothing else with the query
@@ -57,7 +53,7 @@ class SequenceKNNScorer(Scorer):
         tastes = taste.with_values(np.sqrt(taste.values)).take(np.zeros(count, np.int64))
         by_anchor = Sparse(*moment_scores(one_a_row, tastes, self._moments), timeline.items)
         contributions = np.zeros((len(history), len(items)), np.float32)
-        votes = dense_block(by_anchor, np.arange(count, dtype=np.uint32), items)
+        votes = columns_of(by_anchor, items)
         np.add.at(contributions, np.searchsorted(history, anchors.indices), votes)
         return np.ascontiguousarray(contributions.T)
 

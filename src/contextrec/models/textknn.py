@@ -1,26 +1,20 @@
 """TextKNN: the items whose words and features are like those of the history."""
 
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Literal
 
 import numpy as np
 
 from contextrec.core.errors import DataError
 from contextrec.core.settings import setting
 from contextrec.core.stored import stored
-from contextrec.data.dataset import DAY, Dataset
-from contextrec.data.query import Batch
-from contextrec.data.timeline import DECAY, Timeline
-from contextrec.data.training_data import TrainingData
-from contextrec.kernels.jit import Floats, Ints
-from contextrec.kernels.sparse import Sparse, count_pairs
-from contextrec.models.base import Model, Remark, Scorer
-from contextrec.models.related import LinearScorer, RelatedItemsScorer, check_ordered, head_slots, in_slots, neighbors_in_window
 from contextrec.data.catalogue import Catalogue
+from contextrec.data.training_data import TrainingData
 from contextrec.kernels.nearest import nearest
 from contextrec.kernels.similarity import DOT
+from contextrec.kernels.sparse import Sparse, count_pairs
+from contextrec.models.base import Model
 from contextrec.models.neighbors import neighbor_memory
+from contextrec.models.related import RelatedItemsScorer
 
 # Comparing the items that share a word costs the square of their number, and such a word says little anyway.
 MOST_COMPARISONS, MOST_COMPARISONS_PER_ITEM = 2 * 10**8, 2000
@@ -75,7 +69,9 @@ def tf_idf(catalogue: Catalogue) -> Sparse:
         size += int(numbers.max(initial=0))
     counts, _ = count_pairs(items, terms, len(catalogue), size)
     holders = counts.column_sums()
-    weighted = counts.with_values(1 + np.log(counts.values)).scaled(columns=np.log((1 + len(catalogue)) / np.maximum(holders, 1)))
+    weighted = counts.with_values(1 + np.log(counts.values)).scaled(
+        columns=np.log((1 + len(catalogue)) / np.maximum(holders, 1))
+    )
     vectors = weighted.scaled(rows=np.maximum(weighted.row_sums(weighted.values**2), 1e-12) ** -0.5)
 
     ascending = np.sort(holders)

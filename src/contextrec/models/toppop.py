@@ -1,7 +1,7 @@
 """TopPop: the same list for everyone, by number of events or of people."""
 
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -13,9 +13,12 @@ from contextrec.data.likings import liking_events
 from contextrec.data.query import Batch
 from contextrec.data.training_data import TrainingData
 from contextrec.kernels.jit import Floats, Ints
+from contextrec.kernels.proposals import of_columns
 from contextrec.kernels.scores import add_scaled
+from contextrec.kernels.sparse import Sparse
 from contextrec.models.base import Model, Remark, Scorer
 
+LEADERS = 300  # items that popularity proposes to a ranker
 LEAST_RECENCY = 1e-4  # keeps old favourites in order among themselves
 
 
@@ -44,6 +47,15 @@ class PopularityScorer(Scorer):
     def score_candidates(self, batch: Batch, candidates: Ints) -> Floats:
         """See `Scorer.score_candidates`."""
         return np.asarray(self.scores[candidates])
+
+    def score_sparse(self, batch: Batch) -> Sparse:
+        """Score only the most popular items."""
+        return of_columns(np.tile(self.scores[self._leaders], (batch.size, 1)), self._leaders, len(self.scores))
+
+    @cached_property
+    def _leaders(self) -> Ints:
+        leaders = np.argsort(-self.scores, kind="stable")[:LEADERS]
+        return leaders[self.scores[leaders] > 0]
 
     def add_to(self, total: Floats, weight: float, batch: Batch) -> None:
         """See `Scorer.add_to`."""

@@ -1,22 +1,14 @@
 """Transitions: the items that people chose soon after the query's latest ones."""
 
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Literal
 
 import numpy as np
 
-from contextrec.core.errors import DataError
 from contextrec.core.settings import setting
 from contextrec.core.stored import stored
-from contextrec.data.dataset import DAY, Dataset
-from contextrec.data.query import Batch
-from contextrec.data.timeline import DECAY, Timeline
-from contextrec.data.training_data import TrainingData
-from contextrec.kernels.jit import Floats, Ints
-from contextrec.kernels.sparse import Sparse, count_pairs
-from contextrec.models.base import Model, Remark, Scorer
-from contextrec.models.related import LinearScorer, RelatedItemsScorer, check_ordered, head_slots, in_slots, neighbors_in_window
+from contextrec.data.dataset import Dataset
+from contextrec.models.base import Model
+from contextrec.models.related import RelatedItemsScorer, check_ordered, neighbors_in_window
 
 
 @stored("model/transitions")
@@ -45,5 +37,6 @@ class Transitions(Model):
         check_ordered(data, self.name())
         distances = np.arange(1, self.window + 1)
         signed = -distances if self.backward else distances
-        weights = neighbors_in_window(data, signed, 1 / distances, damping=self.damping, k=self.neighbors)
+        steps, user = data.timeline.steps, data.timeline.step_user
+        weights = neighbors_in_window(steps, user, signed, 1 / distances, damping=self.damping, k=self.neighbors)
         return RelatedItemsScorer(weights, "recent", data.feedback.rated)

@@ -1,22 +1,13 @@
 """Trending: the same list for everyone, by what more people chose lately than before."""
 
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Literal
 
 import numpy as np
 
-from contextrec.core.errors import DataError
 from contextrec.core.settings import setting
 from contextrec.core.stored import stored
-from contextrec.data.dataset import DAY, Dataset
-from contextrec.data.query import Batch
-from contextrec.data.timeline import DECAY, Timeline
-from contextrec.data.training_data import TrainingData
-from contextrec.kernels.jit import Floats, Ints
-from contextrec.kernels.sparse import Sparse, count_pairs
-from contextrec.models.base import Model, Remark, Scorer
-from contextrec.models.related import LinearScorer, RelatedItemsScorer, check_ordered, head_slots, in_slots, neighbors_in_window
+from contextrec.data.dataset import Dataset
+from contextrec.models.base import Model
 from contextrec.models.toppop import PopularityScorer, TopPop
 
 USUAL_HALF_LIFE = 0.02  # as a share of the data's span
@@ -39,7 +30,9 @@ class Trending(Model):
         'new'
     """
 
-    half_life: float | None = setting(None, "days after which a person counts half; none is 2% of the data's span", above=True)
+    half_life: float | None = setting(
+        None, "days after which a person counts half; none is 2% of the data's span", above=True
+    )
     rise: float = setting(1.0, "how much growth counts beside size", high=4)
     distributes = True
     scenarios = ("home", "trending")

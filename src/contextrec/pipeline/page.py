@@ -25,6 +25,14 @@ class Scored(NamedTuple):
     """For each query, the score under which an item is the fallback's. None if no list needed it."""
     fallback_context: Flags | None = None
     """Whether context moved each query's fallback scores."""
+    ranked_from: Floats | None = None
+    """For each query, the score from which an item is one that the ranker placed. None if there is no ranker."""
+
+    def take(self, rows: Ints) -> "Scored":
+        """Return the scores of some queries."""
+        items = self.candidates.items
+        by_query = {name: column[rows] for name, column in self._asdict().items() if isinstance(column, np.ndarray)}
+        return self._replace(**by_query, candidates=Candidates(None if items is None else items[rows]))
 
 
 class Lists(NamedTuple):
@@ -35,6 +43,16 @@ class Lists(NamedTuple):
     sources: Ints
     """Places in `SOURCES`."""
     from_fallback: Flags | None
+    from_ranker: Flags | None = None
+
+    def with_rows(self, rows: Ints, other: "Lists") -> "Lists":
+        """Return the lists with those of `other` in these rows."""
+        columns = []
+        for own, replacement in zip(self, other, strict=True):
+            column = np.zeros(self.items.shape, np.bool_) if own is None else own.copy()
+            column[rows] = False if replacement is None else replacement
+            columns.append(column)
+        return Lists(*columns)
 
 
 def page(scored: Scored, batch: Batch, n: int, *, personal: bool) -> Lists:
@@ -56,7 +74,8 @@ def page(scored: Scored, batch: Batch, n: int, *, personal: bool) -> Lists:
     if scored.fallback_below is not None:
         from_fallback = scores < scored.fallback_below[:, None]
         sources = np.where(from_fallback, _impersonal_source(scored.fallback_context), sources)
-    return Lists(scored.candidates.items_in(columns), scores, sources, from_fallback)
+    from_ranker = None if scored.ranked_from is None else scores >= scored.ranked_from[:, None]
+    return Lists(scored.candidates.items_in(columns), scores, sources, from_fallback, from_ranker)
 
 
 def _impersonal_source(contextual: Flags | None) -> Ints:

@@ -16,7 +16,7 @@ class Candidates(NamedTuple):
     """The items behind the columns of a block of scores. Later stages see only columns, and translate through this."""
 
     items: Ints | None
-    """Queries x columns, with each row in ascending order. None means that column j is item j."""
+    """Queries x columns, with each row in ascending order, and -1 past its end. None means that column j is item j."""
 
     def table_in_columns(self, table: Floats, rows: Ints) -> tuple[Floats, Ints]:
         """Translate a table with one column an item, of which query q uses row `rows[q]`."""

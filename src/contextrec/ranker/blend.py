@@ -6,9 +6,8 @@ import numpy as np
 
 from contextrec.core.stored import stored
 from contextrec.data.query import Batch
-from contextrec.fast.candidates import propose, scratch
 from contextrec.kernels.jit import Floats, Ints
-from contextrec.kernels.scores import add_scaled
+from contextrec.kernels.proposals import add_entries, propose, scratch
 from contextrec.kernels.sparse import Sparse
 from contextrec.models.base import Scorer
 from contextrec.ranker.features import FeatureSet, Source
@@ -30,7 +29,7 @@ class SourceBlend(Scorer):
         """See `Scorer.score`."""
         total = np.full((batch.size, batch.histories.strengths.width), np.nan, np.float32)
         for _, scores, factors in self.terms(batch):
-            add_scaled(total, 1.0, scores.scaled(rows=factors).dense(np.nan))
+            add_entries(total, factors, scores)
         return total
 
     def contributions(self, query: Batch, items: Ints) -> Floats | None:
@@ -44,7 +43,7 @@ class SourceBlend(Scorer):
 
     def terms(self, batch: Batch) -> list[tuple[Source, Sparse, Floats]]:
         """Return each source that has a say, with its scores and their factor for each query."""
-        batch = batch._replace(timeline=batch.in_steps(rated=self.features.rated))
+        batch = self.features.with_timeline(batch)
         width = batch.histories.strengths.width
         barred, ones, slots = self.features.barred(batch), np.ones(width, np.float32), scratch(width)
         terms = []
@@ -52,6 +51,8 @@ class SourceBlend(Scorer):
             if source.name in self.weights:
                 scores = source.scorer.score_sparse(batch)
                 highest = propose(scores, barred, ones, slots, np.zeros((batch.size, 0), np.int32))
-                factors = np.divide(self.weights[source.name], highest, out=np.zeros_like(highest), where=highest > 1e-20)
+                factors = np.divide(
+                    self.weights[source.name], highest, out=np.zeros_like(highest), where=highest > 1e-20
+                )
                 terms.append((source, scores, factors))
         return terms

@@ -3,18 +3,21 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from contextrec.context.base import Reranker
 from contextrec.core.stored import stored
 from contextrec.data.query import Batch
-from contextrec.fast.candidates import locate, propose, scratch, union, values_at
 from contextrec.kernels.codes import distinct_rows
 from contextrec.kernels.jit import Floats
+from contextrec.kernels.proposals import locate, propose, scratch, union, values_at
 from contextrec.kernels.sparse import Sparse
 from contextrec.models.base import Scorer
+
+Kind = Literal["follows", "together", "taste", "text", "own", "popular"]
+"""What a source's high score means, which decides how a reason words it."""
 
 UNKNOWN = -1.0  # every feature that can be missing is otherwise 0 or more
 
@@ -24,8 +27,7 @@ class Source(NamedTuple):
     """A scorer that proposes candidates, and whose scores describe all of them."""
 
     name: str
-    kind: str
-    """What a high score means, for a reason: `follows`, `together`, `taste`, `text`, `own` or `popular`."""
+    kind: Kind
     scorer: Scorer
     quota: int
     """How many candidates it proposes."""
@@ -58,6 +60,7 @@ class FeatureSet:
         lifts: Re-rankers whose factors tell how an item suits a context, by name.
         hides_seen: Whether the items of the history are no candidates. Those of the cart never are.
         rated: Whether the events' values are ratings.
+        uses_events: Whether any source goes by the query's single events, and not only by its pooled history.
         sequential: Whether the query's latest events and the gaps between them matter.
     """
 
@@ -66,6 +69,7 @@ class FeatureSet:
     lifts: dict[str, Reranker]
     hides_seen: bool
     rated: bool
+    uses_events: bool
     sequential: bool
 
     def describe(self, batch: Batch, boosts: Floats | None = None, candidates: Sparse | None = None) -> Described:
@@ -76,7 +80,7 @@ class FeatureSet:
             boosts: A factor on each item's chance to be proposed, which changes no feature.
             candidates: The items to describe, in place of those that the sources propose.
         """
-        batch = batch._replace(timeline=batch.in_steps(rated=self.rated))
+        batch = self.with_timeline(batch)
         scores = [source.scorer.score_sparse(batch) for source in self.sources]
         width = batch.histories.strengths.width
         slots, barred = scratch(width), self.barred(batch)
@@ -106,6 +110,10 @@ class FeatureSet:
                 features[f"context.{name}"] = reranker.factors(contexts, new=False)[context[rows], candidates.indices]
         return Described(candidates, features)
 
+    def with_timeline(self, batch: Batch) -> Batch:
+        """Return the batch with its events divided into steps, so that the sources share that work."""
+        return batch._replace(timeline=batch.in_steps(rated=self.rated)) if self.uses_events else batch
+
     def barred(self, batch: Batch) -> Sparse:
         """Return queries x items that cannot be candidates."""
         histories = batch.histories.strengths
@@ -115,19 +123,20 @@ class FeatureSet:
 
     def _query_facts(self, batch: Batch) -> dict[str, Floats]:
         """What is the same for all of a query's candidates. It tells the trees which sources to trust."""
-        timeline, history = batch.in_steps(rated=self.rated), batch.histories.strengths
-        recent = timeline.recent
-        weights = np.maximum(recent.row_sums(recent.values), 1e-9)
-        facts = {
-            "steps": timeline.step_counts,
+        timeline, history = batch.timeline, batch.histories.strengths
+        taste = timeline.recent if self.sequential and timeline else history.with_values(np.ones_like(history.values))
+        weights = np.maximum(taste.row_sums(taste.values), 1e-9)
+        facts: dict[str, Floats] = {
             "items": history.lengths(),
-            "popularity": recent.row_sums(recent.values * self._log_popularity[recent.indices]) / weights,
+            "popularity": taste.row_sums(taste.values * self._log_popularity[taste.indices]) / weights,
         }
+        if timeline:
+            facts["steps"] = timeline.step_counts
         if batch.carts is not None:
             facts["cart"] = batch.carts.lengths()
         if self.rated:
             facts["mean_rating"] = history.row_sums(history.values) / np.maximum(history.lengths(), 1)
-        if self.sequential:
+        if self.sequential and timeline:
             last_time = timeline.latest(timeline.times)
             latest = {
                 "last_value": timeline.latest(timeline.events.value),

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from contextrec.core.stored import stored
-from contextrec.fast.trees import tree_contributions, tree_sums
 from contextrec.kernels.jit import Floats, Ints
+from contextrec.kernels.trees import tree_contributions, tree_sums
 
 
 @stored("ranker/forest")
@@ -57,7 +57,10 @@ class Forest:
         """Return some of the trees."""
         trees = slice(start, stop)
         return replace(
-            self, split_features=self.split_features[trees], thresholds=self.thresholds[trees], values=self.values[trees]
+            self,
+            split_features=self.split_features[trees],
+            thresholds=self.thresholds[trees],
+            values=self.values[trees],
         )
 
     def sums(self, features: Floats) -> Floats:

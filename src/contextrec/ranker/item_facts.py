@@ -3,7 +3,6 @@
 import numpy as np
 
 from contextrec.data.dataset import Dataset
-from contextrec.data.training_data import TrainingData
 from contextrec.kernels.jit import Floats
 from contextrec.kernels.sparse import Sparse
 from contextrec.models.toppop import TopPop
@@ -20,10 +19,7 @@ def item_facts(data: Dataset) -> dict[str, Floats]:
     All are shares or means, so that they keep their meaning when the sources are fitted again on more events.
     """
     people = data.item_sums(lambda part: part.pairs[0], 0)
-    facts = {
-        "popularity": _of_largest(data.item_audience),
-        "repeat_rate": data.item_sums(_repeated) / (people + 1),
-    }
+    facts = {"popularity": _of_largest(data.item_audience), "repeat_rate": data.item_sums(_repeated) / (people + 1)}
     if data.feedback.rated:
         ratings = data.item_sums(lambda part: part.histories.ratings())
         raters = data.item_sums(lambda part: part.histories.ratings(), 0)

@@ -22,12 +22,10 @@ class Ranker:
     Attributes:
         features: The sources, fitted on all events.
         forest: The trees, trained on the features that sources gave for events which they had not seen.
-        uses_context: False makes it blind to the queries' context, as a control.
     """
 
     features: FeatureSet
     forest: Forest
-    uses_context: bool = True
 
     def rank(self, batch: Batch, boosts: Floats | None = None) -> Sparse:
         """Return queries x items: each query's candidates with their scores, which are above 0.
@@ -36,7 +34,7 @@ class Ranker:
             batch: The queries.
             boosts: A factor on each item's chance to be a candidate.
         """
-        described = self.features.describe(self._as_seen(batch), boosts)
+        described = self.features.describe(batch, boosts)
         return described.candidates.with_values(odds(self.forest.sums(described.matrix(self.forest.feature_names))))
 
     def attributions(self, query: Batch, items: Ints) -> dict[str, Floats]:
@@ -44,15 +42,10 @@ class Ranker:
         order = np.argsort(items)
         ones = np.ones(len(items), np.float32)
         asked = Sparse(np.array([0, len(items)]), items[order].astype(np.uint32), ones, query.histories.strengths.width)
-        described = self.features.describe(self._as_seen(query), candidates=asked)
+        described = self.features.describe(query, candidates=asked)
         contributions = np.empty((len(items), len(self.forest.feature_names)), np.float32)
         contributions[order] = self.forest.contributions(described.matrix(self.forest.feature_names))
         return dict(zip(self.forest.feature_names, contributions.T, strict=True))
-
-    def _as_seen(self, batch: Batch) -> Batch:
-        if self.uses_context or batch.context is None:
-            return batch
-        return batch._replace(context=np.full_like(batch.context, -1))
 
 
 def odds(margins: Floats) -> Floats:

@@ -8,7 +8,7 @@ from itertools import islice
 import numpy as np
 
 from contextrec.data import splits
-from contextrec.data.dataset import DAY, Dataset
+from contextrec.data.dataset import Dataset
 from contextrec.data.histories import Histories
 from contextrec.data.query import Batch
 from contextrec.data.splits import Split
@@ -16,6 +16,7 @@ from contextrec.kernels.jit import Floats, Ints
 from contextrec.kernels.select import top_rows
 from contextrec.metrics.cases import Cases
 from contextrec.metrics.ranks import hits, ndcg, rank
+from contextrec.metrics.steps import random_entries
 from contextrec.models.base import Scorer
 from contextrec.models.cached import CachedScorer
 from contextrec.models.toppop import BY_FANS
@@ -63,12 +64,8 @@ class Fold:
         """Return some of the queries, each with one to three items of its history, drawn at random."""
         cases = self.cases.take(np.arange(0, len(self.cases), SHORT_EVERY))
         strengths, values = cases.queries.histories
-        random, rows = np.random.default_rng(seed), strengths.rows()
-        lengths = random.integers(1, SHORT_ITEMS, len(cases), endpoint=True)
-        shuffled = np.argsort(rows + random.random(len(rows)))  # each row's entries stay together
-        place_in_row = np.arange(len(rows)) - strengths.indptr.astype(np.int64)[rows]
-        kept = np.zeros(len(rows), np.bool_)
-        kept[shuffled] = place_in_row < lengths[rows]
+        random = np.random.default_rng(seed)
+        kept = random_entries(strengths, random.integers(1, SHORT_ITEMS, len(cases), endpoint=True), random)
         # These are not the stored histories, so the batch names no rows for a cache to answer from.
         short = Histories(strengths.where(kept), values[kept])
         queries = cases.queries._replace(histories=short, stored=None, event_source=None)
@@ -83,7 +80,9 @@ class Validation:
     by_time: bool = False
 
     @classmethod
-    def of_known_users(cls, data: Dataset, seed: int, *, by_time: bool, repeats: bool = False) -> "Validation":
+    def of_known_users(
+        cls, data: Dataset, seed: int, *, by_time: bool, repeats: bool = False, queries: int | None = None
+    ) -> "Validation":
         """Hold out events of users who keep a history. Little data gets several folds.
 
         Args:
@@ -91,6 +90,7 @@ class Validation:
             seed: For the folds.
             by_time: Hold out the latest events, if enough known users act among them.
             repeats: Count a held-out item that is in the history too.
+            queries: The most that a fold keeps. By default that depends on the size of the catalogue.
 
         Returns:
             The folds, which may be none.
@@ -98,11 +98,16 @@ class Validation:
         most = max(1, min(FOLDS, MOST_REFITTED_EVENTS // len(data)))
         if by_time:
             latest = islice(_backwards(data), min(most, TIMED_FOLDS))
-            timed = cls(_folds(latest, seed, new=False, repeats=repeats), by_time=True)
+            timed = cls(_folds(latest, seed, new=False, repeats=repeats, most=queries), by_time=True)
             if timed.users >= LEAST_TIMED_USERS:
                 return timed
         at_random = islice(splits.folds(data, FOLDS, seed, repeats=repeats), most)
-        return cls(_folds(at_random, seed, new=False, repeats=repeats))
+        return cls(_folds(at_random, seed, new=False, repeats=repeats, most=queries))
+
+    @classmethod
+    def of_last_steps(cls, data: Dataset, seed: int, *, queries: int) -> "Validation":
+        """Hold out each user's last step, whose items may repeat. Keep up to so many `queries`."""
+        return cls(_folds([splits.last(data)], seed, new=False, repeats=True, most=queries))
 
     @classmethod
     def of_new_users(cls, data: Dataset, seed: int) -> "Validation":
@@ -198,7 +203,9 @@ def _backwards(data: Dataset) -> Iterable[Split]:
         split = splits.by_time(split.train, TIME_SHARE)
 
 
-def _folds(candidates: Iterable[Split], seed: int, *, new: bool, repeats: bool = False) -> list[Fold]:
+def _folds(
+    candidates: Iterable[Split], seed: int, *, new: bool, repeats: bool = False, most: int | None = None
+) -> list[Fold]:
     """A fold of the known or the new users of each split, until there are enough queries."""
     enough = 2 * ENOUGH_QUERIES if new else ENOUGH_QUERIES
     folds: list[Fold] = []
@@ -210,15 +217,15 @@ def _folds(candidates: Iterable[Split], seed: int, *, new: bool, repeats: bool =
             continue
         rows = np.flatnonzero(cases.new == new)
         if len(rows):
-            folds.append(Fold(split.train, _sampled(cases, rows, seed)))
+            folds.append(Fold(split.train, _sampled(cases, rows, seed, most)))
         queries = sum(len(fold.cases) for fold in folds)
         if queries * len(split.train.items) >= MOST_CELLS or queries >= enough:
             break
     return folds
 
 
-def _sampled(cases: Cases, rows: Ints, seed: int) -> Cases:
-    most = max(LEAST_QUERIES, min(MOST_QUERIES, MOST_CELLS // cases.relevant.width))
+def _sampled(cases: Cases, rows: Ints, seed: int, most: int | None = None) -> Cases:
+    most = most or max(LEAST_QUERIES, min(MOST_QUERIES, MOST_CELLS // cases.relevant.width))
     if len(rows) > most:
         # Users with many contexts give up queries first, since every user weighs the same.
         user = cases.user[rows]
@@ -229,10 +236,7 @@ def _sampled(cases: Cases, rows: Ints, seed: int) -> Cases:
 
 def half_lives(data: Dataset) -> list[float]:
     """Return the half-lives to try, in days and the longest first. They follow the time that most events span."""
-    assert data.time is not None
-    first, last = np.quantile(data.time, [0.02, 0.98])  # a few wrong dates at either end have no say
-    days = max(float(last - first) / DAY, 1e-9)
-    return [float(f"{days * share:.2g}") for share in HALF_LIFE_SHARES]
+    return [float(f"{data.span_in_days * share:.2g}") for share in HALF_LIFE_SHARES]
 
 
 def typical_top(scorer: Scorer, validation: Validation) -> float:

@@ -21,6 +21,19 @@ def union(proposals: Ints, width: int) -> Sparse:
     return Sparse(indptr, indices, np.ones(len(indices), np.float32), width)
 
 
+def columns_of(matrix: Sparse, columns: Ints) -> Floats:
+    """Return these distinct columns of a matrix, whose rows need not be sorted, as a dense block."""
+    wanted = of_columns(np.zeros((matrix.height, len(columns)), np.float32), columns, matrix.width)
+    entries = locate(matrix, wanted, scratch(matrix.width))
+    return values_at(matrix.values, entries).reshape(matrix.height, len(columns))
+
+
+def of_columns(values: Floats, columns: Ints, width: int) -> Sparse:
+    """Return a dense block, whose columns stand for these `columns`, as a sparse matrix."""
+    indptr = np.arange(len(values) + 1) * len(columns)
+    return Sparse(indptr, np.tile(columns.astype(np.uint32), len(values)), values.ravel(), width)
+
+
 def values_at(values: Floats, entries: Ints, missing: float = 0) -> Floats:
     """Return the values of the entries that `locate` found, and `missing` where it found none."""
     if not len(values):
@@ -87,6 +100,15 @@ def locate(matrix: Sparse, candidates: Sparse, slots: Ints) -> Ints:
                 entries[at(slot)] = entry
         _unmark(candidates, row, slots)
     return entries
+
+
+@kernel
+def add_entries(total: Floats, factors: Floats, scores: Sparse) -> None:
+    """Add each row of `scores`, times its factor, to the same row of the dense `total`. NaN counts as nothing."""
+    for row in range(len(total)):
+        for entry in range(at(scores.indptr[row]), at(scores.indptr[row + 1])):
+            item, term = scores.indices[entry], factors[row] * scores.values[entry]
+            total[row, item] = term if np.isnan(total[row, item]) else total[row, item] + term
 
 
 @kernel

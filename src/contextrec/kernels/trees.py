@@ -42,7 +42,9 @@ def tree_sums(features: Floats, split_features: Ints, thresholds: Floats, values
 
 
 @kernel
-def tree_contributions(features: Floats, split_features: Ints, thresholds: Floats, values: Floats, depth: int) -> Floats:
+def tree_contributions(
+    features: Floats, split_features: Ints, thresholds: Floats, values: Floats, depth: int
+) -> Floats:
     """Return cases x features: how much each feature's tests changed the expected value on the way to the leaves.
 
     The arguments are those of `tree_sums`. A case's contributions and the roots' values add up to its sum.

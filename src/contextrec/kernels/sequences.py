@@ -7,13 +7,11 @@ import numpy as np
 
 from contextrec.kernels.jit import Floats, Ints, at, f32, kernel
 from contextrec.kernels.select import POSITIVE, index_of, select, sort_keys, value_of, workspace
-from contextrec.kernels.sparse import Sparse, offsets, stacked
+from contextrec.kernels.sparse import Sparse, stacked
 from contextrec.kernels.threads import even_spans, parallel_map
 
 
-def window_neighbors(
-    steps: Sparse, user: Ints, distances: Ints, weights: Floats, *, scale: Floats, k: int
-) -> Sparse:
+def window_neighbors(steps: Sparse, user: Ints, distances: Ints, weights: Floats, *, scale: Floats, k: int) -> Sparse:
     """Return, for each item j, the k items i with the largest `scale_i sum_d weight_d sum_s T_sj T_(s+d)i`.
 
     Args:
@@ -38,7 +36,15 @@ def window_neighbors(
 
 @kernel
 def _window_neighbors(
-    start: int, stop: int, by_item: Sparse, steps: Sparse, user: Ints, distances: Ints, weights: Floats, scale: Floats, k: int
+    start: int,
+    stop: int,
+    by_item: Sparse,
+    steps: Sparse,
+    user: Ints,
+    distances: Ints,
+    weights: Floats,
+    scale: Floats,
+    k: int,
 ) -> tuple[Ints, Ints, Floats]:
     sums = np.zeros(steps.width, np.float32)
     touched = np.empty(steps.width + 1, np.uint32)
@@ -98,7 +104,14 @@ def prefix_products(steps: Sparse, user: Ints, decay: Floats) -> Floats:
 
 @kernel
 def _prefix_products(
-    start: int, stop: int, by_item: Sparse, steps: Sparse, steps_left: Ints, decay: Floats, meetings: Floats, out: Floats
+    start: int,
+    stop: int,
+    by_item: Sparse,
+    steps: Sparse,
+    steps_left: Ints,
+    decay: Floats,
+    meetings: Floats,
+    out: Floats,
 ) -> None:
     """Half of S'S, to which the caller adds its transpose, and all of S'T."""
     window = len(decay)

@@ -1,0 +1,49 @@
+"""Growing a ranker's trees with LightGBM."""
+
+from typing import Literal
+
+import numpy as np
+
+from contextrec.ranker.forest import Forest
+from contextrec.training.examples import Examples
+
+Objective = Literal["lambdarank", "binary"]
+
+TREES, DEPTH = 120, 6
+PARAMETERS = {
+    "learning_rate": 0.1,
+    "num_leaves": 24,
+    "max_depth": DEPTH,
+    "min_data_in_leaf": 100,
+    "lambda_l2": 10.0,
+    "feature_fraction": 0.5,
+    "max_bin": 63,
+    "bin_construct_sample_cnt": 30_000,
+    "use_missing": False,  # `Forest` knows only thresholds
+    "lambdarank_truncation_level": 20,
+    "lambdarank_norm": False,
+    # OpenMP's threads spin while they wait, which costs dearly on a busy machine. Rankers are grown side by side instead.
+    "num_threads": 1,
+    "deterministic": True,
+    "force_col_wise": True,
+    "verbose": -1,
+}
+
+
+def grow_forest(examples: Examples, objective: Objective, seed: int) -> Forest:
+    """Fit trees that put each query's relevant candidates first.
+
+    Args:
+        examples: The candidates, with their features and labels.
+        objective: LightGBM's name for the loss.
+        seed: For the features that each tree may use.
+    """
+    import lightgbm  # only a fit needs it
+
+    parameters = PARAMETERS | {"objective": objective, "seed": seed % 2**31}
+    sizes = examples.candidates.lengths()
+    rows = lightgbm.Dataset(
+        examples.features.T, examples.relevant.astype(np.float32), group=sizes[sizes > 0], params=parameters
+    )
+    booster = lightgbm.train(parameters, rows, num_boost_round=TREES)
+    return Forest.of_lightgbm(booster.dump_model(), examples.names, DEPTH)

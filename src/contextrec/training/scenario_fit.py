@@ -1,0 +1,241 @@
+"""The last step of a fit: a pipeline for each scenario."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple, cast
+
+from contextrec.context.base import Reranking, WeightedReranker
+from contextrec.core.notes import Note, counted
+from contextrec.core.progress import track
+from contextrec.core.scenarios import ScenarioName
+from contextrec.data.dataset import Dataset
+from contextrec.kernels.jit import Floats
+from contextrec.kernels.threads import parallel_map
+from contextrec.models.toppop import PopularityScorer
+from contextrec.models.trending import Trending
+from contextrec.pipeline.fitted import WITH_REPEATS
+from contextrec.pipeline.pipeline import Pipeline
+from contextrec.ranker.blend import SourceBlend
+from contextrec.ranker.features import FeatureSet
+from contextrec.ranker.forest import Forest
+from contextrec.ranker.ranker import Ranker
+from contextrec.training.auto import Auto
+from contextrec.training.held_out import HeldOut
+from contextrec.training.ranking import LEAST_CASES, WIN_ERRORS, Judge, Lesson
+from contextrec.training.scenarios import CART, HOME, NEXT, REPEATS, Task, seen_rule, users_return
+from contextrec.training.search import gain_lower_bound
+from contextrec.training.source_fits import ContextFits, SourceFits
+from contextrec.training.sources import Circumstances, SourcePlan
+from contextrec.training.validation import Fold
+
+SECONDS_PER_EVENT, SECONDS_PER_RANKER = 5e-6, 10.0  # rough costs on two cores, for a time budget
+
+
+@dataclass(frozen=True)
+class Workbench:
+    """The fits that all scenarios share, and that an evaluation's set-ups with the same model share too."""
+
+    held_out: HeldOut
+    final: SourceFits
+    """Those on all the events."""
+    settings: Auto
+    _folds: dict[Task, list[tuple[Fold, SourceFits]]] = field(default_factory=dict)
+
+    def folds(self, task: Task) -> list[tuple[Fold, SourceFits]]:
+        """Return a task's folds, each with the fits on its training events."""
+        if task not in self._folds:
+            folds = [fold for fold in task.folds(self.held_out) if len(fold.cases)]
+            fits = [SourceFits(fold.train, fold.train, self.held_out.seed) for fold in folds]
+            if task is HOME:  # choosing the model has fitted these already
+                choice = self.held_out.known_users
+                for model, scorers in [(choice.model, choice.scorers), *choice.runners_up.items()]:
+                    for fold_fits, scorer in zip(fits, scorers, strict=True):
+                        fold_fits.scorers[model] = scorer
+            self._folds[task] = list(zip(folds, fits, strict=True))
+        return self._folds[task]
+
+
+class Learned(NamedTuple):
+    """What the held-out cases of one task showed."""
+
+    weights: dict[str, float]
+    forest: Forest | None = None
+    """The trees, if they won."""
+    novelty: float | None = None
+    note: Note | None = None
+
+
+@dataclass(frozen=True)
+class ScenarioFit:
+    """Builds the pipelines of a model that `auto` chose.
+
+    Attributes:
+        bench: The shared fits.
+        home: The tuned pipeline of the chosen model, from which the others take context, fallback and novelty.
+        home_on_folds: The same on each fold of `home`, which its ranker must beat.
+        reranking: Only one with weights lets the rankers see context.
+        shuffled: Whether the context is dealt out at random, as a control.
+        tunes_novelty: Otherwise every default stays as in `home`.
+    """
+
+    bench: Workbench
+    home: Pipeline
+    home_on_folds: Sequence[Pipeline]
+    reranking: Reranking
+    shuffled: bool
+    tunes_novelty: bool
+
+    def pipelines(self, scenarios: Sequence[ScenarioName]) -> tuple[dict[str, Pipeline], list[Note]]:
+        """Return the pipelines by the names of `FittedModel.other_pipelines` and `home`, with notes on each."""
+        data = self._data
+        tasks: dict[str, Task] = {name: task for name, task in (("next", NEXT), ("cart", CART)) if name in scenarios}
+        if "again" in scenarios or ("home" in scenarios and users_return(data)):
+            tasks[WITH_REPEATS] = REPEATS
+        if "home" in scenarios:
+            tasks["home"] = HOME
+
+        # The clock is asked in a fixed order, before the threads start.
+        jobs = [(task, self._affords(task)) for task in tasks.values()]
+        results = parallel_map(lambda job: self._learn(job[0], affordable=job[1]), jobs)
+        pipelines = {}
+        for (name, task), learned in track(zip(tasks.items(), results, strict=True), "Fitting sources", len(tasks)):
+            pipelines[name] = self._pipeline(task, learned)
+        if "again" in scenarios:
+            pipelines["again"] = _again(pipelines[WITH_REPEATS], data)
+        return pipelines, [learned.note for learned in results if learned.note]
+
+    @property
+    def _data(self) -> Dataset:
+        return self.bench.held_out.data
+
+    def _hides_seen(self, task: Task) -> bool:
+        return task is HOME or not users_return(self._data)
+
+    def _affords(self, task: Task) -> bool:
+        clock = self.bench.held_out.known_users.clock
+        if clock is None or not clock.strict:
+            return True
+        return clock.affords(min(SECONDS_PER_RANKER, 1e-4 * len(self._data)) + SECONDS_PER_EVENT * len(self._data))
+
+    def _plans(self, task: Task) -> list[SourcePlan]:
+        held_out = self.bench.held_out
+        circumstances = Circumstances(
+            data=self._data,
+            hides_seen=self._hides_seen(task),
+            uses_context=self.reranking.has_weights,
+            memory=self.bench.settings.memory_of_one_model(),
+            chosen=held_out.model,
+            runners_up=list(held_out.known_users.runners_up),
+        )
+        return task.sources(circumstances)
+
+    def _features(self, task: Task, plans: Sequence[SourcePlan], context: ContextFits) -> FeatureSet:
+        return context.fits.feature_set(plans, context, hides_seen=self._hides_seen(task), sequential=task.sequential)
+
+    def _learn(self, task: Task, *, affordable: bool) -> Learned:
+        plans = self._plans(task)
+        untuned = Learned({plan.name: plan.weight for plan in plans})
+        folds = self.bench.folds(task) if affordable else []
+        cases = sum(len(fold.cases) for fold, _ in folds)
+        grows_trees = self.bench.settings.ranker and cases >= LEAST_CASES
+        if not cases or (task is HOME and not grows_trees):
+            return untuned
+
+        lessons = [
+            Lesson(fold, self._features(task, plans, ContextFits(fits, self.reranking, self.shuffled)))
+            for fold, fits in folds
+        ]
+        judge = Judge(lessons, self.bench.held_out.seed)
+        if task is HOME:
+            weights, plain_scores, plain_gains = untuned.weights, None, self._home_gains(judge)
+        else:
+            weights = judge.blend_weights(plans)
+            plain_scores = judge.examples.blend(weights)
+            plain_gains = judge.examples.gains(plain_scores)
+
+        grown = judge.forest(task.objective) if grows_trees else None
+        ranked_gains = None if grown is None else judge.examples.gains(grown[1])
+        wins = ranked_gains is not None and gain_lower_bound(ranked_gains, plain_gains, WIN_ERRORS) > 0
+        forest, scores = grown if grown and wins else (None, plain_scores)
+        novelty = judge.novelty(scores) if self.tunes_novelty and scores is not None else None
+        return Learned(weights, forest, novelty, _note(task, plain_gains, ranked_gains, wins=wins))
+
+    def _home_gains(self, judge: Judge) -> Floats:
+        """The gains of the chosen model with its tuned context, on the judge's cases."""
+        all_folds = [fold for fold, _ in self.bench.folds(HOME)]
+        by_training_data = {
+            id(fold.train): pipeline for fold, pipeline in zip(all_folds, self.home_on_folds, strict=True)
+        }
+        pipelines = [by_training_data[id(fold.train)] for fold in judge.validation.folds]
+        return judge.validation.gains(pipelines, novelty=0)
+
+    @cached_property
+    def _final_context(self) -> ContextFits:
+        return ContextFits(self.bench.final, self.reranking, self.shuffled)
+
+    def _pipeline(self, task: Task, learned: Learned) -> Pipeline:
+        pipeline = self.home
+        if task is HOME and learned.forest is None:
+            return pipeline
+        weights = {name: weight for name, weight in learned.weights.items() if weight}
+        plans = [plan for plan in self._plans(task) if learned.forest or plan.name in weights]
+        features = self._features(task, plans, self._final_context)
+        if task is not HOME:
+            # The boost's weights for known users were tuned on other scores than these.
+            reranker = pipeline.reranker
+            if reranker is not None and self.reranking.has_weights:
+                reranker = cast(WeightedReranker, reranker).only_for_new_users()
+            pipeline = replace(
+                pipeline,
+                scorer=SourceBlend(features, weights),
+                reranker=reranker,
+                new_items=pipeline.new_items.left_to_the_scorer(),
+                novelty=replace(pipeline.novelty, known=0.0),
+                seen="hidden" if self._hides_seen(task) else "shown",
+            )
+        if learned.novelty is not None:
+            pipeline = replace(pipeline, novelty=replace(pipeline.novelty, known=learned.novelty))
+        return replace(pipeline, ranker=Ranker(features, learned.forest) if learned.forest else None)
+
+
+def of_named_model(home: Pipeline, data: Dataset, scenarios: Sequence[ScenarioName]) -> dict[str, Pipeline]:
+    """Return the pipelines of a model that was named: its own scores, under each scenario's rule for seen items."""
+    pipelines = {name: replace(home, seen=seen_rule(data, name)) for name in scenarios if name in ("next", "cart")}
+    if "again" in scenarios:
+        pipelines["again"] = _again(home, data)
+    return dict(pipelines)
+
+
+def trending_pipeline(home: Pipeline, model: Trending, fits: SourceFits, reranking: Reranking) -> Pipeline:
+    """Return the pipeline of what is rising. It uses no history, so context counts for everyone as for a new user."""
+    scorer, reranker = fits.fit(model), home.reranker
+    if reranker is not None and reranking.has_weights:
+        reranker = cast(WeightedReranker, reranker).as_for_new_users()
+    return Pipeline(
+        scorer=scorer,
+        fallback=cast(PopularityScorer, scorer),
+        new_items=home.new_items.left_to_the_scorer(),
+        novelty=replace(home.novelty, known=0.0, new=0.0),
+        disliked=home.disliked,
+        reranker=reranker,
+    )
+
+
+def _again(with_repeats: Pipeline, data: Dataset) -> Pipeline:
+    """A reorder is no place for novelty."""
+    return replace(with_repeats, seen=seen_rule(data, "again"), novelty=replace(with_repeats.novelty, known=0.0))
+
+
+def _note(task: Task, plain_gains: Floats, ranked_gains: Floats | None, *, wins: bool) -> Note:
+    users, plain = counted(len(plain_gains), "held-out user"), float(plain_gains.mean())
+    if ranked_gains is None:
+        text = "{task}: a plain blend, with NDCG@10 {plain:.3f} on {users}."
+        return Note("scenario_blend", text, task=task.label.capitalize(), plain=plain, users=users)
+    text = (
+        "{task}: a plain blend, as a ranker does not clearly win: NDCG@10 {ranked:.3f} against {plain:.3f} on {users}."
+    )
+    if wins:
+        text = "{task}: a ranker, with NDCG@10 {ranked:.3f} against {plain:.3f} for the plain blend, on {users}."
+    code = "scenario_ranker" if wins else "scenario_blend"
+    return Note(code, text, task=task.label.capitalize(), ranked=float(ranked_gains.mean()), plain=plain, users=users)

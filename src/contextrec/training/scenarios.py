@@ -1,0 +1,127 @@
+"""What data each scenario needs, and what its ranker learns from."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from contextrec.core.errors import DataError
+from contextrec.core.scenarios import ScenarioName, needs
+from contextrec.data import splits
+from contextrec.data.dataset import Dataset
+from contextrec.data.event_types import EventType
+from contextrec.metrics.steps import cart_cases, next_cases
+from contextrec.pipeline.filters import Seen
+from contextrec.training import sources
+from contextrec.training.boosting import Objective
+from contextrec.training.held_out import HeldOut
+from contextrec.training.sources import Circumstances, SourcePlan
+from contextrec.training.validation import TIME_SHARE, Fold, Validation
+
+RETURN_SHARE = 0.02  # of the steps' items that must be repeats, to show that users return to items
+CASES = 20_000  # that a ranker learns from; more gain little
+MOST_STEPS_A_USER, MOST_SHARE_OF_A_USER = 10, 0.25
+SHARE_OF_GUESTS = 0.2
+MOST_CARTS_AN_ORDER = 5
+
+
+def supports(data: Dataset, scenario: ScenarioName) -> bool:
+    """Return whether the data has what a scenario needs."""
+    match scenario:
+        case "home":
+            return True
+        case "next":
+            return data.is_ordered and data.timeline.step_counts.max(initial=0) > 1
+        case "cart":
+            return data.order is not None and data.timeline.steps.lengths().max(initial=0) > 1
+        case "again":
+            return users_return(data)
+        case "trending":
+            return data.time is not None and data.time.min() < data.time.max()
+
+
+def check_supported(data: Dataset, scenarios: Sequence[ScenarioName]) -> None:
+    """Raise a `DataError` that says what is missing, if the data lacks what one of these scenarios needs."""
+    for scenario in scenarios:
+        if not supports(data, scenario):
+            data.clock()  # times that could not be read are the likelier cause
+            raise DataError(needs(scenario).within("{note} This data has none."), code="scenario_not_supported")
+
+
+def users_return(data: Dataset) -> bool:
+    """Return whether users come back to items that they had before."""
+    return data.repeat_share >= RETURN_SHARE and data.timeline.return_share >= RETURN_SHARE
+
+
+def seen_rule(data: Dataset, scenario: ScenarioName) -> Seen:
+    """Return what a scenario does with the items that a user already has."""
+    if scenario == "again":
+        has_purchases = data.type is not None and bool((data.type == EventType.PURCHASE).any())
+        return "only_bought" if has_purchases else "only"
+    return "shown" if scenario in ("next", "cart") and users_return(data) else "hidden"
+
+
+class Task(NamedTuple):
+    """What one ranker learns."""
+
+    label: str
+    sources: Callable[[Circumstances], list[SourcePlan]]
+    folds: Callable[[HeldOut], list[Fold]]
+    """Cases to learn from, with the events on which their sources are fitted."""
+    objective: Objective
+    sequential: bool = False
+
+
+def _home_folds(held_out: HeldOut) -> list[Fold]:
+    return held_out.known_users.validation.folds
+
+
+def _repeat_folds(held_out: HeldOut) -> list[Fold]:
+    data, by_time = held_out.data, held_out.known_users.validation.by_time
+    if data.is_ordered and not by_time:
+        return Validation.of_last_steps(data, held_out.seed, queries=CASES).folds
+    return Validation.of_known_users(data, held_out.seed, by_time=by_time, repeats=True, queries=CASES).folds
+
+
+def _next_folds(held_out: HeldOut) -> list[Fold]:
+    """The last few steps of many users. Guests are held out whole, since a model never knows the visit that it serves."""
+    data, random = held_out.data, np.random.default_rng(held_out.seed)
+    steps = data.timeline.step_counts
+    users = random.permutation(np.flatnonzero(steps > 1))
+    most = np.clip(round(CASES / len(users)), 1, MOST_STEPS_A_USER)
+    counts = np.clip(steps[users] * MOST_SHARE_OF_A_USER, 1, most).astype(np.int64)
+    cases = counts
+    if data.guests is not None:
+        is_guest = data.guests[users]
+        is_drawn = is_guest & (random.random(len(users)) < SHARE_OF_GUESTS)
+        counts = np.where(is_guest, steps[users] * is_drawn, counts)
+        cases = counts - is_drawn  # a first step is no case
+    held_out_steps = np.zeros(len(steps), np.int64)
+    held_out_steps[users] = np.where(np.cumsum(cases) <= CASES, counts, 0)
+    split = splits.last_steps(data, held_out_steps)
+    if not len(split.train) or not len(split.test):
+        return []
+    return [Fold(split.train, next_cases(split, include_seen=users_return(data), seed=held_out.seed))]
+
+
+def _cart_folds(held_out: HeldOut) -> list[Fold]:
+    """The latest orders or, with no times, the last order of some users."""
+    data, seed = held_out.data, held_out.seed
+    if data.time is not None:
+        split = splits.by_time(data, TIME_SHARE)
+    else:
+        steps = data.timeline.step_counts
+        chance = min(TIME_SHARE * steps.sum(), CASES) / np.count_nonzero(steps)
+        split = splits.last_steps(data, (np.random.default_rng(seed).random(len(steps)) < chance).astype(np.int64))
+    if not len(split.train) or not len(split.test):
+        return []
+    draws = int(np.clip(CASES // max(len(split.test.timeline.step_user), 1), 1, MOST_CARTS_AN_ORDER))
+    cases = cart_cases(split, include_seen=users_return(data), seed=seed, size=None, draws=draws)
+    drawn = np.random.default_rng(seed).permutation(len(cases))[:CASES]
+    return [Fold(split.train, cases.take(np.sort(drawn)))]
+
+
+HOME = Task("home", sources.for_home, _home_folds, objective="binary")
+REPEATS = Task("home with repeats", sources.for_home, _repeat_folds, objective="lambdarank")
+NEXT = Task("next", sources.for_next, _next_folds, objective="lambdarank", sequential=True)
+CART = Task("cart", sources.for_cart, _cart_folds, objective="lambdarank")
