@@ -1,6 +1,6 @@
 """The public ways to get a model: `fit`, `load` and `mine_rules`."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Protocol, runtime_checkable
 
@@ -35,6 +35,7 @@ def fit(
     model: "ModelOption" = "auto",
     rerank: "RerankOption" = "boost",
     *,
+    scenario: str | Iterable[str] | None = None,
     tune: bool | None = None,
     seed: int = 0,
     rules_from: Recommender | StrPath | None = None,
@@ -48,6 +49,8 @@ def fit(
         data: The events, from `read`, or from `scan` for a cluster.
         model: `auto`, which chooses and tunes on held-out data, or a model by name or as an object.
         rerank: How context changes the lists: `boost`, `filter` or None, by name or as an object.
+        scenario: The scenario to fit, or several: `home`, `next`, `cart`, `again` or `trending`. By default `auto`
+            fits every one that the data supports, and a named model those that it is meant for.
         tune: Whether to tune the defaults of a list on held-out data: novelty, repeats, new items and what is
             popular for new users. That costs a few more fits. By default it is done along with the boost, which
             needs those fits anyway, and `auto` always tunes repeats.
@@ -72,10 +75,10 @@ def fit(
     # Training is imported on first use, so that a process that only serves starts sooner.
     from contextrec.training.borrowing import with_borrowed_rules
     from contextrec.training.fit import fit_recipe
-    from contextrec.training.options import Recipe, checked_seed, resolve
+    from contextrec.training.options import Recipe, checked_scenarios, checked_seed, resolve
 
     (chosen,), (reranker,) = resolve([model], [rerank], settings)
-    recipe = Recipe(chosen, reranker, seed=checked_seed(seed), tune=tune)
+    recipe = Recipe(chosen, reranker, seed=checked_seed(seed), tune=tune, scenarios=checked_scenarios(scenario))
     if rules_from is None and map is not None:
         text = "{--map} goes with {--rules-from}, which names the model whose rules are mapped."
         raise SettingError(text, "map", code="map_without_rules")

@@ -76,7 +76,7 @@ class Scan:
         def distribute(half_life: float | None) -> DistributedDataset:
             return DistributedDataset(client, found, half_life, scratch)
 
-        base = fit_base(found.sample, recipe.model, recipe.seed, distribute)
+        base = fit_base(found.sample, recipe.model, recipe.seed, distribute, scenarios=recipe.scenarios)
         fitted = finish(base, recipe.rerank, tune=recipe.tune)
         assert isinstance(base.whole, DistributedDataset)
         base.whole.remove_scratch_files()

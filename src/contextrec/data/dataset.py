@@ -1,6 +1,6 @@
 """The immutable `Dataset`: one row an event, with everything else derived on first use."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -13,7 +13,7 @@ from contextrec.core.notes import Note, counted
 from contextrec.core.stored import stored
 from contextrec.data.catalogue import Catalogue
 from contextrec.data.context import Context, ContextKey, Measurement
-from contextrec.data.event_log import EventLog
+from contextrec.data.event_log import JUST_NOW, EventLog, OrderedEvents
 from contextrec.data.feedback import Feedback
 from contextrec.data.histories import Histories
 from contextrec.data.partitioned import Partitioned, RowStep, Sum
@@ -21,6 +21,7 @@ from contextrec.data.pooling import pool
 from contextrec.data.query import Batch
 from contextrec.data.read_options import ReadOptions
 from contextrec.data.recency import latest_time
+from contextrec.data.timeline import Timeline
 from contextrec.data.vocabulary import Vocabulary
 from contextrec.kernels.codes import distinct_rows
 from contextrec.kernels.jit import Flags, Floats, Ints
@@ -179,6 +180,23 @@ class Dataset(Partitioned["Dataset"]):
         context = self.context.traits[users] if context is None else context
         return Batch.of_stored(users, self.users, self.histories, self.log, context)
 
+    def queries_of_events(self, events: EventLog, users: Sequence[str | None], context: Ints | None) -> Batch:
+        """Return queries with other histories than those here, pooled in the same way.
+
+        Args:
+            events: In order, with the query's row as their user.
+            users: Each query's user id, or None.
+            context: Queries x context keys.
+        """
+        pairs, pair = count_pairs(events.user, events.item, len(users), len(self.items))
+        return Batch(
+            histories=self._pooled(events, pairs, pair),
+            users=users,
+            context=context,
+            event_source=OrderedEvents(events),
+            event_users=np.arange(len(users)),
+        )
+
     def without_time(self) -> "Dataset":
         """Return the same events with no times."""
         if self.time is None and not self.time_problem:
@@ -195,8 +213,12 @@ class Dataset(Partitioned["Dataset"]):
             raise DataError(self.time_problem)
         return self.time
 
-    def recency(self, half_life: float) -> Floats:
+    def recency(self, half_life: float, times: Ints | None = None) -> Floats:
         """Return 1 for the newest events, and half as much for every `half_life` days before them.
+
+        Args:
+            half_life: In days.
+            times: Other moments to weigh, in place of the events'.
 
         Raises:
             DataError: The events have no usable times.
@@ -205,6 +227,8 @@ class Dataset(Partitioned["Dataset"]):
         if time is None:
             text = "A half-life needs timestamps. Name their column with {--column:timestamp=NAME}."
             raise DataError(text, code="no_timestamps")
+        if times is not None:
+            time = np.where(times == JUST_NOW, self.latest_time, times)
         # An event a little after the end is as new as can be. One that is years after it has no believable age.
         ages = np.where(time > self.latest_time + YEAR, np.inf, np.maximum(self.latest_time - time, 0))
         return np.asarray(np.exp2(-ages / (half_life * DAY)))
@@ -214,6 +238,40 @@ class Dataset(Partitioned["Dataset"]):
         """The moment from which age is counted. A few events that are dated long after the rest do not move it."""
         assert self.time is not None
         return latest_time(self.time) if self.latest is None else self.latest
+
+    @cached_property
+    def span_in_days(self) -> float:
+        """The time that most events span. A few wrong dates at either end have no say.
+
+        Raises:
+            DataError: The events have no usable times.
+        """
+        time = self.clock()
+        if time is None:
+            text = "This needs timestamps. Name their column with {--column:timestamp=NAME}."
+            raise DataError(text, code="no_timestamps")
+        first, last = np.quantile(time, [0.02, 0.98])
+        return max(float(last - first) / DAY, 1e-9)
+
+    @property
+    def is_ordered(self) -> bool:
+        """Whether anything says in what order a user's events came."""
+        return any(column is not None for column in (self.time, self.position, self.order))
+
+    @cached_property
+    def ordering(self) -> Ints:
+        """The events' places by user, and each user's oldest first."""
+        return self.log.ordering()
+
+    @cached_property
+    def ordered(self) -> OrderedEvents:
+        """The events in the order of `ordering`."""
+        return OrderedEvents(self.log.take(self.ordering))
+
+    @cached_property
+    def timeline(self) -> Timeline:
+        """Every user's steps."""
+        return Timeline.of(self.ordered.events, len(self.users), len(self.items), rated=self.feedback.rated)
 
     @cached_property
     def log(self) -> EventLog:
@@ -227,6 +285,7 @@ class Dataset(Partitioned["Dataset"]):
             position=self.position,
             session=self.session,
             order=self.order,
+            situation=self.situation if self.raw_context.columns else None,
         )
 
     @cached_property
@@ -237,12 +296,14 @@ class Dataset(Partitioned["Dataset"]):
     @cached_property
     def histories(self) -> Histories:
         """The events, pooled by user and item."""
-        pairs, pair = self.pairs
-        histories = pool(self.log, pairs, pair, self.feedback)
+        return self._pooled(self.log, *self.pairs)
+
+    def _pooled(self, events: EventLog, pairs: Sparse, pair: Ints) -> Histories:
+        histories = pool(events, pairs, pair, self.feedback)
         if self.half_life is None:
             return histories
         newest = np.zeros(len(pairs.indices))
-        np.maximum.at(newest, pair, self.recency(self.half_life))
+        np.maximum.at(newest, pair, self.recency(self.half_life, events.time))
         faded = histories.strengths.values * (OLDEST_WEIGHT + (1 - OLDEST_WEIGHT) * newest)
         return histories._replace(strengths=pairs.with_values(faded))
 
@@ -324,4 +385,6 @@ class Dataset(Partitioned["Dataset"]):
         codes[:, is_trait] = traits[:, is_trait][self.user]
 
         table, situation = distinct_rows(codes)
-        return replace(self, raw_context=replace(raw, table=table, traits=traits), situation=situation)
+        # The real rows keep their numbers, since the events of a query refer to them.
+        shuffled = replace(raw, table=np.vstack([raw.table, table]), traits=traits)
+        return replace(self, raw_context=shuffled, situation=situation + np.int32(len(raw.table)))

@@ -11,6 +11,7 @@ import numpy as np
 
 from contextrec.core.errors import DataError
 from contextrec.data.dataset import Dataset
+from contextrec.data.timeline import choices
 from contextrec.kernels.jit import Flags, Floats, Ints
 
 PROBE_SHARE = 0.014  # as large as the probe set of the Netflix Prize
@@ -98,3 +99,30 @@ def by_time(data: Dataset, share: float) -> Split:
         text = "A split by time needs timestamps. Name their column with {--column:timestamp=NAME}."
         raise DataError(text, code="no_timestamps")
     return divide(data, time > np.quantile(time, 1 - share, method="lower"))
+
+
+def last(data: Dataset) -> Split:
+    """Hold out the last step, which is an event or a whole order, of each user who has more than one.
+
+    Raises:
+        DataError: The events have no order.
+    """
+    data.clock()  # raises if the times could not be read
+    if not data.is_ordered:
+        text = (
+            "The last split needs the order of events. "
+            "Name a column with {--column:timestamp=NAME} or {--column:position=NAME}."
+        )
+        raise DataError(text, code="needs_order")
+    return last_steps(data, (data.timeline.step_counts > 1).astype(np.int64))
+
+
+def last_steps(data: Dataset, counts: Ints) -> Split:
+    """Hold out so many of each user's last steps, with whatever else the user did from then on."""
+    events, timeline = data.ordered.events, data.timeline
+    starts_step = np.zeros(len(events), np.bool_)
+    starts_step[choices(events, rated=data.feedback.rated)] = timeline.starts_step
+    steps_ago = np.cumsum(timeline.step_counts)[events.user] - np.cumsum(starts_step)
+    held_out = np.empty(len(events), np.bool_)
+    held_out[data.ordering] = steps_ago < counts[events.user]
+    return divide(data, held_out)

@@ -45,6 +45,11 @@ class Sparse(NamedTuple):
             width=width,
         )
 
+    @classmethod
+    def empty(cls, height: int, width: int) -> "Sparse":
+        """Return a matrix with no entries."""
+        return cls(np.zeros(height + 1, np.int64), np.zeros(0, np.uint32), np.zeros(0, np.float32), width)
+
     @property
     def height(self) -> int:
         """The number of rows."""

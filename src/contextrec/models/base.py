@@ -14,7 +14,9 @@ from contextrec.data.dataset import Dataset
 from contextrec.data.query import Batch
 from contextrec.data.training_data import TrainingData
 from contextrec.kernels.jit import Floats, Ints
+from contextrec.kernels.proposals import of_columns
 from contextrec.kernels.scores import add_scaled
+from contextrec.kernels.sparse import Sparse
 
 
 class Remark(NamedTuple):
@@ -83,6 +85,31 @@ class Scorer(ABC):
             A new float32 array of queries x k, with the values that `score` gives.
         """
         return np.take_along_axis(np.asarray(self.score(batch)), candidates, axis=1)
+
+    def score_sparse(self, batch: Batch) -> Sparse:
+        """Score the items that the model has something to say of, as a source of candidates for a ranker.
+
+        A scorer overrides this where it can find them without scoring the rest.
+
+        Args:
+            batch: The queries.
+
+        Returns:
+            Queries x items, with the values that `score` gives. An item that is left out counts as 0.
+        """
+        scores = np.nan_to_num(np.asarray(self.score(batch), np.float32), copy=False)
+        return of_columns(scores, np.arange(scores.shape[1]), scores.shape[1])
+
+    def entry_features(self, batch: Batch) -> dict[str, Floats]:
+        """Tell a ranker more about the entries of `score_sparse` than their scores.
+
+        Args:
+            batch: The queries.
+
+        Returns:
+            By name, one value for each entry.
+        """
+        return {}
 
     def predict(self, batch: Batch, rows: Ints, items: Ints) -> Floats:
         """Predict ratings. Only a model that declares `predicts` is asked.
@@ -187,6 +214,7 @@ class Model(Settings, ABC):
         distributes: Whether `fit` uses only what `TrainingData` offers, and so runs on a cluster.
         named: Whether users can ask for the model by its `name`.
         takes_remotes: Whether the model learns from other domains, which `with_remotes` names.
+        scenarios: Those that a fit of the model gives, unless others are asked for.
 
     Example:
         >>> from dataclasses import dataclass
@@ -206,6 +234,7 @@ class Model(Settings, ABC):
     distributes: ClassVar[bool] = False
     named: ClassVar[bool] = True
     takes_remotes: ClassVar[bool] = False
+    scenarios: ClassVar[tuple[str, ...]] = ("home",)
 
     @abstractmethod
     def fit(self, data: Dataset, seed: int) -> Scorer:

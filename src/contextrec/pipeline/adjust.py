@@ -46,7 +46,7 @@ class Adjuster:
         self._new_items = new_items
         remembered = max(4, min(4096, CACHED_CELLS // len(novelty.head)))
         self._cached_of_one = cached_method(self._of_one, size=remembered)
-        self._cached_novelty = cached_method(self._of_novelty, size=4)
+        self.of_novelty = cached_method(self._of_novelty, size=4)
 
     def factors(self, batch: Batch, novelty: float | None, *, new: bool) -> Factors:
         """Return the factors for the model's own scores or, with `new`, for the list of a user with no history.
@@ -74,7 +74,7 @@ class Adjuster:
             table = self._reranker.factors(distinct, new=new)
             contextual = (table != 1).any(axis=1)[rows]
         if novelty:
-            by_novelty = self._cached_novelty(novelty)[None]
+            by_novelty = self.of_novelty(novelty)[None]
             table = by_novelty if table is None else by_novelty * table
         return Factors(table, rows, contextual)
 

@@ -1,9 +1,11 @@
 """All that a fit leaves behind, which is all that a model file holds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from contextrec.context.rules import Rules
+from contextrec.core.errors import SettingError
 from contextrec.core.notes import Note
+from contextrec.core.scenarios import ScenarioName, needs
 from contextrec.core.stored import stored
 from contextrec.data.catalogue import Catalogue
 from contextrec.data.context import Context
@@ -16,6 +18,9 @@ from contextrec.data.vocabulary import Vocabulary
 from contextrec.kernels.jit import Ints
 from contextrec.models.base import Model
 from contextrec.pipeline.pipeline import Pipeline
+
+WITH_REPEATS = "home-with-repeats"
+"""The name of the pipeline that answers `home` under `include_seen`, where the data has repeats to learn from."""
 
 
 @stored("fitted")
@@ -38,6 +43,26 @@ class FittedModel:
     """What was chosen, and on what evidence."""
     live: LiveSources
     """What the fit took from live stores."""
+    scenarios: tuple[str, ...] = ("home",)
+    """Those that were fitted."""
+    other_pipelines: dict[str, Pipeline] = field(default_factory=dict)
+    """Those of the other scenarios by name, and `WITH_REPEATS`. `pipeline` is that of `home`."""
+
+    def pipeline_for(self, scenario: ScenarioName, *, include_seen: bool = False) -> Pipeline:
+        """Return the pipeline that answers a scenario.
+
+        Raises:
+            SettingError: The model was not fitted for it.
+        """
+        if scenario not in self.scenarios:
+            text = (
+                "This model has no {scenario} lists, only {fitted}. {note} "
+                "With such data, fit with {--scenario:{scenario}}."
+            )
+            message = needs(scenario).within(text, scenario=scenario, fitted=", ".join(self.scenarios))
+            raise SettingError(message, "scenario", code="scenario_not_fitted")
+        name = WITH_REPEATS if scenario == "home" and include_seen else scenario
+        return self.other_pipelines.get(name, self.pipeline)
 
     def queries(self, users: Ints, trace: Trace | None = None) -> Batch:
         """Return a query for each of these user indices as the fit stored them, with their traits as its context."""

@@ -49,6 +49,10 @@ class NewItems:
         totals = np.maximum(neighbors.row_sums(neighbors.values), 1e-30)
         return cls(items, neighbors.scaled(rows=1 / totals))
 
+    def left_to_the_scorer(self) -> "NewItems":
+        """Return an instance that changes no score, for a scorer that deals with new items itself."""
+        return NewItems(self.items[:0], Sparse.empty(0, self.neighbors.width))
+
     def impute_scores(self, scores: Floats, weight: float | None = None) -> None:
         """Replace the new items' scores in place, with NaN where no neighbour has one.
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeVar
 
+import numpy as np
+
 from contextrec.context.base import Reranker
 from contextrec.core.stored import stored
 from contextrec.data.query import Batch
@@ -14,18 +16,21 @@ from contextrec.models.base import Scorer
 from contextrec.models.toppop import PopularityScorer
 from contextrec.pipeline import fallback, rank
 from contextrec.pipeline.adjust import Adjuster
-from contextrec.pipeline.filters import apply_filters
+from contextrec.pipeline.filters import Seen, apply_filters
 from contextrec.pipeline.new_items import NewItems
 from contextrec.pipeline.novelty import Novelty
 from contextrec.pipeline.options import ListOptions
 from contextrec.pipeline.page import Lists, Scored, page
-from contextrec.pipeline.retrieve import retrieve
+from contextrec.pipeline.retrieve import ALL_ITEMS, Candidates, retrieve
+from contextrec.ranker.ranker import Ranker, padded
 
 Result = TypeVar("Result")
 
 CELLS_IN_CACHE = 2**21  # scores that stay in the processor's cache while the stages pass over them
 CELLS_AT_ONCE = 2**27  # scores that all threads together may hold
 LEAST_BLOCK, LARGEST_BLOCK, WORTH_SPLITTING = 8, 4096, 64
+LARGEST_RANKED_BLOCK = 256  # queries whose candidates' features stay in the cache
+LONGEST_RANKED_LIST = 200  # a longer one always runs past the ranker's candidates
 
 
 @stored("pipeline")
@@ -45,31 +50,65 @@ class Pipeline:
     """The weight of what the user already takes most, in lists that include seen items."""
     dislikes_fall_back: bool = False
     """Whether a history of nothing but dislikes gets the fallback's list."""
+    ranker: Ranker | None = None
+    """Orders the best hundred or two items of each query. The scorer then orders only the rest, below them."""
+    seen: Seen = "hidden"
+    """What becomes of the items that the user already has."""
 
     def lists(self, batch: Batch, options: ListOptions) -> Lists:
         """Return each query's list."""
-        return page(self.scores(batch, options), batch, options.n, personal=self.scorer.personal)
+        personal = self.scorer.personal
+        if self.ranker is None or options.n > LONGEST_RANKED_LIST:
+            return page(self.scores(batch, options), batch, options.n, personal=personal)
+
+        # Most lists are filled from the ranker's candidates, and need no score for the rest of the catalogue.
+        ranked = self._ranked(self.ranker, batch, options)
+        lists = page(ranked, batch, options.n, personal=personal)
+        short = np.flatnonzero(lists.items[:, -1] < 0)
+        if not len(short):
+            return lists
+        queries = batch if len(short) == batch.size else batch.take(short)
+        scored = rank.above(ranked.take(short), self._scored(queries, options, ALL_ITEMS))
+        return lists.with_rows(short, page(scored, queries, options.n, personal=personal))
 
     def scores(self, batch: Batch, options: ListOptions) -> Scored:
         """Run every stage but the last, which picks the best n."""
-        candidates = retrieve(batch.size, options.allowed, self.new_items)
+        if self.ranker is None:
+            return self._scored(batch, options, retrieve(batch.size, options.allowed, self.new_items))
+        return rank.above(self._ranked(self.ranker, batch, options), self._scored(batch, options, ALL_ITEMS))
 
+    def _ranked(self, ranker: Ranker, batch: Batch, options: ListOptions) -> Scored:
+        """The stages for the ranker's candidates."""
+        # More novelty than the default must reach items that no source would propose by itself.
+        seeks_novelty = options.novelty is not None and options.novelty > self.novelty.known
+        boosts = self._adjuster.of_novelty(options.novelty) if seeks_novelty else None
+        items, scores = padded(ranker.rank(batch, boosts), least_width=min(options.n, LONGEST_RANKED_LIST, self._items))
+        candidates = Candidates(items)
+        if self.dislikes_fall_back:
+            rank.drop_histories_of_dislikes(scores, batch, self.disliked)
+        self._ranker_adjuster.factors(batch, options.novelty, new=False).apply(scores, candidates)
+        apply_filters(scores, batch, candidates, options, self.seen, self.disliked)
+        return Scored(scores, candidates, own_context=None, ranked_from=np.zeros(batch.size, np.float32))
+
+    def _scored(self, batch: Batch, options: ListOptions, candidates: Candidates) -> Scored:
+        """The stages for the scorer and the fallback."""
         scores = rank.model_scores(self.scorer, self.new_items, batch, candidates)
         if self.dislikes_fall_back:
             rank.drop_histories_of_dislikes(scores, batch, self.disliked)
-        if self.repeat_weight and options.include_seen:
+        if self.repeat_weight and (options.include_seen or self.seen != "hidden"):
             rank.add_repeats(scores, batch, candidates, self.repeat_weight)
 
         factors = self._adjuster.factors(batch, options.novelty, new=False)
         factors.apply(scores, candidates)
-        apply_filters(scores, batch, candidates, options, self.disliked)
+        apply_filters(scores, batch, candidates, options, self.seen, self.disliked)
 
         short = fallback.short_lists(scores, batch, options.n, needs_history=self.scorer.needs_history)
         if not len(short):
             return Scored(scores, candidates, factors.contextual)
         for_new_users = self._adjuster.factors(batch, options.novelty, new=True)
         fallback_below = fallback.fill(scores, short, candidates, self._popularity, for_new_users)
-        apply_filters(scores, batch, candidates, options, self.disliked)  # the gaps included the filtered items
+        # The gaps included the items that were filtered out.
+        apply_filters(scores, batch, candidates, options, self.seen, self.disliked)
         return Scored(scores, candidates, factors.contextual, fallback_below, for_new_users.contextual)
 
     def blocks(self, batch: Batch, work: Callable[[Batch, int], Result]) -> Iterator[Result]:
@@ -78,11 +117,22 @@ class Pipeline:
 
     def block_spans(self, queries: int) -> list[tuple[int, int]]:
         """Divide queries into blocks whose scores stay in the cache, as far as the scorer allows."""
-        items = len(self.fallback.scores)
+        items = self._items
         memory_allows = max(LEAST_BLOCK, CELLS_AT_ONCE // (items * thread_count()))
         scorer_wants = min(self.scorer.least_block(), memory_allows)
         half = max((queries + 1) // 2, WORTH_SPLITTING)  # so that a small batch still uses two threads
-        return spans(queries, min(max(CELLS_IN_CACHE // items, scorer_wants), LARGEST_BLOCK, half))
+        largest = LARGEST_BLOCK if self.ranker is None else LARGEST_RANKED_BLOCK
+        return spans(queries, min(max(CELLS_IN_CACHE // items, scorer_wants), largest, half))
+
+    @property
+    def _items(self) -> int:
+        return len(self.fallback.scores)
+
+    @cached_property
+    def _ranker_adjuster(self) -> Adjuster:
+        """The ranker weighs context itself, so only a re-ranker that removes items has a further say."""
+        removes_items = self.reranker is not None and self.reranker.removes_items
+        return Adjuster(self.reranker if removes_items else None, self.novelty, self.new_items)
 
     @cached_property
     def _adjuster(self) -> Adjuster:

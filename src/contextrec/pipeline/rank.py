@@ -7,6 +7,7 @@ from contextrec.kernels import scores as kernels
 from contextrec.kernels.jit import Floats
 from contextrec.models.base import Scorer
 from contextrec.pipeline.new_items import NewItems
+from contextrec.pipeline.page import Scored
 from contextrec.pipeline.retrieve import Candidates
 
 
@@ -30,3 +31,22 @@ def drop_histories_of_dislikes(scores: Floats, batch: Batch, disliked: float) ->
 def add_repeats(scores: Floats, batch: Batch, candidates: Candidates, weight: float) -> None:
     """Raise the items that each user already takes most."""
     kernels.add_repeats(scores, candidates.matrix_in_columns(batch.histories.strengths), weight)
+
+
+def above(ranked: Scored, rest: Scored) -> Scored:
+    """Write the ranker's scores into those of the whole catalogue, in place, and scale all others to lie below them.
+
+    The scale is a power of two, which rounds nothing and so keeps their order.
+    """
+    items, scores = ranked.candidates.items, rest.scores
+    assert items is not None
+    placed = ~np.isnan(ranked.scores)
+    lowest = np.min(ranked.scores, axis=1, where=placed, initial=np.inf)
+    highest = np.fmax.reduce(scores, axis=1, initial=0)
+    overlaps = highest >= lowest
+    scales = np.ones(len(scores), np.float32)
+    scales[overlaps] = np.exp2(np.floor(np.log2(lowest[overlaps] / highest[overlaps])) - 1)
+    scores *= scales[:, None]
+    scores[np.nonzero(placed)[0], items[placed]] = ranked.scores[placed]
+    fallback_below = None if rest.fallback_below is None else np.minimum(rest.fallback_below * scales, lowest)
+    return rest._replace(fallback_below=fallback_below, ranked_from=lowest)

@@ -1,13 +1,17 @@
 """The default model: choose, tune and blend for NDCG@10 on held-out data."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import ClassVar, Literal, NamedTuple
 
 from contextrec.core.errors import CapacityError
 from contextrec.core.notes import Note, counted
+from contextrec.core.scenarios import SCENARIOS
 from contextrec.core.settings import Settings, setting
 from contextrec.data.dataset import Dataset
 from contextrec.models.base import Model, Scorer, SearchSpace
+from contextrec.models.cooccurrence import Cooccurrence
 from contextrec.models.ease import EASE
 from contextrec.models.ials import IALS
 from contextrec.models.nncosngbr import NNCosNgbr
@@ -23,6 +27,7 @@ CANDIDATES: tuple[type[Model], ...] = (EASE, IALS, RP3beta, NNCosNgbr, PureSVD)
 USUAL_SECONDS, USUAL_MEMORY = 20.0, 4 * GB
 LEAST_FITS = 5  # of the quicker of the first two candidates, however large the data
 MODELS_IN_MEMORY = 3  # the search holds several fitted models at once
+RUNNER_UP, MOST_RUNNERS_UP = 0.7, 4  # the share of the best score that one needs, and their number
 LEAST_USERS = 5  # to compare models on
 
 
@@ -44,7 +49,14 @@ class Auto(Settings):
         None, "seconds to aim for; none means a fixed effort for the data's size", above=True
     )
     memory_budget: float | None = setting(None, "GB for the models; none means 4, or half of the machine's", above=True)
+    ranker: bool = setting(default=True, about="train a ranker for each scenario, and keep it where it clearly wins")
     takes_remotes: ClassVar[bool] = False
+    scenarios: ClassVar[tuple[str, ...]] = SCENARIOS
+
+    def memory_of_one_model(self) -> float:
+        """Return the bytes that one model may take, since a fit holds several at once."""
+        usual = min(USUAL_MEMORY, machine_memory() / 2)
+        return (usual if self.memory_budget is None else self.memory_budget * GB) / MODELS_IN_MEMORY
 
     @property
     def selector(self) -> str:
@@ -79,6 +91,8 @@ class Choice(NamedTuple):
     """The days after which an event of a history counts half."""
     notes: tuple[Note, ...] = ()
     clock: Clock | None = None
+    runners_up: Mapping[Model, list[Scorer]] = MappingProxyType({})
+    """Models that did nearly as well, fitted on each fold. A ranker takes their scores too."""
 
 
 def choose(data: Dataset, settings: Auto, seed: int) -> Choice:
@@ -95,7 +109,7 @@ def choose(data: Dataset, settings: Auto, seed: int) -> Choice:
     Raises:
         CapacityError: No model fits in the memory budget.
     """
-    memory = min(USUAL_MEMORY, machine_memory() / 2) if settings.memory_budget is None else settings.memory_budget * GB
+    memory = settings.memory_of_one_model()
     spaces = _search_spaces(data, memory)
     usual_seconds = max(USUAL_SECONDS, LEAST_FITS * min(space.seconds for space in spaces[:2]))
     clock = Clock(settings.time_budget or usual_seconds, strict=settings.time_budget is not None)
@@ -104,7 +118,7 @@ def choose(data: Dataset, settings: Auto, seed: int) -> Choice:
     if validation.users < LEAST_USERS:
         return _untuned(spaces[0].start, clock, lacking="data")
 
-    search = ModelSearch(data, validation, clock, seed, memory=memory / MODELS_IN_MEMORY)
+    search = ModelSearch(data, validation, clock, seed, memory=memory)
     search.try_models(spaces)
     if not search.leaders:
         quickest = min(spaces, key=lambda space: space.seconds)
@@ -112,19 +126,32 @@ def choose(data: Dataset, settings: Auto, seed: int) -> Choice:
     if validation.by_time:
         search.try_half_lives()
     best = best_blend(search)
-    return Choice(best.model, search.validation, best.scorers, search.half_life, _notes(search, best), clock)
+    notes, runners_up = _notes(search, best), _runners_up(search, best)
+    return Choice(best.model, search.validation, best.scorers, search.half_life, notes, clock, runners_up)
+
+
+def for_other_scenarios(data: Dataset, settings: Auto, seed: int) -> Choice:
+    """Return a quick, untuned choice for a fit without `home`. It serves only to relate items."""
+    clock = None if settings.time_budget is None else Clock(settings.time_budget, strict=True)
+    return Choice(Cooccurrence(), Validation([], by_time=data.clock() is not None), scorers=[], clock=clock)
+
+
+def _runners_up(search: ModelSearch, best: Trial) -> dict[Model, list[Scorer]]:
+    trials = [leader.trial for leader in search.leaders if leader.trial.model != best.model]
+    close = [trial for trial in trials if trial.gains.mean() >= RUNNER_UP * best.gains.mean()]
+    return {trial.model: trial.scorers for trial in close[:MOST_RUNNERS_UP]}
 
 
 def _search_spaces(data: Dataset, memory: float) -> list[SearchSpace]:
-    """The spaces of the candidates that fit in `memory` bytes beside the others."""
+    """The spaces of the candidates that fit in `memory` bytes each."""
     spaces = []
     for candidate in CANDIDATES:
-        space = candidate.search_space(data, memory / MODELS_IN_MEMORY)
-        if space is not None and space.start.memory(data) <= memory / MODELS_IN_MEMORY:
+        space = candidate.search_space(data, memory)
+        if space is not None and space.start.memory(data) <= memory:
             spaces.append(space)
     if not spaces:
         text = "No model of {items:,} items fits in {gigabytes:.2g} GB. Raise memory_budget."
-        raise CapacityError(text, code="no_model_fits", items=len(data.items), gigabytes=memory / GB)
+        raise CapacityError(text, code="no_model_fits", items=len(data.items), gigabytes=memory * MODELS_IN_MEMORY / GB)
     return spaces
 
 

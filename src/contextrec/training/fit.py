@@ -4,7 +4,7 @@
 compare re-rankers on one fit of the model.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, cast
 
@@ -12,20 +12,25 @@ from contextrec.context.base import Reranker, Reranking
 from contextrec.context.rules import Rules
 from contextrec.core.errors import DataError
 from contextrec.core.notes import Note
+from contextrec.core.scenarios import SCENARIOS, ScenarioName
 from contextrec.data.dataset import Dataset, LiveSources
 from contextrec.data.training_data import TrainingData
 from contextrec.models.base import Model, Scorer
 from contextrec.models.toppop import BY_FANS, PopularityScorer
+from contextrec.models.trending import Trending
 from contextrec.pipeline.fitted import FittedModel
 from contextrec.pipeline.new_items import NewItems
 from contextrec.pipeline.novelty import Novelty
 from contextrec.pipeline.pipeline import Pipeline
-from contextrec.training.auto import Auto, Choice, choose
+from contextrec.training.auto import Auto, Choice, choose, for_other_scenarios
 from contextrec.training.budget import check_memory
 from contextrec.training.cross_domain import choose_with_domains
 from contextrec.training.held_out import HeldOut
 from contextrec.training.options import Recipe, RerankOption, reranking_of
-from contextrec.training.tuning import TuningPlan, tune_pipeline
+from contextrec.training.scenario_fit import ScenarioFit, Workbench, of_named_model, trending_pipeline
+from contextrec.training.scenarios import check_supported, supports
+from contextrec.training.source_fits import SourceFits
+from contextrec.training.tuning import TunedPipeline, TuningPlan, tune_pipeline
 
 Distribute = Callable[[float | None], TrainingData]
 """Gives all the events on a cluster, with this half-life for their histories."""
@@ -44,6 +49,11 @@ class BaseFit:
     """All the events."""
     held_out: HeldOut
     """What later steps tune on. On a cluster it is drawn from a sample of the events."""
+    scenarios: tuple[ScenarioName, ...]
+    sources: SourceFits
+    """The models that were fitted on all the events."""
+    bench: Workbench | None
+    """What the rankers are trained with, if the model was left to `auto`."""
 
 
 @dataclass(frozen=True)
@@ -59,11 +69,18 @@ class RerankerFit:
 
 def fit_recipe(data: Dataset, recipe: Recipe, spread: Distribute | None = None) -> FittedModel:
     """Run every step of a fit. `spread` is as for `fit_base`."""
-    base = fit_base(data, recipe.model, recipe.seed, spread)
+    base = fit_base(data, recipe.model, recipe.seed, spread, scenarios=recipe.scenarios)
     return finish(base, recipe.rerank, tune=recipe.tune)
 
 
-def fit_base(data: Dataset, model: Model | Auto, seed: int, spread: Distribute | None = None) -> BaseFit:
+def fit_base(
+    data: Dataset,
+    model: Model | Auto,
+    seed: int,
+    spread: Distribute | None = None,
+    *,
+    scenarios: Sequence[ScenarioName] | None = None,
+) -> BaseFit:
     """Select a model and fit it.
 
     Args:
@@ -71,16 +88,21 @@ def fit_base(data: Dataset, model: Model | Auto, seed: int, spread: Distribute |
         model: The model, or the settings by which to choose one.
         seed: The seed of every random choice.
         spread: On a cluster, what gives all the events.
+        scenarios: Those to fit. By default they are all that the model is meant for and the data supports.
 
     Returns:
         The fit, which can be finished with several re-rankers.
 
     Raises:
-        ContextRecError: There are no events, or the model would not fit in memory.
+        ContextRecError: There are no events, they lack what a scenario needs, or the model would not fit in memory.
     """
     if not len(data):
         raise DataError("There are no events to fit on.", code="no_events")
-    return fit_model(select(data, model, seed), spread)
+    if scenarios is None:
+        scenarios = [name for name in SCENARIOS if name in model.scenarios and supports(data, name)]
+    check_supported(data, scenarios)
+    held_out = select(data, model, seed, for_home="home" in scenarios)
+    return fit_model(held_out, spread, tuple(scenarios), model if isinstance(model, Auto) else None)
 
 
 def finish(base: BaseFit, rerank: RerankOption, *, tune: bool | None = None, shuffled: bool = False) -> FittedModel:
@@ -100,22 +122,27 @@ def finish(base: BaseFit, rerank: RerankOption, *, tune: bool | None = None, shu
     pipeline = replace(base.pipeline, reranker=reranker_fit.reranker, fallback=reranker_fit.fallback)
 
     plan = TuningPlan.of(base.held_out, reranking, tune=tune, shuffled=shuffled)
-    pipeline, tuning_notes = tune_pipeline(pipeline, base.whole, base.held_out, plan)
+    plan = replace(plan, repeats_have_own_pipeline=base.bench is not None)
+    tuned = tune_pipeline(pipeline, base.whole, base.held_out, plan)
 
-    return assemble(base, pipeline, reranker_fit.rules, notes=[*tuning_notes, *reranker_fit.notes])
+    pipelines, scenario_notes = fit_scenarios(base, tuned, plan)
+    return assemble(base, pipelines, reranker_fit.rules, notes=[*tuned.notes, *scenario_notes, *reranker_fit.notes])
 
 
-def select(data: Dataset, model: Model | Auto, seed: int) -> HeldOut:
+def select(data: Dataset, model: Model | Auto, seed: int, *, for_home: bool = True) -> HeldOut:
     """Choose the model on held-out data if it names a selector, and else take it as it is."""
     if model.selector is None:
         return HeldOut(data, model, seed)
-    choice = SELECTORS[model.selector](data, model, seed)
+    selector = for_other_scenarios if isinstance(model, Auto) and not for_home else SELECTORS[model.selector]
+    choice = selector(data, model, seed)
     if choice.half_life:
         data = replace(data, half_life=choice.half_life)
     return HeldOut(data, choice.model, seed, choice)
 
 
-def fit_model(held_out: HeldOut, spread: Distribute | None) -> BaseFit:
+def fit_model(
+    held_out: HeldOut, spread: Distribute | None, scenarios: tuple[ScenarioName, ...], auto: Auto | None
+) -> BaseFit:
     """Fit the selected model on all the events, and put it in a pipeline with nothing tuned."""
     data, model, seed = held_out.data, held_out.model, held_out.seed
     check_memory(model, data)
@@ -130,7 +157,11 @@ def fit_model(held_out: HeldOut, spread: Distribute | None) -> BaseFit:
         novelty=Novelty.of(whole),
         disliked=whole.feedback.disliked,
     )
-    return BaseFit(model, pipeline, whole, held_out)
+    sources = SourceFits(data, whole, seed)
+    if auto is not None or isinstance(model, Trending):  # a user's own model need not be hashable
+        sources.scorers[held_out.model] = scorer
+    bench = None if auto is None else Workbench(held_out, sources, auto)
+    return BaseFit(model, pipeline, whole, held_out, scenarios, sources, bench)
 
 
 def fit_reranker(base: BaseFit, reranking: Reranking, *, shuffled: bool) -> RerankerFit:
@@ -145,22 +176,44 @@ def fit_reranker(base: BaseFit, reranking: Reranking, *, shuffled: bool) -> Rera
     return RerankerFit(reranker, rules, fallback, reranking.notes(data, rules))
 
 
-def assemble(base: BaseFit, pipeline: Pipeline, rules: Rules, notes: Sequence[Note]) -> FittedModel:
-    """Put the pipeline together with all that it needs from the data to answer requests."""
+def fit_scenarios(base: BaseFit, tuned: TunedPipeline, plan: TuningPlan) -> tuple[dict[str, Pipeline], list[Note]]:
+    """Build each scenario's pipeline from the tuned one. Return them by name, with notes on what was chosen."""
+    home, notes = tuned.pipeline, list[Note]()
+    if base.bench is None:
+        pipelines = of_named_model(home, base.held_out.data, base.scenarios)
+    else:
+        choice = base.held_out.known_users
+        on_folds = tuned.on_folds or choice.validation.pipelines(choice.scorers)
+        fit = ScenarioFit(base.bench, home, on_folds, plan.reranking, plan.shuffled, tunes_novelty=plan.list_defaults)
+        pipelines, notes = fit.pipelines(base.scenarios)
+    if "trending" in base.scenarios:
+        model = base.model if isinstance(base.model, Trending) else Trending()
+        pipelines["trending"] = trending_pipeline(home, model, base.sources, plan.reranking)
+    return {"home": home} | pipelines, notes
+
+
+def assemble(base: BaseFit, pipelines: Mapping[str, Pipeline], rules: Rules, notes: Sequence[Note]) -> FittedModel:
+    """Put the pipelines together with all that they need from the data to answer requests."""
     whole, choice = base.whole, base.held_out.choice
     selection_notes = choice.notes if choice else ()
+    pipeline = pipelines["home"]
+    others = {name: other for name, other in pipelines.items() if name != "home"}
+    # Events that are stored in order need no sorting for each request. Only these scenarios ask for them so.
+    in_order = isinstance(whole, Dataset) and (pipeline.ranker is not None or bool(others.keys() - {"trending"}))
     return FittedModel(
         model=base.model,
         pipeline=pipeline,
         rules=rules,
         users=whole.users,
         histories=whole.histories,
-        events=whole.log,
+        events=cast(Dataset, whole).ordered if in_order else whole.log,
         catalogue=whole.catalogue,
         context=whole.context,
         feedback=whole.feedback,
         notes=[*pipeline.scorer.notes(), *selection_notes, *notes],
         live=base.held_out.data.live or LiveSources(),
+        scenarios=base.scenarios,
+        other_pipelines=others,
     )
 
 

@@ -10,8 +10,10 @@ from contextrec.context.filter import RuleFilter
 from contextrec.context.rules import RuleSettings
 from contextrec.core.errors import SettingError
 from contextrec.core.notes import unknown
+from contextrec.core.scenarios import SCENARIOS, ScenarioName, checked_scenario
 from contextrec.core.settings import Settings
 from contextrec.models.base import Model
+from contextrec.pipeline.options import listed
 from contextrec.training.auto import Auto
 from contextrec.training.registry import named_models
 
@@ -27,6 +29,7 @@ class Recipe(NamedTuple):
     rerank: Reranking
     seed: int = 0
     tune: bool | None = None
+    scenarios: tuple[ScenarioName, ...] | None = None
 
 
 def resolve(
@@ -91,6 +94,14 @@ def _takers(name: str, value: Any, parts: Sequence[Settings]) -> list[Settings]:
         if is_flag == is_true_or_false:
             suited.append(part)
     return suited or owners
+
+
+def checked_scenarios(scenario: Any) -> tuple[ScenarioName, ...] | None:
+    """Return one name or several as scenarios in their usual order, or None if there is none."""
+    if scenario is None:
+        return None
+    names = {checked_scenario(name) for name in listed(scenario)}
+    return tuple(name for name in SCENARIOS if name in names) or None
 
 
 def checked_seed(seed: Any) -> int:

@@ -6,7 +6,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import cast
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -45,6 +45,7 @@ class TuningPlan:
     """Novelty, new items and the fallback."""
     shuffled: bool
     """Whether the re-ranker learns from shuffled context."""
+    repeats_have_own_pipeline: bool = False
 
     @classmethod
     def of(cls, held_out: HeldOut, reranking: Reranking, *, tune: bool | None, shuffled: bool) -> "TuningPlan":
@@ -68,9 +69,16 @@ class Tuned:
     """Each fold's pipeline with these values."""
 
 
-def tune_pipeline(
-    pipeline: Pipeline, whole: TrainingData, held_out: HeldOut, plan: TuningPlan
-) -> tuple[Pipeline, list[Note]]:
+class TunedPipeline(NamedTuple):
+    """The result of tuning."""
+
+    pipeline: Pipeline
+    notes: list[Note]
+    on_folds: Sequence[Pipeline] = ()
+    """The same pipeline on each fold of known users, if anything was tuned on those."""
+
+
+def tune_pipeline(pipeline: Pipeline, whole: TrainingData, held_out: HeldOut, plan: TuningPlan) -> TunedPipeline:
     """Tune a pipeline.
 
     Args:
@@ -80,12 +88,13 @@ def tune_pipeline(
         plan: What to tune.
 
     Returns:
-        The tuned pipeline, and notes on what was chosen.
+        The tuned pipeline.
     """
     notes = []
     if plan.repeats:
         dislikes_fall_back = not held_out.model.predicts
-        pipeline = replace(pipeline, repeat_weight=held_out.repeat_weight, dislikes_fall_back=dislikes_fall_back)
+        repeat_weight = 0.0 if plan.repeats_have_own_pipeline else held_out.repeat_weight
+        pipeline = replace(pipeline, repeat_weight=repeat_weight, dislikes_fall_back=dislikes_fall_back)
         if held_out.data.repeat_share > MOSTLY_REPEATS:
             text = (
                 "{share:.0%} of the events repeat an item. "
@@ -95,7 +104,7 @@ def tune_pipeline(
 
     has_weights = plan.reranking.has_weights and pipeline.reranker is not None
     if not has_weights and not plan.list_defaults:
-        return pipeline, notes
+        return TunedPipeline(pipeline, notes)
     known, new = [_tune_for_users(held_out, plan, new=new) for new in track((False, True), "Weighing context", 2)]
 
     if has_weights:
@@ -108,7 +117,7 @@ def tune_pipeline(
         pipeline = _with_list_defaults(pipeline, whole, held_out, known, new)
         text = "Novelty defaults to {known:g} for known users and {new:g} for new ones."
         notes.append(Note("novelty_default", text, known=pipeline.novelty.known, new=pipeline.novelty.new))
-    return pipeline, notes
+    return TunedPipeline(pipeline, notes, known.pipelines)
 
 
 def _gain_as_text(tuned: Tuned) -> str:
@@ -160,7 +169,7 @@ def _tune_for_users(held_out: HeldOut, plan: TuningPlan, *, new: bool) -> Tuned:
 
     novelty = 0.0
     if plan.list_defaults:
-        novelty = _last_harmless(NOVELTIES, partial(validation.gains, pipelines), gains, in_time)
+        novelty = harmless_novelty(partial(validation.gains, pipelines), gains, in_time)
     pipelines = [replace(each, novelty=replace(each.novelty, known=novelty, new=novelty)) for each in pipelines]
     return Tuned(weights, context_gain, novelty, pipelines)
 
@@ -204,6 +213,11 @@ def _new_item_weight(held_out: HeldOut, pipelines: Sequence[Pipeline]) -> float:
         return validation.gains(weighted)
 
     return _last_harmless(NEW_ITEM_WEIGHTS, measure, validation.gains(pipelines), partial(held_out.affords, validation))
+
+
+def harmless_novelty(measure: Callable[[float], Floats], base: Floats, in_time: InTime = lambda: True) -> float:
+    """Return the most novelty that loses next to nothing against the gains of `base`."""
+    return _last_harmless(NOVELTIES, measure, base, in_time)
 
 
 def _last_harmless(steps: Sequence[float], measure: Callable[[float], Floats], base: Floats, in_time: InTime) -> float:

@@ -1,0 +1,136 @@
+"""Which sources each ranker draws on. A new source is one more line here."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import NamedTuple, cast
+
+from contextrec.data.dataset import Dataset
+from contextrec.data.timeline import View
+from contextrec.models.base import Model, Scorer
+from contextrec.models.cooccurrence import Cooccurrence
+from contextrec.models.linearnext import LinearNext
+from contextrec.models.related import RelatedItemsScorer, TwoHopScorer
+from contextrec.models.repeats import Repeats
+from contextrec.models.sameorder import OrderEASE, SameOrder
+from contextrec.models.sequenceknn import SequenceKNN
+from contextrec.models.textknn import TextKNN, has_text
+from contextrec.models.toppop import BY_FANS, by_recent_fans
+from contextrec.models.transitions import Transitions
+from contextrec.models.trending import USUAL_HALF_LIFE
+from contextrec.ranker.features import Kind, Source
+
+RECENT_ORDERS = 0.1  # the half-life of orders that count as recent, as a share of the data's span
+DENSE_ITEMS = 4096  # that a linear source covers, if memory allows
+
+
+class SourcePlan(NamedTuple):
+    """A source before it is fitted. Plans with equal models share one fit."""
+
+    name: str
+    kind: Kind
+    model: Model
+    quota: int
+    """How many candidates it proposes."""
+    weight: float = 0.0
+    """Its say in the plain blend, before that is tuned."""
+    view: View | None = None
+    """The part of the query that it goes by, if not the model's own."""
+    two_hops: bool = False
+
+    def source(self, fit: Callable[[Model], Scorer]) -> Source:
+        """Return the source, with the scorer that `fit` gives for its model."""
+        scorer = fit(self.model)
+        if self.view is not None:
+            scorer = replace(cast(RelatedItemsScorer, scorer), view=self.view)
+        if self.two_hops:
+            scorer = TwoHopScorer(cast(RelatedItemsScorer, scorer))
+        return Source(self.name, self.kind, scorer, self.quota)
+
+
+class Circumstances(NamedTuple):
+    """What decides which sources are worth fitting."""
+
+    data: Dataset
+    hides_seen: bool
+    uses_context: bool
+    memory: float
+    """The bytes that one model may take."""
+    chosen: Model
+    """The model that was chosen for `home`."""
+    runners_up: Sequence[Model]
+    """Other models that did nearly as well there."""
+
+
+def for_home(given: Circumstances) -> list[SourcePlan]:
+    """Return the sources of lists that look far ahead, with or without repeats."""
+    data = given.data
+    plans = [
+        SourcePlan("chosen", "taste", given.chosen, quota=100, weight=1 if given.hides_seen else 0.25),
+        SourcePlan("same_people", "taste", Cooccurrence(), quota=20),
+    ]
+    if given.hides_seen:
+        plans += [SourcePlan(model.name(), "taste", model, quota=20) for model in given.runners_up]
+    if data.time is not None or data.order is not None:
+        plans.append(SourcePlan("same_people_recent", "taste", Cooccurrence(), quota=20, view="recent"))
+    if has_text(data.catalogue):
+        plans.append(SourcePlan("text", "text", TextKNN(), quota=5))
+    return plans + _own(given, by_steps=False, weight=1) + _popular(data, quota=20, weight=0.25)
+
+
+def for_next(given: Circumstances) -> list[SourcePlan]:
+    """Return the sources of the next step."""
+    data = given.data
+    backward = Transitions(backward=True)
+    plans = [
+        SourcePlan("right_after", "follows", Transitions(window=1), quota=15, view="last"),
+        SourcePlan("after_last", "follows", Transitions(), quota=20, view="last", weight=0.25),
+        SourcePlan("after_recent", "follows", Transitions(), quota=30, weight=0.5),
+        SourcePlan("before_last", "taste", backward, quota=5, view="last"),
+        SourcePlan("before_recent", "taste", backward, quota=15),
+        SourcePlan("same_people_last", "taste", Cooccurrence(), quota=15, view="last"),
+        SourcePlan("same_people_recent", "taste", Cooccurrence(), quota=30, view="recent", weight=0.25),
+        SourcePlan("two_hops", "taste", Cooccurrence(), quota=30, view="recent", two_hops=True),
+        SourcePlan("linear", "follows", _within_memory(LinearNext, given), quota=60, weight=0.5),
+    ]
+    if data.order is None:  # the items of one order have no sequence
+        plans.append(SourcePlan("sequences", "follows", SequenceKNN(), quota=40, weight=1))
+    if has_text(data.catalogue):
+        plans.append(SourcePlan("text_last", "text", TextKNN(), quota=20, view="last"))
+        plans.append(SourcePlan("text_recent", "text", TextKNN(), quota=20, view="recent", weight=0.1))
+    return plans + _own(given, by_steps=True, weight=0.5) + _popular(data, quota=10, weight=0)
+
+
+def for_cart(given: Circumstances) -> list[SourcePlan]:
+    """Return the sources of what completes an order."""
+    data = given.data
+    plans = [
+        SourcePlan("same_order", "together", SameOrder(), quota=50, weight=1),
+        SourcePlan("linear", "together", _within_memory(OrderEASE, given), quota=50, weight=0.5),
+        SourcePlan("same_people", "taste", Cooccurrence(), quota=10),
+        SourcePlan("same_people_cart", "taste", Cooccurrence(), quota=10, view="cart"),
+    ]
+    if data.time is not None:
+        recent = SameOrder(half_life=RECENT_ORDERS * data.span_in_days)
+        plans.append(SourcePlan("same_order_recent", "together", recent, quota=40, weight=1))
+    if has_text(data.catalogue):
+        plans.append(SourcePlan("text", "text", TextKNN(), quota=15, view="cart"))
+    return plans + _own(given, by_steps=False, weight=0.5) + _popular(data, quota=20, weight=0)
+
+
+def _own(given: Circumstances, *, by_steps: bool, weight: float) -> list[SourcePlan]:
+    if given.hides_seen:
+        return []
+    model = Repeats(by_steps=by_steps, in_context=given.uses_context)
+    return [SourcePlan("own", "own", model, quota=60, weight=weight)]
+
+
+def _popular(data: Dataset, *, quota: int, weight: float) -> list[SourcePlan]:
+    model = BY_FANS if data.time is None else by_recent_fans(USUAL_HALF_LIFE * data.span_in_days)
+    return [SourcePlan("popular", "popular", model, quota, weight)]
+
+
+def _within_memory(linear: type[LinearNext | OrderEASE], given: Circumstances) -> Model:
+    items = DENSE_ITEMS
+    while items > 1 and linear(max_items=items).memory(given.data) > given.memory:
+        items //= 2
+    return linear(max_items=items)
