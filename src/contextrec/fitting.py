@@ -78,7 +78,14 @@ def fit(
     from contextrec.training.options import Recipe, checked_scenarios, checked_seed, resolve
 
     (chosen,), (reranker,) = resolve([model], [rerank], settings)
-    recipe = Recipe(chosen, reranker, seed=checked_seed(seed), tune=tune, scenarios=checked_scenarios(scenario))
+    recipe = Recipe(
+        chosen,
+        reranker,
+        seed=checked_seed(seed),
+        tune=tune,
+        scenarios=checked_scenarios(scenario),
+        borrows_rules=rules_from is not None,
+    )
     if rules_from is None and map is not None:
         text = "{--map} goes with {--rules-from}, which names the model whose rules are mapped."
         raise SettingError(text, "map", code="map_without_rules")

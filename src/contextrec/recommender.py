@@ -13,8 +13,9 @@ from contextrec.core.errors import SettingError
 from contextrec.core.forks import check_polars_works
 from contextrec.core.notes import Note, counted
 from contextrec.core.progress import track
-from contextrec.core.request import Request, request_options, takes_request
+from contextrec.core.request import Items, Request, request_options, takes_request
 from contextrec.core.rows import Rows, printable
+from contextrec.core.scenarios import ScenarioName, checked_scenario
 from contextrec.core.stored import without_caches
 from contextrec.data.query import Trace
 from contextrec.data.vocabulary import as_id
@@ -29,6 +30,7 @@ from contextrec.pipeline.explain import Explainer, context_notes
 from contextrec.pipeline.fitted import FittedModel
 from contextrec.pipeline.options import resolve_request
 from contextrec.pipeline.overlay import Live, Overlay
+from contextrec.pipeline.pipeline import Pipeline
 from contextrec.pipeline.predictions import predict
 from contextrec.pipeline.queries import History
 from contextrec.pipeline.rule_rows import RuleRows
@@ -99,6 +101,7 @@ class Recommender:
         user: Any = None,
         *,
         history: History | None = None,
+        cart: Items | None = None,
         context: Mapping[str, Any] | None = None,
         **options: Any,
     ) -> Rows:
@@ -107,7 +110,8 @@ class Recommender:
         Args:
             user: The user's id. An unknown one gets a new user's list, with a note.
             history: Items to add to the user's own: a list of ids, which count as liked, or a dictionary of ids
-                and their ratings or counts.
+                and their ratings or counts. The oldest comes first.
+            cart: The items of an order that is not yet placed. It implies the scenario `cart`.
             context: Values by key, such as `{"companion": "kids"}`. The user's stored traits fill in the others.
             **options: The options of a list.
 
@@ -126,23 +130,24 @@ class Recommender:
             ['history', 'history', 'history']
         """
         fitted, request = self.fitted, Request(**options)
+        pipeline = self._pipeline(request, has_cart=cart is not None)
         user = query_builder.user_id(user)
         live = self.overlay.of_user(user)
-        query = query_builder.one_query(fitted, user, live, history=history, context=context)
+        query = query_builder.one_query(fitted, user, live, history=history, cart=cart, context=context)
         trace = query.trace
         assert trace is not None
 
-        lists = fitted.pipeline.lists(query, resolve_request(request, fitted.catalogue, live.shown, trace.notes))
+        lists = pipeline.lists(query, resolve_request(request, fitted.catalogue, live.shown, trace.notes))
         columns = results.list_columns(fitted.catalogue, user, lists)
         if request.explain:
-            columns["reason"] = self._explainer.reasons(query, lists, 0, request.novelty)
+            columns |= self._explainer(pipeline).columns(query, lists, 0, request.novelty)
 
         is_new = not len(query.histories.values) and user not in trace.helped
         if is_new and user is not None:
             text = "User {user!r} has no history here, so this is the list for a new user."
             trace.notes.append(Note("unknown_user", text, user=user))
         if context is not None and len(context):
-            trace.notes += context_notes(fitted.pipeline, new=is_new)
+            trace.notes += context_notes(pipeline, new=is_new)
         return Rows(columns, trace.notes)
 
     @takes_request(explain=False)
@@ -243,7 +248,7 @@ class Recommender:
         fitted, trace = self.fitted, Trace(notes)
         request = Request(**{"explain": False, **options})
         list_options = resolve_request(request, fitted.catalogue, self.overlay.shown(), trace.notes)
-        changes = self.overlay.changes()
+        pipeline, changes = self._pipeline(request, has_cart=False), self.overlay.changes()
         if queries is None:
             users = range(len(fitted.users))[slice(*span) if span else slice(None)]
             count, chunks = len(users), self._everyone(users, context, changes, trace)
@@ -255,7 +260,7 @@ class Recommender:
         def frames() -> Iterator["pl.DataFrame"]:
             frame = None
             for frame in results.list_frames(
-                fitted, chunks, list_options, self._explainer if request.explain else None
+                fitted, pipeline, chunks, list_options, self._explainer(pipeline) if request.explain else None
             ):
                 yield frame
             if frame is None:
@@ -399,6 +404,16 @@ class Recommender:
         """
         model_file.save(self.fitted, path)
 
+    def _pipeline(self, request: Request, *, has_cart: bool) -> Pipeline:
+        default: ScenarioName = "cart" if has_cart else "home"
+        scenario = default if request.scenario is None else checked_scenario(request.scenario)
+        return self.fitted.pipeline_for(scenario, include_seen=request.include_seen)
+
+    def _explainer(self, pipeline: Pipeline) -> Explainer:
+        return self._explainers[id(pipeline)]
+
     @cached_property
-    def _explainer(self) -> Explainer:
-        return Explainer(self.fitted)
+    def _explainers(self) -> dict[int, Explainer]:
+        """By the `id` of their pipeline."""
+        pipelines = [self.fitted.pipeline, *self.fitted.other_pipelines.values()]
+        return {id(pipeline): Explainer(self.fitted, pipeline) for pipeline in pipelines}

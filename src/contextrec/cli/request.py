@@ -38,6 +38,7 @@ OPTION_TYPES: dict[Kind, OptionType] = {
     "items": OptionType(list[str], "ITEM", hint="Repeat for more."),
     "conditions": OptionType(list[str], "FEATURE=VALUE", parse=_parse_conditions, hint="Repeat for more."),
     "flag": OptionType(bool, None),
+    "scenario": OptionType(str, "NAME"),
 }
 
 

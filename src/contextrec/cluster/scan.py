@@ -77,7 +77,7 @@ class Scan:
             return DistributedDataset(client, found, half_life, scratch)
 
         base = fit_base(found.sample, recipe.model, recipe.seed, distribute, scenarios=recipe.scenarios)
-        fitted = finish(base, recipe.rerank, tune=recipe.tune)
+        fitted = finish(base, recipe.rerank, tune=recipe.tune, borrows_rules=recipe.borrows_rules)
         assert isinstance(base.whole, DistributedDataset)
         base.whole.remove_scratch_files()
         text = "Fitted on {events}; columns, bins and tuning were settled on {sampled:,}."

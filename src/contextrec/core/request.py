@@ -4,8 +4,10 @@ import inspect
 from collections.abc import Callable, Iterable, Mapping
 from typing import Annotated, Any, Literal, NamedTuple, TypeVar, get_args
 
+from contextrec.core.scenarios import ScenarioName
+
 Function = TypeVar("Function", bound=Callable[..., Any])
-Kind = Literal["count", "share", "items", "conditions", "flag"]
+Kind = Literal["count", "share", "items", "conditions", "flag", "scenario"]
 """What an option holds. Each interface has its own type for each kind."""
 
 Items = Iterable[Any] | str | int
@@ -25,6 +27,12 @@ class Request(NamedTuple):
     """What a caller asks of a list, in the caller's own terms."""
 
     n: Annotated[int, About("count", "Items in each list.", for_similar=True)] = 10
+    scenario: Annotated[
+        ScenarioName | None,
+        About(
+            "scenario", "The question: home, next, cart, again or trending. The default is home, or cart if given one."
+        ),
+    ] = None
     novelty: Annotated[
         float | None, About("share", "From best sellers (0) to the long tail (1). The default is the model's.")
     ] = None

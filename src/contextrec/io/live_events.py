@@ -51,7 +51,7 @@ def read_logs(sources: Sequence[Source], context_keys: Sequence[str]) -> EventTa
     frame = frame.with_columns(_context_columns(events, context_keys))
     roles = {role: role for role in ROLES}
     for role, field in _OPTIONAL_FIELDS.items():
-        column = pl.Series(f"live {role}", [getattr(event, field, None) for event in events], pl.String)
+        column = pl.Series(f"live {role}", [getattr(event, field) for event in events], pl.String)
         if column.count():
             frame = frame.with_columns(column)
             roles[role] = column.name

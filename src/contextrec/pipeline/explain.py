@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -33,14 +33,18 @@ class _Cause(NamedTuple):
 
 
 class Explainer:
-    """Words the reasons for one fitted model's lists."""
+    """Words the reasons for the lists of one of a model's pipelines."""
 
-    def __init__(self, fitted: FittedModel) -> None:
-        self._pipeline = fitted.pipeline
+    def __init__(self, fitted: FittedModel, pipeline: Pipeline) -> None:
+        self._pipeline = pipeline
         self._catalogue = fitted.catalogue
         self._context = fitted.context
         self._feedback = fitted.feedback
         self._cached_context_phrase = cached_method(self._context_phrase, size=2**17)
+
+    def columns(self, query: Batch, lists: Lists, row: int, novelty: float | None) -> dict[str, list[Any]]:
+        """Return the columns that explain a list. The arguments are those of `reasons`."""
+        return {"reason": self.reasons(query, lists, row, novelty)}
 
     def reasons(self, query: Batch, lists: Lists, row: int, novelty: float | None) -> list[str]:
         """Return one reason for each item of a list.

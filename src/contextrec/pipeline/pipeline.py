@@ -130,9 +130,9 @@ class Pipeline:
 
     @cached_property
     def _ranker_adjuster(self) -> Adjuster:
-        """The ranker weighs context itself, so only a re-ranker that removes items has a further say."""
-        removes_items = self.reranker is not None and self.reranker.removes_items
-        return Adjuster(self.reranker if removes_items else None, self.novelty, self.new_items)
+        """A ranker that was trained with the re-ranker's lifts has weighed those already."""
+        has_weighed = self.ranker is not None and bool(self.ranker.features.lifts)
+        return Adjuster(None if has_weighed else self.reranker, self.novelty, self.new_items)
 
     @cached_property
     def _adjuster(self) -> Adjuster:

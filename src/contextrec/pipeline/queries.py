@@ -8,14 +8,17 @@ import numpy as np
 
 from contextrec.core.errors import SettingError
 from contextrec.core.notes import Note
+from contextrec.core.request import Items
 from contextrec.data.context import Context
 from contextrec.data.event_log import JUST_NOW, EventLog, ExtendedEvents
 from contextrec.data.event_types import EventType
 from contextrec.data.histories import Histories
 from contextrec.data.pooling import pool_later
 from contextrec.data.query import Batch, Trace
+from contextrec.data.timeline import cart_events
 from contextrec.data.vocabulary import as_id
 from contextrec.kernels.jit import Ints
+from contextrec.kernels.sparse import count_pairs
 from contextrec.kernels.threads import spans
 from contextrec.live.reader import LiveEvent
 from contextrec.pipeline.fitted import FittedModel
@@ -39,7 +42,13 @@ def user_id(user: Any) -> str | None:
 
 
 def one_query(
-    fitted: FittedModel, user: str | None, live: Live, *, history: History | None, context: Mapping[str, Any] | None
+    fitted: FittedModel,
+    user: str | None,
+    live: Live,
+    *,
+    history: History | None,
+    context: Mapping[str, Any] | None,
+    cart: Items | None = None,
 ) -> Batch:
     """Return the query of one request, with a new trace for its notes.
 
@@ -49,6 +58,7 @@ def one_query(
         live: What has changed for that user since the fit.
         history: Items to add to the user's own.
         context: Values by key. The user's traits fill in the others.
+        cart: The items of an order that is not yet placed.
 
     Raises:
         SettingError: A rating or a context key cannot be used.
@@ -70,9 +80,14 @@ def one_query(
     )
     if context is not None:
         batch = given_context(fitted.context, context, trace.notes).laid_over(batch)
-    if history is None and not live.events:
+    if history is None and cart is None and not live.events:
         return batch
     later = _later_events(fitted, live.events, _rated_items(history), trace.notes)
+    if cart is not None:
+        items = item_indices(fitted.catalogue, listed(cart), "cart", trace.notes)
+        items = np.unique(items[items >= 0])
+        carts, _ = count_pairs(np.zeros_like(items), items, 1, len(fitted.catalogue))
+        batch, later = batch._replace(carts=carts), EventLog.joined([later, cart_events(carts, fitted.feedback)])
     return _with_later_events(fitted, batch, {0: later})
 
 

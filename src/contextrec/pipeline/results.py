@@ -15,6 +15,7 @@ from contextrec.pipeline.explain import Explainer
 from contextrec.pipeline.fitted import FittedModel
 from contextrec.pipeline.options import ListOptions
 from contextrec.pipeline.page import CROSS_DOMAIN, HISTORY, POPULAR, SOURCES, Lists
+from contextrec.pipeline.pipeline import Pipeline
 
 if TYPE_CHECKING:
     import polars as pl
@@ -56,19 +57,20 @@ def list_columns(catalogue: Catalogue, user: str | None, lists: Lists) -> dict[s
 
 
 def list_frames(
-    fitted: FittedModel, chunks: Iterable[Chunk], options: ListOptions, explainer: Explainer | None
+    fitted: FittedModel, pipeline: Pipeline, chunks: Iterable[Chunk], options: ListOptions, explainer: Explainer | None
 ) -> Iterator["pl.DataFrame"]:
     """Yield the lists of many queries, in frames of about `FRAME_ROWS` rows at most.
 
     Args:
         fitted: The model.
+        pipeline: That of the scenario.
         chunks: The queries.
         options: The request.
         explainer: Gives each row a reason, if there is to be one.
     """
 
     def answer(block: Batch, first_row: int) -> _Block:
-        lists = fitted.pipeline.lists(block, options)
+        lists = pipeline.lists(block, options)
         reasons = []
         if explainer is not None:
             for row in range(block.size):
@@ -78,7 +80,7 @@ def list_frames(
     for chunk in chunks:
         waiting: list[_Block] = []
         start = stop = 0
-        for block in fitted.pipeline.blocks(chunk.batch, answer):
+        for block in pipeline.blocks(chunk.batch, answer):
             waiting.append(block)
             queries, length = block.lists.items.shape
             stop += queries

@@ -6,6 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field, GetPydanticSchema, create_mod
 from pydantic_core import core_schema
 
 from contextrec.core.request import Kind, request_options
+from contextrec.core.scenarios import ScenarioName
 
 MAX_BODY_BYTES = 2**20
 MAX_ITEMS = 1000
@@ -51,6 +52,7 @@ OPTION_TYPES: dict[Kind, Any] = {
     "items": Ids,
     "conditions": Annotated[dict[Text, Values], Field(max_length=MAX_KEYS)],
     "flag": bool,
+    "scenario": ScenarioName,
 }
 """The JSON type and the limits of each kind of request option."""
 

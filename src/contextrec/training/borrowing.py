@@ -64,9 +64,11 @@ def with_borrowed_rules(
     text = "Borrowed {rules}, with the source's figures. This data cannot show whether they help here."
     borrowed = Note("rules_borrowed", text, rules=counted(len(rules), "rule"))
     kept_notes = [note for note in fitted.notes if note.code not in NOTES_ON_OWN_RULES]
+    reranker = rerank.fit_borrowed(rules, catalogue)
     return replace(
         fitted,
-        pipeline=replace(fitted.pipeline, reranker=rerank.fit_borrowed(rules, catalogue)),
+        pipeline=replace(fitted.pipeline, reranker=reranker),
+        other_pipelines={name: replace(other, reranker=reranker) for name, other in fitted.other_pipelines.items()},
         rules=rules,
         catalogue=catalogue,
         context=_borrowed_context(fitted, source.context),

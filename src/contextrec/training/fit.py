@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, cast
 
-from contextrec.context.base import Reranker, Reranking
+from contextrec.context.base import NoReranking, Reranker, Reranking
 from contextrec.context.rules import Rules
 from contextrec.core.errors import DataError
 from contextrec.core.notes import Note
@@ -70,7 +70,7 @@ class RerankerFit:
 def fit_recipe(data: Dataset, recipe: Recipe, spread: Distribute | None = None) -> FittedModel:
     """Run every step of a fit. `spread` is as for `fit_base`."""
     base = fit_base(data, recipe.model, recipe.seed, spread, scenarios=recipe.scenarios)
-    return finish(base, recipe.rerank, tune=recipe.tune)
+    return finish(base, recipe.rerank, tune=recipe.tune, borrows_rules=recipe.borrows_rules)
 
 
 def fit_base(
@@ -105,7 +105,14 @@ def fit_base(
     return fit_model(held_out, spread, tuple(scenarios), model if isinstance(model, Auto) else None)
 
 
-def finish(base: BaseFit, rerank: RerankOption, *, tune: bool | None = None, shuffled: bool = False) -> FittedModel:
+def finish(
+    base: BaseFit,
+    rerank: RerankOption,
+    *,
+    tune: bool | None = None,
+    shuffled: bool = False,
+    borrows_rules: bool = False,
+) -> FittedModel:
     """Fit the re-ranker, tune the pipeline, and assemble the fitted model.
 
     Args:
@@ -113,6 +120,7 @@ def finish(base: BaseFit, rerank: RerankOption, *, tune: bool | None = None, shu
         rerank: The re-ranker, by name or as an object.
         tune: Whether to tune the defaults of a list, as for `contextrec.fit`.
         shuffled: Let the re-ranker learn from context that was dealt out at random, as a control.
+        borrows_rules: See `Recipe`. The rankers then learn nothing of this data's context.
 
     Returns:
         The fitted model.
@@ -125,6 +133,8 @@ def finish(base: BaseFit, rerank: RerankOption, *, tune: bool | None = None, shu
     plan = replace(plan, repeats_have_own_pipeline=base.bench is not None)
     tuned = tune_pipeline(pipeline, base.whole, base.held_out, plan)
 
+    if borrows_rules:
+        plan = replace(plan, reranking=NoReranking())
     pipelines, scenario_notes = fit_scenarios(base, tuned, plan)
     return assemble(base, pipelines, reranker_fit.rules, notes=[*tuned.notes, *scenario_notes, *reranker_fit.notes])
 

@@ -30,6 +30,8 @@ class Recipe(NamedTuple):
     seed: int = 0
     tune: bool | None = None
     scenarios: tuple[ScenarioName, ...] | None = None
+    borrows_rules: bool = False
+    """Whether another model's rules and context keys will replace those of this fit."""
 
 
 def resolve(
