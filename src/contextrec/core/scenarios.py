@@ -26,4 +26,4 @@ def checked_scenario(name: Any) -> ScenarioName:
 
 def needs(scenario: ScenarioName) -> Note:
     """Return a sentence that says what data a scenario needs."""
-    return Note("scenario_needs", "The {scenario} scenario needs " + _NEEDS[scenario] + ".", scenario=scenario)
+    return Note("scenario_lacking", "The {scenario} scenario needs " + _NEEDS[scenario] + ".", scenario=scenario)

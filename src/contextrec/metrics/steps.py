@@ -43,7 +43,7 @@ def next_cases(split: Split, *, include_seen: bool, seed: int = 0) -> Cases:
 def cart_cases(
     split: Split, *, include_seen: bool, seed: int = 0, size: int | None = CART_ITEMS, draws: int = 1
 ) -> Cases:
-    """Return a case for each held-out order: some of its items, drawn at random, are the cart, and the rest is relevant.
+    """Return a case for each held-out order: some of its items, drawn at random, are the cart. The rest are relevant.
 
     Args:
         split: The test side has the orders. Those with one item are left out.

@@ -17,7 +17,7 @@ Seen = Literal["hidden", "shown", "only", "only_bought"]
 
 
 def apply_filters(
-    scores: Floats, batch: Batch, candidates: Candidates, options: ListOptions, seen: Seen, disliked: float
+    scores: Floats, batch: Batch, candidates: Candidates, options: ListOptions, *, seen: Seen, disliked: float
 ) -> None:
     """Remove, in place, the items that the request rules out and those that the user should not get again.
 

@@ -60,7 +60,7 @@ class FittedModel:
                 "With such data, fit with {--scenario:{scenario}}."
             )
             message = needs(scenario).within(text, scenario=scenario, fitted=", ".join(self.scenarios))
-            raise SettingError(message, "scenario", code="scenario_not_fitted")
+            raise SettingError(message, "scenario")
         name = WITH_REPEATS if scenario == "home" and include_seen else scenario
         return self.other_pipelines.get(name, self.pipeline)
 

@@ -22,7 +22,8 @@ from contextrec.pipeline.novelty import Novelty
 from contextrec.pipeline.options import ListOptions
 from contextrec.pipeline.page import Lists, Scored, page
 from contextrec.pipeline.retrieve import ALL_ITEMS, Candidates, retrieve
-from contextrec.ranker.ranker import Ranker, padded
+from contextrec.ranker.features import padded
+from contextrec.ranker.ranker import Ranker
 
 Result = TypeVar("Result")
 
@@ -87,7 +88,7 @@ class Pipeline:
         if self.dislikes_fall_back:
             rank.drop_histories_of_dislikes(scores, batch, self.disliked)
         self._ranker_adjuster.factors(batch, options.novelty, new=False).apply(scores, candidates)
-        apply_filters(scores, batch, candidates, options, self.seen, self.disliked)
+        apply_filters(scores, batch, candidates, options, seen=self.seen, disliked=self.disliked)
         return Scored(scores, candidates, own_context=None, ranked_from=np.zeros(batch.size, np.float32))
 
     def _scored(self, batch: Batch, options: ListOptions, candidates: Candidates) -> Scored:
@@ -100,7 +101,7 @@ class Pipeline:
 
         factors = self._adjuster.factors(batch, options.novelty, new=False)
         factors.apply(scores, candidates)
-        apply_filters(scores, batch, candidates, options, self.seen, self.disliked)
+        apply_filters(scores, batch, candidates, options, seen=self.seen, disliked=self.disliked)
 
         short = fallback.short_lists(scores, batch, options.n, needs_history=self.scorer.needs_history)
         if not len(short):
@@ -108,7 +109,7 @@ class Pipeline:
         for_new_users = self._adjuster.factors(batch, options.novelty, new=True)
         fallback_below = fallback.fill(scores, short, candidates, self._popularity, for_new_users)
         # The gaps included the items that were filtered out.
-        apply_filters(scores, batch, candidates, options, self.seen, self.disliked)
+        apply_filters(scores, batch, candidates, options, seen=self.seen, disliked=self.disliked)
         return Scored(scores, candidates, factors.contextual, fallback_below, for_new_users.contextual)
 
     def blocks(self, batch: Batch, work: Callable[[Batch, int], Result]) -> Iterator[Result]:

@@ -11,7 +11,7 @@ from contextrec.context.base import Reranker
 from contextrec.core.stored import stored
 from contextrec.data.query import Batch
 from contextrec.kernels.codes import distinct_rows
-from contextrec.kernels.jit import Floats
+from contextrec.kernels.jit import Floats, Ints
 from contextrec.kernels.proposals import locate, propose, scratch, union, values_at
 from contextrec.kernels.sparse import Sparse
 from contextrec.models.base import Scorer
@@ -30,7 +30,7 @@ class Source(NamedTuple):
     kind: Kind
     scorer: Scorer
     quota: int
-    """How many candidates it proposes."""
+    """How many candidates it proposes. With none, it scores only those of the others."""
 
 
 class Described(NamedTuple):
@@ -81,10 +81,11 @@ class FeatureSet:
             candidates: The items to describe, in place of those that the sources propose.
         """
         batch = self.with_timeline(batch)
-        scores = [source.scorer.score_sparse(batch) for source in self.sources]
+        proposers = [source for source in self.sources if source.quota]
+        scores = [source.scorer.score_sparse(batch) for source in proposers]
         width = batch.histories.strengths.width
         slots, barred = scratch(width), self.barred(batch)
-        proposals = [np.full((batch.size, source.quota), -1, np.int32) for source in self.sources]
+        proposals = [np.full((batch.size, source.quota), -1, np.int32) for source in proposers]
         boosts = self._no_boosts if boosts is None else boosts
         highest = [propose(own, barred, boosts, slots, best) for own, best in zip(scores, proposals, strict=True)]
         if candidates is None:
@@ -93,12 +94,13 @@ class FeatureSet:
             candidates = union(proposed, width)
 
         rows, features = candidates.rows(), {}
-        for source, own, top in zip(self.sources, scores, highest, strict=True):
+        for source, own, top in zip(proposers, scores, highest, strict=True):
             entries = locate(own, candidates, slots)
             features[f"{source.name}.score"] = values = values_at(own.values, entries)
             features[f"{source.name}.relative"] = values / np.maximum(top, 1e-20)[rows]
             for name, column in source.scorer.entry_features(batch).items():
                 features[f"{source.name}.{name}"] = values_at(column, entries, missing=UNKNOWN)
+        features |= self._second_opinions(batch, candidates)
         for name, column in self.item_facts.items():
             features[f"item.{name}"] = column[candidates.indices]
         for name, column in self._query_facts(batch).items():
@@ -120,6 +122,20 @@ class FeatureSet:
         if self.hides_seen:
             return histories
         return Sparse.empty(batch.size, histories.width) if batch.carts is None else batch.carts
+
+    def _second_opinions(self, batch: Batch, candidates: Sparse) -> dict[str, Floats]:
+        """The scores of the sources that propose nothing."""
+        sources = [source for source in self.sources if not source.quota]
+        if not sources:
+            return {}
+        items, _ = padded(candidates)
+        filled, features = items >= 0, {}
+        for source in sources:
+            scores = source.scorer.score_candidates(batch, np.maximum(items, 0))
+            scores[np.isnan(scores) | ~filled] = 0
+            features[f"{source.name}.score"] = scores[filled]
+            features[f"{source.name}.relative"] = (scores / scores.max(axis=1, keepdims=True, initial=1e-20))[filled]
+        return features
 
     def _query_facts(self, batch: Batch) -> dict[str, Floats]:
         """What is the same for all of a query's candidates. It tells the trees which sources to trust."""
@@ -154,3 +170,12 @@ class FeatureSet:
     @cached_property
     def _no_boosts(self) -> Floats:
         return np.ones(len(self._log_popularity), np.float32)
+
+
+def padded(matrix: Sparse, least_width: int = 1) -> tuple[Ints, Floats]:
+    """Return each row's columns and values as dense rows, which end in -1 and NaN where the row is shorter."""
+    lengths = matrix.lengths()
+    filled = np.arange(max(int(lengths.max(initial=0)), least_width)) < lengths[:, None]
+    columns, values = np.full(filled.shape, -1, np.int32), np.full(filled.shape, np.nan, np.float32)
+    columns[filled], values[filled] = matrix.indices, matrix.values
+    return columns, values

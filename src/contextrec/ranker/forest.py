@@ -1,5 +1,6 @@
 """Boosted trees as plain arrays. Serving them needs no boosting library, and storing them needs no pickle."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -53,14 +54,14 @@ class Forest:
     def __len__(self) -> int:
         return len(self.values)
 
-    def between(self, start: int, stop: int) -> "Forest":
-        """Return some of the trees."""
-        trees = slice(start, stop)
+    @classmethod
+    def joined(cls, parts: Sequence["Forest"]) -> "Forest":
+        """Return the trees of all parts, which share their features and depth."""
         return replace(
-            self,
-            split_features=self.split_features[trees],
-            thresholds=self.thresholds[trees],
-            values=self.values[trees],
+            parts[0],
+            split_features=np.vstack([part.split_features for part in parts]),
+            thresholds=np.vstack([part.thresholds for part in parts]),
+            values=np.vstack([part.values for part in parts]),
         )
 
     def sums(self, features: Floats) -> Floats:

@@ -32,7 +32,10 @@ def item_facts(data: Dataset) -> dict[str, Floats]:
 
 
 def recent_shares(data: Dataset) -> dict[str, Floats]:
-    """Return each item's share of recent people, under several half-lives. With no times, each user's last orders are recent."""
+    """Return each item's share of recent people, under several half-lives.
+
+    With no times, each user's last orders are the recent ones.
+    """
     if data.time is not None:
         counts = {
             name: TopPop(half_life=share * data.span_in_days).fit(data, seed=0).scores

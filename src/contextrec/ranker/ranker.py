@@ -51,12 +51,3 @@ class Ranker:
 def odds(margins: Floats) -> Floats:
     """Return scores from the trees' sums. Those are log odds, so a factor on a score is a term of the sum."""
     return np.asarray(np.exp(margins.clip(-LARGEST_MARGIN, LARGEST_MARGIN)))
-
-
-def padded(matrix: Sparse, least_width: int = 1) -> tuple[Ints, Floats]:
-    """Return each row's columns and values as dense rows, which end in -1 and NaN where the row is shorter."""
-    lengths = matrix.lengths()
-    filled = np.arange(max(int(lengths.max(initial=0)), least_width)) < lengths[:, None]
-    columns, values = np.full(filled.shape, -1, np.int32), np.full(filled.shape, np.nan, np.float32)
-    columns[filled], values[filled] = matrix.indices, matrix.values
-    return columns, values

@@ -1,5 +1,6 @@
 """Growing a ranker's trees with LightGBM."""
 
+from collections.abc import Iterator
 from typing import Literal
 
 import numpy as np
@@ -9,7 +10,7 @@ from contextrec.training.examples import Examples
 
 Objective = Literal["lambdarank", "binary"]
 
-TREES, DEPTH = 120, 6
+TREES, TREES_A_ROUND, DEPTH = 120, 20, 6
 PARAMETERS = {
     "learning_rate": 0.1,
     "num_leaves": 24,
@@ -22,7 +23,7 @@ PARAMETERS = {
     "use_missing": False,  # `Forest` knows only thresholds
     "lambdarank_truncation_level": 20,
     "lambdarank_norm": False,
-    # OpenMP's threads spin while they wait, which costs dearly on a busy machine. Rankers are grown side by side instead.
+    # OpenMP's threads spin while they wait, which costs dearly on a busy machine. Forests grow side by side.
     "num_threads": 1,
     "deterministic": True,
     "force_col_wise": True,
@@ -30,8 +31,8 @@ PARAMETERS = {
 }
 
 
-def grow_forest(examples: Examples, objective: Objective, seed: int) -> Forest:
-    """Fit trees that put each query's relevant candidates first.
+def grow_forest(examples: Examples, objective: Objective, seed: int) -> Iterator[Forest]:
+    """Fit trees that put each query's relevant candidates first, and yield the new trees of each round.
 
     Args:
         examples: The candidates, with their features and labels.
@@ -45,5 +46,11 @@ def grow_forest(examples: Examples, objective: Objective, seed: int) -> Forest:
     rows = lightgbm.Dataset(
         examples.features.T, examples.relevant.astype(np.float32), group=sizes[sizes > 0], params=parameters
     )
-    booster = lightgbm.train(parameters, rows, num_boost_round=TREES)
-    return Forest.of_lightgbm(booster.dump_model(), examples.names, DEPTH)
+    booster = lightgbm.Booster(parameters, rows)
+    for start in range(0, TREES, TREES_A_ROUND):
+        for _ in range(TREES_A_ROUND):
+            booster.update()
+        if booster.current_iteration() <= start:  # no split gains any more
+            return
+        trees = booster.dump_model(start_iteration=start, num_iteration=TREES_A_ROUND)
+        yield Forest.of_lightgbm(trees, examples.names, DEPTH)

@@ -12,8 +12,7 @@ from contextrec.kernels.sparse import Sparse, find, stacked
 from contextrec.kernels.threads import parallel_map, spans
 from contextrec.metrics.cases import Cases
 from contextrec.metrics.ranks import ndcg
-from contextrec.ranker.features import UNKNOWN, FeatureSet
-from contextrec.ranker.ranker import padded
+from contextrec.ranker.features import UNKNOWN, FeatureSet, padded
 from contextrec.training.validation import AT
 
 BLOCK_CELLS, LARGEST_BLOCK, LEAST_BLOCK = 2**23, 256, 8  # a source may score the whole catalogue for a block
@@ -41,7 +40,7 @@ class Examples:
         Args:
             features: The sources, which must not have seen the cases.
             cases: The queries with their relevant items.
-            negatives: For training, the share of the wrong candidates to keep. A case with no right one then keeps none.
+            negatives: For training, the share of wrong candidates to keep. A case with no right one keeps none.
             seed: For the choice of those.
         """
 

@@ -136,7 +136,8 @@ def finish(
     if borrows_rules:
         plan = replace(plan, reranking=NoReranking())
     pipelines, scenario_notes = fit_scenarios(base, tuned, plan)
-    return assemble(base, pipelines, reranker_fit.rules, notes=[*tuned.notes, *scenario_notes, *reranker_fit.notes])
+    home_notes = tuned.notes if "home" in base.scenarios or base.bench is None else []
+    return assemble(base, pipelines, reranker_fit.rules, notes=[*home_notes, *scenario_notes, *reranker_fit.notes])
 
 
 def select(data: Dataset, model: Model | Auto, seed: int, *, for_home: bool = True) -> HeldOut:

@@ -18,13 +18,14 @@ from contextrec.training.tuning import harmless_novelty
 from contextrec.training.validation import Fold, Validation
 from contextrec.training.variations import varied
 
-LEAST_CASES = 1500  # below which trees learn more noise than signal
+LEAST_CASES, LEAST_EVENTS = 1500, 30_000  # below either, trees learn more noise than signal
 JUDGING_SHARE, MOST_JUDGING_CASES = 0.25, 4000
 TRAINING_CANDIDATES = 500_000
 WEIGHTS = (0.0, 0.03, 0.1, 0.25, 0.5, 1.0, 2.0, 4.0)
 WEIGHT_ERRORS = 1.0  # standard errors that a step of a weight must gain
 WIN_ERRORS = 1.5  # by which the trees must beat the plain lists
-TREES_A_STEP = 20
+ROUNDS_TO_CATCH_UP = 2  # after which trees that are still behind the plain lists are given up
+PRUNING_ERRORS = 0.5  # by which fewer trees must be better, since the best of several noisy results is lucky
 
 
 class Lesson(NamedTuple):
@@ -34,17 +35,33 @@ class Lesson(NamedTuple):
     features: FeatureSet
 
 
+class Trees(NamedTuple):
+    """A forest with its results on the judge's cases."""
+
+    forest: Forest
+    scores: Floats
+    """For each candidate."""
+    gains: Floats
+    """For each user."""
+
+
+def is_enough_for_trees(folds: Sequence[Fold]) -> bool:
+    """Return whether these folds hold enough evidence to grow trees on."""
+    return sum(len(fold.cases) for fold in folds) >= LEAST_CASES and len(folds[0].train) >= LEAST_EVENTS
+
+
 class Judge:
     """The cases of some users, on which the trees are not grown. Every choice about a scenario is made on them.
 
     Attributes:
+        judging: Those cases.
         examples: Their candidates.
-        training: The other cases, which are none where there are too few to grow trees on.
+        training: The other cases, which are none if no trees are to be grown.
     """
 
-    def __init__(self, lessons: Sequence[Lesson], seed: int) -> None:
+    def __init__(self, lessons: Sequence[Lesson], seed: int, *, grows_trees: bool) -> None:
         cases = sum(len(lesson.fold.cases) for lesson in lessons)
-        share = 1.0 if cases < LEAST_CASES else min(JUDGING_SHARE, MOST_JUDGING_CASES / cases)
+        share = min(JUDGING_SHARE if grows_trees else 1.0, MOST_JUDGING_CASES / cases)
         judges = np.random.default_rng([seed, 1]).random(len(lessons[0].fold.train.users)) < share
         if not any(judges[lesson.fold.cases.user].any() for lesson in lessons):  # a few users have all the cases
             judges[:] = True
@@ -65,8 +82,38 @@ class Judge:
         weights, _ = coordinate_search(start, dict.fromkeys(start, WEIGHTS), measure, errors=WEIGHT_ERRORS)
         return weights
 
-    def forest(self, objective: Objective) -> tuple[Forest, Floats] | None:
-        """Grow trees on the training cases. Return as many as do best here with their scores, or None if none grow."""
+    def trees(self, objective: Objective, rival_gains: Floats) -> Trees | None:
+        """Grow trees on the training cases, and return as many as do best here.
+
+        Args:
+            objective: The loss.
+            rival_gains: Each user's NDCG@10 under the plain lists.
+
+        Returns:
+            The trees, or None if there is nothing to grow them on.
+        """
+        examples = self._training_examples()
+        if examples is None or not examples.relevant.any():
+            return None
+        features = self.examples.matrix(examples.names)
+        rounds: list[Forest] = []
+        stages: list[Trees] = []
+        sums = np.zeros(features.shape[1], np.float32)
+        for trees in grow_forest(examples, objective, self._seed):
+            rounds.append(trees)
+            sums += trees.sums(features)
+            stages.append(Trees(Forest.joined(rounds), odds(sums), self.examples.gains(sums)))
+            if len(rounds) == ROUNDS_TO_CATCH_UP and gain_lower_bound(rival_gains, stages[-1].gains, errors=1) > 0:
+                break
+
+        best = None
+        for stage in reversed(stages):
+            if best is None or gain_lower_bound(stage.gains, best.gains, PRUNING_ERRORS) > 0:
+                best = stage
+        return best
+
+    def _training_examples(self) -> Examples | None:
+        """The training cases, with so many of their wrong candidates that about `TRAINING_CANDIDATES` remain."""
         cases = sum(len(lesson.fold.cases) for lesson in self.training)
         expected_candidates = self.examples.useful_candidates * cases / len(self.examples.user)
         if not expected_candidates:
@@ -76,22 +123,7 @@ class Judge:
         for fold, features in self.training:
             varied_cases = varied(fold.cases, fold.train, self._seed)
             parts.append(Examples.of(features, varied_cases, negatives=negatives, seed=self._seed))
-        examples = Examples.joined(parts)
-        del parts
-        if not examples.relevant.any():
-            return None
-        return self._pruned(grow_forest(examples, objective, self._seed))
-
-    def _pruned(self, forest: Forest) -> tuple[Forest, Floats]:
-        features = self.examples.matrix(forest.feature_names)
-        starts = range(0, len(forest), TREES_A_STEP)
-        sums = np.cumsum([forest.between(start, start + TREES_A_STEP).sums(features) for start in starts], axis=0)
-        gains = [self.examples.gains(step) for step in sums]
-        best = len(gains) - 1  # fewer trees must prove themselves, since the best of several noisy results is lucky
-        for step in reversed(range(best)):
-            if gain_lower_bound(gains[step], gains[best], errors=0.5) > 0:
-                best = step
-        return forest.between(0, (best + 1) * TREES_A_STEP), odds(sums[best])
+        return Examples.joined(parts)
 
     def novelty(self, scores: Floats) -> float:
         """Return the most novelty that costs these scores of the candidates next to nothing."""

@@ -11,7 +11,7 @@ from contextrec.core.progress import track
 from contextrec.core.scenarios import ScenarioName
 from contextrec.data.dataset import Dataset
 from contextrec.kernels.jit import Floats
-from contextrec.kernels.threads import parallel_map
+from contextrec.kernels.threads import parallel_imap
 from contextrec.models.toppop import PopularityScorer
 from contextrec.models.trending import Trending
 from contextrec.pipeline.fitted import WITH_REPEATS
@@ -22,7 +22,7 @@ from contextrec.ranker.forest import Forest
 from contextrec.ranker.ranker import Ranker
 from contextrec.training.auto import Auto
 from contextrec.training.held_out import HeldOut
-from contextrec.training.ranking import LEAST_CASES, WIN_ERRORS, Judge, Lesson
+from contextrec.training.ranking import WIN_ERRORS, Judge, Lesson, is_enough_for_trees
 from contextrec.training.scenarios import CART, HOME, NEXT, REPEATS, Task, seen_rule, users_return
 from contextrec.training.search import gain_lower_bound
 from contextrec.training.source_fits import ContextFits, SourceFits
@@ -97,7 +97,8 @@ class ScenarioFit:
 
         # The clock is asked in a fixed order, before the threads start.
         jobs = [(task, self._affords(task)) for task in tasks.values()]
-        results = parallel_map(lambda job: self._learn(job[0], affordable=job[1]), jobs)
+        learning = parallel_imap(lambda job: self._learn(job[0], affordable=job[1]), jobs)
+        results = list(track(learning, "Training rankers", len(jobs)))
         pipelines = {}
         for (name, task), learned in track(zip(tasks.items(), results, strict=True), "Fitting sources", len(tasks)):
             pipelines[name] = self._pipeline(task, learned)
@@ -137,16 +138,15 @@ class ScenarioFit:
         plans = self._plans(task)
         untuned = Learned({plan.name: plan.weight for plan in plans})
         folds = self.bench.folds(task) if affordable else []
-        cases = sum(len(fold.cases) for fold, _ in folds)
-        grows_trees = self.bench.settings.ranker and cases >= LEAST_CASES
-        if not cases or (task is HOME and not grows_trees):
+        grows_trees = self.bench.settings.ranker and is_enough_for_trees([fold for fold, _ in folds])
+        if not folds or (task is HOME and not grows_trees):
             return untuned
 
         lessons = [
             Lesson(fold, self._features(task, plans, ContextFits(fits, self.reranking, self.shuffled)))
             for fold, fits in folds
         ]
-        judge = Judge(lessons, self.bench.held_out.seed)
+        judge = Judge(lessons, self.bench.held_out.seed, grows_trees=grows_trees)
         if task is HOME:
             weights, plain_scores, plain_gains = untuned.weights, None, self._home_gains(judge)
         else:
@@ -154,12 +154,15 @@ class ScenarioFit:
             plain_scores = judge.examples.blend(weights)
             plain_gains = judge.examples.gains(plain_scores)
 
-        grown = judge.forest(task.objective) if grows_trees else None
-        ranked_gains = None if grown is None else judge.examples.gains(grown[1])
-        wins = ranked_gains is not None and gain_lower_bound(ranked_gains, plain_gains, WIN_ERRORS) > 0
-        forest, scores = grown if grown and wins else (None, plain_scores)
+        trees = judge.trees(task.objective, plain_gains) if grows_trees else None
+        forest, scores = None, plain_scores
+        if trees and gain_lower_bound(trees.gains, plain_gains, WIN_ERRORS) > 0:
+            forest, scores = trees.forest, trees.scores
         novelty = judge.novelty(scores) if self.tunes_novelty and scores is not None else None
-        return Learned(weights, forest, novelty, _note(task, plain_gains, ranked_gains, wins=wins))
+        note = _note(task, plain_gains, trees.gains if trees else None, wins=forest is not None)
+        if novelty is not None:
+            note = note.within("{note} Novelty defaults to {novelty:g}.", novelty=novelty)
+        return Learned(weights, forest, novelty, note)
 
     def _home_gains(self, judge: Judge) -> Floats:
         """The gains of the chosen model with its tuned context, on the judge's cases."""

@@ -45,7 +45,7 @@ def check_supported(data: Dataset, scenarios: Sequence[ScenarioName]) -> None:
     for scenario in scenarios:
         if not supports(data, scenario):
             data.clock()  # times that could not be read are the likelier cause
-            raise DataError(needs(scenario).within("{note} This data has none."), code="scenario_not_supported")
+            raise DataError(needs(scenario).within("{note} This data has none."))
 
 
 def users_return(data: Dataset) -> bool:
@@ -84,7 +84,7 @@ def _repeat_folds(held_out: HeldOut) -> list[Fold]:
 
 
 def _next_folds(held_out: HeldOut) -> list[Fold]:
-    """The last few steps of many users. Guests are held out whole, since a model never knows the visit that it serves."""
+    """The last few steps of many users. Guests are held out whole, as a model never knows the visit that it serves."""
     data, random = held_out.data, np.random.default_rng(held_out.seed)
     steps = data.timeline.step_counts
     users = random.permutation(np.flatnonzero(steps > 1))

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import NamedTuple, cast
+from functools import partial
+from typing import Any, NamedTuple, cast
 
 from contextrec.data.dataset import Dataset
 from contextrec.data.timeline import View
@@ -17,6 +18,7 @@ from contextrec.models.textknn import TextKNN, has_text
 from contextrec.models.toppop import BY_FANS, by_recent_fans
 from contextrec.models.transitions import Transitions
 from contextrec.models.trending import USUAL_HALF_LIFE
+from contextrec.ranker.best_items import BestItems
 from contextrec.ranker.features import Kind, Source
 
 RECENT_ORDERS = 0.1  # the half-life of orders that count as recent, as a share of the data's span
@@ -30,20 +32,21 @@ class SourcePlan(NamedTuple):
     kind: Kind
     model: Model
     quota: int
-    """How many candidates it proposes."""
+    """See `Source.quota`."""
     weight: float = 0.0
     """Its say in the plain blend, before that is tuned."""
     view: View | None = None
     """The part of the query that it goes by, if not the model's own."""
-    two_hops: bool = False
+    wrapper: Callable[[Any], Scorer] | None = None
+    """Turns the model's scorer into the source's."""
 
     def source(self, fit: Callable[[Model], Scorer]) -> Source:
         """Return the source, with the scorer that `fit` gives for its model."""
         scorer = fit(self.model)
         if self.view is not None:
             scorer = replace(cast(RelatedItemsScorer, scorer), view=self.view)
-        if self.two_hops:
-            scorer = TwoHopScorer(cast(RelatedItemsScorer, scorer))
+        if self.wrapper is not None:
+            scorer = self.wrapper(scorer)
         return Source(self.name, self.kind, scorer, self.quota)
 
 
@@ -64,12 +67,13 @@ class Circumstances(NamedTuple):
 def for_home(given: Circumstances) -> list[SourcePlan]:
     """Return the sources of lists that look far ahead, with or without repeats."""
     data = given.data
+    best_items = partial(BestItems, hides_seen=given.hides_seen)
     plans = [
-        SourcePlan("chosen", "taste", given.chosen, quota=100, weight=1 if given.hides_seen else 0.25),
+        SourcePlan("chosen", "taste", given.chosen, quota=100, weight=0.25, wrapper=best_items),
         SourcePlan("same_people", "taste", Cooccurrence(), quota=20),
     ]
     if given.hides_seen:
-        plans += [SourcePlan(model.name(), "taste", model, quota=20) for model in given.runners_up]
+        plans += [SourcePlan(model.name(), "taste", model, quota=0) for model in given.runners_up]
     if data.time is not None or data.order is not None:
         plans.append(SourcePlan("same_people_recent", "taste", Cooccurrence(), quota=20, view="recent"))
     if has_text(data.catalogue):
@@ -89,7 +93,7 @@ def for_next(given: Circumstances) -> list[SourcePlan]:
         SourcePlan("before_recent", "taste", backward, quota=15),
         SourcePlan("same_people_last", "taste", Cooccurrence(), quota=15, view="last"),
         SourcePlan("same_people_recent", "taste", Cooccurrence(), quota=30, view="recent", weight=0.25),
-        SourcePlan("two_hops", "taste", Cooccurrence(), quota=30, view="recent", two_hops=True),
+        SourcePlan("two_hops", "taste", Cooccurrence(), quota=30, view="recent", wrapper=TwoHopScorer),
         SourcePlan("linear", "follows", _within_memory(LinearNext, given), quota=60, weight=0.5),
     ]
     if data.order is None:  # the items of one order have no sequence
