@@ -11,7 +11,10 @@ def test_auto_beats_popularity_and_context_helps(demo):
     result = cr.evaluate(demo, split="random")
     assert figure(result, "ndcg@10", versus="popularity").low > 0
     assert figure(result, "ndcg@10", versus="auto + boost (no context)").low > 0
-    assert "context helped" in result.verdict and "too few cases to tell (0 users); --split users" in result.verdict
+    assert (
+        "context helped" in result.verdict
+        and "too few cases to tell (0 users); --split users" in result.verdict.for_command_line()
+    )
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -57,7 +57,8 @@ def test_without_context_tuning_alone_gives_the_lists_of_the_boost(repeating):
 
 
 def test_auto_always_tunes_repeats(repeating):
-    assert cr.fit(repeating, "auto", None, tune=False).fitted.pipeline.repeat_weight > 0
+    fitted = cr.fit(repeating, "auto", None, tune=False).fitted
+    assert fitted.pipeline_for("home", include_seen=True).scorer.weights["own"] > 0
 
 
 def test_the_boosts_own_weights_are_always_tuned(demo):

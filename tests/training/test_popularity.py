@@ -172,7 +172,7 @@ def test_a_cluster_counts_the_same_people(shop, tmp_path, monkeypatch):
         place=pl.format("p{}", (pl.col("item") + (pl.col("quantity") > 45)) % 3),
         kind=pl.format("k{}", pl.col("item") % 3),
     ).write_parquet(path)
-    with Client(n_workers=1, threads_per_worker=2, dashboard_address=None, host="127.0.0.1") as client:
+    with Client(n_workers=1, threads_per_worker=2, dashboard_address="127.0.0.1:0", host="127.0.0.1") as client:
         there = cr.fit(cr.scan(path, **options), cluster=client).fitted
     here = cr.read(path, **options)
     assert len(there.histories.checksums) > 1

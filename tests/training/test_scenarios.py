@@ -90,6 +90,20 @@ def test_a_named_model_answers_the_scenarios_that_are_asked_for(table):
     assert listed(cr.fit(data, "ease", None, scenario="cart"), cart=[10], n=1) == [11]
 
 
+def test_a_plain_blend_weighs_context_where_that_gains():
+    # After any of ten items comes item 100 on a phone, and item 200 at a desk.
+    on_phone = np.arange(600) % 2 == 0
+    visits = {
+        "user": np.repeat(np.arange(600), 2),
+        "item": np.column_stack([np.arange(600) // 60, np.where(on_phone, 100, 200)]).ravel(),
+        "position": np.tile([1, 2], 600),
+        "device": np.repeat(np.where(on_phone, "phone", "desk"), 2),
+    }
+    recommender = cr.fit(cr.read(visits, context="device"), scenario="next")
+    assert listed(recommender, history=[3], scenario="next", context={"device": "phone"}, n=1) == [100]
+    assert listed(recommender, history=[3], scenario="next", context={"device": "desk"}, n=1) == [200]
+
+
 def test_habits_in_context_need_the_boost():
     random = np.random.default_rng(0)
     on_phone = random.random((200, 20)) < 0.5

@@ -68,8 +68,8 @@ class WeightedReranker(Reranker, Protocol):
     def single_terms(self) -> dict[str, Reranker]:
         """Return, by name, a re-ranker for each term alone. A ranker takes their factors as features."""
 
-    def only_for_new_users(self) -> "WeightedReranker":
-        """Return the re-ranker that leaves the scores of known users as they are."""
+    def with_terms(self, powers: Weights) -> "WeightedReranker":
+        """Return the re-ranker whose factor for known users is the product of these powers of `single_terms`."""
 
     def as_for_new_users(self) -> "WeightedReranker":
         """Return the re-ranker that treats everyone as a new user, for lists that use no history."""

@@ -111,9 +111,9 @@ class Boost:
             terms["rules"] = BoostWeights(rules=1.0, shrinkage=FEATURE_SHRINKAGE)
         return {name: replace(self, known=weights, new=weights) for name, weights in terms.items()}
 
-    def only_for_new_users(self) -> "Boost":
-        """Return the boost with no weights for known users."""
-        return replace(self, known=BoostWeights())
+    def with_terms(self, powers: Weights) -> "Boost":
+        """Return the boost whose factor for known users is the product of these powers of `single_terms`."""
+        return replace(self, known=BoostWeights(**powers, shrinkage=FEATURE_SHRINKAGE))
 
     def as_for_new_users(self) -> "Boost":
         """Return the boost with the weights of new users for everyone."""

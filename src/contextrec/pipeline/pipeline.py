@@ -81,8 +81,9 @@ class Pipeline:
     def _ranked(self, ranker: Ranker, batch: Batch, options: ListOptions) -> Scored:
         """The stages for the ranker's candidates."""
         # More novelty than the default must reach items that no source would propose by itself.
-        seeks_novelty = options.novelty is not None and options.novelty > self.novelty.known
-        boosts = self._adjuster.of_novelty(options.novelty) if seeks_novelty else None
+        boosts = None
+        if options.novelty is not None and options.novelty > self.novelty.known:
+            boosts = self._adjuster.of_novelty(options.novelty)
         items, scores = padded(ranker.rank(batch, boosts), least_width=min(options.n, LONGEST_RANKED_LIST, self._items))
         candidates = Candidates(items)
         if self.dislikes_fall_back:

@@ -30,6 +30,7 @@ class SourceBlend(Scorer):
         total = np.full((batch.size, batch.histories.strengths.width), np.nan, np.float32)
         for _, scores, factors in self.terms(batch):
             add_entries(total, factors, scores)
+        total[total <= 0] = np.nan  # nothing speaks for such an item, so the fallback places it
         return total
 
     def contributions(self, query: Batch, items: Ints) -> Floats | None:

@@ -88,6 +88,14 @@ class Examples:
                 scores += np.float32(weight) * self.features[self.names.index(f"{name}.relative")]
         return scores
 
+    def context_factors(self, powers: dict[str, float]) -> Floats:
+        """Return each candidate's factor under these powers of the re-ranker's terms."""
+        factors = np.ones(len(self.relevant), np.float32)
+        for name, power in powers.items():
+            if power:
+                factors *= self.features[self.names.index(f"context.{name}")] ** np.float32(power)
+        return factors
+
     @property
     def useful_candidates(self) -> int:
         """The number of candidates in cases that have a right one."""

@@ -144,8 +144,10 @@ def select(data: Dataset, model: Model | Auto, seed: int, *, for_home: bool = Tr
     """Choose the model on held-out data if it names a selector, and else take it as it is."""
     if model.selector is None:
         return HeldOut(data, model, seed)
-    selector = for_other_scenarios if isinstance(model, Auto) and not for_home else SELECTORS[model.selector]
-    choice = selector(data, model, seed)
+    if isinstance(model, Auto) and not for_home:
+        choice = for_other_scenarios(data, model, seed)
+    else:
+        choice = SELECTORS[model.selector](data, model, seed)
     if choice.half_life:
         data = replace(data, half_life=choice.half_life)
     return HeldOut(data, choice.model, seed, choice)

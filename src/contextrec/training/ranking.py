@@ -23,6 +23,7 @@ JUDGING_SHARE, MOST_JUDGING_CASES = 0.25, 4000
 TRAINING_CANDIDATES = 500_000
 WEIGHTS = (0.0, 0.03, 0.1, 0.25, 0.5, 1.0, 2.0, 4.0)
 WEIGHT_ERRORS = 1.0  # standard errors that a step of a weight must gain
+POWERS, POWER_ERRORS = (0.0, 0.25, 0.5, 1.0, 2.0), 1.5
 WIN_ERRORS = 1.5  # by which the trees must beat the plain lists
 ROUNDS_TO_CATCH_UP = 2  # after which trees that are still behind the plain lists are given up
 PRUNING_ERRORS = 0.5  # by which fewer trees must be better, since the best of several noisy results is lucky
@@ -81,6 +82,16 @@ class Judge:
         start = {plan.name: plan.weight for plan in plans}
         weights, _ = coordinate_search(start, dict.fromkeys(start, WEIGHTS), measure, errors=WEIGHT_ERRORS)
         return weights
+
+    def context_powers(self, scores: Floats) -> dict[str, float]:
+        """Tune the power of each of the re-ranker's terms, as factors on these scores. All are 0 unless they gain."""
+        start = dict.fromkeys(self.judging[0].features.lifts, 0.0)
+
+        def measure(powers: dict[str, float]) -> Floats:
+            return self.examples.gains(scores * self.examples.context_factors(powers))
+
+        powers, _ = coordinate_search(start, dict.fromkeys(start, POWERS), measure, errors=POWER_ERRORS)
+        return powers
 
     def trees(self, objective: Objective, rival_gains: Floats) -> Trees | None:
         """Grow trees on the training cases, and return as many as do best here.

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple, cast
 
-from contextrec.context.base import Reranking, WeightedReranker
+from contextrec.context.base import Reranker, Reranking, WeightedReranker
 from contextrec.core.notes import Note, counted
 from contextrec.core.progress import track
 from contextrec.core.scenarios import ScenarioName
@@ -60,6 +60,9 @@ class Learned(NamedTuple):
     """What the held-out cases of one task showed."""
 
     weights: dict[str, float]
+    """Of the sources in the plain blend."""
+    context_powers: dict[str, float]
+    """Of the re-ranker's terms, on the plain blend."""
     forest: Forest | None = None
     """The trees, if they won."""
     novelty: float | None = None
@@ -136,7 +139,7 @@ class ScenarioFit:
 
     def _learn(self, task: Task, *, affordable: bool) -> Learned:
         plans = self._plans(task)
-        untuned = Learned({plan.name: plan.weight for plan in plans})
+        untuned = Learned({plan.name: plan.weight for plan in plans}, context_powers={})
         folds = self.bench.folds(task) if affordable else []
         grows_trees = self.bench.settings.ranker and is_enough_for_trees([fold for fold, _ in folds])
         if not folds or (task is HOME and not grows_trees):
@@ -148,10 +151,12 @@ class ScenarioFit:
         ]
         judge = Judge(lessons, self.bench.held_out.seed, grows_trees=grows_trees)
         if task is HOME:
-            weights, plain_scores, plain_gains = untuned.weights, None, self._home_gains(judge)
+            plain, plain_scores, plain_gains = untuned, None, self._home_gains(judge)
         else:
             weights = judge.blend_weights(plans)
             plain_scores = judge.examples.blend(weights)
+            plain = Learned(weights, judge.context_powers(plain_scores))
+            plain_scores *= judge.examples.context_factors(plain.context_powers)
             plain_gains = judge.examples.gains(plain_scores)
 
         trees = judge.trees(task.objective, plain_gains) if grows_trees else None
@@ -162,7 +167,7 @@ class ScenarioFit:
         note = _note(task, plain_gains, trees.gains if trees else None, wins=forest is not None)
         if novelty is not None:
             note = note.within("{note} Novelty defaults to {novelty:g}.", novelty=novelty)
-        return Learned(weights, forest, novelty, note)
+        return plain._replace(forest=forest, novelty=novelty, note=note)
 
     def _home_gains(self, judge: Judge) -> Floats:
         """The gains of the chosen model with its tuned context, on the judge's cases."""
@@ -177,6 +182,15 @@ class ScenarioFit:
     def _final_context(self) -> ContextFits:
         return ContextFits(self.bench.final, self.reranking, self.shuffled)
 
+    def _reranker(self, powers: dict[str, float]) -> Reranker | None:
+        """That of `home`, with its weights for known users replaced: they were tuned on other scores."""
+        reranker = self.home.reranker
+        if not self.reranking.has_weights:
+            return reranker
+        if reranker is None and any(powers.values()):  # context gained nothing in `home`, but does here
+            reranker = self._final_context.reranker
+        return None if reranker is None else cast(WeightedReranker, reranker).with_terms(powers)
+
     def _pipeline(self, task: Task, learned: Learned) -> Pipeline:
         pipeline = self.home
         if task is HOME and learned.forest is None:
@@ -185,14 +199,10 @@ class ScenarioFit:
         plans = [plan for plan in self._plans(task) if learned.forest or plan.name in weights]
         features = self._features(task, plans, self._final_context)
         if task is not HOME:
-            # The boost's weights for known users were tuned on other scores than these.
-            reranker = pipeline.reranker
-            if reranker is not None and self.reranking.has_weights:
-                reranker = cast(WeightedReranker, reranker).only_for_new_users()
             pipeline = replace(
                 pipeline,
                 scorer=SourceBlend(features, weights),
-                reranker=reranker,
+                reranker=self._reranker(learned.context_powers),
                 new_items=pipeline.new_items.left_to_the_scorer(),
                 novelty=replace(pipeline.novelty, known=0.0),
                 seen="hidden" if self._hides_seen(task) else "shown",
@@ -204,10 +214,13 @@ class ScenarioFit:
 
 def of_named_model(home: Pipeline, data: Dataset, scenarios: Sequence[ScenarioName]) -> dict[str, Pipeline]:
     """Return the pipelines of a model that was named: its own scores, under each scenario's rule for seen items."""
-    pipelines = {name: replace(home, seen=seen_rule(data, name)) for name in scenarios if name in ("next", "cart")}
-    if "again" in scenarios:
-        pipelines["again"] = _again(home, data)
-    return dict(pipelines)
+    pipelines: dict[str, Pipeline] = {}
+    for name in scenarios:
+        if name == "again":
+            pipelines[name] = _again(home, data)
+        elif name in ("next", "cart"):
+            pipelines[name] = replace(home, seen=seen_rule(data, name))
+    return pipelines
 
 
 def trending_pipeline(home: Pipeline, model: Trending, fits: SourceFits, reranking: Reranking) -> Pipeline:

@@ -20,7 +20,8 @@ from contextrec.training.validation import TIME_SHARE, Fold, Validation
 
 RETURN_SHARE = 0.02  # of the steps' items that must be repeats, to show that users return to items
 CASES = 20_000  # that a ranker learns from; more gain little
-MOST_STEPS_A_USER, MOST_SHARE_OF_A_USER = 10, 0.25
+MOST_STEPS_A_USER = 10
+MOST_SHARE = 0.25  # of a user's steps, and of all steps, that is held out
 SHARE_OF_GUESTS = 0.2
 MOST_CARTS_AN_ORDER = 5
 
@@ -89,15 +90,17 @@ def _next_folds(held_out: HeldOut) -> list[Fold]:
     steps = data.timeline.step_counts
     users = random.permutation(np.flatnonzero(steps > 1))
     most = np.clip(round(CASES / len(users)), 1, MOST_STEPS_A_USER)
-    counts = np.clip(steps[users] * MOST_SHARE_OF_A_USER, 1, most).astype(np.int64)
+    counts = np.clip(steps[users] * MOST_SHARE, 1, most).astype(np.int64)
     cases = counts
     if data.guests is not None:
         is_guest = data.guests[users]
         is_drawn = is_guest & (random.random(len(users)) < SHARE_OF_GUESTS)
         counts = np.where(is_guest, steps[users] * is_drawn, counts)
         cases = counts - is_drawn  # a first step is no case
+    # Where users have few steps, the sources would otherwise be left with no pair of them to learn from.
+    most_cases = min(CASES, MOST_SHARE * (steps[users] - 1).sum())
     held_out_steps = np.zeros(len(steps), np.int64)
-    held_out_steps[users] = np.where(np.cumsum(cases) <= CASES, counts, 0)
+    held_out_steps[users] = np.where(np.cumsum(cases) <= most_cases, counts, 0)
     split = splits.last_steps(data, held_out_steps)
     if not len(split.train) or not len(split.test):
         return []
