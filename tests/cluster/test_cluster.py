@@ -4,6 +4,7 @@ import os
 import signal
 import socket
 import threading
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -15,8 +16,10 @@ import contextrec as cr
 from contextrec.cluster import distributed_dataset, survey
 from contextrec.cluster.partition_store import Scratch
 from contextrec.cluster.pieces import pieces_of
+from contextrec.core.scenarios import SCENARIOS
 from contextrec.io.options import ReadOptions
 from contextrec.io.synthetic import demo_tables
+from contextrec.models.cooccurrence import Cooccurrence
 
 
 @pytest.fixture(scope="module")
@@ -194,3 +197,78 @@ def test_orders_guests_and_repeated_events_are_read_as_on_one_machine(client, tm
     for role in ("session", "order"):
         steps, expected_steps = (np.sign(np.diff(getattr(log, role)))[same_user] for log in (events, expected))
         assert steps.tolist() == expected_steps.tolist() and steps.any()
+
+
+@pytest.fixture(scope="module")
+def shop(tmp_path_factory):
+    """Parquet parts of order lines, in which customers return to their own shelf, and the options that read them."""
+    folder, random = tmp_path_factory.mktemp("orders"), np.random.default_rng(0)
+    order = np.repeat(np.arange(4000), random.integers(1, 6, 4000))
+    customer = random.integers(1, 400, 4000)[order]
+    lines = pl.DataFrame(
+        {
+            "customer": customer,
+            "order_id": order,
+            "item": (10 * (customer % 9) + random.geometric(0.12, len(order))) % 90,
+            "timestamp": 1_600_000_000 + 3000 * order,
+            # Some parts lack the first value, and so number the others differently.
+            "channel": np.where((customer < 60) & (order % 2 == 0), "app", np.where(order % 3, "store", "web")),
+        }
+    )
+    for number, part in enumerate(lines.sample(fraction=1, shuffle=True, seed=0).iter_slices(5000)):
+        part.write_parquet(folder / f"{number}.parquet")
+    return folder, {"context": "channel"}
+
+
+@pytest.fixture
+def spread_shop(client, shop, monkeypatch):
+    monkeypatch.setattr(survey, "SAMPLE_EVENTS", 3000)
+    found = survey.survey(client, list(pieces_of(shop[0])), ReadOptions(context=["channel"]), None, None)
+    return distributed_dataset.DistributedDataset(client, found, None, Scratch(None)), found.sample
+
+
+def test_sums_over_steps_equal_those_of_one_machine(shop, spread_shop):
+    there, sample = spread_shop
+    here = replace(cr.read(shop[0], **shop[1]), latest=sample.latest_time)
+    assert len(there.histories.checksums) > 2 and len(sample) < len(here) / 2
+    assert there.span_in_days == pytest.approx(here.span_in_days, rel=0.05)
+    models = [
+        cr.Transitions(),
+        cr.Transitions(window=2, backward=True),
+        cr.SameOrder(half_life=20),
+        cr.LinearNext(max_items=70),
+        cr.OrderEASE(max_items=70),
+        cr.Trending(half_life=3),
+        cr.GFCF(factors=6),
+        Cooccurrence(),
+    ]
+    for model in models:
+        assert model.distributes
+        expected, scores = (model.fit(data, 0).score(here.queries()) for data in (here, there))
+        np.testing.assert_allclose(scores, expected, rtol=1e-3, atol=1e-4, err_msg=str(model))
+
+
+def test_stored_parts_keep_each_events_time_order_and_context(shop, spread_shop):
+    there, sample = spread_shop
+    here = cr.read(shop[0], **shop[1])
+    users = np.arange(len(here.users))[::-1]
+    expected, events = here.log.of_users(users), there.log.of_users(users)
+    assert np.array_equal(events.item, expected.item) and np.array_equal(events.time, expected.time)
+    same_user = np.diff(events.user) == 0
+    assert np.array_equal(np.diff(events.order)[same_user] > 0, np.diff(expected.order)[same_user] > 0)
+    assert np.array_equal(sample.situations[events.situation], here.situations[expected.situation])
+
+
+def test_a_default_fit_serves_every_scenario(client, shop, tmp_path, monkeypatch):
+    monkeypatch.setattr(survey, "SAMPLE_EVENTS", 3000)
+    cr.fit(cr.scan(shop[0], **shop[1]), cluster=client).save(tmp_path / "m.crec")
+    recommender, lines = cr.load(tmp_path / "m.crec"), pl.read_parquet(shop[0])
+    assert set(recommender.fitted.scenarios) == set(SCENARIOS)
+    for customer in range(9, 400, 45):  # all of the first shelf, in every part
+        own = {str(item) for item in lines.filter(customer=customer)["item"]}
+        asked = {"n": 3, "context": {"channel": "web"}}
+        assert set(ids(recommender.recommend(customer, scenario="again", **asked))) <= own
+        for scenario in ({"scenario": "next"}, {"cart": ["2"]}):
+            assert np.median([int(item) for item in ids(recommender.recommend(customer, **scenario, **asked))]) < 20
+        for scenario in ("home", "trending"):
+            assert len(recommender.recommend(customer, scenario=scenario, **asked)) == 3

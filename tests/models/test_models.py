@@ -24,9 +24,33 @@ def model(request):
     return request.param()
 
 
+NEED_ORDERS = (cr.SameOrder, cr.OrderEASE)
+NEED_TIMES = (cr.Transitions, cr.LinearNext, cr.SequenceKNN, cr.Trending)
+
+
+def read_for(model, table):
+    """The events with what the model needs besides. That follows from user and item, and not from the rows' order."""
+    pair = pl.struct("user", "item").hash(0)
+    if isinstance(model, NEED_ORDERS):
+        table = table.with_columns(order=pl.format("{}-{}", "user", pair % 4))
+    if isinstance(model, NEED_TIMES):
+        table = table.with_columns(timestamp=1_600_000_000 + (pair % 10**7).cast(pl.Int64))
+    if isinstance(model, cr.TextKNN):
+        title = pl.format("shade{} kind{}", pl.col("item").hash(1) % 997, pl.col("item").hash(2) % 13)
+        return cr.read(table, items=table.select("item").unique().with_columns(title=title))
+    return cr.read(table)
+
+
 @pytest.fixture(scope="module")
-def plain(model, demo):
-    return cr.fit(demo, model, None)
+def suited(model, demo):
+    if isinstance(model, NEED_ORDERS + NEED_TIMES):
+        return read_for(model, demo.to_polars().select("user", "item", "rating"))
+    return demo
+
+
+@pytest.fixture(scope="module")
+def plain(model, suited):
+    return cr.fit(suited, model, None)
 
 
 def test_every_model_is_public(model):
@@ -41,8 +65,13 @@ def test_batches_equal_single_lists(plain):
         assert np.allclose(single["score"], batch["score"], atol=1e-4)
 
 
-def test_a_history_scores_as_its_user_does(plain, demo):
-    history = dict(demo.to_polars().filter(user="7").select("item", "rating").rows())
+def test_a_history_scores_as_its_user_does(plain, suited):
+    if isinstance(plain.model, NEED_ORDERS):
+        pytest.skip("a history in a request has no orders")
+    own = suited.to_polars().filter(user="7")
+    if suited.time is not None:
+        own = own.sort("timestamp")
+    history = dict(own.select("item", "rating").rows())
     known, given = plain.recommend("7"), plain.recommend(history=history)
     assert ids(known) == ids(given) and not set(ids(known)) & set(history)
     assert np.allclose([row.score for row in known], [row.score for row in given], atol=1e-4)
@@ -59,8 +88,8 @@ def assert_candidates_score_as_all_items_do(scorer, data):
         np.testing.assert_allclose(scores, expected, rtol=1e-4, atol=1e-5)  # NaN must meet NaN
 
 
-def test_candidates_score_as_all_items_do(plain, demo):
-    assert_candidates_score_as_all_items_do(plain.fitted.pipeline.scorer, demo)
+def test_candidates_score_as_all_items_do(plain, suited):
+    assert_candidates_score_as_all_items_do(plain.fitted.pipeline.scorer, suited)
 
 
 @pytest.mark.parametrize(
@@ -69,6 +98,7 @@ def test_candidates_score_as_all_items_do(plain, demo):
         cr.EASE(emphasis=1.5, max_items=50),
         cr.IALS(factors=5, epochs=2),
         cr.PureSVD(factors=5),
+        cr.GFCF(factors=5, neighbors=3),
         cr.AsySVD(factors=5, epochs=1),
         cr.CorNgbr(neighbors=3),
         cr.NNCosNgbr(neighbors=2),
@@ -95,7 +125,7 @@ def test_candidates_score_alike_with_other_domains(method, demo):
 
 def test_a_search_space_starts_on_its_own_grid(model, demo):
     space = model.search_space(demo, memory=2**30)
-    assert (space is not None) == (type(model) in CANDIDATES)
+    assert (space is not None) == (type(model) in set(CANDIDATES) - {cr.GFCF})  # which is for large catalogues
     if space is not None:
         assert all(getattr(space.start, name) in values for name, values in space.grid.items())
 
@@ -133,7 +163,7 @@ def test_threads_and_row_order_change_nothing(model):
     lists = []
     for threads, rows in ((1, table), (3, table.sample(fraction=1, shuffle=True, seed=1))):
         cr.set_threads(threads)
-        lists.append(cr.fit(cr.read(rows), model, None).recommend_all())
+        lists.append(cr.fit(read_for(model, rows), model, None).recommend_all())
     cr.set_threads(None)
     assert same_lists(*lists)
 
@@ -149,7 +179,7 @@ def test_threads_and_row_order_change_nothing(model):
     ],
 )
 def test_degenerate_data_gives_finite_lists(model, rows, disliked):
-    data = cr.read(events(rows))
+    data = read_for(model, events(rows))
     lists = cr.fit(data, model, None).recommend_all(include_seen=True, explain=True)
     assert len(lists) == len(data.users) * len(data.items) - disliked
     assert lists["score"].is_finite().all()
@@ -159,10 +189,11 @@ def test_memory_does_not_grow_with_users_times_items(model):
     if model.selector:
         model = replace(model, method="local")  # otherwise it is a whole search over the other models
     user = np.arange(60_000) // 2
-    data = cr.read(
+    data = read_for(
+        model,
         pl.DataFrame(
             {"user": user, "item": np.random.default_rng(0).integers(0, 200_000, len(user)), "rating": user % 5 + 1}
-        )
+        ),
     )
     if model.memory(data) > 2**31:
         with pytest.raises(cr.ContextRecError, match=r"needs about [\d,.]+ GB.* fits as it comes: ials"):

@@ -17,12 +17,12 @@ from contextrec.core.errors import CapacityError
 from contextrec.core.progress import track
 from contextrec.data.context import Context
 from contextrec.data.dataset import Dataset
-from contextrec.data.partitioned import RowStep, Sum
+from contextrec.data.partitioned import RowStep, Steps, Sum, Window
 from contextrec.data.training_data import TrainingData
 from contextrec.kernels.jit import Floats, Ints
 from contextrec.kernels.nearest import nearest_over
-from contextrec.kernels.similarity import Measure
-from contextrec.kernels.sparse import Sparse, count_pairs, stacked
+from contextrec.kernels.similarity import DOT, Measure
+from contextrec.kernels.sparse import Sparse, count_pairs, offsets, stacked
 from contextrec.kernels.threads import spans
 from contextrec.storage.partitioned import PartitionedHistories
 
@@ -37,6 +37,19 @@ def _part_starts(events: Ints) -> Ints:
     ends = np.cumsum(events)
     cuts = np.searchsorted(ends, np.arange(PART_EVENTS, ends[-1], PART_EVENTS))
     return np.unique([0, *cuts.tolist(), len(events)])
+
+
+def _window_sums(steps: Steps, window: Window) -> Sparse:
+    """Steps x items: for each step, the weighted sum of the same user's steps in its window."""
+    count = len(steps.user)
+    if not count:
+        return steps.items
+    paired = np.arange(count)[:, None] + window.distances
+    is_inside = (paired >= 0) & (paired < count)
+    is_own = is_inside & (steps.user.take(paired, mode="clip") == steps.user[:, None])
+    weights = np.broadcast_to(window.weights, paired.shape)[is_own]
+    pairing = Sparse(offsets(is_own.sum(axis=1)), paired[is_own].astype(np.uint32), weights, count)
+    return (pairing @ steps.items).transposed().transposed()  # which sorts the rows
 
 
 class DistributedDataset(TrainingData):
@@ -57,6 +70,7 @@ class DistributedDataset(TrainingData):
         self.catalogue = survey.sample.catalogue
         self.feedback = survey.sample.feedback
         self._client = client
+        self._sample = survey.sample
         starts = _part_starts(survey.user_events)
         self._store, traits = partition_by_user(client, survey, starts, half_life, scratch.path)
         self._context = replace(survey.sample.context, traits=traits)
@@ -83,6 +97,21 @@ class DistributedDataset(TrainingData):
         return self._histories
 
     @property
+    def is_ordered(self) -> bool:
+        """See `Partitioned.is_ordered`."""
+        return self._sample.is_ordered
+
+    @property
+    def has_orders(self) -> bool:
+        """See `Partitioned.has_orders`."""
+        return self._sample.has_orders
+
+    @cached_property
+    def span_in_days(self) -> float:
+        """The time that most of the sample's events span."""
+        return self._sample.span_in_days
+
+    @property
     def _part_numbers(self) -> range:
         return range(len(self._store.checksums))
 
@@ -105,15 +134,39 @@ class DistributedDataset(TrainingData):
         Raises:
             CapacityError: There are too many items.
         """
+
+        def twice(part: Dataset) -> tuple[Sparse, Sparse]:
+            matrix = vectors(part)
+            return matrix, matrix
+
+        return self._nearest_between(twice, k, measure, scale)
+
+    def nearest_in_window(self, steps: Callable[[Dataset], Steps], window: Window, k: int, scale: Floats) -> Sparse:
+        """See `Partitioned.nearest_in_window`.
+
+        Raises:
+            CapacityError: There are too many items.
+        """
+
+        def steps_and_windows(part: Dataset) -> tuple[Sparse, Sparse]:
+            own = steps(part)
+            return own.items, _window_sums(own, window)
+
+        return self._nearest_between(steps_and_windows, k, DOT, scale)
+
+    def _nearest_between(
+        self, matrices: Callable[[Dataset], tuple[Sparse, Sparse]], k: int, measure: Measure, scale: Floats | None
+    ) -> Sparse:
+        """For each column of the parts' first matrix, the k nearest other columns of their second."""
         store, items, numbers = self._store, len(self.items), self._part_numbers
         if items > MOST_NEIGHBOR_ITEMS:
             text = "On a cluster, neighbour models take up to {most:,} items. Use ials."
             raise CapacityError(text, code="too_many_items", most=MOST_NEIGHBOR_ITEMS)
 
         def save_factors(number: int) -> None:
-            matrix = vectors(store.part(number))
-            save_matrix(matrix.transposed(), store.folder / f"left-{number}")
-            save_matrix(matrix.scaled(columns=scale), store.folder / f"right-{number}")
+            left, right = matrices(store.part(number))
+            save_matrix(left.transposed(), store.folder / f"left-{number}")
+            save_matrix(right.scaled(columns=scale), store.folder / f"right-{number}")
 
         def factors() -> Iterator[tuple[Sparse, Sparse]]:
             for number in numbers:
@@ -129,7 +182,7 @@ class DistributedDataset(TrainingData):
         blocks = spans(items, max(1, BLOCK_BYTES // row_bytes))
         return stacked(list(track(each(self._client, neighbors_of, blocks), "Neighbours", len(blocks))))
 
-    def update(self, step: RowStep, by_item: bool, fixed: Floats, rows: Floats) -> None:  # noqa: FBT001 (callers name it)
+    def update(self, step: RowStep, *, by_item: bool, fixed: Floats, rows: Floats) -> None:
         """See `Partitioned.update`."""
         store = self._store
         starts = self._item_starts if by_item else store.starts

@@ -67,7 +67,7 @@ def _template(survey: Survey, half_life: float | None) -> Dataset:
         sample.take(np.zeros(0, np.int64)),
         users=survey.users,
         guests=survey.guests,
-        raw_context=RawContext(list(context.keys), sample.situations[:0], traits, context.timezone),
+        raw_context=RawContext(list(context.keys), sample.situations, traits, context.timezone),
         half_life=half_life,
         latest=None if sample.time is None else sample.latest_time,
         texts=None,
@@ -147,7 +147,21 @@ def _write_part(store: PartitionStore, is_trait: Flags, number: int, columns: di
     for trait in np.flatnonzero(is_trait):
         is_unknown = traits[part.user, trait] < 0
         np.maximum.at(traits[:, trait], part.user, np.where(is_unknown, codes[:, trait], -1))
-    return write_part(part.histories, part.log, store.histories_path(number)), traits
+
+    log = part.log
+    if log.situation is not None:
+        # A model knows only the sample's rows of context, while each part has numbered its own.
+        rows = _matching_rows(part.situations[:, ~is_trait], store.template().situations[:, ~is_trait])
+        log = replace(log, situation=rows[log.situation])
+    return write_part(part.histories, log, store.histories_path(number)), traits
+
+
+def _matching_rows(rows: Ints, table: Ints) -> Ints:
+    """For each of the rows, the place of an equal row in the table, or -1."""
+    distinct, number = distinct_rows(np.vstack([table, rows]))
+    places = np.full(len(distinct), -1, np.int32)
+    places[number[: len(table)]] = np.arange(len(table))
+    return places[number[len(table) :]]
 
 
 def _text_series(texts: np.ndarray) -> pl.Series:

@@ -327,7 +327,7 @@ class Dataset(Partitioned["Dataset"]):
         """See `Partitioned.nearest`."""
         return nearest(vectors(self), k, measure, scale)
 
-    def update(self, step: RowStep, by_item: bool, fixed: Floats, rows: Floats) -> None:  # noqa: FBT001 (callers name it)
+    def update(self, step: RowStep, *, by_item: bool, fixed: Floats, rows: Floats) -> None:
         """See `Partitioned.update`."""
         step(self.by_item if by_item else self.histories.strengths, fixed, rows)
 

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cached_property
-from typing import Generic, Protocol, TypeVar
+from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from contextrec.data.feedback import Feedback
 from contextrec.data.histories import Histories, UserHistories
 from contextrec.data.vocabulary import Vocabulary
 from contextrec.kernels.jit import Flags, Floats, Ints
+from contextrec.kernels.sequences import window_neighbors
 from contextrec.kernels.similarity import Measure
 from contextrec.kernels.sparse import Sparse
 
@@ -28,6 +29,24 @@ class Partition(Protocol):
     @property
     def histories(self) -> Histories:
         """The events, pooled by user and item."""
+
+
+class Steps(NamedTuple):
+    """The steps of some users, each user's in order."""
+
+    items: Sparse
+    """Steps x items."""
+    user: Ints
+    """Each step's user."""
+
+
+class Window(NamedTuple):
+    """Which steps of one user are paired."""
+
+    distances: Ints
+    """How many steps later the second comes. 0 is the same step, and a negative distance is earlier."""
+    weights: Floats
+    """One for each distance."""
 
 
 Part = TypeVar("Part", bound=Partition)
@@ -63,6 +82,21 @@ class Partitioned(ABC, Generic[Part]):
     def log(self) -> EventSource:
         """The single events."""
 
+    @property
+    @abstractmethod
+    def is_ordered(self) -> bool:
+        """Whether anything says in what order a user's events came."""
+
+    @property
+    def has_orders(self) -> bool:
+        """Whether anything says which items were ordered together."""
+        return self.total(lambda part: int(part.log.order is not None)) > 0
+
+    @cached_property
+    @abstractmethod
+    def span_in_days(self) -> float:
+        """The time that most events span. It raises a `DataError` if they have no usable times."""
+
     @abstractmethod
     def total(self, term: Callable[[Part], Sum]) -> Sum:
         """Return the sum of `term` over the parts."""
@@ -73,8 +107,17 @@ class Partitioned(ABC, Generic[Part]):
     ) -> Sparse:
         """Run `kernels.nearest.nearest` on the parts' users x items `vectors`, stacked one below the other."""
 
+    def nearest_in_window(self, steps: Callable[[Part], Steps], window: Window, k: int, scale: Floats) -> Sparse:
+        """Run `kernels.sequences.window_neighbors` on the parts' `steps`. Data in several parts overrides this."""
+
+        def neighbors(part: Part) -> Sparse:
+            items, user = steps(part)
+            return window_neighbors(items, user, window.distances, window.weights, scale=scale, k=k)
+
+        return self.total(neighbors)
+
     @abstractmethod
-    def update(self, step: RowStep, by_item: bool, fixed: Floats, rows: Floats) -> None:  # noqa: FBT001 (callers name it)
+    def update(self, step: RowStep, *, by_item: bool, fixed: Floats, rows: Floats) -> None:
         """Run one half of an alternating least squares epoch.
 
         Args:

@@ -29,7 +29,7 @@ def ridge_weights(x: Sparse, penalties: Floats) -> tuple[Floats, Floats]:
     Raises:
         SettingError: If the penalties are too small for the system to be solved.
     """
-    if x.height < FEW_ROWS * x.width:
+    if 0 < x.height < FEW_ROWS * x.width:
         squares = x.column_sums(x.values**2)
         if (squares < LARGEST_RATIO * penalties).all():
             return _by_woodbury(x, penalties)

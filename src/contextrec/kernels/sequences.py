@@ -91,7 +91,8 @@ def prefix_products(steps: Sparse, user: Ints, decay: Floats) -> Floats:
     # Two steps that lie `gap` apart meet in one row of S for each of the `later` steps after the second of them.
     padded = np.append(decay, np.zeros(window, np.float32))
     meetings = np.array([np.cumsum(decay * padded[gap : gap + window]) for gap in range(window)], np.float32)
-    steps_left = np.minimum(np.searchsorted(user, user, side="right") - np.arange(len(user)) - 1, window)
+    last_of_user = np.searchsorted(user, user, side="right") - 1
+    steps_left = np.minimum(last_of_user - np.arange(len(user)), window)
     by_item = steps.transposed()
     products = np.zeros((2, steps.width, steps.width), np.float32)
     load = by_item.indptr * 8 * window + np.arange(by_item.height + 1)
@@ -115,8 +116,11 @@ def _prefix_products(
 ) -> None:
     """Half of S'S, to which the caller adds its transpose, and all of S'T."""
     window = len(decay)
+    # A popular item has millions of terms, which single precision would round away.
+    gram, targets = np.empty(steps.width, np.float64), np.empty(steps.width, np.float64)
     for item in range(start, stop):
-        gram, targets = out[0, item], out[1, item]
+        gram[:] = 0
+        targets[:] = 0
         for entry in range(at(by_item.indptr[item]), at(by_item.indptr[item + 1])):
             step, value = np.int64(by_item.indices[entry]), by_item.values[entry]
             for gap in range(steps_left[step] + 1):
@@ -129,3 +133,6 @@ def _prefix_products(
                 for other_entry in range(at(steps.indptr[other]), at(steps.indptr[other + 1])):
                     gram[steps.indices[other_entry]] += to_gram * steps.values[other_entry]
                     targets[steps.indices[other_entry]] += to_targets * steps.values[other_entry]
+        for column in range(steps.width):
+            out[0, item, column] = gram[column]
+            out[1, item, column] = targets[column]

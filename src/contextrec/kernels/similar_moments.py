@@ -1,6 +1,6 @@
 """Scores from the moments in other users' sequences that resemble a query's latest steps."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -44,7 +44,7 @@ def moment_scores(anchors: Sparse, taste: Sparse, moments: Moments) -> tuple[Int
         for entry in range(at(anchors.indptr[row]), at(anchors.indptr[row + 1])):
             anchor = anchors.indices[entry]
             for place in range(at(occurrences.indptr[anchor]), at(occurrences.indptr[anchor + 1])):
-                moment = np.int64(occurrences.indices[place])
+                moment: Any = np.int64(occurrences.indices[place])
                 first, last = _own_events(user, moment, reach)
                 likeness = f32(least_likeness)
                 for other in range(first, last + 1):
@@ -53,8 +53,9 @@ def moment_scores(anchors: Sparse, taste: Sparse, moments: Moments) -> tuple[Int
                 for _ in range(power):
                     weight *= likeness
                 for other in range(max(first, moment - voting_reach), min(last, moment + voting_reach) + 1):
-                    target, vote = items[at(other)], weight * voting[at(other - moment + voting_reach)]
-                    touched[at(count)] = target
+                    target = items[at(other)]
+                    vote = weight * voting[at(other - moment + voting_reach)]
+                    touched[at(count)] = target  # it stays only if it is new; a branch would be mispredicted
                     count += (sums[target] == 0) & (vote > 0)
                     sums[target] += vote
         tastes[taste.indices[taste.indptr[row] : taste.indptr[row + 1]]] = 0

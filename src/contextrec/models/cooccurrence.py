@@ -11,7 +11,7 @@ from contextrec.data.training_data import TrainingData
 from contextrec.kernels.similarity import DOT
 from contextrec.kernels.sparse import Sparse
 from contextrec.models.base import Model
-from contextrec.models.neighbors import neighbor_memory
+from contextrec.models.neighbors import LONGEST_HISTORY, neighbor_memory, thinned
 from contextrec.models.related import RelatedItemsScorer
 
 
@@ -41,4 +41,5 @@ class Cooccurrence(Model):
 def _chosen(part: Dataset) -> Sparse:
     strengths = part.histories.strengths
     chosen = strengths.where(strengths.values > 0)
-    return chosen.with_values(np.repeat((1.0 + chosen.lengths()) ** -0.25, chosen.lengths()))
+    weights = (1.0 + chosen.lengths()) ** -0.25  # each count multiplies two of these
+    return thinned(chosen.with_values(np.repeat(weights, chosen.lengths())), LONGEST_HISTORY)

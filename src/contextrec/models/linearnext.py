@@ -4,15 +4,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from contextrec.core.errors import SettingError
 from contextrec.core.settings import setting
 from contextrec.core.stored import stored
 from contextrec.data.dataset import Dataset
 from contextrec.data.timeline import DECAY
 from contextrec.data.training_data import TrainingData
+from contextrec.kernels.jit import Floats
 from contextrec.kernels.sequences import prefix_products
 from contextrec.kernels.threads import limit_blas
 from contextrec.models.base import Model
-from contextrec.models.related import LinearScorer, check_ordered, head_slots, in_slots
+from contextrec.models.related import LinearScorer, check_ordered, head_slots, in_slots, steps_of
 
 
 @stored("model/linearnext")
@@ -31,19 +33,30 @@ class LinearNext(Model):
 
     regularization: float = setting(200.0, "ridge penalty", above=True)
     max_items: int = setting(4096, "model only this many of the most popular items", 1)
+    distributes = True
     scenarios = ("home", "next")
 
-    def fit(self, data: Dataset, seed: int) -> LinearScorer:
+    def fit(self, data: TrainingData, seed: int) -> LinearScorer:
         """Solve the regression by Cholesky's method."""
-        from scipy.linalg import cho_factor, cho_solve
+        from scipy.linalg import LinAlgError, cho_factor, cho_solve
 
         check_ordered(data, self.name())
-        timeline, size = data.timeline, min(self.max_items, len(data.items))
-        slots = head_slots(timeline.steps.column_sums(), size)
-        gram, targets = prefix_products(in_slots(timeline.steps, slots, size), timeline.step_user, DECAY)
+        size = min(self.max_items, len(data.items))
+        slots = head_slots(data, size)
+
+        def products(part: Dataset) -> Floats:
+            steps = steps_of(part)
+            return prefix_products(in_slots(steps.items, slots, size), steps.user, DECAY)
+
+        gram, targets = np.require(data.total(products), requirements="W")
         gram[np.diag_indices(size)] += self.regularization
         with limit_blas():
-            factor = cho_factor(gram.T, overwrite_a=True, check_finite=False)
+            try:
+                # The transposed view is in Fortran order, which lets LAPACK work in place.
+                factor = cho_factor(gram.T, overwrite_a=True, check_finite=False)
+            except LinAlgError:
+                text = "The regularization is too small to solve for this data. Raise it."
+                raise SettingError(text, code="regularization_too_small") from None
             weights = cho_solve(factor, targets, check_finite=False)
         return LinearScorer(np.ascontiguousarray(weights), slots, "recent", data.feedback.rated)
 

@@ -17,6 +17,21 @@ from contextrec.models.base import Remark, Scorer
 from contextrec.models.baseline import Baseline
 
 CELLS_PER_PAIR = 500  # predicting one pair costs about as much as scoring so many items of a whole row
+LONGEST_HISTORY = 5000  # items of one user that are paired with each other
+
+
+def thinned(matrix: Sparse, most: int) -> Sparse:
+    """Return the matrix with at most so many entries a row, evenly spaced.
+
+    Pairing the entries of a row costs the square of their number, so one crawler could outlast all other users.
+    """
+    lengths = matrix.lengths()
+    if lengths.max(initial=0) <= most:
+        return matrix
+    rows = matrix.rows()
+    place_in_row = np.arange(len(rows)) - matrix.indptr[rows]
+    spacing = np.ceil(lengths / most).astype(np.int64)
+    return matrix.where(place_in_row % spacing[rows] == 0)
 
 
 def neighbor_seconds(data: Dataset) -> float:

@@ -1,5 +1,6 @@
 """PureSVD: a truncated SVD of the zero-filled ratings (Cremonesi, Koren and Turrin 2010)."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +14,7 @@ from contextrec.data.training_data import TrainingData, strengths_of
 from contextrec.kernels.jit import Floats, Ints
 from contextrec.kernels.products import dense_product, times_dense
 from contextrec.kernels.similarity import lower_similarities
+from contextrec.kernels.sparse import Sparse
 from contextrec.kernels.svd import gram_vectors, krylov_size, singular_vectors
 from contextrec.models.base import Model, SearchSpace
 from contextrec.models.factors import FactorScorer
@@ -50,16 +52,7 @@ class PureSVD(Model):
 
     def fit(self, data: TrainingData, seed: int) -> PureSVDScorer:
         """Find the leading singular vectors."""
-        if isinstance(data, Dataset):
-            return PureSVDScorer(singular_vectors(strengths_of(data), self.factors, seed), users=None).cached(data)
-
-        def times(block: Floats) -> Floats:
-            return data.total(lambda part: times_dense(part.by_item, times_dense(strengths_of(part), block)))
-
-        def lower() -> Floats:
-            return data.total(lambda part: lower_similarities(strengths_of(part)))
-
-        return PureSVDScorer(gram_vectors(times, lower, len(data.items), self.factors, seed), users=None)
+        return PureSVDScorer(leading_vectors(data, strengths_of, self.factors, seed), users=None).cached(data)
 
     @classmethod
     def search_space(cls, data: Dataset, memory: float) -> SearchSpace:
@@ -73,3 +66,21 @@ class PureSVD(Model):
         solved_densely = items <= krylov_size(rank) + 32
         basis = items * 24 * items if solved_densely else items * 4 * krylov_size(rank)
         return basis + 4.0 * rank * (len(data.users) + 2 * items)
+
+
+def leading_vectors(data: TrainingData, matrix: Callable[[Dataset], Sparse], rank: int, seed: int) -> Floats:
+    """Return the leading right singular vectors of the parts' users x items `matrix`, stacked one below the other."""
+    if isinstance(data, Dataset):
+        return singular_vectors(matrix(data), rank, seed)
+
+    def times(block: Floats) -> Floats:
+        def of_part(part: Dataset) -> Floats:
+            rows = matrix(part)
+            return times_dense(rows.transposed(), times_dense(rows, block))
+
+        return data.total(of_part)
+
+    def lower() -> Floats:
+        return data.total(lambda part: lower_similarities(matrix(part)))
+
+    return gram_vectors(times, lower, len(data.items), rank, seed)

@@ -1,5 +1,6 @@
 """What the models share that relate items to a part of the query: its last step, its latest steps or its cart."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,16 +8,19 @@ import numpy as np
 from contextrec.core.errors import DataError
 from contextrec.core.stored import stored
 from contextrec.data.dataset import Dataset
+from contextrec.data.partitioned import Steps, Window
 from contextrec.data.query import Batch
 from contextrec.data.timeline import View
+from contextrec.data.training_data import TrainingData
 from contextrec.kernels.jit import Floats, Ints
 from contextrec.kernels.products import times_dense, times_sparse
 from contextrec.kernels.proposals import columns_of, locate, of_columns, propose, scratch, union
-from contextrec.kernels.sequences import window_neighbors
 from contextrec.kernels.sparse import Sparse
 from contextrec.models.base import Scorer
+from contextrec.models.neighbors import thinned
 
 FIRST_HOP = 20  # items from which a second hop starts
+LARGEST_ORDER = 2000  # lines of one order that are paired with others
 
 
 def viewed(batch: Batch, view: View, *, rated: bool) -> Sparse:
@@ -31,29 +35,37 @@ def viewed(batch: Batch, view: View, *, rated: bool) -> Sparse:
 
 def weights_of_history(query: Batch, view: View, *, rated: bool) -> Floats:
     """Return the weight that a view gives to each entry of one query's history."""
-    history, weights = query.histories.strengths.indices, viewed(query, view, rated=rated)
-    return np.bincount(np.searchsorted(history, weights.indices), weights.values, len(history)).astype(np.float32)
+    history = query.histories.strengths.indices
+    weights = viewed(query, view, rated=rated)
+    entries = np.searchsorted(history, weights.indices)
+    return np.bincount(entries, weights.values, minlength=len(history)).astype(np.float32)
 
 
-def check_ordered(data: Dataset, model: str) -> None:
+def check_ordered(data: TrainingData, model: str) -> None:
     """Refuse data whose events have no order, for a model that learns from it."""
     if not data.is_ordered:
-        text = "{model} needs the order of events. Name a column with {--column:timestamp=NAME} or {--column:position=NAME}."
+        text = (
+            "{model} needs the order of events. "
+            "Name a column with {--column:timestamp=NAME} or {--column:position=NAME}."
+        )
         raise DataError(text, code="needs_order", model=model)
 
 
+def steps_of(part: Dataset) -> Steps:
+    """Return a part's steps, with a huge order thinned out."""
+    return Steps(thinned(part.timeline.steps, LARGEST_ORDER), part.timeline.step_user)
+
+
 def neighbors_in_window(
-    steps: Sparse, user: Ints, distances: Ints, weights: Floats, *, damping: float, k: int
+    data: TrainingData, steps: Callable[[Dataset], Steps], window: Window, *, damping: float, k: int
 ) -> Sparse:
-    """Return items x items: how often two items lie these distances apart in a user's steps.
+    """Return items x items: for each item, the k others that lie most often within a window from it.
 
     Each count is divided by the root of the first item's popularity, and by the second's to the power `damping`.
-    The other arguments are those of `window_neighbors`.
     """
     # The 1 keeps a pair that was seen once from looking like a perfect match.
-    popularity = (1 + steps.column_sums(steps.values**2)).astype(np.float32)
-    scale = popularity ** -np.float32(damping)
-    counts = window_neighbors(steps, user, distances, weights.astype(np.float32), scale=scale, k=k)
+    popularity = (1 + data.item_sums(lambda part: steps(part).items, power=2)).astype(np.float32)
+    counts = data.nearest_in_window(steps, window, k, scale=popularity ** -np.float32(damping))
     return counts.scaled(rows=popularity**-0.5)
 
 
@@ -80,8 +92,12 @@ class RelatedItemsScorer(Scorer):
 
     def contributions(self, query: Batch, items: Ints) -> Floats:
         """See `Scorer.contributions`."""
-        related = columns_of(self.weights.take(query.histories.strengths.indices), items)
-        return related.T * weights_of_history(query, self.view, rated=self.rated)
+        history = query.histories.strengths.indices
+        in_view = weights_of_history(query, self.view, rated=self.rated)
+        contributions = np.zeros((len(items), len(history)), np.float32)
+        counted = np.flatnonzero(in_view)
+        contributions[:, counted] = columns_of(self.weights.take(history[counted]), items).T * in_view[counted]
+        return contributions
 
     def similar(self, items: Ints) -> Floats:
         """See `Scorer.similar`."""
@@ -102,10 +118,14 @@ class TwoHopScorer(Scorer):
     def score_sparse(self, batch: Batch) -> Sparse:
         """See `Scorer.score_sparse`."""
         related = self.first.score_sparse(batch)
-        slots, best = scratch(related.width), np.full((batch.size, FIRST_HOP), -1, np.int32)
-        propose(related, Sparse.empty(batch.size, related.width), np.ones(related.width, np.float32), slots, best)
+        slots = scratch(related.width)
+        none_barred = Sparse.empty(batch.size, related.width)
+        no_boosts = np.ones(related.width, np.float32)
+        best = np.full((batch.size, FIRST_HOP), -1, np.int32)
+        propose(related, none_barred, no_boosts, slots, best)
         starts = union(best, related.width)
-        return starts.with_values(related.values[locate(related, starts, slots)]) @ self.first.weights
+        start_scores = related.values[locate(related, starts, slots)]
+        return starts.with_values(start_scores) @ self.first.weights
 
 
 @stored("scorer/linear")
@@ -127,18 +147,22 @@ class LinearScorer(Scorer):
     def score_sparse(self, batch: Batch) -> Sparse:
         """See `Scorer.score_sparse`."""
         inputs = in_slots(viewed(batch, self.view, rated=self.rated), self.slots, len(self.weights))
-        scores = of_columns(times_dense(inputs, self.weights), np.flatnonzero(self.slots >= 0), len(self.slots))
-        return scores.where(np.repeat(inputs.lengths() > 0, len(self.weights)))
+        modelled = np.flatnonzero(self.slots >= 0)
+        scores = of_columns(times_dense(inputs, self.weights), modelled, len(self.slots))
+        has_inputs = inputs.lengths() > 0
+        return scores.where(np.repeat(has_inputs, len(modelled)))
 
     def contributions(self, query: Batch, items: Ints) -> Floats:
         """See `Scorer.contributions`."""
-        rows, columns = self.slots[query.histories.strengths.indices], self.slots[items]
-        related = np.where((rows >= 0) & (columns[:, None] >= 0), self.weights[rows, columns[:, None]], np.float32(0))
+        sources = self.slots[query.histories.strengths.indices]
+        targets = self.slots[items, None]
+        related = np.where((sources >= 0) & (targets >= 0), self.weights[sources, targets], np.float32(0))
         return related * weights_of_history(query, self.view, rated=self.rated)
 
 
-def head_slots(popularity: Floats, size: int) -> Ints:
-    """Return a slot for each of the `size` most popular items, in the order of their indices, and -1 for the rest."""
+def head_slots(data: TrainingData, size: int) -> Ints:
+    """Return a slot for each of the `size` items with most steps, in the order of their indices, and -1 for others."""
+    popularity = data.item_sums(lambda part: part.timeline.steps, power=0)
     head = np.sort(np.argsort(-popularity, kind="stable")[:size])
     slots = np.full(len(popularity), -1, np.int32)
     slots[head] = np.arange(len(head))

@@ -6,6 +6,7 @@ import numpy as np
 
 from contextrec.core.settings import setting
 from contextrec.core.stored import stored
+from contextrec.data.context import Context
 from contextrec.data.dataset import DAY, Dataset
 from contextrec.data.event_log import NO_TIME
 from contextrec.data.pooling import credible
@@ -16,6 +17,7 @@ from contextrec.kernels.sparse import Sparse, count_pairs
 from contextrec.models.base import Model, Scorer
 
 MOST_CONTEXT_VALUES = 500
+LEAST_SCORE = 1e-20  # keeps an item of long ago above 0, and so among the candidates
 LIKENESS_PRIOR = 2.0  # pairs of events that two context values start with, both observed and expected
 # Other half-lives than the model's own, as multiples of it, which tell a ranker how the user's interest moves.
 OTHER_HALF_LIVES = {"short": 0.2, "long": 3.0}
@@ -52,7 +54,8 @@ class RepeatsScorer(Scorer):
         weights = 0.5 ** self._ages(batch, timeline)
         for likeness in self._context_likeness(batch, timeline).values():
             weights = weights * likeness
-        return pairs.with_values(np.bincount(pair, weights, len(pairs.indices)) + 1e-20)
+        sums = np.bincount(pair, weights, minlength=len(pairs.indices))
+        return pairs.with_values(sums + LEAST_SCORE)
 
     def entry_features(self, batch: Batch) -> dict[str, Floats]:
         """Count each own item in several ways, and tell how its rhythm stands."""
@@ -71,17 +74,15 @@ class RepeatsScorer(Scorer):
             "type": timeline.events.column("type")[last],
             "in_latest_steps": total(0.5 ** (timeline.steps_ago / 2)),
         }
-        clocks = (
-            {"steps": timeline.steps_ago + 1.0}
-            if self.half_life_days is None
-            else {"steps": timeline.steps_ago + 1.0, "time": ages}
-        )
+        clocks = {"steps": timeline.steps_ago + 1.0}
+        if self.half_life_days is not None:
+            clocks["time"] = ages
         for name, age in clocks.items():
             interval = (age[first] - age[last]) / np.maximum(pairs.values - 1, 1)
             features[f"{name}_since"] = age[last]
             features[f"{name}_interval"] = np.where(pairs.values > 1, interval, -1)
             features[f"{name}_due"] = np.where(interval > 0, age[last] / np.maximum(interval, 1e-9), -1)
-        recency = 0.5**ages + 1e-20
+        recency = 0.5**ages + LEAST_SCORE
         features["recency"] = total(recency)
         for name, multiple in OTHER_HALF_LIVES.items():
             features[name] = total(0.5 ** (ages / multiple))
@@ -119,7 +120,8 @@ class RepeatsScorer(Scorer):
         likenesses = {}
         for key, table in self.likeness.items():
             now = np.full(len(events), -1) if batch.context is None else batch.context[events.user, key]
-            likenesses[key] = table[np.minimum(now, len(table) - 1), np.minimum(then[:, key], len(table) - 1)]
+            missing = len(table) - 1  # a code of -1 reaches the same row and column
+            likenesses[key] = table[np.minimum(now, missing), np.minimum(then[:, key], missing)]
         return likenesses
 
 
@@ -164,17 +166,20 @@ class Repeats(Model):
         """Learn which context values are alike."""
         days, end = None, 0
         if data.time is not None and not self.by_steps:
-            days, end = self.half_life or data.span_in_days / 10, data.latest_time
+            days = self.half_life or data.span_in_days / 10
+            end = data.latest_time
         half_life_steps = self.half_life_steps if data.is_ordered else np.inf
-        likeness = {
-            place: _likeness(data, place)
-            for place, key in enumerate(data.context.keys)
-            if self.in_context
-            and len(key.values) <= MOST_CONTEXT_VALUES
-            and not (data.context.traits[:, place] >= 0).any()
-        }
+        keys = _changing_keys(data.context) if self.in_context else []
+        likeness = {key: _likeness(data, key) for key in keys}
         situations = np.vstack([data.situations, np.full(len(data.context.keys), -1, np.int32)])
         return RepeatsScorer(half_life_steps, days, end, situations, likeness, data.feedback.rated)
+
+
+def _changing_keys(context: Context) -> list[int]:
+    """The places of the keys that can differ between one user's events, and have few enough values to compare."""
+    is_trait = np.asarray((context.traits >= 0).any(axis=0))
+    sizes = [len(key.values) for key in context.keys]
+    return [place for place, size in enumerate(sizes) if size <= MOST_CONTEXT_VALUES and not is_trait[place]]
 
 
 def _likeness(data: Dataset, key: int) -> Floats:

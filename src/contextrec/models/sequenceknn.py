@@ -9,6 +9,7 @@ from contextrec.core.settings import setting
 from contextrec.core.stored import stored
 from contextrec.data.dataset import Dataset
 from contextrec.data.query import Batch
+from contextrec.data.timeline import Timeline
 from contextrec.kernels.jit import Floats, Ints
 from contextrec.kernels.proposals import columns_of
 from contextrec.kernels.similar_moments import Moments, moment_scores
@@ -41,27 +42,45 @@ class SequenceKNNScorer(Scorer):
     def score_sparse(self, batch: Batch) -> Sparse:
         """See `Scorer.score_sparse`."""
         timeline = batch.in_steps(rated=self.rated)
-        taste = timeline.recent.with_values(np.sqrt(timeline.recent.values))
-        return Sparse(*moment_scores(timeline.latest_steps(ANCHORS), taste, self._moments), timeline.items)
+        return self._votes(timeline.latest_steps(ANCHORS), _taste(timeline))
 
     def contributions(self, query: Batch, items: Ints) -> Floats:
         """Divide each score among the anchors whose moments voted for the item."""
-        timeline, history = query.in_steps(rated=self.rated), query.histories.strengths.indices
-        anchors, taste = timeline.latest_steps(ANCHORS), timeline.recent
+        timeline = query.in_steps(rated=self.rated)
+        anchors = timeline.latest_steps(ANCHORS)
         count = len(anchors.indices)
         one_a_row = anchors._replace(indptr=np.arange(count + 1))
-        tastes = taste.with_values(np.sqrt(taste.values)).take(np.zeros(count, np.int64))
-        by_anchor = Sparse(*moment_scores(one_a_row, tastes, self._moments), timeline.items)
+        same_taste = _taste(timeline).take(np.zeros(count, np.int64))
+        votes = columns_of(self._votes(one_a_row, same_taste), items)
+
+        history = query.histories.strengths.indices
         contributions = np.zeros((len(history), len(items)), np.float32)
-        votes = columns_of(by_anchor, items)
         np.add.at(contributions, np.searchsorted(history, anchors.indices), votes)
         return np.ascontiguousarray(contributions.T)
+
+    def _votes(self, anchors: Sparse, taste: Sparse) -> Sparse:
+        indptr, indices, values = moment_scores(anchors, taste, self._moments)
+        return Sparse(indptr, indices, values, anchors.width)
 
     @cached_property
     def _moments(self) -> Moments:
         matching = _by_distance(MATCHING_REACH, fading=0.3, earlier=1.0, later=LATER_MATCH)
         voting = _by_distance(VOTING_REACH, fading=0.7, earlier=EARLIER_VOTE, later=1.0)
         return Moments(self.items, self.user, self.occurrences, matching, voting, LEAST_LIKENESS, self.power)
+
+
+def _taste(timeline: Timeline) -> Sparse:
+    """What a moment is matched with: the latest steps, which fade more slowly here than elsewhere."""
+    return timeline.recent.with_values(np.sqrt(timeline.recent.values))
+
+
+def _latest(occurrences: Sparse, times: Ints, most: int) -> Sparse:
+    """Items x events, with only so many of the latest events of each item."""
+    item = occurrences.rows()
+    by_time = np.lexsort((times[occurrences.indices], item))
+    from_end = np.empty(len(item), np.int64)
+    from_end[by_time] = occurrences.indptr[1:][item] - np.arange(len(item))
+    return occurrences.where(from_end <= most)
 
 
 def _by_distance(reach: int, *, fading: float, earlier: float, later: float) -> Floats:
@@ -97,9 +116,6 @@ class SequenceKNN(Model):
         ones = np.ones(len(items), np.float32)
         occurrences = Sparse(np.arange(len(items) + 1), items, ones, len(data.items)).transposed()
         if occurrences.lengths().max() > self.moments:
-            by_time = np.lexsort((events.column("time")[occurrences.indices], occurrences.rows()))
-            from_end = np.empty(len(items), np.int64)
-            from_end[by_time] = occurrences.indptr[1:][occurrences.rows()] - np.arange(len(items))
-            occurrences = occurrences.where(from_end <= self.moments)
+            occurrences = _latest(occurrences, events.column("time"), self.moments)
         occurrences = occurrences.scaled(rows=(1.0 + occurrences.lengths()) ** -0.5)
         return SequenceKNNScorer(items, events.user, occurrences, self.power, data.feedback.rated)

@@ -56,24 +56,37 @@ def has_text(catalogue: Catalogue) -> bool:
 
 
 def tf_idf(catalogue: Catalogue) -> Sparse:
-    """Return items x terms, where a term is a word or a feature value. The product of two rows is their cosine."""
+    """Return items x terms, where a term is a word or a feature value. The product of two rows is their cosine.
+
+    Terms that too many items share count for the length of a row, but are then left out.
+    """
+    counts = _term_counts(catalogue)
+    holders = counts.column_sums()
+    rarity = np.log((1 + len(catalogue)) / np.maximum(holders, 1))
+    weighted = counts.with_values(1 + np.log(counts.values)).scaled(columns=rarity)
+    squared_lengths = np.maximum(weighted.row_sums(weighted.values**2), 1e-12)
+    vectors = weighted.scaled(rows=squared_lengths**-0.5)
+
+    budget = max(MOST_COMPARISONS, MOST_COMPARISONS_PER_ITEM * len(catalogue))
+    sizes, terms_of_size = np.unique(holders, return_counts=True)
+    affordable = sizes[np.cumsum(terms_of_size * sizes**2) <= budget]
+    return vectors.where(holders[vectors.indices] <= affordable.max(initial=0))
+
+
+def _term_counts(catalogue: Catalogue) -> Sparse:
+    """Items x terms: first the feature values, and then the words."""
     import polars as pl
 
+    items, terms = catalogue.features.rows(), catalogue.features.indices
+    width = len(catalogue.labels)
     texts = [pl.Series(column, dtype=pl.String) for column in (catalogue.titles, catalogue.descriptions) if column]
-    items, terms, size = catalogue.features.rows(), catalogue.features.indices, len(catalogue.labels)
     if texts:
-        words = pl.concat_str(texts, separator=" ", ignore_nulls=True).str.to_lowercase().str.extract_all(r"\w\w+")
+        text = pl.concat_str(texts, separator=" ", ignore_nulls=True)
+        words = text.str.to_lowercase().str.extract_all(r"\w\w+")
         found = pl.select(word=words).with_row_index("item").explode("word").drop_nulls()
-        numbers = found["word"].rank("dense").to_numpy()
-        items, terms = np.append(items, found["item"].to_numpy()), np.append(terms, size + numbers - 1)
-        size += int(numbers.max(initial=0))
-    counts, _ = count_pairs(items, terms, len(catalogue), size)
-    holders = counts.column_sums()
-    weighted = counts.with_values(1 + np.log(counts.values)).scaled(
-        columns=np.log((1 + len(catalogue)) / np.maximum(holders, 1))
-    )
-    vectors = weighted.scaled(rows=np.maximum(weighted.row_sums(weighted.values**2), 1e-12) ** -0.5)
-
-    ascending = np.sort(holders)
-    affordable = ascending[np.cumsum(ascending**2) <= max(MOST_COMPARISONS, MOST_COMPARISONS_PER_ITEM * len(catalogue))]
-    return vectors.where(holders[vectors.indices] <= affordable.max(initial=0))
+        numbers = found["word"].rank("dense").to_numpy()  # from 1
+        items = np.append(items, found["item"].to_numpy())
+        terms = np.append(terms, width + numbers - 1)
+        width += int(numbers.max(initial=0))
+    counts, _ = count_pairs(items, terms, len(catalogue), width)
+    return counts

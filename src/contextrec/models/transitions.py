@@ -6,9 +6,11 @@ import numpy as np
 
 from contextrec.core.settings import setting
 from contextrec.core.stored import stored
-from contextrec.data.dataset import Dataset
+from contextrec.data.partitioned import Window
+from contextrec.data.training_data import TrainingData
 from contextrec.models.base import Model
-from contextrec.models.related import RelatedItemsScorer, check_ordered, neighbors_in_window
+from contextrec.models.neighbors import neighbor_memory
+from contextrec.models.related import RelatedItemsScorer, check_ordered, neighbors_in_window, steps_of
 
 
 @stored("model/transitions")
@@ -29,14 +31,17 @@ class Transitions(Model):
     neighbors: int = setting(200, "following items that each item keeps", 1)
     damping: float = setting(0.3, "how strongly popular items are held back", high=2)
     backward: bool = setting(default=False, about="count what came before an item, and not what came after it")
-    finds_similar = True
+    finds_similar = distributes = True
     scenarios = ("home", "next")
 
-    def fit(self, data: Dataset, seed: int) -> RelatedItemsScorer:
+    def fit(self, data: TrainingData, seed: int) -> RelatedItemsScorer:
         """Count the pairs of steps within the window."""
         check_ordered(data, self.name())
         distances = np.arange(1, self.window + 1)
-        signed = -distances if self.backward else distances
-        steps, user = data.timeline.steps, data.timeline.step_user
-        weights = neighbors_in_window(steps, user, signed, 1 / distances, damping=self.damping, k=self.neighbors)
+        window = Window(-distances if self.backward else distances, weights=(1 / distances).astype(np.float32))
+        weights = neighbors_in_window(data, steps_of, window, damping=self.damping, k=self.neighbors)
         return RelatedItemsScorer(weights, "recent", data.feedback.rated)
+
+    def memory(self, data: TrainingData) -> float:
+        """See `Model.memory`."""
+        return neighbor_memory(data, self.neighbors)

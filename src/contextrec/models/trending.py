@@ -6,7 +6,7 @@ import numpy as np
 
 from contextrec.core.settings import setting
 from contextrec.core.stored import stored
-from contextrec.data.dataset import Dataset
+from contextrec.data.training_data import TrainingData
 from contextrec.models.base import Model
 from contextrec.models.toppop import PopularityScorer, TopPop
 
@@ -37,7 +37,7 @@ class Trending(Model):
     distributes = True
     scenarios = ("home", "trending")
 
-    def fit(self, data: Dataset, seed: int) -> PopularityScorer:
+    def fit(self, data: TrainingData, seed: int) -> PopularityScorer:
         """Count each item's people under both half-lives."""
         half_life = self.half_life or USUAL_HALF_LIFE * data.span_in_days
         recent = TopPop(positive=True, half_life=half_life).fit(data, seed)

@@ -1,5 +1,6 @@
 """The dial from best sellers (0) to the long tail (1)."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,9 +10,20 @@ from contextrec.data.training_data import TrainingData
 from contextrec.kernels.jit import Flags, Floats
 from contextrec.pipeline.new_items import NewItems
 
-STRONGEST_POWER = 0.3
+GENTLE = 0.1  # the amount up to which there is no ceiling
+# Up to that amount the factors must stay as they are, since released model files hold defaults that were tuned on them.
+# The tables give a value at some amounts. It changes evenly between those, and stays at the last.
+POWERS = {0: 0, GENTLE: 0.15, 0.7: 0.7}
+HEAD_CUTS = {0: 0, GENTLE: 0.075, 0.25: 0.22}
+LATE_CUT, LATENESS = 0.84 / 2**8, 8  # a trace more, at the end of the gentle range
 SMOOTHING = 0.03  # of the head's least popularity, so that an item with one lucky fan does not leap to the top
-EARLY_CUT, LATE_CUT, LATENESS = 0.15, 0.84, 8
+
+DEEPEST_SHARE = 0.6  # of the known items, which lie above the ceiling at 1
+HASTE = 0.7  # under 1, the ceiling passes the first few ranks sooner, where a step would move too few items
+# The power by which an item above the ceiling is held back. It must pass 1 to reorder a list by popularity, and grow
+# to outweigh a ranker's odds.
+FIRST_STEEPNESS, LAST_STEEPNESS = 1.5, 6.0
+LEAST_FACTOR = 1e-15  # keeps any score within float32
 
 
 @stored("novelty")
@@ -33,16 +45,39 @@ class Novelty:
         return cls(data.item_audience.astype(np.float32), data.head)
 
     def factors(self, amount: float, new_items: NewItems) -> Floats:
-        """Return each item's factor: a power of popularity that acts from the start, and a late cut of the head.
+        """Return each item's factor: a tilt towards the tail, and then a ceiling on popularity.
 
-        The power alone cannot reorder a list that is ranked by popularity, as a new user's is. Every item of the
-        tail gets a factor of 1 or more, and every item of the head less.
+        A slight tilt is nearly free, but no tilt reorders a list that is ranked by popularity, as a new user's is.
+        The ceiling does. Under it only the tilt acts, so the list holds relevant items and not just the rarest.
         """
         popularity = self.popularity[None].copy()
         new_items.impute_scores(popularity, weight=1)  # a new item is not known to be obscure
+        people = np.nan_to_num(popularity[0])
+        factors = self._tilt(people, amount)
+        if amount > GENTLE:
+            factors *= self._ceiling(people, depth=(amount - GENTLE) / (1 - GENTLE))
+        return factors.astype(np.float32)
+
+    def _tilt(self, people: Floats, amount: float) -> Floats:
+        """A power of popularity, and a cut of the head. The tail gets 1 or more, and the head less."""
         edge = self.popularity[self.head].min(initial=self.popularity.max())
         smoothing = max(SMOOTHING * edge, 2)
-        against_edge = (np.nan_to_num(popularity[0]) + smoothing) / (edge + smoothing)
-        power = against_edge ** (-STRONGEST_POWER * amount)
-        head_factor = 1 - EARLY_CUT * amount - LATE_CUT * amount**LATENESS
-        return np.asarray((power * np.where(self.head, head_factor, 1)).astype(np.float32))
+        against_edge = (people + smoothing) / (edge + smoothing)
+        power = _at(POWERS, amount)
+        head_factor = 1 - _at(HEAD_CUTS, amount) - LATE_CUT * min(amount / GENTLE, 1) ** LATENESS
+        return np.asarray(against_edge**-power * np.where(self.head, head_factor, 1))
+
+    def _ceiling(self, people: Floats, depth: float) -> Floats:
+        """1 up to a ceiling, and steeply less above it. As `depth` goes to 1, the ceiling's rank grows by factors."""
+        falling = np.sort(self.popularity[self.popularity > 0])[::-1]
+        if not len(falling):
+            return np.ones_like(people)
+        deepest_rank = max(DEEPEST_SHARE * len(falling), 1)
+        rank = deepest_rank ** (depth**HASTE)
+        ceiling = np.interp(rank, np.arange(len(falling)) + 1, falling)
+        steepness = FIRST_STEEPNESS + depth * (LAST_STEEPNESS - FIRST_STEEPNESS)
+        return np.asarray(np.maximum((ceiling / np.maximum(people, ceiling)) ** steepness, LEAST_FACTOR))
+
+
+def _at(table: Mapping[float, float], amount: float) -> float:
+    return float(np.interp(amount, list(table), list(table.values())))
