@@ -188,6 +188,8 @@ def test_degenerate_data_gives_finite_lists(model, rows, disliked):
 def test_memory_does_not_grow_with_users_times_items(model):
     if model.selector:
         model = replace(model, method="local")  # otherwise it is a whole search over the other models
+    if isinstance(model, cr.LinearNext | cr.OrderEASE):
+        model = replace(model, max_items=500)  # the solve takes a fixed size, and seconds
     user = np.arange(60_000) // 2
     data = read_for(
         model,

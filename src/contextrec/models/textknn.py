@@ -30,8 +30,8 @@ class TextKNN(Model):
     Example:
         >>> import contextrec as cr
         >>> recommender = cr.fit(cr.datasets.demo(), "textknn", None)
-        >>> recommender.similar("1")[0].title.split()[-1]  # item 1 is Iron Pursuit
-        'Pursuit'
+        >>> recommender.similar("1")[0].title.split()[0]  # item 1 is Iron Pursuit
+        'Iron'
     """
 
     neighbors: int = setting(200, "neighbours that each item keeps", 1)

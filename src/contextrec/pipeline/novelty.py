@@ -14,15 +14,15 @@ GENTLE = 0.1  # the amount up to which there is no ceiling
 # Up to that amount the factors must stay as they are, since released model files hold defaults that were tuned on them.
 # The tables give a value at some amounts. It changes evenly between those, and stays at the last.
 POWERS = {0: 0, GENTLE: 0.15, 0.7: 0.7}
-HEAD_CUTS = {0: 0, GENTLE: 0.075, 0.25: 0.22}
+HEAD_CUTS = {0: 0, GENTLE: 0.075, 0.25: 0.22, 0.6: 0.05}  # a lasting cut would stall lists at the edge of the head
 LATE_CUT, LATENESS = 0.84 / 2**8, 8  # a trace more, at the end of the gentle range
 SMOOTHING = 0.03  # of the head's least popularity, so that an item with one lucky fan does not leap to the top
 
 DEEPEST_SHARE = 0.6  # of the known items, which lie above the ceiling at 1
-HASTE = 0.7  # under 1, the ceiling passes the first few ranks sooner, where a step would move too few items
+HASTE = 0.6  # under 1, the ceiling passes the first few ranks sooner, where a step would move too few items
 # The power by which an item above the ceiling is held back. It must pass 1 to reorder a list by popularity, and grow
 # to outweigh a ranker's odds.
-FIRST_STEEPNESS, LAST_STEEPNESS = 1.5, 6.0
+FIRST_STEEPNESS, LAST_STEEPNESS = 2.0, 6.0
 LEAST_FACTOR = 1e-15  # keeps any score within float32
 
 
