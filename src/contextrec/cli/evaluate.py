@@ -24,8 +24,11 @@ def evaluate(
     rerank: Annotated[
         list[str] | None, option("A re-ranker to try on each model [default: boost].", "boost|filter|none")
     ] = None,
+    scenario: Annotated[
+        str, typer.Option(metavar="home|next|cart|again|trending", help="The lists to measure.")
+    ] = "home",
     split: Annotated[
-        str | None, option("What to hold out [default: by the data].", "probe|random|kfold|time|users")
+        str | None, option("What to hold out [default: by the data].", "probe|random|kfold|time|last|users")
     ] = None,
     test: Annotated[str | None, option("Test on this table, and train on all of EVENTS.", TABLE)] = None,
     lists: Annotated[
@@ -53,6 +56,7 @@ def evaluate(
         data.read(),
         models,
         reranks,
+        scenario=scenario,
         split=split,
         test=test,
         lists=lists,

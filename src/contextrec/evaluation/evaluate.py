@@ -6,12 +6,13 @@ from typing import Any
 
 from contextrec.core.errors import SettingError, StorageError
 from contextrec.core.notes import Note
+from contextrec.core.scenarios import checked_scenario
 from contextrec.data.dataset import Dataset
 from contextrec.evaluation.measurements import Measurements, MeasureOptions
 from contextrec.evaluation.protocol import Protocol, default_split
 from contextrec.evaluation.result import Evaluation
 from contextrec.evaluation.run import Run
-from contextrec.evaluation.scenarios import USER_LISTS
+from contextrec.evaluation.scenarios import Scenario
 from contextrec.evaluation.setups import SetupGrid
 from contextrec.fitting import checked_data
 from contextrec.io.align import with_test
@@ -22,6 +23,7 @@ from contextrec.io.tables import Source
 from contextrec.kernels.threads import limit_blas
 from contextrec.pipeline.options import checked_novelty, listed
 from contextrec.training.options import ModelOption, RerankOption, checked_seed, resolve
+from contextrec.training.scenarios import check_supported
 
 MAX_CUTOFF = 1000
 MAX_CUTOFFS = 50
@@ -33,6 +35,7 @@ def evaluate(
     models: ModelOption | Sequence[ModelOption] = "auto",
     rerank: RerankOption | Sequence[RerankOption] = "boost",
     *,
+    scenario: str = "home",
     split: str | None = None,
     test: Source | Dataset | None = None,
     lists: Source | None = None,
@@ -50,13 +53,15 @@ def evaluate(
     seed: int = 0,
     **settings: Any,
 ) -> Evaluation:
-    """Compare every pair of a model and a re-ranker on held-out events, with popularity and the controls.
+    """Compare every pair of a model and a re-ranker on held-out events, with simple baselines and the controls.
 
     Args:
         data: The events, from `read`.
         models: One model or several, by name or as objects.
         rerank: One re-ranker or several, to try on each model: `boost`, `filter` or None.
-        split: What to hold out: `time`, `kfold`, `random`, `users` or `probe`. By default the data decides.
+        scenario: The lists to measure: `home`, `next`, `cart`, `again` or `trending`.
+        split: What to hold out: `time`, `last`, `kfold`, `random`, `users` or `probe`. By default the data and the
+            scenario decide.
         test: A table to test on, in place of a split. All of `data` is then trained on.
         lists: Another tool's lists, to measure too: a table of user, item, and rank or score.
         repeats: How many times to split, each time with another seed.
@@ -69,7 +74,7 @@ def evaluate(
         include_seen: Whether to test on repeats too, so that lists may hold what the user already has.
         per_user: Where to write each user's own metrics.
         save_split: A folder to write `train.csv` and `test.csv` in, for other tools.
-        tune: Whether each fit tunes the defaults of a list, as for `fit`. The popularity baseline is never tuned.
+        tune: Whether each fit tunes the defaults of a list, as for `fit`. The baselines are never tuned.
         seed: The seed of every random choice.
         **settings: Settings for the models and re-rankers that have them, such as `factors=64`. `set` takes a
             dictionary of those.
@@ -79,8 +84,8 @@ def evaluate(
         `per_user()` gives each user's own.
 
     Raises:
-        ContextRecError: An option cannot be used, the split leaves nothing to test, or a file cannot be read or
-            written.
+        ContextRecError: An option cannot be used, the data lacks what the scenario needs, the split leaves nothing to
+            test, or a file cannot be read or written.
 
     Example:
         >>> import contextrec as cr
@@ -98,14 +103,20 @@ def evaluate(
         text = "Both {--split} and {--test} were given. The test table is the split, so drop one."
         raise SettingError(text, "split", code="split_and_test")
 
+    asked = Scenario(checked_scenario(scenario), include_seen=include_seen)
+    check_supported(data, [asked.name])
+    if lists is not None and asked.name == "cart":
+        text = "{--lists} has one list for each user, which cannot answer a cart. Drop it, or the scenario."
+        raise SettingError(text, "lists", code="lists_for_carts")
+
     notes: list[Note] = []
     if test is None:
         # Outside data is not cut at the same moment, so a split by time would let the future in.
         allow_time = repeats == 1 and not any(model.uses_outside_data() for model in grid.models)
-        name = split or default_split(data, allow_time=allow_time)
-        protocol = Protocol.named(name, share=test_share, folds=folds, repeats=repeats, include_seen=include_seen)
+        name = split or default_split(data, asked, allow_time=allow_time)
+        protocol = Protocol.named(name, share=test_share, folds=folds, repeats=repeats, scenario=asked)
     else:
-        protocol = Protocol.given(with_test(data, test, notes), repeats=repeats, include_seen=include_seen)
+        protocol = Protocol.given(with_test(data, test, notes), repeats=repeats, scenario=asked)
     if protocol.runs > 1 and (lists is not None or save_split):
         text = "{--lists} and {--save-split} need one split. Pass {--split:random} or {--test}, with no repeats."
         raise SettingError(text, "split", code="needs_one_split")
@@ -123,9 +134,9 @@ def evaluate(
     if save_split:
         _save_split(Path(save_split), protocol, data, seed)
 
-    measurements = Measurements(USER_LISTS, protocol, options, seed)
-    notes += Run(protocol, grid, [measurements], lists).measure(data, seed)
-    result = Evaluation(measurements, [protocol.note(), *notes], has_context=bool(data.context.keys))
+    measurements = Measurements(protocol, options, seed)
+    notes += Run(protocol, grid, measurements, lists).measure(data, seed)
+    result = Evaluation(measurements, [*protocol.notes(), *notes], has_context=bool(data.context.keys))
     if per_user:
         save([result.per_user()], per_user)
     if report:

@@ -12,14 +12,16 @@ from contextrec.data.splits import Split
 from contextrec.evaluation.given_lists import GivenLists
 from contextrec.evaluation.metric_table import SHUFFLED, MetricTable, Setup
 from contextrec.evaluation.protocol import Protocol
-from contextrec.evaluation.scenarios import Scenario
-from contextrec.evaluation.segments import segments_of
+from contextrec.evaluation.scenarios import Baseline
+from contextrec.evaluation.segments import customer_segments, segments_of
+from contextrec.evaluation.setups import FittedSetup
 from contextrec.kernels.jit import Floats
 from contextrec.metrics.cases import Cases
 from contextrec.metrics.estimates import Metric
 from contextrec.metrics.lists import Key, ListMetrics, Segment, accuracy, error_figures
 from contextrec.metrics.ranks import NegativePool, Ranked, rank
 from contextrec.pipeline.fitted import FittedModel
+from contextrec.pipeline.pipeline import Pipeline
 
 CURVE_CUTOFFS = range(1, 21)
 CURVE_SEGMENTS = ("all", "tail")
@@ -54,6 +56,7 @@ class Example(NamedTuple):
     """What a report shows of the first set-up, as fitted on the first split."""
 
     fitted: FittedModel
+    pipeline: Pipeline
     by_novelty: dict[float, dict[Key, Metric]]
 
 
@@ -62,34 +65,46 @@ class Measurements:
 
     Attributes:
         table: Every metric of every set-up.
+        baselines: The set-ups among those that are simple rules.
         curves: For a report: recall at every cut-off.
         example: For a report: one fitted set-up.
         per_query: For each set-up and split, a frame of each query's own metrics.
     """
 
-    def __init__(self, scenario: Scenario, protocol: Protocol, options: MeasureOptions, seed: int) -> None:
-        self.scenario = scenario
+    def __init__(self, protocol: Protocol, options: MeasureOptions, seed: int) -> None:
         self.protocol = protocol
         self.options = options
         self.table = MetricTable(seed)
+        self.baselines: list[Setup] = []
         self.curves = MetricTable(seed)
         self.example: Example | None = None
         self.per_query: list[pl.DataFrame] = []
         self._list_length = max(*options.at, *CURVE_CUTOFFS) if options.for_report else max(options.at)
 
-    def held_out(self, split: Split, negatives: NegativePool) -> HeldOut:
-        """Return the scenario's cases on a split."""
-        cases = self.scenario.cases(split, self.protocol)
-        segments = segments_of(split.train, cases.contexts, cases.new, self.options.by)
-        return HeldOut(split.train, cases, negatives, segments)
+    def held_out(self, split: Split, cases: Cases) -> HeldOut:
+        """Return a split's cases with their segments."""
+        train = split.train
+        new_users = train.pairs[0].lengths()[cases.user] == 0
+        segments = segments_of(train, cases.contexts, new_users, self.options.by)
+        if self.protocol.scenario.name == "cart":
+            segments += customer_segments(train, cases.user)
+        return HeldOut(train, cases, NegativePool.of(split), segments)
 
-    def add_model(self, setup: Setup, fitted: FittedModel, held_out: HeldOut) -> None:
-        """Measure a fitted model's lists. The novelty that was asked for does not apply to the baseline."""
-        novelty = None if setup == self.scenario.baseline else self.options.novelty
-        ranked = rank(fitted.pipeline, held_out.cases, self._list_length, novelty, held_out.negatives)
+    def add_model(self, candidate: FittedSetup, held_out: HeldOut) -> None:
+        """Measure a fitted model's lists."""
+        setup, fitted, pipeline = candidate
+        ranked = rank(pipeline, held_out.cases, self._list_length, self.options.novelty, held_out.negatives)
         self._add_lists(setup, ranked, held_out)
         if self.options.for_report and self.example is None:
-            self.example = Example(fitted, _by_novelty(fitted, held_out))
+            self.example = Example(fitted, pipeline, _by_novelty(pipeline, held_out))
+
+    def add_baseline(self, baseline: Baseline, held_out: HeldOut) -> None:
+        """Measure a simple rule's lists. The novelty that was asked for does not apply to them."""
+        setup = Setup(baseline.name)
+        ranked = rank(baseline.pipeline, held_out.cases, self._list_length, negatives=held_out.negatives)
+        self._add_lists(setup, ranked, held_out)
+        if setup not in self.baselines:
+            self.baselines.append(setup)
 
     def add_given_lists(self, lists: GivenLists, held_out: HeldOut) -> None:
         """Measure another tool's lists."""
@@ -126,10 +141,10 @@ class Measurements:
                 self.curves.add(setup, [(reported, metric)])
 
 
-def _by_novelty(fitted: FittedModel, held_out: HeldOut) -> dict[float, dict[Key, Metric]]:
+def _by_novelty(pipeline: Pipeline, held_out: HeldOut) -> dict[float, dict[Key, Metric]]:
     metrics = {}
     for novelty in NOVELTY_STEPS:
-        lists = held_out.metrics_of(rank(fitted.pipeline, held_out.cases, NOVELTY_CUTOFF, novelty))
+        lists = held_out.metrics_of(rank(pipeline, held_out.cases, NOVELTY_CUTOFF, novelty))
         metrics[novelty] = dict(lists.measure(Segment("all"), [NOVELTY_CUTOFF]))
     return metrics
 

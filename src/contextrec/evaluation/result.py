@@ -11,6 +11,7 @@ from contextrec.core.notes import Note, Option
 from contextrec.core.rows import Rows, printable
 from contextrec.evaluation.measurements import Measurements
 from contextrec.evaluation.metric_table import NO_CONTEXT, SHUFFLED, MetricTable, Setup, as_columns, interval
+from contextrec.evaluation.scenarios import Scenario
 from contextrec.evaluation.verdict import verdict
 from contextrec.metrics.lists import Key
 
@@ -52,8 +53,8 @@ class Evaluation(Findings):
         for setup, rival in _comparisons(table.setups):
             for key in table.keys(setup):
                 rows += table.row(setup, key, rival)
-        summary = _summary(table, main_key, measurements.options.at)
-        lines = verdict(table, main_key, measurements.scenario.baseline, has_context=has_context)
+        summary = _summary(table, main_key, measurements.options.at, measurements.protocol.scenario)
+        lines = verdict(table, main_key, measurements.baselines, has_context=has_context)
         super().__init__(as_columns(rows), notes, summary, lines)
         self._per_query = measurements.per_query
 
@@ -101,7 +102,7 @@ def _comparisons(setups: list[Setup]) -> list[tuple[Setup, Setup | None]]:
     return comparisons
 
 
-def _summary(table: MetricTable, main: Key, at: Sequence[int]) -> dict[str, Rows]:
+def _summary(table: MetricTable, main: Key, at: Sequence[int], scenario: Scenario) -> dict[str, Rows]:
     setups = table.setups
     measured = dict.fromkeys(key for setup in setups for key in table.keys(setup))
     labels = [str(setup) for setup in setups]
@@ -114,7 +115,7 @@ def _summary(table: MetricTable, main: Key, at: Sequence[int]) -> dict[str, Rows
     for key in [
         main._replace(name="ndcg"),
         *recalls,
-        Key("hit_rate", at=main.at),
+        Key("mrr" if scenario.name == "next" else "hit_rate", at=main.at),
         Key("tail_share", at=main.at),
         Key("mae"),
     ]:
@@ -122,7 +123,7 @@ def _summary(table: MetricTable, main: Key, at: Sequence[int]) -> dict[str, Rows
             estimates = [table.estimate(setup, key) for setup in setups]
             overall[key.metric] = [None if estimate is None else f"{estimate.value:.4f}" for estimate in estimates]
 
-    segment_keys = [main._replace(segment=segment) for segment in ("head", "tail", "cold")]
+    segment_keys = [main._replace(segment=segment) for segment in ("guests", "customers", "head", "tail", "cold")]
     by_segment = {key.segment: intervals(key) for key in segment_keys if key in measured}
     tables = {
         "All cases, with 95% intervals": Rows(overall),

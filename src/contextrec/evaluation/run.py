@@ -1,6 +1,5 @@
-"""The loop of an evaluation: on every split, fit every set-up once and measure it in every scenario."""
+"""The loop of an evaluation: on every split, fit every set-up once and measure it beside the baselines."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,13 +13,13 @@ from contextrec.evaluation.given_lists import GivenLists
 from contextrec.evaluation.measurements import HeldOut, Measurements
 from contextrec.evaluation.metric_table import NO_CONTEXT, SHUFFLED, Setup
 from contextrec.evaluation.protocol import Protocol
+from contextrec.evaluation.scenarios import POPULARITY, RULES
 from contextrec.evaluation.setups import SetupGrid
 from contextrec.io.tables import Source
 from contextrec.kernels.jit import Floats
-from contextrec.metrics.ranks import NegativePool
+from contextrec.metrics.cases import Cases
 from contextrec.pipeline.fitted import FittedModel
 from contextrec.pipeline.predictions import predict
-from contextrec.training.fit import finish, fit_base
 
 
 @dataclass(frozen=True)
@@ -29,8 +28,7 @@ class Run:
 
     protocol: Protocol
     grid: SetupGrid
-    measurements: Sequence[Measurements]
-    """One for each scenario. The first is the main one, which also gets the given lists and the rating errors."""
+    measurements: Measurements
     lists: Source | None = None
 
     def measure(self, data: Dataset, seed: int) -> list[Note]:
@@ -48,11 +46,11 @@ class Run:
         for split, split_seed in track(self.protocol.splits(data, seed), "Evaluating", self.protocol.runs):
             split_notes = notes if is_first else []
             try:
-                testable = self.protocol.testable(split, split_notes)
+                testable, cases = self.protocol.testable(split, split_seed, split_notes)
             except DataError as error:
                 failures.append(error)
                 continue
-            self._measure_split(testable, split_seed, split_notes)
+            self._measure_split(testable, cases, split_seed, split_notes)
             is_first = False
 
         if len(failures) == self.protocol.runs:
@@ -62,31 +60,35 @@ class Run:
             notes.append(Note("splits_skipped", text, splits=counted(len(failures), "split")))
         return notes
 
-    def _measure_split(self, split: Split, seed: int, notes: list[Note]) -> None:
+    def _measure_split(self, split: Split, cases: Cases, seed: int, notes: list[Note]) -> None:
         train, test = split
-        negatives = NegativePool.of(split)
-        scenarios = [(results, results.held_out(split, negatives)) for results in self.measurements]
-        main, main_held_out = scenarios[0]
-        notes.append(self._tested_note(test, main_held_out))
+        results, scenario = self.measurements, self.protocol.scenario
+        held_out = results.held_out(split, cases)
+        notes.append(self._tested_note(test, held_out))
 
         errors = {}
-        for setup, fitted in self.grid.fit(train, seed, notes):
-            for results, held_out in scenarios:
-                results.add_model(setup, fitted, held_out)
-            if train.feedback.rated and _has_own_predictions(setup, fitted):
+        for candidate in self.grid.fit(train, scenario, seed, notes):
+            results.add_model(candidate, held_out)
+            setup, fitted, _ = candidate
+            if scenario.name == "home" and train.feedback.rated and _has_own_predictions(setup, fitted):
                 errors[setup] = rating_errors(fitted, test)
 
-        for results, held_out in scenarios:
-            baseline = finish(fit_base(train, results.scenario.baseline_model, seed), None)
-            results.add_model(results.scenario.baseline, baseline, held_out)
+        for baseline in scenario.baselines(train):
+            results.add_baseline(baseline, held_out)
+            if baseline.name != POPULARITY:
+                notes.append(
+                    Note("baseline", "Baseline {name}: {rule}.", name=baseline.name, rule=RULES[baseline.name])
+                )
 
         if self.lists is not None:
-            main.add_given_lists(GivenLists(self.lists, train, notes), main_held_out)
+            results.add_given_lists(GivenLists(self.lists, train, notes), held_out)
             text = "The given lists have no recall among sampled items, which needs a full ranking."
             notes.append(Note("no_sampled_recall", text))
 
+        if scenario.name != "home":
+            return
         if errors:
-            main.add_rating_errors(split, errors)
+            results.add_rating_errors(split, errors)
         elif train.feedback.rated:
             notes.append(Note("no_rating_errors", "Skipped MAE and RMSE: no model here predicts ratings."))
         else:

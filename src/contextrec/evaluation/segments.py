@@ -41,6 +41,12 @@ def segments_of(train: Dataset, contexts: Ints, new_users: Flags, by: Sequence[i
     return segments
 
 
+def customer_segments(train: Dataset, user: Ints) -> list[Segment]:
+    """Return the segments `guests` and `customers` of the queries of these users."""
+    is_guest = np.zeros(len(user), np.bool_) if train.guests is None else train.guests[user]
+    return [Segment("guests", queries=is_guest), Segment("customers", queries=~is_guest)]
+
+
 def _has_unseen_value(train: Dataset, contexts: Ints) -> Flags:
     trained_contexts = train.situations[np.flatnonzero(np.bincount(train.situation))]
     unseen = np.zeros(len(contexts), np.bool_)

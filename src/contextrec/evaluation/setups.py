@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import ClassVar
+from functools import cached_property
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -12,14 +13,25 @@ from contextrec.core.notes import Note
 from contextrec.data.context import Situation
 from contextrec.data.dataset import Dataset
 from contextrec.evaluation.metric_table import NO_CONTEXT, NO_REMOTES, SHUFFLED, Setup
+from contextrec.evaluation.scenarios import Scenario
 from contextrec.kernels.jit import Floats, Ints
 from contextrec.models.base import Model
 from contextrec.pipeline.fitted import FittedModel
+from contextrec.pipeline.pipeline import Pipeline
+from contextrec.ranker.blend import SourceBlend
 from contextrec.training.auto import Auto
-from contextrec.training.fit import finish, fit_base
+from contextrec.training.fit import BaseFit, finish, fit_base
 from contextrec.training.options import rerank_name
 
 TIE_BREAKING_NOISE = 1e-4
+
+
+class FittedSetup(NamedTuple):
+    """A set-up with the pipeline that is measured, and the model that this came from."""
+
+    setup: Setup
+    fitted: FittedModel
+    pipeline: Pipeline
 
 
 @dataclass(frozen=True)
@@ -30,27 +42,56 @@ class SetupGrid:
     reranks: Sequence[RuleSettings]
     tune: bool | None = None
 
-    def fit(self, train: Dataset, seed: int, notes: list[Note]) -> Iterator[tuple[Setup, FittedModel]]:
+    def fit(self, train: Dataset, scenario: Scenario, seed: int, notes: list[Note]) -> Iterator[FittedSetup]:
         """Yield each set-up and then its controls, fitted one at a time. The fits' notes are added to `notes`."""
         for model in self.models:
-            base = fit_base(train, model, seed)
+            base = fit_base(train, model, seed, scenarios=[scenario.name])
+            controls = ContextControls(base, scenario, tune=self.tune)
             local_model = model.without_remotes()
-            local_base = None if local_model is None else fit_base(train, local_model, seed)
+            local_base = None if local_model is None else fit_base(train, local_model, seed, scenarios=[scenario.name])
             for rerank in self.reranks:
                 setup = _setup(model, rerank, has_context=bool(train.context.keys))
                 fitted = finish(base, rerank, tune=self.tune)
-                yield setup, fitted
+                pipeline = scenario.pipeline(fitted)
+                yield FittedSetup(setup, fitted, pipeline)
                 notes += _labelled_notes(setup, fitted)
 
-                # The controls of context swap only the re-ranker, so that novelty and the rest stay as they are.
                 if control := setup.control_of_kind(NO_CONTEXT):
-                    yield control, _with_reranker(fitted, _without_context(fitted.pipeline.reranker))
+                    yield FittedSetup(control, fitted, controls.without_context(pipeline))
                 if control := setup.control_of_kind(SHUFFLED):
-                    shuffled = finish(base, rerank, tune=self.tune, shuffled=True)
-                    yield control, _with_reranker(fitted, shuffled.pipeline.reranker)
+                    yield FittedSetup(control, fitted, controls.with_shuffled_context(pipeline, rerank))
                 control = setup.control_of_kind(NO_REMOTES)
                 if control and local_base is not None:
-                    yield control, finish(local_base, rerank, tune=self.tune)
+                    local = finish(local_base, rerank, tune=self.tune)
+                    yield FittedSetup(control, local, scenario.pipeline(local))
+
+
+@dataclass(frozen=True)
+class ContextControls:
+    """Swaps the parts of a pipeline that learn from context, so that novelty and the rest stay as they are."""
+
+    base: BaseFit
+    scenario: Scenario
+    tune: bool | None = None
+
+    def without_context(self, pipeline: Pipeline) -> Pipeline:
+        """Return the pipeline as if there were no context."""
+        pipeline = replace(pipeline, reranker=_without_context(pipeline.reranker))
+        if not _learns_context_in_sources(pipeline):
+            return pipeline
+        return replace(pipeline, scorer=self._blind.scorer, ranker=self._blind.ranker)
+
+    def with_shuffled_context(self, pipeline: Pipeline, rerank: RuleSettings) -> Pipeline:
+        """Return the pipeline as if it had learned from context that was dealt out at random."""
+        in_sources = _learns_context_in_sources(pipeline)
+        base = self.base if in_sources else replace(self.base, bench=None)  # with no bench, no ranker is trained
+        shuffled = self.scenario.pipeline(finish(base, rerank, tune=self.tune, shuffled=True))
+        pipeline = replace(pipeline, reranker=shuffled.reranker)
+        return replace(pipeline, scorer=shuffled.scorer, ranker=shuffled.ranker) if in_sources else pipeline
+
+    @cached_property
+    def _blind(self) -> Pipeline:
+        return self.scenario.pipeline(finish(self.base, None, tune=self.tune))
 
 
 @dataclass(frozen=True)
@@ -100,5 +141,6 @@ def _without_context(reranker: Reranker | None) -> Reranker | None:
     return RandomTieBreaker(reranker)
 
 
-def _with_reranker(fitted: FittedModel, reranker: Reranker | None) -> FittedModel:
-    return replace(fitted, pipeline=replace(fitted.pipeline, reranker=reranker))
+def _learns_context_in_sources(pipeline: Pipeline) -> bool:
+    """A ranker has the context among its features, and a blend of sources has it in the user's own habits."""
+    return pipeline.ranker is not None or isinstance(pipeline.scorer, SourceBlend)

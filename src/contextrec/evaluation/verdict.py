@@ -23,19 +23,21 @@ def direction(difference: Estimate | None) -> int:
     return -1 if difference.high < 0 else 0
 
 
-def verdict(table: MetricTable, key: Key, baseline: Setup, *, has_context: bool) -> list[Note]:
+def verdict(table: MetricTable, key: Key, baselines: Sequence[Setup], *, has_context: bool) -> list[Note]:
     """Say which set-up is best, and what context and other domains did for it.
 
     Args:
         table: The metrics.
         key: The metric to judge by.
-        baseline: What the best set-up is compared with.
+        baselines: What the best set-up is compared with.
         has_context: Whether the data has context.
 
     Returns:
         The lines of the verdict.
     """
-    estimates = _estimates(table, [setup for setup in table.setups if not setup.control and setup != baseline], key)
+    estimates = _estimates(
+        table, [setup for setup in table.setups if not setup.control and setup not in baselines], key
+    )
     ranking = sorted(estimates, key=lambda setup: -estimates[setup].value)
     best = ranking[0]
     text = "The best set-up, {setup}, has {metric} {value}." if len(ranking) > 1 else "{setup} has {metric} {value}."
@@ -45,7 +47,7 @@ def verdict(table: MetricTable, key: Key, baseline: Setup, *, has_context: bool)
         return [*lines, Note("too_few_users", text, least=MIN_USERS)]
 
     runner_up = ranking[1:2]
-    for rival in [baseline, *runner_up]:
+    for rival in [*baselines, *runner_up]:
         sign = direction(table.estimate(best, key, rival))
         change = _change(table, best, key, rival)
         text = "It {compares} {rival}: {change}."

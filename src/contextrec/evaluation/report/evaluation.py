@@ -1,5 +1,8 @@
 """The report of `evaluate`."""
 
+from functools import partial
+from typing import Any
+
 import numpy as np
 
 from contextrec.context.rules import RuleSettings, mine
@@ -11,6 +14,7 @@ from contextrec.evaluation.metric_table import MetricTable
 from contextrec.evaluation.report import charts
 from contextrec.evaluation.report.page import Section, write_page
 from contextrec.evaluation.result import Evaluation
+from contextrec.evaluation.scenarios import RULES, Scenario
 from contextrec.io.files import StrPath
 from contextrec.kernels.jit import Floats, Ints
 from contextrec.metrics.lists import Key
@@ -26,17 +30,20 @@ EXAMPLE_COLUMNS = ("rank", "item", "title", "reason")
 
 def write_report(path: StrPath, data: Dataset, measurements: Measurements, result: Evaluation) -> None:
     """Write the report of an evaluation that was measured `for_report`."""
-    example = measurements.example
-    assert example is not None
-    sections = [
-        _recall_curves(measurements.curves),
-        _novelty(example),
-        _head_and_tail(data),
-        _lift_map(data),
-        _example_lists(example.fitted),
-    ]
+    example, scenario = measurements.example, measurements.protocol.scenario
+    sections = [_recall_curves(measurements.curves), _baselines(measurements), _head_and_tail(data), _lift_map(data)]
+    if example is not None:  # there is none where only another tool's lists were measured
+        sections.insert(2, _novelty(example))
+        sections.append(_example_lists(example.fitted, scenario))
     sizes, _, _ = repr(data).partition(";")
-    write_page(path, f"Evaluation of {sizes}", result, sections)
+    subject = "Evaluation of" if scenario.name == "home" else f"Evaluation of {scenario.name} lists on"
+    write_page(path, f"{subject} {sizes}", result, sections)
+
+
+def _baselines(measurements: Measurements) -> Section:
+    names = [setup.model for setup in measurements.baselines]
+    rules = Rows({"baseline": names, "ranks by": [RULES[name] for name in names]})
+    return Section("Baselines", "Simple rules that a model should beat.", tables={"Nothing in them is tuned": rules})
 
 
 def _recall_curves(curves: MetricTable) -> Section:
@@ -64,7 +71,7 @@ def _novelty(example: Example) -> Section:
     plots = []
     if points:
         plots.append(charts.trade_off(points, x_label="share of the lists from the tail", y_label=ndcg.metric.upper()))
-    default = example.fitted.pipeline.novelty.known
+    default = example.pipeline.novelty.known
     text = f"The first set-up as the novelty dial goes from 0 to 1. Its default is {default:g}."
     return Section("The price of novelty", text, plots)
 
@@ -100,9 +107,15 @@ def _commonest(counts: Ints | Floats, n: int) -> Ints:
     return np.sort(np.argsort(-counts, kind="stable")[:n])
 
 
-def _example_lists(fitted: FittedModel) -> Section:
+def _example_lists(fitted: FittedModel, scenario: Scenario) -> Section:
     """The captions name no user, since a report gets passed around."""
-    recommender = Recommender(fitted)
+    request: dict[str, Any] = {"n": EXAMPLE_LENGTH, "scenario": scenario.name, "include_seen": scenario.include_seen}
+    text = "From the first set-up, fitted on the first split."
+    if scenario.name == "cart":
+        best_seller = fitted.catalogue.items.ids[int(np.nanargmax(fitted.pipeline.fallback.scores))]
+        request["cart"] = [best_seller]
+        text += f" Each cart holds the best seller, item {best_seller}."
+    recommend = partial(Recommender(fitted).recommend, **request)
     lengths = fitted.histories.between(0, len(fitted.users)).strengths.lengths()
     by_length = np.argsort(lengths, kind="stable")
     by_length = by_length[lengths[by_length] > 0]
@@ -111,11 +124,12 @@ def _example_lists(fitted: FittedModel) -> Section:
     tables = {}
     for kind, user in quartiles.items():
         caption = f"A {kind} user, with {counted(lengths[user], 'item')} in the history"
-        tables[caption] = _shown(recommender.recommend(fitted.users.ids[user], n=EXAMPLE_LENGTH))
-    context = {key.name: key.values[len(key.values) // 2] for key in fitted.context.keys[:2] if key.values}
-    caption = f"A new user, with {as_text(context)}" if context else "A new user"
-    tables[caption] = _shown(recommender.recommend(context=context, n=EXAMPLE_LENGTH))
-    return Section("Example lists", "From the first set-up, fitted on the first split.", tables=tables)
+        tables[caption] = _shown(recommend(fitted.users.ids[user]))
+    if scenario.name != "again":  # a new user has nothing to take again
+        context = {key.name: key.values[len(key.values) // 2] for key in fitted.context.keys[:2] if key.values}
+        caption = f"A new user, with {as_text(context)}" if context else "A new user"
+        tables[caption] = _shown(recommend(context=context))
+    return Section("Example lists", text, tables=tables)
 
 
 def _shown(rows: Rows) -> Rows:

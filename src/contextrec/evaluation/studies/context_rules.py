@@ -141,14 +141,14 @@ class Study:
         self.protocol = Protocol.named("probe", repeats=repeats)
         self.tail_below = PAPER_TAIL_BELOW * len(self.data) / PAPER_RATINGS
         for split, split_seed in track(self.protocol.splits(self.data, seed), "Splits", repeats):
-            self._measure(self.protocol.testable(split, notes=[]), split_seed)
+            testable, cases = self.protocol.testable(split, split_seed, notes=[])
+            self._measure(testable, cases, split_seed)
 
-    def _measure(self, split: Split, seed: int) -> None:
-        cases = Cases.of(split, self.protocol.relevant(split.test))
+    def _measure(self, split: Split, cases: Cases, seed: int) -> None:
         negatives = NegativePool.of(split)
         segments = [Segment("all"), Segment("tail", items=self.data.item_events < self.tail_below)]
         for model in TABLE_1:
-            base = fit_base(split.train, named_models()[model](), seed)
+            base = fit_base(split.train, named_models()[model](), seed, scenarios=["home"])
             filters = {_filtered(model, least): RuleFilter(min_confidence=least) for least in CONFIDENCES}
             for setup, rerank in [(Setup(model), None), *filters.items()]:
                 ranked = rank(finish(base, rerank).pipeline, cases, n=1, negatives=negatives)
@@ -197,7 +197,7 @@ class Study:
         )
         return [
             Note("study_data", "Data: {data}.", data=repr(self.data)),
-            self.protocol.note(),
+            *self.protocol.notes(),
             Note("study_method", tail, ratings=self.tail_below),
             Note("study_method", rules),
         ]

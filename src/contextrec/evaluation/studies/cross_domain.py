@@ -30,7 +30,7 @@ from contextrec.kernels.jit import Flags, Floats
 from contextrec.kernels.threads import parallel_map, spans
 from contextrec.metrics.lists import Key, error_figures
 from contextrec.pipeline.fitted import FittedModel
-from contextrec.training.fit import Trainer
+from contextrec.training.fit import finish, fit_base
 
 if TYPE_CHECKING:
     from contextrec.evaluation.report.page import Section
@@ -227,7 +227,7 @@ class Study:
         train, test = splits.probe(self._data, HELD_OUT, seed)
         errors = {}
         for name, model in track(MODELS.items(), "Methods", len(MODELS)):
-            fitted = Trainer(train, model, seed).fitted(None)
+            fitted = finish(fit_base(train, model, seed, scenarios=["home"]), None)
             errors[name] = _errors_by_genre(fitted, test)
             self._bytes_per_user[name] = _bytes_per_user(model, fitted, test)
 
@@ -241,10 +241,12 @@ class Study:
                 own = error_figures(users[in_slice], errors[name][in_slice], len(test.users))
                 common = error_figures(users[in_common], errors[name][in_common], len(test.users))
                 metrics = {"coverage": own.get("coverage"), "mae": common.get("mae"), "own_mae": own.get("mae")}
-                self._table.add(setup, [(Key(key, "all", label), metric) for key, metric in metrics.items() if metric])
+                self._table.add(
+                    setup, [(Key(name=key, slice=label), metric) for key, metric in metrics.items() if metric]
+                )
 
     def _value(self, name: str, metric: str, label: str | None = None) -> float | None:
-        estimate = self._table.estimate(SETUPS[name], Key(metric, "all", label))
+        estimate = self._table.estimate(SETUPS[name], Key(name=metric, slice=label))
         return estimate.value if estimate else None
 
     def _correlations(self, kind: Literal["content", "ratings"]) -> Iterator[_Correlation]:
@@ -345,7 +347,7 @@ class Study:
         strictly: bool = True,
     ) -> str:
         """The verdict on a claim that `name` has a `LOWER` or `HIGHER` metric than `rival`."""
-        key = Key(metric, "all", label)
+        key = Key(name=metric, slice=label)
         return judged(claim, self._table, SETUPS[name], key, SETUPS[rival], sign=sign, strictly=strictly)
 
     def _claims(self) -> Iterator[str]:

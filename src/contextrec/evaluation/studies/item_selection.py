@@ -20,7 +20,7 @@ from contextrec.kernels.jit import Flags, Floats
 from contextrec.metrics.estimates import Metric
 from contextrec.metrics.lists import Key
 from contextrec.models.userknn import UserKNN
-from contextrec.training.fit import Trainer
+from contextrec.training.fit import finish, fit_base
 
 if TYPE_CHECKING:
     from contextrec.evaluation.report.page import Section
@@ -77,7 +77,7 @@ class Study:
         models = _models()
         errors = {}
         for setup, model in track(models.items(), "Selections", len(models)):
-            errors[setup] = rating_errors(Trainer(train, model, seed).fitted(None), test)
+            errors[setup] = rating_errors(finish(fit_base(train, model, seed, scenarios=["home"]), None), test)
         answered_by_all = ~np.isnan(np.sum(list(errors.values()), axis=0))
         for setup in models:
             metrics = _metrics(test, errors[setup], answered_by_all, train.feedback.positive)
