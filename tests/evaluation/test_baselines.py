@@ -71,18 +71,17 @@ def test_same_order_cosine_sums_over_the_cart_and_adds_only_placed_orders(orders
     sizes = Counter(item for items in recent for item in items)
     scorer = baselines.SameOrderCosine.of(train)
 
-    _, first_rows = np.unique(cases.user, return_index=True)  # their histories are all in training
-    assert set(train.guests[cases.user[first_rows]]) == {True, False}
-    for row in first_rows:
+    own_events = np.bincount(train.user, minlength=len(train.users))[cases.user] + cases.queries.carts.lengths()
+    known_in_training = np.flatnonzero(np.bincount(cases.queries.events.user) == own_events)
+    assert set(train.guests[cases.user[known_in_training]]) == {True, False}
+    for row in known_in_training:
         query = cases.queries.between(row, row + 1)
         expected = scaled(own_orders(table, query.users[0], 60), 0.3)
         for chosen in (train.items.ids[item] for item in query.carts.indices):
             for item in sizes:
                 shared = sum({chosen, item} <= items for items in recent)
                 expected[item] += shared / (sqrt(sizes[chosen] * sizes[item]) + 5)
-        has_history_in_test = len(query.events) - len(query.carts.indices) > (train.user == cases.user[row]).sum()
-        if not has_history_in_test:
-            assert_scores(scorer, train, query, expected)
+        assert_scores(scorer, train, query, expected)
 
 
 def test_habit_weighs_visits_by_age_hour_and_kind_of_day(orders):

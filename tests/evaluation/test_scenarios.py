@@ -63,6 +63,14 @@ def test_next_is_measured_on_the_served_lists():
         assert figure(result, "mrr@10", "transitions").value == pytest.approx(np.mean(reciprocal_ranks))
 
 
+def test_a_test_tables_timestamps_order_its_events():
+    train = cr.read(events("u a 10, u b 20, v a 10, v b 20, v c 30, v d 40", "user item timestamp"))
+    test = events("u d 60, u c 50", "user item timestamp")
+    result = cr.evaluate(train, "toppop", None, scenario="next", test=test, at=1)
+    assert figure(result, "hit_rate@1", "successors").value == 1
+    assert figure(result, "hit_rate@1", "successors").cases == 2
+
+
 def test_again_counts_only_repeats(orders):
     customers = orders.drop_nulls()
     last = customers.filter(pl.col("order") == pl.col("order").max().over("user"))

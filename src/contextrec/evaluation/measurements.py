@@ -15,7 +15,7 @@ from contextrec.evaluation.protocol import Protocol
 from contextrec.evaluation.scenarios import Baseline
 from contextrec.evaluation.segments import customer_segments, segments_of
 from contextrec.evaluation.setups import FittedSetup
-from contextrec.kernels.jit import Floats
+from contextrec.kernels.jit import Flags, Floats
 from contextrec.metrics.cases import Cases
 from contextrec.metrics.estimates import Metric
 from contextrec.metrics.lists import Key, ListMetrics, Segment, accuracy, error_figures
@@ -58,6 +58,8 @@ class Example(NamedTuple):
     fitted: FittedModel
     pipeline: Pipeline
     by_novelty: dict[float, dict[Key, Metric]]
+    guests: Flags | None
+    """The users who make poor examples, since they never come back."""
 
 
 class Measurements:
@@ -96,7 +98,7 @@ class Measurements:
         ranked = rank(pipeline, held_out.cases, self._list_length, self.options.novelty, held_out.negatives)
         self._add_lists(setup, ranked, held_out)
         if self.options.for_report and self.example is None:
-            self.example = Example(fitted, pipeline, _by_novelty(pipeline, held_out))
+            self.example = Example(fitted, pipeline, _by_novelty(pipeline, held_out), held_out.train.guests)
 
     def add_baseline(self, baseline: Baseline, held_out: HeldOut) -> None:
         """Measure a simple rule's lists. The novelty that was asked for does not apply to them."""

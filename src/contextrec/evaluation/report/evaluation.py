@@ -18,7 +18,6 @@ from contextrec.evaluation.scenarios import RULES, Scenario
 from contextrec.io.files import StrPath
 from contextrec.kernels.jit import Floats, Ints
 from contextrec.metrics.lists import Key
-from contextrec.pipeline.fitted import FittedModel
 from contextrec.recommender import Recommender
 
 MAP_ROWS = 28
@@ -34,7 +33,7 @@ def write_report(path: StrPath, data: Dataset, measurements: Measurements, resul
     sections = [_recall_curves(measurements.curves), _baselines(measurements), _head_and_tail(data), _lift_map(data)]
     if example is not None:  # there is none where only another tool's lists were measured
         sections.insert(2, _novelty(example))
-        sections.append(_example_lists(example.fitted, scenario))
+        sections.append(_example_lists(example, scenario))
     sizes, _, _ = repr(data).partition(";")
     subject = "Evaluation of" if scenario.name == "home" else f"Evaluation of {scenario.name} lists on"
     write_page(path, f"{subject} {sizes}", result, sections)
@@ -107,8 +106,9 @@ def _commonest(counts: Ints | Floats, n: int) -> Ints:
     return np.sort(np.argsort(-counts, kind="stable")[:n])
 
 
-def _example_lists(fitted: FittedModel, scenario: Scenario) -> Section:
+def _example_lists(example: Example, scenario: Scenario) -> Section:
     """The captions name no user, since a report gets passed around."""
+    fitted = example.fitted
     request: dict[str, Any] = {"n": EXAMPLE_LENGTH, "scenario": scenario.name, "include_seen": scenario.include_seen}
     text = "From the first set-up, fitted on the first split."
     if scenario.name == "cart":
@@ -119,12 +119,14 @@ def _example_lists(fitted: FittedModel, scenario: Scenario) -> Section:
     lengths = fitted.histories.between(0, len(fitted.users)).strengths.lengths()
     by_length = np.argsort(lengths, kind="stable")
     by_length = by_length[lengths[by_length] > 0]
+    if example.guests is not None and not example.guests[by_length].all():
+        by_length = by_length[~example.guests[by_length]]
     quartiles = {"lighter": by_length[len(by_length) // 4], "heavier": by_length[3 * len(by_length) // 4]}
 
     tables = {}
     for kind, user in quartiles.items():
         caption = f"A {kind} user, with {counted(lengths[user], 'item')} in the history"
-        tables[caption] = _shown(recommend(fitted.users.ids[user]))
+        tables[caption] = _shown(recommend(user=fitted.users.ids[user]))
     if scenario.name != "again":  # a new user has nothing to take again
         context = {key.name: key.values[len(key.values) // 2] for key in fitted.context.keys[:2] if key.values}
         caption = f"A new user, with {as_text(context)}" if context else "A new user"

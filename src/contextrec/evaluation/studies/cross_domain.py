@@ -345,22 +345,20 @@ class Study:
         metric: str = "mae",
         label: str | None = None,
         strictly: bool = True,
-    ) -> str:
+    ) -> Note:
         """The verdict on a claim that `name` has a `LOWER` or `HIGHER` metric than `rival`."""
         key = Key(name=metric, slice=label)
         return judged(claim, self._table, SETUPS[name], key, SETUPS[rival], sign=sign, strictly=strictly)
 
-    def _claims(self) -> Iterator[str]:
+    def _claims(self) -> Iterator[Note]:
         claim = "Local beats centralized for users who rated under 6% of the genre"
         yield self._judge(claim, "local", LOWER, "centralized", label=SHORT)
 
         difference = self._table.estimate(SETUPS["prediction"], Key("mae"), SETUPS["local"])
         alike = difference is not None and (abs(difference.value) < NEGLIGIBLE_MAE or not direction(difference))
         outcome = "holds" if alike else "does not hold"
-        yield (
-            f"Distributed prediction is very like local: {outcome}. "
-            f"The difference in mae is {interval(difference, signed=True)}."
-        )
+        text = "Distributed prediction is very like local: {outcome}. The difference in mae is {difference}."
+        yield Note("claim", text, outcome=outcome, difference=interval(difference, signed=True))
 
         claim = "Peer identification is no worse than centralized for longer histories"
         yield self._judge(claim, "peers", LOWER, "centralized", label=LONG, strictly=False)
@@ -385,7 +383,8 @@ class Study:
         for kind in PUBLISHED:
             pairs = [pair for pair in self._correlations(kind) if pair.first != pair.second]
             agreement = np.corrcoef([pair.ours for pair in pairs], [pair.published for pair in pairs])[0, 1]
-            yield f"Between genres, our correlations by {kind} agree with the slides' at r = {agreement:.2f}."
+            text = "Between genres, our correlations by {kind} agree with the slides' at r = {agreement:.2f}."
+            yield Note("agreement", text, kind=kind, agreement=float(agreement))
 
         claim = "Ours: auto beats centralized Pearson"
         yield self._judge(claim, "auto", LOWER, "centralized, Pearson")

@@ -130,7 +130,7 @@ class Study:
             ),
         ]
 
-    def _claims(self) -> Iterator[str]:
+    def _claims(self) -> Iterator[Note]:
         for metric, sign in METRICS.items():
             selections = SELECTIONS if metric == "mae" else ["ipcc"]
             for selection in selections:
@@ -141,7 +141,8 @@ class Study:
         best = {metric: self._best_selection(metric) for metric in METRICS}
         outcome = "holds" if len(set(best.values())) > 1 else "does not hold"
         winners = ", ".join(f"{selection} for {metric}" for metric, selection in best.items())
-        yield f"The best weight depends on the measure: {outcome} ({winners})."
+        text = "The best weight depends on the measure: {outcome} ({winners})."
+        yield Note("claim", text, outcome=outcome, winners=winners)
 
     def _best_selection(self, metric: str) -> str:
         candidates: list[str] = [selection for selection in SELECTIONS if selection != CONTROL]
