@@ -31,7 +31,7 @@ from contextrec.training.fit import finish, fit_base
 def test_every_split_measures_every_scenario_against_its_rules(orders, scenario, rules, split):
     options = {"scenario": scenario, "split": split, "folds": 2, "at": 10}
     if split in ("users", "probe"):
-        options["test_share"] = 0.4  # enough users for a verdict
+        options["test_share"] = 0.5  # enough users for a verdict
     if (scenario, split) == ("again", "users"):
         with pytest.raises(cr.ContextRecError, match="nothing to test"):
             cr.evaluate(cr.read(orders), "toppop", None, **options)
