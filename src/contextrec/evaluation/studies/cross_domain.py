@@ -30,7 +30,7 @@ from contextrec.kernels.jit import Flags, Floats
 from contextrec.kernels.threads import parallel_map, spans
 from contextrec.metrics.lists import Key, error_figures
 from contextrec.pipeline.fitted import FittedModel
-from contextrec.training.fit import Trainer
+from contextrec.training.fit import finish, fit_base
 
 if TYPE_CHECKING:
     from contextrec.evaluation.report.page import Section
@@ -227,7 +227,7 @@ class Study:
         train, test = splits.probe(self._data, HELD_OUT, seed)
         errors = {}
         for name, model in track(MODELS.items(), "Methods", len(MODELS)):
-            fitted = Trainer(train, model, seed).fitted(None)
+            fitted = finish(fit_base(train, model, seed, scenarios=["home"]), None)
             errors[name] = _errors_by_genre(fitted, test)
             self._bytes_per_user[name] = _bytes_per_user(model, fitted, test)
 
@@ -241,10 +241,12 @@ class Study:
                 own = error_figures(users[in_slice], errors[name][in_slice], len(test.users))
                 common = error_figures(users[in_common], errors[name][in_common], len(test.users))
                 metrics = {"coverage": own.get("coverage"), "mae": common.get("mae"), "own_mae": own.get("mae")}
-                self._table.add(setup, [(Key(key, "all", label), metric) for key, metric in metrics.items() if metric])
+                self._table.add(
+                    setup, [(Key(name=key, slice=label), metric) for key, metric in metrics.items() if metric]
+                )
 
     def _value(self, name: str, metric: str, label: str | None = None) -> float | None:
-        estimate = self._table.estimate(SETUPS[name], Key(metric, "all", label))
+        estimate = self._table.estimate(SETUPS[name], Key(name=metric, slice=label))
         return estimate.value if estimate else None
 
     def _correlations(self, kind: Literal["content", "ratings"]) -> Iterator[_Correlation]:
@@ -343,22 +345,20 @@ class Study:
         metric: str = "mae",
         label: str | None = None,
         strictly: bool = True,
-    ) -> str:
+    ) -> Note:
         """The verdict on a claim that `name` has a `LOWER` or `HIGHER` metric than `rival`."""
-        key = Key(metric, "all", label)
+        key = Key(name=metric, slice=label)
         return judged(claim, self._table, SETUPS[name], key, SETUPS[rival], sign=sign, strictly=strictly)
 
-    def _claims(self) -> Iterator[str]:
+    def _claims(self) -> Iterator[Note]:
         claim = "Local beats centralized for users who rated under 6% of the genre"
         yield self._judge(claim, "local", LOWER, "centralized", label=SHORT)
 
         difference = self._table.estimate(SETUPS["prediction"], Key("mae"), SETUPS["local"])
         alike = difference is not None and (abs(difference.value) < NEGLIGIBLE_MAE or not direction(difference))
         outcome = "holds" if alike else "does not hold"
-        yield (
-            f"Distributed prediction is very like local: {outcome}. "
-            f"The difference in mae is {interval(difference, signed=True)}."
-        )
+        text = "Distributed prediction is very like local: {outcome}. The difference in mae is {difference}."
+        yield Note("claim", text, outcome=outcome, difference=interval(difference, signed=True))
 
         claim = "Peer identification is no worse than centralized for longer histories"
         yield self._judge(claim, "peers", LOWER, "centralized", label=LONG, strictly=False)
@@ -383,7 +383,8 @@ class Study:
         for kind in PUBLISHED:
             pairs = [pair for pair in self._correlations(kind) if pair.first != pair.second]
             agreement = np.corrcoef([pair.ours for pair in pairs], [pair.published for pair in pairs])[0, 1]
-            yield f"Between genres, our correlations by {kind} agree with the slides' at r = {agreement:.2f}."
+            text = "Between genres, our correlations by {kind} agree with the slides' at r = {agreement:.2f}."
+            yield Note("agreement", text, kind=kind, agreement=float(agreement))
 
         claim = "Ours: auto beats centralized Pearson"
         yield self._judge(claim, "auto", LOWER, "centralized, Pearson")
