@@ -100,12 +100,19 @@ def with_test(train: Dataset, source: Source | Dataset, notes: list[Note]) -> Sp
         value=value,
         type=types,
         situation=situation,
-        time=None,
+        time=_times(events),
         position=positions([events]),
         session=_numbered_after(train.session, group_numbers([events], "session", user)),
         order=_numbered_after(train.order, group_numbers([events], "order", user)),
     )
     return Split(train, test.take(types != EventType.IMPRESSION))
+
+
+def _times(test: EventTable) -> Ints | None:
+    """An event with no time counts as the table's oldest, as it does in training."""
+    if test.times is None or test.time_problem or not test.times.count():
+        return None
+    return np.asarray(test.times.fill_null(test.times.min()))
 
 
 def _check_comparable(train: Dataset, test: EventTable, item_ids: list[str], notes: list[Note]) -> None:
