@@ -13,6 +13,9 @@ from contextrec.data.training_data import TrainingData
 from contextrec.kernels.jit import Floats, Ints
 from contextrec.models.base import Model
 
+LEAST_CITED_COUNT, LEAST_CITED_LIFT = 3, 1.2
+"""What a reason may cite. A rarer or smaller lift still moves scores."""
+
 Weights = dict[str, float]
 """A re-ranker's weights by name. With none, it changes no score."""
 

@@ -7,7 +7,15 @@ from typing import ClassVar, NamedTuple, cast
 import numpy as np
 
 from contextrec.context.antecedents import Antecedents
-from contextrec.context.base import Citation, Reranker, Reranking, Weights, WeightSpace
+from contextrec.context.base import (
+    LEAST_CITED_COUNT,
+    LEAST_CITED_LIFT,
+    Citation,
+    Reranker,
+    Reranking,
+    Weights,
+    WeightSpace,
+)
 from contextrec.context.item_lifts import ItemLifts
 from contextrec.context.rules import Rules, mine
 from contextrec.core.stored import stored
@@ -18,7 +26,6 @@ from contextrec.kernels.jit import Floats, Ints
 from contextrec.kernels.products import times_sparse
 from contextrec.kernels.sparse import Sparse, count_pairs, find
 
-LEAST_CITED_COUNT, LEAST_CITED_LIFT = 3, 1.05
 LARGEST_EXPONENT = 20
 FEATURE_SHRINKAGE = 4.0
 GRID = {
@@ -29,6 +36,8 @@ GRID = {
 # The best of many weights gets tested, so a gain needs more standard errors where the counts show no dependence.
 USUAL_ERRORS, DOUBTFUL_ERRORS = 2.0, 3.5
 CLEAR_DEPENDENCE = 3.0
+
+_Citations = list[tuple[float, Citation]]  # each with what it adds to the exponent
 
 
 @stored("reranker/boost/weights")
@@ -79,9 +88,13 @@ class Boost:
         return bool(weights.items or weights.rules)
 
     def citation(self, situation: Situation, item: int, *, new: bool) -> Citation | None:
-        """Return the rule or the item's own lift that raised it most."""
+        """Return the rule or the item's own lift that raised it most, if the context raised it on the whole."""
         terms = self._terms[new]
-        candidates = self._rule_citations(situation, item, terms) + self._item_citations(situation, item, terms)
+        rule_term, by_rules = self._rule_citations(situation, item, terms)
+        item_term, by_item = self._item_citations(situation, item, terms)
+        if rule_term + item_term <= 0:
+            return None
+        candidates = by_rules + by_item if item_term > 0 else by_rules
         best, largest = None, 0.0
         for term, citation in candidates:
             if term > largest and citation.lift >= LEAST_CITED_LIFT:
@@ -132,23 +145,28 @@ class Boost:
         np.maximum.at(strongest, cell, rule_terms[rules])
         return cells.with_values(strongest)
 
-    def _rule_citations(self, situation: Situation, item: int, terms: _Terms) -> list[tuple[float, Citation]]:
-        """The strongest rule for any of the item's labels, with what it adds to the exponent."""
+    def _rule_citations(self, situation: Situation, item: int, terms: _Terms) -> tuple[float, _Citations]:
+        """The item's rule term; and the strongest rule for each of its labels, if it rests on enough people."""
         labels = self.features.indices[self.features.row(item)]
-        rules = self.rules.holding(situation)
-        rules = rules[np.isin(self.rules.counts.indices[rules], labels)]
-        if not len(rules):
-            return []
-        rule = rules[terms.of_rules[rules].argmax()]
-        return [(terms.of_rules[rule] / len(labels), Citation.of_rule(self.rules, rule))]
+        holding = self.rules.holding(situation)
+        holding_labels = self.rules.counts.indices[holding]
+        total, citations = 0.0, []
+        for label in labels:
+            rules = holding[holding_labels == label]
+            if not len(rules):
+                continue
+            rule = rules[terms.of_rules[rules].argmax()]
+            term = max(float(terms.of_rules[rule]), 0.0) / len(labels)
+            total += term
+            if self.rules.counts.values[rule] >= LEAST_CITED_COUNT:
+                citations.append((term, Citation.of_rule(self.rules, rule)))
+        return total, citations
 
-    def _item_citations(self, situation: Situation, item: int, terms: _Terms) -> list[tuple[float, Citation]]:
-        """The item's own lifts that rest on enough people, if all its lifts together raise it."""
+    def _item_citations(self, situation: Situation, item: int, terms: _Terms) -> tuple[float, _Citations]:
+        """The item's own term; and those of its lifts that rest on enough people."""
         antecedents = np.array(self.lifts.parts.holding(situation), np.int32)
         cells = find(terms.of_items, antecedents, np.full(len(antecedents), item, np.int32))
         antecedents, cells = antecedents[cells >= 0], cells[cells >= 0]
-        if terms.of_items.values[cells].sum() <= 0:
-            return []
         citations = []
         for antecedent, cell in zip(antecedents, cells, strict=True):
             observed = self.lifts.observed.values[cell]
@@ -156,7 +174,7 @@ class Boost:
                 conditions = self.lifts.parts.conditions[antecedent].tolist()
                 lift = float(observed / self.lifts.expected[cell])
                 citations.append((terms.of_items.values[cell], Citation(conditions, label=None, lift=lift)))
-        return citations
+        return float(terms.of_items.values[cells].sum()), citations
 
     @cached_property
     def _terms(self) -> dict[bool, _Terms]:

@@ -5,7 +5,7 @@ from typing import ClassVar, cast
 
 import numpy as np
 
-from contextrec.context.base import Citation, Reranker, Reranking
+from contextrec.context.base import LEAST_CITED_LIFT, Citation, Reranker, Reranking
 from contextrec.context.rules import Rules, mine, why_no_rules
 from contextrec.core.notes import Note
 from contextrec.core.stored import stored
@@ -42,11 +42,12 @@ class Filter:
         return True
 
     def citation(self, situation: Situation, item: int, *, new: bool) -> Citation | None:
-        """Return the rule with the highest lift among those that let the item through."""
+        """Return the rule with the highest lift among those that let the item through, if it is worth citing."""
         antecedents = self._longest_antecedents(np.array([situation]))
         _, rules = self.rules.counts.locate(antecedents.indices)
         labels = self.features.indices[self.features.row(item)]
         rules = rules[np.isin(self.rules.counts.indices[rules], labels)]
+        rules = rules[self.rules.lift[rules] >= LEAST_CITED_LIFT]
         if not len(rules):
             return None
         return Citation.of_rule(self.rules, rules[self.rules.lift[rules].argmax()])

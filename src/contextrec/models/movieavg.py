@@ -31,5 +31,6 @@ class MovieAvg(Model):
         means = np.where(counts > 0, data.item_sums(grades_of) / np.maximum(counts, 1), np.nan)
         scores = means.astype(np.float32)
         if data.feedback.rated:
-            return PopularityScorer(scores, counts, noun="rating", wording="rated SCORE on average, in COUNT")
-        return PopularityScorer(scores, counts, noun="user", wording="picked by COUNT")
+            wording = "rated SCORE on average, in COUNT"
+            return PopularityScorer(scores, counts, noun="rating", wording=wording, kind="well_rated")
+        return PopularityScorer(scores, counts, noun="person", wording="picked by COUNT")

@@ -5,14 +5,14 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from contextrec.core.notes import counted
+from contextrec.core.notes import Note, counted
 from contextrec.core.settings import setting
 from contextrec.core.stored import stored
 from contextrec.data.dataset import Dataset
 from contextrec.data.likings import liking_events
 from contextrec.data.query import Batch
 from contextrec.data.training_data import TrainingData
-from contextrec.kernels.jit import Floats, Ints
+from contextrec.kernels.jit import Flags, Floats, Ints
 from contextrec.kernels.proposals import of_columns
 from contextrec.kernels.scores import add_scaled
 from contextrec.kernels.sparse import Sparse
@@ -20,6 +20,8 @@ from contextrec.models.base import Model, Remark, Scorer
 
 LEADERS = 300  # items that popularity proposes to a ranker
 LEAST_RECENCY = 1e-4  # keeps old favourites in order among themselves
+LEAST_RECENT_PEOPLE = 1.0  # weighted by recency; with fewer, an item is not called popular lately
+POPULARITY_KINDS = ("popular", "popular_lately", "well_rated")
 
 
 @stored("scorer/popularity")
@@ -33,6 +35,8 @@ class PopularityScorer(Scorer):
     """What is counted."""
     wording: str
     """The remark on an item, in which SCORE and COUNT are filled in."""
+    kind: str = "popular"
+    """Which of `POPULARITY_KINDS` the remark is."""
     personal = False
     is_own_fallback = True
 
@@ -62,11 +66,33 @@ class PopularityScorer(Scorer):
         add_scaled(total, weight, self.scores[None])
 
     def remark(self, query: Batch, item: int) -> Remark | None:
-        """See `Scorer.remark`."""
+        """Say how popular the item is, in a `Note` whose code is the kind and whose fields have the figures."""
+        if item not in self._remarks:
+            self._remarks[item] = self._remark(item)
+        return self._remarks[item]
+
+    @cached_property
+    def stands_out(self) -> Flags:
+        """Whether each item is a leader and above the median, so that its popularity is a reason beside others."""
+        flags = np.zeros(len(self.scores), np.bool_)
+        flags[self._leaders] = self.scores[self._leaders] > np.median(self.scores)
+        return flags
+
+    @cached_property
+    def _remarks(self) -> dict[int, Remark | None]:
+        return {}
+
+    def _remark(self, item: int) -> Remark | None:
         score, count = float(self.scores[item]), int(self.counts[item])
+        if not count:
+            return None
+        kind, wording = self.kind, self.wording
+        if kind == "popular_lately" and score < LEAST_RECENT_PEOPLE:
+            kind, wording = "popular", "picked by COUNT"
         amount = f"{count:,} people" if self.noun == "person" and count != 1 else counted(count, self.noun)
-        text = self.wording.replace("COUNT", amount).replace("SCORE", f"{score:.1f}")
-        return Remark(score, text) if count else None
+        text = wording.replace("COUNT", amount).replace("SCORE", f"{score:.1f}")
+        rating = score if kind == "well_rated" else None
+        return Remark(score, Note(kind, text, count=count, rating=rating))
 
 
 @stored("model/toppop")
@@ -104,10 +130,10 @@ class TopPop(Model):
 
     def _count_events(self, data: TrainingData) -> PopularityScorer:
         counts = data.item_likes if self.positive else data.item_events
-        noun = "event"
+        verb = "picked"
         if data.feedback.rated:
-            noun = "high rating" if self.positive else "rating"
-        return PopularityScorer(counts.astype(np.float32), counts, noun, wording="picked by others: COUNT")
+            verb = "rated highly" if self.positive else "rated"
+        return PopularityScorer(counts.astype(np.float32), counts, noun="time", wording=f"{verb} COUNT")
 
     def _count_people(self, data: TrainingData) -> PopularityScorer:
         counts = data.item_fans if self.positive else data.item_audience
@@ -118,8 +144,9 @@ class TopPop(Model):
             return PopularityScorer(counts.astype(np.float32), counts, noun="person", wording=f"{verb} by COUNT")
         only_fans = self.positive or not data.feedback.rated
         scores = data.total(partial(_recent_people, half_life=self.half_life, only_fans=only_fans))
-        wording = f"{verb} by COUNT, recent ones counting most"
-        return PopularityScorer(scores.astype(np.float32), counts, noun="person", wording=wording)
+        return PopularityScorer(
+            scores.astype(np.float32), counts, noun="person", wording="popular lately", kind="popular_lately"
+        )
 
 
 BY_FANS = TopPop(positive=True, people=True)

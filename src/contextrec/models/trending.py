@@ -1,6 +1,6 @@
 """Trending: the same list for everyone, by what more people chose lately than before."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -45,4 +45,4 @@ class Trending(Model):
         expected = background * (recent.scores.sum() / max(float(background.sum()), 1e-30))
         growth = (recent.scores + PRIOR_PEOPLE) / (expected + PRIOR_PEOPLE)
         scores = (recent.scores * growth**self.rise).astype(np.float32)
-        return PopularityScorer(scores, recent.counts, recent.noun, "popular lately")
+        return replace(recent, scores=scores)

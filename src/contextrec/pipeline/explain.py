@@ -1,53 +1,55 @@
-"""Stage 7: a sentence for each listed item, from the largest positive terms of its score."""
+"""Stage 7: a reason for each listed item, as a sentence and as data."""
 
-import math
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from contextrec.context.base import Citation
+from contextrec.context.base import Reranker
 from contextrec.core.caching import cached_method
 from contextrec.core.notes import Note
 from contextrec.data.context import Situation
-from contextrec.data.feedback import plain_name
 from contextrec.data.query import Batch
-from contextrec.kernels.causes import two_largest
-from contextrec.kernels.jit import Ints
+from contextrec.kernels.jit import Flags, Floats
+from contextrec.models.base import Scorer
+from contextrec.models.repeats import RepeatsScorer
+from contextrec.pipeline import wording
+from contextrec.pipeline.causes import CauseFinder, QueryCauses, fallback_cause
+from contextrec.pipeline.evidence import Cause, ContextCause, as_evidence
 from contextrec.pipeline.fitted import FittedModel
 from contextrec.pipeline.page import Lists
 from contextrec.pipeline.pipeline import Pipeline
+from contextrec.pipeline.recounts import OwnEvents
+from contextrec.ranker.blend import SourceBlend
 
 NOTABLE_NOVELTY = 0.5
-NO_REASON = "Next in line, with nothing special for it"
-_PEOPLE = {"f": "women", "female": "women", "woman": "women", "m": "men", "male": "men", "man": "men"}
-# A value of these features speaks for itself: "Comedy" needs no "genre" before it.
-_SELF_EXPLAINING = ("genre", "genres", "category", "categories", "tag", "tags")
+LEAST_ATTRIBUTION = 0.02  # in log odds: context that raised an item by under 2% is no reason for it
 
 
-class _Cause(NamedTuple):
-    """The history items that raised an item most, in words, and all that the history raised it by."""
+class _Context(NamedTuple):
+    """The context's part of a reason."""
 
+    cause: ContextCause | None = None
     phrase: str = ""
-    amount: float = 0.0
+
+
+_NO_CONTEXT = _Context()
 
 
 class Explainer:
-    """Words the reasons for the lists of one of a model's pipelines."""
+    """Gives the reasons for the lists of one of a model's pipelines."""
 
     def __init__(self, fitted: FittedModel, pipeline: Pipeline) -> None:
         self._pipeline = pipeline
         self._catalogue = fitted.catalogue
         self._context = fitted.context
-        self._feedback = fitted.feedback
-        self._cached_context_phrase = cached_method(self._context_phrase, size=2**17)
+        self._rated = fitted.feedback.rated
+        self._finder = CauseFinder(fitted, pipeline)
+        self._cached_lift = cached_method(self._lift, size=2**17)
 
     def columns(self, query: Batch, lists: Lists, row: int, novelty: float | None) -> dict[str, list[Any]]:
-        """Return the columns that explain a list. The arguments are those of `reasons`."""
-        return {"reason": self.reasons(query, lists, row, novelty)}
-
-    def reasons(self, query: Batch, lists: Lists, row: int, novelty: float | None) -> list[str]:
-        """Return one reason for each item of a list.
+        """Return the columns `reason` and `evidence` of a list.
 
         Args:
             query: The list's query, as a batch of one.
@@ -55,96 +57,129 @@ class Explainer:
             row: The list's row in `lists`.
             novelty: The amount that the caller asked for, if any.
         """
-        pipeline = self._pipeline
         items = lists.items[row].tolist()
         if items[-1] < 0:
             items = items[: items.index(-1)]
-        from_fallback = [False] * len(items)
-        if lists.from_fallback is not None:
-            from_fallback = lists.from_fallback[row, : len(items)].tolist()
-        causes = [_Cause()] * len(items)
-        if not all(from_fallback):
-            causes = self._causes(query, lists.items[row, : len(items)])
-        uses_context = pipeline.reranker is not None and query.context is not None
-        situation = () if query.context is None else tuple(query.context[0].tolist())
+        names, ids, head = self._catalogue.names, self._catalogue.items.ids, self._pipeline.novelty.head
         notable_novelty = novelty is not None and novelty >= NOTABLE_NOVELTY
 
-        reasons = []
-        for item, new, cause in zip(items, from_fallback, causes, strict=True):
-            phrases = [self._main_phrase(query, item, cause, from_fallback=new)]
-            if uses_context:
-                phrases.append(self._cached_context_phrase(situation, item, new=new))
-            if notable_novelty and not pipeline.novelty.head[item]:
-                phrases.append("a lesser-known pick")
-            reason = "; ".join(filter(None, phrases))
-            reasons.append(reason[0].upper() + reason[1:] if reason else NO_REASON)
-        return reasons
+        reasons, evidence = [], []
+        for item, (cause, context) in zip(items, self._causes(query, lists, row, items), strict=True):
+            lesser_known = notable_novelty and not head[item]
+            main = wording.main_phrase(cause, item, names)
+            reasons.append(wording.sentence(main, context.phrase, lesser_known=lesser_known))
+            evidence.append(as_evidence(cause, context.cause, ids, lesser_known=lesser_known))
+        return {"reason": reasons, "evidence": evidence}
 
-    def _main_phrase(self, query: Batch, item: int, cause: _Cause, *, from_fallback: bool) -> str:
-        new_items = self._pipeline.new_items
-        if item in new_items.places:
-            neighbor = new_items.nearest_neighbor(item)
-            return "new" if neighbor is None else f"new, and of the same kind as {self._catalogue.names[neighbor]}"
-        if from_fallback:
-            remark = self._pipeline.fallback.remark(query, item)
-            return remark.text if remark else ""
-        remark = self._pipeline.scorer.remark(query, item)
-        if remark and (not cause.phrase or remark.amount > cause.amount):
-            return remark.text
-        return cause.phrase
+    def _causes(self, query: Batch, lists: Lists, row: int, items: list[int]) -> list[tuple[Cause, _Context]]:
+        """A list has the ranker's items first, then the scorer's, and then the fallback's."""
+        pipeline, size = self._pipeline, len(items)
+        ranked_end = _count(lists.from_ranker, row, size)
+        scored_end = size - _count(lists.from_fallback, row, size)
+        situation = None if query.context is None else tuple(query.context[0].tolist())
 
-    def _causes(self, query: Batch, items: Ints) -> list[_Cause]:
-        with np.errstate(invalid="ignore"):  # OpenBLAS raises that flag from unused lanes of some tiny products
-            contributions = self._pipeline.scorer.contributions(query, items)
-        if contributions is None or not contributions.size:
-            return [_Cause()] * len(items)
-        history, values = query.histories.strengths.indices, query.histories.values
-        liked = self._feedback.is_positive(values)
-        places, totals = two_largest(contributions, liked)
-        repeats = set(history[liked].tolist()) if self._pipeline.repeat_weight else set()
-        names, rated = self._catalogue.names, self._feedback.rated
-        verb = "liked" if rated else "chose"
+        found: list[tuple[Cause, _Context]] = []
+        if ranked_end:
+            found += self._of_ranker(query, items[:ranked_end], situation)
+        if scored_end > ranked_end:
+            if isinstance(pipeline.scorer, SourceBlend):
+                query = pipeline.scorer.features.with_timeline(query)
+            causes = QueryCauses(self._finder, query).of_scorer(lists.items[row, ranked_end:scored_end])
+            contexts = self._of_reranker(items[ranked_end:scored_end], situation, new=False)
+            found += zip(causes, contexts, strict=True)
+        if size > scored_end:
+            causes = [fallback_cause(pipeline, query, item) for item in items[scored_end:]]
+            found += zip(causes, self._of_reranker(items[scored_end:], situation, new=True), strict=True)
+        return found
 
-        causes = []
-        by_item = zip(items.tolist(), places.tolist(), history.take(places).tolist(), totals.tolist(), strict=True)
-        for item, (first, second), (first_item, second_item), total in by_item:
-            if item in repeats:
-                phrase = f"you {verb} this before"
-            elif first < 0:
-                phrase = ""
-            elif first_item == item:
-                phrase = f"you {verb if liked[first] else 'came across'} this before"
-            elif second >= 0 and second_item != item:
-                phrase = f"because you {verb} {names[first_item]} and {names[second_item]}"
-            elif liked[first]:
-                phrase = f"because you {verb} {names[first_item]}"
-            elif rated and not math.isnan(values[first]):
-                phrase = f"because you rated {names[first_item]}"
-            else:
-                phrase = f"because you came across {names[first_item]}"
-            causes.append(_Cause(phrase, total))
-        return causes
+    def _of_ranker(self, query: Batch, items: list[int], situation: Situation | None) -> list[tuple[Cause, _Context]]:
+        ranker = self._pipeline.ranker
+        assert ranker is not None
+        query, indices = ranker.features.with_timeline(query), np.array(items, np.int32)
+        attributions = ranker.attributions(query, indices)
+        search = QueryCauses(self._finder, query)
+        if ranker.features.lifts and situation is not None:
+            contexts = [
+                self._weighed_context(search, attributions, place, item, situation) for place, item in enumerate(items)
+            ]
+        else:
+            contexts = self._of_reranker(items, situation, new=False)
+        return list(zip(search.of_ranker(indices, attributions), contexts, strict=True))
 
-    def _context_phrase(self, situation: Situation, item: int, *, new: bool) -> str:
+    def _of_reranker(self, items: list[int], situation: Situation | None, *, new: bool) -> list[_Context]:
         reranker = self._pipeline.reranker
+        if reranker is None or situation is None or not reranker.applies(new=new):
+            return [_NO_CONTEXT] * len(items)
+        return [self._cached_lift(None, situation, item, new=new) for item in items]
+
+    def _weighed_context(
+        self, search: QueryCauses, attributions: Mapping[str, Floats], place: int, item: int, situation: Situation
+    ) -> _Context:
+        """Of the context that raised the item under the ranker, the strongest that a lift backs."""
+        ranker = self._pipeline.ranker
+        assert ranker is not None
+
+        def raised_by(feature: str) -> float:
+            return float(attributions[feature][place]) if feature in attributions else 0.0
+
+        backed = []
+        for name in ranker.features.lifts:
+            amount = raised_by(f"context.{name}")
+            if amount > LEAST_ATTRIBUTION:
+                backed.append((amount, self._cached_lift(name, situation, item, new=False)))
+        for source in ranker.features.sources:
+            if isinstance(source.scorer, RepeatsScorer):
+                start = f"{source.name}.context_"
+                amount = sum(raised_by(feature) for feature in attributions if feature.startswith(start))
+                if amount > LEAST_ATTRIBUTION:
+                    keys = [key for key in source.scorer.likeness if raised_by(f"{start}{key}") >= 0]
+                    backed.append((amount, self._habit(search.own_events, source.scorer, keys, situation, item)))
+        backed.sort(key=lambda pair: -pair[0])
+        return next((context for _, context in backed if context.cause is not None), _NO_CONTEXT)
+
+    def _habit(
+        self, own: OwnEvents, scorer: RepeatsScorer, keys: list[int], situation: Situation, item: int
+    ) -> _Context:
+        """The highest lift of the item among the user's own events, under the query's value of one of these keys."""
+        lifts = {key: own.habit(item, scorer.situations[:, key], situation[key]) or 0.0 for key in keys}
+        if not any(lifts.values()):
+            return _NO_CONTEXT
+        best = max(lifts, key=lambda key: lifts[key])
+        key = self._context.keys[best]
+        return self._worded(ContextCause("habit", ((key.name, key.values[situation[best]]),), lifts[best]))
+
+    def _lift(self, term: str | None, situation: Situation, item: int, *, new: bool) -> _Context:
+        """What the pipeline's re-ranker cites or, with `term`, the one of that name among its ranker's features."""
+        reranker: Reranker | None = self._pipeline.reranker
+        if term is not None and self._pipeline.ranker is not None:
+            reranker = self._pipeline.ranker.features.lifts[term]
         citation = None if reranker is None else reranker.citation(situation, item, new=new)
         if citation is None:
-            return ""
-        who = _audience(self._context.named(citation.conditions))
-        verb = "like" if self._feedback.rated else "choose"
-        return f"{who} {verb} {self._subject(citation)} {_lift(citation.lift)}x as often as everyone"
-
-    def _subject(self, citation: Citation) -> str:
+            return _NO_CONTEXT
+        conditions = tuple(self._context.named(citation.conditions).items())
         if citation.label is None:
-            return "this"
-        feature, value = self._catalogue.labels[citation.label]
-        if value == feature or (plain_name(feature) in _SELF_EXPLAINING and not value.isdecimal()):
-            return value
-        return f"{feature} {value}"
+            return self._worded(ContextCause("item", conditions, citation.lift))
+        return self._worded(ContextCause("rule", conditions, citation.lift, *self._catalogue.labels[citation.label]))
+
+    def _worded(self, cause: ContextCause) -> _Context:
+        return _Context(cause, wording.context_phrase(cause, self._traits, rated=self._rated))
+
+    @cached_property
+    def _traits(self) -> set[str]:
+        """The context keys that describe users."""
+        is_trait = (self._context.traits >= 0).any(axis=0)
+        return {key.name for key, flag in zip(self._context.keys, is_trait, strict=True) if flag}
+
+
+def _count(flags: Flags | None, row: int, size: int) -> int:
+    return 0 if flags is None else flags[row].tolist()[:size].count(True)
 
 
 def context_notes(pipeline: Pipeline, *, new: bool) -> list[Note]:
     """Return a note if the context that a caller gave has no say for a known or a `new` user."""
+    has_weighed = pipeline.ranker is not None and bool(pipeline.ranker.features.lifts)
+    if not new and (has_weighed or _has_habits_in_context(pipeline.scorer)):
+        return []
     if pipeline.reranker is None:
         text = "This model does not use context: its fit found no gain in it, or had no re-ranker."
         return [Note("context_unused", text)]
@@ -154,22 +189,8 @@ def context_notes(pipeline: Pipeline, *, new: bool) -> list[Note]:
     return [Note("context_unused", text, users="new" if new else "known")]
 
 
-def _lift(lift: float) -> str:
-    """With as few decimals as show that it is not 1."""
-    for decimals in (1, 2, 3):
-        if abs(lift - 1) >= 10**-decimals:
-            return f"{lift:.{decimals}f}"
-    return f"{lift:.4f}"
-
-
-def _audience(conditions: Mapping[str, str]) -> str:
-    """Such as "women aged 35-44" or "people with companion Friends"."""
-    who, age, others = "people", "", []
-    for key, value in conditions.items():
-        if plain_name(key) in ("gender", "sex") and value.casefold() in _PEOPLE:
-            who = _PEOPLE[value.casefold()]
-        elif plain_name(key) == "age" and any(map(str.isdigit, value)):
-            age = f" aged {value}"
-        else:
-            others.append(f"{key} {value}")
-    return f"{who}{age} with {' and '.join(others)}" if others else f"{who}{age}"
+def _has_habits_in_context(scorer: Scorer) -> bool:
+    if isinstance(scorer, SourceBlend):
+        weighted = [source for source in scorer.features.sources if source.name in scorer.weights]
+        return any(_has_habits_in_context(source.scorer) for source in weighted)
+    return isinstance(scorer, RepeatsScorer) and bool(scorer.likeness)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from contextrec.context.basket_rules import BasketRules
 from contextrec.context.rules import Rules
 from contextrec.core.errors import SettingError
 from contextrec.core.notes import Note
@@ -47,6 +48,8 @@ class FittedModel:
     """Those that were fitted."""
     other_pipelines: dict[str, Pipeline] = field(default_factory=dict)
     """Those of the other scenarios by name, and `WITH_REPEATS`. `pipeline` is that of `home`."""
+    basket_rules: BasketRules | None = None
+    """What is bought together, if `cart` was fitted."""
 
     def pipeline_for(self, scenario: ScenarioName, *, include_seen: bool = False) -> Pipeline:
         """Return the pipeline that answers a scenario.

@@ -1,5 +1,6 @@
 """From indices back to ids: lists, similar items and predictions as rows or frames."""
 
+import json
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -11,6 +12,7 @@ from contextrec.core.rows import Rows, picked
 from contextrec.data.catalogue import Catalogue
 from contextrec.data.query import Batch, Trace
 from contextrec.kernels.jit import Floats, Ints
+from contextrec.pipeline.evidence import evidence_type
 from contextrec.pipeline.explain import Explainer
 from contextrec.pipeline.fitted import FittedModel
 from contextrec.pipeline.options import ListOptions
@@ -36,6 +38,7 @@ class Chunk(NamedTuple):
 class _Block(NamedTuple):
     lists: Lists
     reasons: list[str]
+    evidence: list[dict[str, Any]]
 
 
 def list_columns(catalogue: Catalogue, user: str | None, lists: Lists) -> dict[str, Sequence[Any]]:
@@ -66,16 +69,18 @@ def list_frames(
         pipeline: That of the scenario.
         chunks: The queries.
         options: The request.
-        explainer: Gives each row a reason, if there is to be one.
+        explainer: Gives each row a reason and its evidence, if there is to be one.
     """
 
     def answer(block: Batch, first_row: int) -> _Block:
         lists = pipeline.lists(block, options)
-        reasons = []
+        reasons, evidence = [], []
         if explainer is not None:
             for row in range(block.size):
-                reasons += explainer.reasons(block.between(row, row + 1), lists, row, options.novelty)
-        return _Block(lists, reasons)
+                explained = explainer.columns(block.between(row, row + 1), lists, row, options.novelty)
+                reasons += explained["reason"]
+                evidence += explained["evidence"]
+        return _Block(lists, reasons, evidence)
 
     for chunk in chunks:
         waiting: list[_Block] = []
@@ -93,7 +98,7 @@ def empty_frame(fitted: FittedModel, *, explained: bool, numbered: bool) -> "pl.
     """Return a frame with the columns of `list_frames`, for a job that has no query."""
     nobody = np.zeros(0, np.int64)
     nothing = np.zeros((0, 1), np.int32)
-    block = _Block(Lists(nothing, nothing.astype(np.float32), nothing, None), [])
+    block = _Block(Lists(nothing, nothing.astype(np.float32), nothing, None), [], [])
     chunk = Chunk(fitted.queries(nobody), [], nobody if numbered else None)
     return _frame(fitted.catalogue, chunk, slice(0), [block], explained=explained)
 
@@ -119,9 +124,17 @@ def _frame(
         columns["title"] = catalogue.title_series.gather(items[filled])
     if explained:
         columns["reason"] = pl.Series([reason for block in blocks for reason in block.reasons], dtype=pl.String)
+        columns["evidence"] = _evidence_series([evidence for block in blocks for evidence in block.evidence])
     if chunk.numbers is not None:
         columns["query"] = chunk.numbers[queries][rows]
     return pl.DataFrame(columns)
+
+
+def _evidence_series(rows: list[dict[str, Any]]) -> "pl.Series":
+    """Polars reads JSON several times as fast as it converts Python's lists and dictionaries."""
+    import polars as pl
+
+    return pl.read_json(json.dumps(rows).encode(), schema=evidence_type().to_schema()).to_struct()
 
 
 def similar_columns(catalogue: Catalogue, asked: Ints, items: Ints, scores: Floats) -> dict[str, Sequence[Any]]:

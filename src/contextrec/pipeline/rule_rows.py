@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from contextrec.context.basket_rules import BasketRules
 from contextrec.context.rules import Rules, why_no_rules
 from contextrec.core.notes import Note
 from contextrec.core.rows import Rows, picked
@@ -13,7 +14,7 @@ from contextrec.data.catalogue import Catalogue
 from contextrec.data.context import Context
 from contextrec.data.vocabulary import as_id
 from contextrec.kernels.jit import Ints
-from contextrec.pipeline.queries import given_context
+from contextrec.pipeline.queries import given_context, item_indices
 
 
 class RuleRows(Rows):
@@ -84,3 +85,62 @@ class RuleRows(Rows):
             "confidence": (counts / rules.part_sizes[rules.part[chosen]]).tolist(),
             "lift": rules.lift[chosen].tolist(),
         }
+
+
+class BasketRuleRows(Rows):
+    """All "bought together" rules, those with the most orders first. Call it with an item for that item's rules."""
+
+    def __init__(self, rules: BasketRules | None, catalogue: Catalogue) -> None:
+        """Wrap mined rules. They are None for a model that has no carts."""
+        self._rules = BasketRules.none(len(catalogue)) if rules is None else rules
+        self._catalogue = catalogue
+        self.notes = []
+        if rules is None:
+            text = "There are no such rules, since they need orders ({--column:order=NAME}) and the scenario cart."
+            self.notes = [Note("no_basket_rules", text)]
+        elif not len(rules):
+            self.notes = [Note("no_basket_rules", "No two items are bought together often enough to make a rule.")]
+
+    def __len__(self) -> int:
+        return len(self._rules)
+
+    def __call__(self, item: Any) -> Rows:
+        """Return the rules from one item.
+
+        Args:
+            item: Its id. An unknown one gets a note and no rows.
+
+        Returns:
+            The rules with the highest confidence first.
+        """
+        notes = list(self.notes)
+        _, chosen = self._rules.counts.locate(item_indices(self._catalogue, [item], "item", notes))
+        order = np.argsort(-self._rules.counts.values[chosen], kind="stable")
+        return Rows(self._columns_of(chosen[order]), notes)
+
+    @cached_property
+    def columns(self) -> Mapping[str, Sequence[Any]]:
+        """The columns of all rules."""
+        return self._columns_in(slice(None))
+
+    def _columns_in(self, rows: slice) -> Mapping[str, Sequence[Any]]:
+        return self._columns_of(self._order[rows])
+
+    @cached_property
+    def _order(self) -> Ints:
+        return np.argsort(-self._rules.counts.values, kind="stable")
+
+    def _columns_of(self, chosen: Ints) -> dict[str, Sequence[Any]]:
+        rules, ids = self._rules, self._catalogue.items.ids
+        others, counts = rules.counts.indices[chosen], rules.counts.values[chosen].astype(np.int64)
+        columns: dict[str, Sequence[Any]] = {
+            "item": picked(ids, rules.antecedent[chosen]),
+            "other": picked(ids, others),
+            "count": counts.tolist(),
+            "support": (counts / rules.total).tolist(),
+            "confidence": rules.confidence[chosen].tolist(),
+            "lift": rules.lift[chosen].tolist(),
+        }
+        if titles := self._catalogue.titles:
+            columns["title"] = picked(titles, others)
+        return columns

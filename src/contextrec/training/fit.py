@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any, cast
 
 from contextrec.context.base import NoReranking, Reranker, Reranking
+from contextrec.context.basket_rules import mine_basket_rules
 from contextrec.context.rules import Rules
 from contextrec.core.errors import DataError
 from contextrec.core.notes import Note
@@ -224,6 +225,7 @@ def assemble(base: BaseFit, pipelines: Mapping[str, Pipeline], rules: Rules, not
         live=base.held_out.data.live or LiveSources(),
         scenarios=base.scenarios,
         other_pipelines=others,
+        basket_rules=mine_basket_rules(base.held_out.data) if "cart" in base.scenarios else None,
     )
 
 
