@@ -66,9 +66,9 @@ class PopularityScorer(Scorer):
         add_scaled(total, weight, self.scores[None])
 
     def remark(self, query: Batch, item: int) -> Remark | None:
-        """Say how popular the item is, in a `Note` whose code is the kind and whose fields have the figures."""
+        """See `Scorer.remark`."""
         if item not in self._remarks:
-            self._remarks[item] = self._remark(item)
+            self._remarks[item] = self.popularity_remark(item)
         return self._remarks[item]
 
     @cached_property
@@ -82,7 +82,8 @@ class PopularityScorer(Scorer):
     def _remarks(self) -> dict[int, Remark | None]:
         return {}
 
-    def _remark(self, item: int) -> Remark | None:
+    def popularity_remark(self, item: int) -> Remark | None:
+        """Say how popular the item is, in a `Note` whose code is the kind and whose fields have the figures."""
         score, count = float(self.scores[item]), int(self.counts[item])
         if not count:
             return None

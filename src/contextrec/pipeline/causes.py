@@ -44,6 +44,13 @@ class CauseFinder:
         self.lists_only_own = pipeline.seen in ("only", "only_bought")
         self.events = AllEvents(fitted)
         self.followers = cached_method(self.events.followers, size=2**16)
+        self.of_fallback = cached_method(self._of_fallback, size=2**16)
+
+    def _of_fallback(self, item: int) -> Cause:
+        """The cause of an item that the fallback placed. It is the same for every query."""
+        if item in self.pipeline.new_items.places:
+            return _new_item_cause(self.pipeline, item)
+        return _remark_cause(self.pipeline.fallback.popularity_remark(item))
 
     @cached_property
     def feature_sources(self) -> Floats:
@@ -86,10 +93,12 @@ class QueryCauses:
         """The user's single events. Most reasons do without them."""
         return OwnEvents(self._query, self._finder.events.end, rated=self._rated)
 
+    def of_own_items(self, items: Ints) -> list[Cause]:
+        """Return the user's own record of each item."""
+        return [self._of_own_item(item) for item in items.tolist()]
+
     def of_ranker(self, items: Ints, attributions: Mapping[str, Floats]) -> list[Cause]:
         """Return the causes of items that the ranker placed, given its attributions for them."""
-        if self._finder.lists_only_own:
-            return [self._of_own_item(item) for item in items.tolist()]
         ranker = self._pipeline.ranker
         assert ranker is not None
         amounts = self._finder.feature_sources @ np.array(list(attributions.values()))
@@ -98,8 +107,8 @@ class QueryCauses:
     def of_scorer(self, items: Ints) -> list[Cause]:
         """Return the causes of items that the pipeline's scorer placed."""
         if self._finder.lists_only_own:
-            return [self._of_own_item(item) for item in items.tolist()]
-        scorer, new_items = self._pipeline.scorer, self._pipeline.new_items
+            return self.of_own_items(items)
+        scorer, new_items = self._pipeline.scorer, self._pipeline.new_items.places
         if isinstance(scorer, SourceBlend):
             terms = scorer.terms(self._query)
             amounts = np.array([factors[0] * columns_of(scores, items)[0] for _, scores, factors in terms])
@@ -109,8 +118,8 @@ class QueryCauses:
         repeats = set(self._history[self._liked].tolist()) if self._pipeline.repeat_weight else ()
         causes = []
         for row, item in enumerate(items.tolist()):
-            if item in new_items.places:
-                causes.append(new_item_cause(self._pipeline, item))
+            if item in new_items:
+                causes.append(_new_item_cause(self._pipeline, item))
             elif item in repeats:
                 causes.append(self._of_own_item(item))
             else:
@@ -126,7 +135,7 @@ class QueryCauses:
                 return self._of_own_item(item)
             if source.kind == "popular":
                 is_popular = cast(PopularityScorer, source.scorer).stands_out[item]
-                return remark_cause(source.scorer.remark(self._query, item)) if is_popular else NO_CAUSE
+                return _remark_cause(source.scorer.remark(self._query, item)) if is_popular else NO_CAUSE
             if source.name not in leaders:
                 leaders[source.name] = self._leaders(source.scorer, items)
             return self._of_one_scorer(source.scorer, source.kind, leaders[source.name], row, item)
@@ -149,7 +158,7 @@ class QueryCauses:
         """The history items that add most to a score, unless the scorer's remark outweighs them all."""
         remark = scorer.remark(self._query, item)
         if leaders is None or leaders.places[row][0] < 0 or (remark and remark.amount > leaders.totals[row]):
-            return remark_cause(remark)
+            return _remark_cause(remark)
         (place, second_place), (first, second) = leaders.places[row], leaders.cited[row]
         if first == item:
             return self._of_own_item(item)
@@ -192,20 +201,13 @@ class QueryCauses:
         return self.own_events.repeat(item) if self._liked[place] else Cause("came_across_before")
 
 
-def fallback_cause(pipeline: Pipeline, query: Batch, item: int) -> Cause:
-    """Return the cause of an item that the pipeline's fallback placed."""
-    if item in pipeline.new_items.places:
-        return new_item_cause(pipeline, item)
-    return remark_cause(pipeline.fallback.remark(query, item))
-
-
-def new_item_cause(pipeline: Pipeline, item: int) -> Cause:
+def _new_item_cause(pipeline: Pipeline, item: int) -> Cause:
     """Return the cause of an item that has its score from its neighbours by features."""
     neighbor = pipeline.new_items.nearest_neighbor(item)
     return Cause("new", () if neighbor is None else (neighbor,))
 
 
-def remark_cause(remark: Remark | None) -> Cause:
+def _remark_cause(remark: Remark | None) -> Cause:
     """Return a scorer's remark as a cause. One on popularity is a `Note`, and so brings its figures along."""
     if remark is None:
         return NO_CAUSE
@@ -217,11 +219,11 @@ def remark_cause(remark: Remark | None) -> Cause:
 
 
 def _strongest_first(sources: Sequence[Source], amounts: list[float]) -> list[Source]:
-    """The sources that raised an item and whose kind did so on the whole: by the kind's amount, and then their own."""
+    """The sources that raised an item: by the amount of their whole kind, and then by their own."""
     by_kind: dict[Kind, float] = {}
     for source, amount in zip(sources, amounts, strict=True):
         by_kind[source.kind] = by_kind.get(source.kind, 0.0) + amount
-    raising = [place for place, source in enumerate(sources) if amounts[place] > 0 and by_kind[source.kind] > 0]
+    raising = [place for place in range(len(sources)) if amounts[place] > 0]
     raising.sort(key=lambda place: (-by_kind[sources[place].kind], -amounts[place]))
     return [sources[place] for place in raising]
 

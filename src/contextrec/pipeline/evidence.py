@@ -34,7 +34,7 @@ class Cause(NamedTuple):
 
     kind: CauseKind
     items: tuple[int, ...] = ()
-    """The items that are cited."""
+    """The items that are cited, which are two at most."""
     times: int | None = None
     """How many orders, events or people stand behind it."""
     interval_days: float | None = None

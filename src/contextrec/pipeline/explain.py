@@ -15,7 +15,7 @@ from contextrec.kernels.jit import Flags, Floats
 from contextrec.models.base import Scorer
 from contextrec.models.repeats import RepeatsScorer
 from contextrec.pipeline import wording
-from contextrec.pipeline.causes import CauseFinder, QueryCauses, fallback_cause
+from contextrec.pipeline.causes import CauseFinder, QueryCauses
 from contextrec.pipeline.evidence import Cause, ContextCause, as_evidence
 from contextrec.pipeline.fitted import FittedModel
 from contextrec.pipeline.page import Lists
@@ -88,7 +88,7 @@ class Explainer:
             contexts = self._of_reranker(items[ranked_end:scored_end], situation, new=False)
             found += zip(causes, contexts, strict=True)
         if size > scored_end:
-            causes = [fallback_cause(pipeline, query, item) for item in items[scored_end:]]
+            causes = [self._finder.of_fallback(item) for item in items[scored_end:]]
             found += zip(causes, self._of_reranker(items[scored_end:], situation, new=True), strict=True)
         return found
 
@@ -96,15 +96,16 @@ class Explainer:
         ranker = self._pipeline.ranker
         assert ranker is not None
         query, indices = ranker.features.with_timeline(query), np.array(items, np.int32)
-        attributions = ranker.attributions(query, indices)
-        search = QueryCauses(self._finder, query)
+        search, only_own = QueryCauses(self._finder, query), self._finder.lists_only_own
+        attributions = ranker.attributions(query, indices) if ranker.features.lifts or not only_own else {}
+        causes = search.of_own_items(indices) if only_own else search.of_ranker(indices, attributions)
         if ranker.features.lifts and situation is not None:
             contexts = [
                 self._weighed_context(search, attributions, place, item, situation) for place, item in enumerate(items)
             ]
         else:
             contexts = self._of_reranker(items, situation, new=False)
-        return list(zip(search.of_ranker(indices, attributions), contexts, strict=True))
+        return list(zip(causes, contexts, strict=True))
 
     def _of_reranker(self, items: list[int], situation: Situation | None, *, new: bool) -> list[_Context]:
         reranker = self._pipeline.reranker

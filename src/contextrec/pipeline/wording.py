@@ -51,7 +51,11 @@ def sentence(main: str, context: str, *, lesser_known: bool) -> str:
 
 def main_phrase(cause: Cause, item: int, names: Sequence[str]) -> str:
     """Word what raised an item. `names` are those of all items."""
-    cited = " and ".join([names[other] for other in cause.items])
+    if cause.text:
+        return cause.text
+    cited = names[cause.items[0]] if cause.items else ""
+    if len(cause.items) > 1:
+        cited = f"{cited} and {names[cause.items[1]]}"
     if cause.kind in _BEFORE_ITEMS:
         return _BEFORE_ITEMS[cause.kind] + cited
     match cause.kind:
@@ -68,7 +72,7 @@ def main_phrase(cause: Cause, item: int, names: Sequence[str]) -> str:
         case "new":
             return f"new, and of the same kind as {cited}" if cited else "new"
         case _:
-            return cause.text
+            return ""
 
 
 def context_phrase(cause: ContextCause, traits: Collection[str], *, rated: bool) -> str:
@@ -89,7 +93,7 @@ def context_phrase(cause: ContextCause, traits: Collection[str], *, rated: bool)
         if plain_name(key) in ("gender", "sex") and value.casefold() in _PEOPLE:
             who = _PEOPLE[value.casefold()]
         elif plain_name(key) == "age" and any(map(str.isdigit, value)):
-            age = f" aged {value}"
+            age = f" aged {value}" if value[0].isdigit() else f" {value}"  # as in "under 18"
         elif key in traits:
             other_traits.append(f"whose {_in_words(key).removeprefix('user ')} is {value}")
         else:
