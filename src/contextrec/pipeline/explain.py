@@ -168,7 +168,7 @@ class Explainer:
     @cached_property
     def _traits(self) -> set[str]:
         """The context keys that describe users."""
-        is_trait = (self._context.traits >= 0).any(axis=0)
+        is_trait = np.asarray((self._context.traits >= 0).any(axis=0))
         return {key.name for key, flag in zip(self._context.keys, is_trait, strict=True) if flag}
 
 

@@ -14,7 +14,8 @@ from contextrec.data.catalogue import Catalogue
 from contextrec.data.context import Context
 from contextrec.data.vocabulary import as_id
 from contextrec.kernels.jit import Ints
-from contextrec.pipeline.queries import given_context, item_indices
+from contextrec.pipeline.options import item_indices
+from contextrec.pipeline.queries import given_context
 
 
 class RuleRows(Rows):
