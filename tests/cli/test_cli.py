@@ -17,7 +17,7 @@ from contextrec.cli.fit import _kept_arguments
 
 def test_the_demo_says_that_it_is_synthetic():
     shown = run("demo").stdout
-    assert "Synthetic" in shown and "with kids" in shown and "as often as everyone" in shown
+    assert "Synthetic" in shown and "with kids" in shown and "x as often as" in shown
 
 
 def test_help_imports_nothing_heavy():

@@ -120,9 +120,9 @@ def test_reasons_can_be_recounted(fitted):
                 mine = "|".join(map(re.escape, liked.filter(user=user)["title"]))
                 assert re.fullmatch(rf"Because you liked ({mine})( and ({mine}))?", history)
             if found := re.fullmatch(
-                r"(\w+)(?: aged (\S+))?(?: with companion (\w+))? like (\S+) ([\d.]+)x as often as everyone", rule
+                r"(?:with a (\w+), )?(\w+)(?: aged (\S+))? like (\S+) ([\d.]+)x as often as \w+", rule
             ):
-                who, age, companion, what, lift = found.groups()
+                companion, who, age, what, lift = found.groups()
                 conditions = {"gender": {"women": "F", "men": "M"}.get(who), "age": age, "companion": companion}
                 holds = pl.col("title") == row.title if what == "this" else pl.col("genre") == what
                 shares = [

@@ -56,7 +56,7 @@ def test_repeats_do_not_lead_a_new_users_list(visits, model, rerank):
 def test_the_papers_toppop_and_filter_count_events(visits):
     for model, rerank in (("toppop", "boost"), ("toppop", None), ("ease", "filter")):
         first = cr.fit(cr.read(visits.select("user", "item")), model, rerank).recommend(novelty=0)[0]
-        assert (first["item"], first.reason) == ("30", "Picked by others: 2,000 events")
+        assert (first["item"], first.reason) == ("30", "Picked 2,000 times")
 
 
 def test_repeats_move_neither_the_head_nor_novelty_nor_the_boost(visits):

@@ -44,6 +44,9 @@ class SourceBlend(Scorer):
 
     def terms(self, batch: Batch) -> list[tuple[Source, Sparse, Floats]]:
         """Return each source that has a say, with its scores and their factor for each query."""
+        return batch.once(id(self), lambda: self._terms(batch))
+
+    def _terms(self, batch: Batch) -> list[tuple[Source, Sparse, Floats]]:
         batch = self.features.with_timeline(batch)
         width = batch.histories.strengths.width
         barred, ones, slots = self.features.barred(batch), np.ones(width, np.float32), scratch(width)

@@ -34,17 +34,21 @@ class Ranker:
             batch: The queries.
             boosts: A factor on each item's chance to be a candidate.
         """
-        described = self.features.describe(batch, boosts)
+        described = batch.once(id(self), lambda: self.features.describe(batch, boosts))
         return described.candidates.with_values(odds(self.forest.sums(described.matrix(self.forest.feature_names))))
 
     def attributions(self, query: Batch, items: Ints) -> dict[str, Floats]:
         """Return, for each feature, how much it raised each of one query's items above an average candidate."""
-        order = np.argsort(items)
-        ones = np.ones(len(items), np.float32)
-        asked = Sparse(np.array([0, len(items)]), items[order].astype(np.uint32), ones, query.histories.strengths.width)
-        described = self.features.describe(query, candidates=asked)
-        contributions = np.empty((len(items), len(self.forest.feature_names)), np.float32)
-        contributions[order] = self.forest.contributions(described.matrix(self.forest.feature_names))
+        width = query.histories.strengths.width
+        asked = Sparse(
+            np.array([0, len(items)]), np.sort(items).astype(np.uint32), np.ones(len(items), np.float32), width
+        )
+        # A single request has kept the features by which it was ranked.
+        described = query.once(id(self), lambda: self.features.describe(query, candidates=asked))
+        if not np.isin(items, described.candidates.indices).all():
+            described = self.features.describe(query, candidates=asked)
+        places = described.candidates.indices.searchsorted(items)
+        contributions = self.forest.contributions(described.matrix(self.forest.feature_names).take(places, axis=1))
         return dict(zip(self.forest.feature_names, contributions.T, strict=True))
 
 

@@ -107,7 +107,19 @@ def _tagged(node: Any) -> Any:
     else:
         tag, renamed = _FORMAT_1_CLASSES[node["class"]]
     fields = {renamed.get(key, key): _tagged(part) for key, part in node["fields"].items()}
+    if tag == "scorer/popularity":
+        fields |= _popularity_wording(fields["noun"], fields["wording"])
     return {"tag": tag, "version": 1, "fields": fields}
+
+
+def _popularity_wording(noun: str, wording: str) -> Node:
+    """Format 1 stored the words of its release, and no kind."""
+    if "SCORE" in wording:
+        return {"kind": "well_rated"}
+    if noun == "user":
+        return {"noun": "person"}
+    verb = {"event": "picked", "rating": "rated", "high rating": "rated highly"}[noun]
+    return {"noun": "time", "wording": f"{verb} COUNT"}
 
 
 def _typed_notes(node: Node) -> Node:
