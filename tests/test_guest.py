@@ -202,10 +202,10 @@ def test_a_fork_leaves_other_threads_locks_and_limits_behind():
         from threadpoolctl import threadpool_info, threadpool_limits
         from contextrec.kernels import blas
         from contextrec.kernels.codes import renumber
-        from contextrec.kernels.threads import run
+        from contextrec.kernels.threads import parallel_map
 
         threadpool_limits(3)
-        run(abs, range(9))
+        parallel_map(abs, range(9))
         holding = threading.Event()
 
         def hold():
@@ -219,7 +219,7 @@ def test_a_fork_leaves_other_threads_locks_and_limits_behind():
         holding.wait()
         in_child(
             lambda: threadpool_info()[0]["num_threads"],
-            lambda: run(abs, [-1, -2, -3]),
+            lambda: parallel_map(abs, [-1, -2, -3]),
             lambda: renumber(np.array([2, 2, 0], np.int32)),
         )
     """

@@ -115,15 +115,6 @@ def test_context_from_time_and_bins_survive_the_model_file(tmp_path):
     assert found == {"weekday": "Saturday", "daypart": "night", "heat": "24.5+", "zip": "3"}
 
 
-def test_context_that_the_item_decides_is_left_out_and_offered_as_a_feature():
-    table = pl.DataFrame(
-        {"user": range(90), "item": np.arange(90) % 9, "city": np.arange(90) % 3, "trip": np.arange(90) % 2}
-    )
-    data = cr.read(table, context="city,trip")
-    assert [key.name for key in data.context.keys] == ["trip"]
-    assert "--features city" in data.notes[-1].for_command_line()
-
-
 @pytest.mark.parametrize(
     ("path", "counts"),
     {

@@ -140,7 +140,6 @@ def test_an_exported_event_is_not_counted_again_from_the_live_store(tmp_path):
     assert column(data, "item") == ["a", "b"] and column(data, "position") == [5, 6]
 
 
-@pytest.mark.skipif("order" not in LiveEvent._fields, reason="live events have no order yet")
 def test_an_exported_purchase_is_not_counted_again_from_the_live_store(tmp_path):
     store = live_store(
         tmp_path / "live",

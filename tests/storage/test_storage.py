@@ -1,22 +1,18 @@
-import json
 import os
 import pickle
 import signal
-import sqlite3
 import subprocess
 import sys
 import time
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 
-import own_scorer  # noqa: F401 (a stored model needs its classes)
 import polars as pl
 import pytest
 
 import contextrec as cr
 from contextrec.core.errors import StorageError
 from contextrec.io import output
-from contextrec.live.writer import EventsDatabase
 
 
 def test_damaged_files_are_refused(files, tmp_path):
@@ -192,26 +188,3 @@ def test_many_ids_and_titles_come_back_as_they_were(odd, tmp_path):
     before.save(tmp_path / "m")
     after = cr.load(tmp_path / "m").fitted
     assert after.users == before.fitted.users and after.catalogue.titles == items["title"].to_list()
-
-
-FORMATS = Path(__file__).parent.parent / "formats"
-
-
-@pytest.mark.parametrize("path", sorted(FORMATS.glob("*/*.crec")), ids=lambda path: f"{path.parent.name}/{path.stem}")
-def test_model_files_of_every_format_still_answer_alike(path):
-    rows = cr.load(path).recommend("3", context={"place": "home"}, n=4)
-    assert [[row["item"], row.reason] for row in rows] == json.loads(path.with_name("lists.json").read_text())[
-        path.stem
-    ]
-
-
-@pytest.mark.parametrize("path", sorted(FORMATS.glob("*/events.sql")), ids=lambda path: path.parent.name)
-def test_event_databases_of_every_format_still_open(path, tmp_path):
-    with closing(sqlite3.connect(tmp_path / "e.db")) as database:
-        database.executescript(path.read_text())
-    with closing(EventsDatabase(tmp_path / "e.db")) as events:
-        assert events.reader.hidden([]) == ["2"] and events.reader.changes("gone", 0).erasure == 3
-    assert cr.read(tmp_path / "e.db", context="place").to_polars().drop("timestamp").rows() == [
-        ("3", "1", 5, "home"),
-        ("3", "4", 2, None),
-    ]

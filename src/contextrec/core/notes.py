@@ -11,7 +11,7 @@ from string import Formatter
 from typing import Any, NamedTuple, SupportsInt
 
 _FORMATTER = Formatter()
-_PYTHON_LITERAL = re.compile(r"-?[\d.]+|True|False|None")
+_PYTHON_LITERAL = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?|True|False|None")
 # In Python these options take a dictionary, under these names.
 _DICTIONARIES = {
     "bins": "bins",

@@ -1,7 +1,7 @@
 """The components that a model file may hold. Loading builds these and nothing else.
 
 A file knows a component by its tag, its version and its keys, and never by a Python name. Classes and fields can
-therefore be renamed freely. `tests/formats/` pins all three for every released format.
+therefore be renamed freely. `tests/formats/components.txt` pins all three.
 """
 
 import dataclasses

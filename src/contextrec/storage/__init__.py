@@ -1,1 +1,1 @@
-"""What is kept on disk: the model file, result files and the events database."""
+"""What is kept on disk: the model file with its parts and migrations, and a private node's draws."""

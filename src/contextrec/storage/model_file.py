@@ -10,14 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 from zlib_ng.zlib_ng import crc32  # the standard checksum, four times as fast
 
-from contextrec.context import boost  # noqa: F401 (importing a module registers its components)
 from contextrec.core.errors import StorageError
 from contextrec.io.files import StrPath, os_error, replacing
 from contextrec.pipeline.fitted import FittedModel
+from contextrec.storage.components import register_components
 from contextrec.storage.migrations import FORMAT, migrate
 from contextrec.storage.partitioned import PartitionedHistories
 from contextrec.storage.tree import Arrays, TreeWriter, build
-from contextrec.training.registry import named_models
 
 LARGEST_HEADER = 2**26
 # What reading JSON and arrays raises on bytes that are not what they claim to be.
@@ -72,7 +71,7 @@ def load(path: StrPath, *, mapped: bool = False, beside: StrPath | None = None) 
         StorageError: The file is missing, damaged or newer than this release, or needs a class that is not imported.
     """
     header, body, file_format, checksum = _read(path, mapped=mapped)
-    named_models()  # imports every model, and so registers its components
+    register_components()
     fitted = None
     try:
         arrays = {name: _array(entry, body) for name, entry in header.items()}
