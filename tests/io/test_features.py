@@ -33,6 +33,13 @@ def test_a_list_element_with_a_comma_is_one_value():
     assert catalogue.matching({"category": ["skin, face"]}, []).tolist() == [True, True]
 
 
+def test_a_declared_sequence_of_tokens_is_a_list_and_a_title_stays_whole():
+    items = {"item_id:token": ["a", "b"], "title:token_seq": ["Big Sky", "Up"], "class:token_seq": ["Sci-Fi War", None]}
+    catalogue = cr.read(events("u a 5, u b 4"), items=items, features="class:token_seq").catalogue
+    assert [value for _, value in catalogue.labels] == catalogue.columns["class:token_seq"].cell(0) == ["Sci-Fi", "War"]
+    assert catalogue.titles == ["Big Sky", "Up"]
+
+
 def test_a_misspelt_feature_names_the_nearest_column():
     with pytest.raises(cr.ContextRecError, match="Did you mean 'colour'"):
         cr.read(events("u a 5"), items=pl.DataFrame({"item": ["a"], "colour": ["red"]}), features="color")

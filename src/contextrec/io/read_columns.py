@@ -40,12 +40,19 @@ def read_columns(joined: Joined, options: ReadOptions, without: Iterable[str]) -
     rows = np.argsort(side.index, kind="stable")
     items = side.index[rows].astype(np.int32)
     kept = _flattened(column for column in side.table.frame if column.name not in left_out)
-    return {column.name: _typed_column(items, column.gather(rows), options) for column in kept}
+    return {column.name: _typed_column(items, as_declared(column).gather(rows), options) for column in kept}
 
 
 def is_list(column: pl.Series) -> bool:
     """Return whether the cells are lists."""
     return isinstance(column.dtype, pl.List | pl.Array)
+
+
+def as_declared(column: pl.Series) -> pl.Series:
+    """Return the cells as lists of words if the header declares them so, as RecBole's `class:token_seq` does."""
+    if is_list(column) or not column.name.endswith(":token_seq"):
+        return column
+    return as_texts(column).str.extract_all(r"\S+")
 
 
 def as_texts(column: pl.Series) -> pl.Series:

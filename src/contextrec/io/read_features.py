@@ -12,7 +12,7 @@ from contextrec.data.context import folded
 from contextrec.io import cells
 from contextrec.io.joined import Joined
 from contextrec.io.options import ReadOptions
-from contextrec.io.read_columns import elements, is_list, split_values
+from contextrec.io.read_columns import as_declared, elements, is_list, split_values
 from contextrec.io.read_titles import unknown_item_column
 from contextrec.kernels.codes import distinct_rows
 from contextrec.kernels.jit import Ints
@@ -56,6 +56,7 @@ def _feature_values(joined: Joined, feature: str, options: ReadOptions) -> list[
     if found is None:
         return _one_hot_values(joined, feature, options)
     items, column = found
+    column = as_declared(column)
     if is_list(column):  # its elements are whole values already, whatever marks they hold
         return _distinct_cells(*elements(items, column))
     distinct = _distinct_cells(items, column)
