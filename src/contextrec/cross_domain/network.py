@@ -98,7 +98,7 @@ class Network:
             shared_items=shared_items or bool(parts),
             timeout=timeout,
             given=dict(remotes),
-            texts=data.texts or data.catalogue.titles or (),
+            texts=data.catalogue.descriptions or data.catalogue.titles or (),
         )
 
     @cached_property

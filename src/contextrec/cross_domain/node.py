@@ -72,7 +72,7 @@ class Node:
         tastes: "Tastes | None" = None,
     ) -> "Node":
         """Return the node of a data set. The other arguments are the attributes of the same names."""
-        texts = data.texts or data.catalogue.titles or ()
+        texts = data.catalogue.descriptions or data.catalogue.titles or ()
         neighborhood = UserNeighborhood(data.histories, data.feedback)
         return cls(
             domain, data.users, data.items, neighborhood, texts, shares=shares, most_peers=most_peers, tastes=tastes

@@ -93,8 +93,6 @@ class Dataset(Partitioned["Dataset"]):
     """Milliseconds since 1970."""
     time_problem: Note | None = None
     """Why the time column could not be read. It matters only to a job that uses time."""
-    texts: list[str | None] | None = None
-    """Each item's description."""
     half_life: float | None = None
     """In days. With it, older events are weaker in `histories`."""
     latest: int | None = None

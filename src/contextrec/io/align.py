@@ -154,7 +154,6 @@ def _widened(data: Dataset, users: Vocabulary, items: Vocabulary, guest_ids: lis
     """Return the same events over larger vocabularies, in which `guest_ids` are guests too."""
     old_user = data.users.indices(users.ids)
     new_user, new_item = users.indices(data.users.ids), items.indices(data.items.ids)
-    catalogue = data.catalogue.take(items)
     guests = np.zeros(len(users), np.bool_)
     guests[users.indices(guest_ids)] = True
     guests[new_user] = False if data.guests is None else data.guests
@@ -162,10 +161,9 @@ def _widened(data: Dataset, users: Vocabulary, items: Vocabulary, guest_ids: lis
     return replace(
         data,
         users=users,
-        catalogue=catalogue,
+        catalogue=data.catalogue.take(items),
         raw_context=replace(data.raw_context, traits=traits),
         user=new_user[data.user],
         item=new_item[data.item],
-        texts=None if catalogue.descriptions is None else list(catalogue.descriptions),
         guests=guests if guests.any() else None,
     )

@@ -26,9 +26,3 @@ def read_catalogue(joined: Joined, options: ReadOptions) -> Catalogue:
         descriptions=Texts.of(item_texts(joined, description)) if description else None,
         columns=read_columns(joined, options, without=[name for name in (title, description) if name]),
     )
-
-
-def prose(joined: Joined, role: str, options: ReadOptions) -> list[str | None] | None:
-    """Return each item's `title` or `text`, or None if no column has that role."""
-    name = text_column(joined, role, options)
-    return item_texts(joined, name) if name else None

@@ -20,7 +20,7 @@ from contextrec.io.live_events import is_log, read_logs, without_erased, without
 from contextrec.io.loading import EmptyTable, expand, load
 from contextrec.io.options import ReadOptions, checked_options
 from contextrec.io.plausibility import check_plausible
-from contextrec.io.read_catalogue import prose, read_catalogue
+from contextrec.io.read_catalogue import read_catalogue
 from contextrec.io.read_context import read_context
 from contextrec.io.read_events import read_events
 from contextrec.io.read_feedback import read_feedback
@@ -219,7 +219,6 @@ def assemble(joined: Joined, options: ReadOptions, notes: list[Note]) -> Dataset
         situation=situation,
         time=_event_times(joined, notes),
         time_problem=joined.time_problem,
-        texts=prose(joined, "text", options),
         type=types,
         position=positions(joined.events),
         session=group_numbers(joined.events, "session", joined.user),
