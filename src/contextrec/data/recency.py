@@ -18,8 +18,10 @@ def latest_time(times: Ints) -> int:
     stragglers = min(max(int(STRAGGLER_SHARE * len(times)), LEAST_STRAGGLERS), len(times) // 2)
     last = len(times) - 1 - stragglers
     first = min(stragglers, last)
-    partitioned = np.partition(times, [first, last])
-    span = int(partitioned[last]) - int(partitioned[first])
+    # NumPy vectorises a partition at one place, but not at two.
+    partitioned = np.partition(times, last)
     newest = np.sort(partitioned[last:])
+    partitioned[: last + 1].partition(first)
+    span = int(newest[0]) - int(partitioned[first])
     silences = np.flatnonzero(np.diff(newest) > WIDEST_GAP * span)
     return int(newest[silences[0]] if len(silences) else newest[-1])
