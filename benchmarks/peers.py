@@ -26,7 +26,7 @@ FOLDER = data_folder() / "ml-1m"
 DATA = cr.read(cr.read(FOLDER).to_polars().select("user", "item", "rating"))
 SPLIT = splits.by_share(DATA, 0.2, 101)
 TRAIN, CASES = SPLIT.train, Cases.of(SPLIT)
-COLUMNS = "Job", "Peer", "Its time", "Ours", "Ratio", "Floor", "Accuracy: peer, ours", "MB: peer, ours"
+COLUMNS = "Job", "Peer", "Its time", "Ours", "Ratio", "Accuracy: peer, ours", "MB: peer, ours"
 TABLE = Table("performance.md", "peers", *COLUMNS)
 
 
@@ -67,65 +67,63 @@ def agreement(theirs, lists: pl.DataFrame) -> str:
     return f"{np.mean(shared) / 10:.1%} the same items"
 
 
-def add(job, peer, theirs, ours, floor, *, accuracy="-", memory="-") -> None:
-    TABLE.add(job, peer, duration(theirs), duration(ours), f"**{theirs / ours:.3g}x**", f"{floor}x", accuracy, memory)
+def add(job, peer, theirs, ours, *, accuracy="-", memory="-") -> None:
+    TABLE.add(job, peer, duration(theirs), duration(ours), f"**{theirs / ours:.3g}x**", accuracy, memory)
 
 
-def compare(job, peer, theirs, ours, floor, *, accuracy, runs=5) -> None:
+def compare(job, peer, theirs, ours, *, accuracy, runs=5) -> None:
     """`theirs` is one call, or several ways of which the fastest counts."""
     ways = theirs if isinstance(theirs, list) else [theirs]
     their_time = min(timed(way, runs, warm=runs > 1)[0] for way in ways)
     memory = f"{memory_of(ways[0]):.0f}, {memory_of(ours):.0f}"
-    add(job, peer, their_time, timed(ours)[0], floor, accuracy=accuracy, memory=memory)
+    add(job, peer, their_time, timed(ours)[0], accuracy=accuracy, memory=memory)
 
 
-def compare_fits(job, peer, fit, model, floor, *, accuracy, runs=5) -> None:
-    compare(job, peer, partial(fit, DATA), partial(plain, DATA, model), floor, accuracy=accuracy, runs=runs)
+def compare_fits(job, peer, fit, model, *, accuracy, runs=5) -> None:
+    compare(job, peer, partial(fit, DATA), partial(plain, DATA, model), accuracy=accuracy, runs=runs)
 
 
 def cosine() -> None:
     model = cr.NNCosNgbr(neighbors=100, shrinkage=0)
     accuracy = ndcgs(of_scores(matrix(TRAIN) @ rivals.cosine(TRAIN).T), model)
-    compare_fits("Cosine item-kNN fit, k = 100", "similaripy", rivals.cosine, model, 2, accuracy=accuracy)
+    compare_fits("Cosine item-kNN fit, k = 100", "similaripy", rivals.cosine, model, accuracy=accuracy)
 
 
 def rp3beta() -> None:
     weights = rivals.rp3beta(TRAIN)  # the peer gets the better of the two ways to apply them
     accuracy = ndcgs(max(of_scores(matrix(TRAIN) @ part) for part in (weights, weights.T)), cr.RP3beta())
-    compare_fits("RP3beta fit", "similaripy", rivals.rp3beta, cr.RP3beta(), 2, accuracy=accuracy)
+    compare_fits("RP3beta fit", "similaripy", rivals.rp3beta, cr.RP3beta(), accuracy=accuracy)
 
 
 def pearson() -> None:
     accuracy = against_surprise(rivals.pearson, cr.CorNgbr())
-    compare_fits("Shrunk Pearson item-kNN fit", "Surprise", rivals.pearson, cr.CorNgbr(), 40, accuracy=accuracy, runs=1)
+    compare_fits("Shrunk Pearson item-kNN fit", "Surprise", rivals.pearson, cr.CorNgbr(), accuracy=accuracy, runs=1)
     theirs = timed(lambda: rivals.pearson(DATA), 1, warm=False)[0]
     ours = timed(lambda: cr.reproduce("context-rules", FOLDER, repeats=1), 1)[0]
-    add("One split of `reproduce context-rules`", "Surprise, that one fit", theirs, ours, 1)
+    add("One split of `reproduce context-rules`", "Surprise, that one fit", theirs, ours)
 
 
 def puresvd() -> None:
     q = rivals.svd(TRAIN)
     accuracy = ndcgs(of_scores(matrix(TRAIN) @ q.T @ q), cr.PureSVD())
-    compare_fits("PureSVD fit, rank 50", "SciPy PROPACK", rivals.svd, cr.PureSVD(), 1, accuracy=accuracy)
+    compare_fits("PureSVD fit, rank 50", "SciPy PROPACK", rivals.svd, cr.PureSVD(), accuracy=accuracy)
 
 
 def ease() -> None:
     accuracy = ndcgs(of_scores(rivals.ease(TRAIN).get_score_block(0, len(DATA.users))), cr.EASE())
-    compare_fits("EASE fit", "irspack", rivals.ease, cr.EASE(), 3, accuracy=accuracy, runs=3)
+    compare_fits("EASE fit", "irspack", rivals.ease, cr.EASE(), accuracy=accuracy, runs=3)
 
 
 def ials() -> None:
     model = cr.IALS(regularization=45)  # like the peer's, picked on another split
     accuracy = ndcgs(of_scores(rivals.irspack_als(TRAIN).get_score_block(0, len(DATA.users))), model)
-    compare_fits(
-        "iALS fit, 64 factors, 15 epochs", "irspack", rivals.irspack_als, model, 1.3, accuracy=accuracy, runs=3
-    )
+    compare_fits("iALS fit, 64 factors, 15 epochs", "irspack", rivals.irspack_als, model, accuracy=accuracy, runs=3)
 
 
 def asysvd() -> None:
     model = cr.AsySVD(factors=50, epochs=1)
     accuracy = against_surprise(rivals.svdpp, model)
-    compare_fits("AsySVD epoch, 50 factors", "Surprise SVD++", rivals.svdpp, model, 200, accuracy=accuracy, runs=1)
+    compare_fits("AsySVD epoch, 50 factors", "Surprise SVD++", rivals.svdpp, model, accuracy=accuracy, runs=1)
 
 
 def userknn() -> None:
@@ -136,7 +134,7 @@ def userknn() -> None:
         return plain(train, cr.UserKNN()).predict(pairs).to_polars()["prediction"].to_numpy()
 
     accuracy = maes(theirs() - test.value, ours() - test.value)
-    compare("User-kNN fit and 100,000 predictions", "Cornac", theirs, ours, 8, accuracy=accuracy, runs=1)
+    compare("User-kNN fit and 100,000 predictions", "Cornac", theirs, ours, accuracy=accuracy, runs=1)
 
 
 def rules() -> None:
@@ -147,7 +145,7 @@ def rules() -> None:
         return cr.mine_rules(data, min_lift=0).columns
 
     counts = f"{len(theirs()):,} and {len(ours()['lift']):,} rules"
-    compare("Rules: gender, age, occupation to genre", "pyfim", theirs, ours, 5, accuracy=counts)
+    compare("Rules: gender, age, occupation to genre", "pyfim", theirs, ours, accuracy=counts)
 
 
 @cache
@@ -159,12 +157,12 @@ def lists() -> None:
     ours, peer = same_factors()
     theirs = partial(peer.recommend, np.arange(len(DATA.users)), matrix(DATA), N=10)
     ways, same = [theirs, rivals.with_one_blas_thread(theirs)], agreement(theirs()[0], ours.recommend_all())
-    compare("Top 10 for all users, factors", "implicit", ways, ours.recommend_all, 2, accuracy=same)
+    compare("Top 10 for all users, factors", "implicit", ways, ours.recommend_all, accuracy=same)
 
     ours = plain(DATA, cr.NNCosNgbr(neighbors=100, shrinkage=0))
     theirs = rivals.neighbor_lists(ours, matrix(DATA))
     same = agreement(theirs().tolil().rows, ours.recommend_all())
-    compare("Top 10 for all users, kNN", "similaripy", theirs, ours.recommend_all, 2, accuracy=same)
+    compare("Top 10 for all users, kNN", "similaripy", theirs, ours.recommend_all, accuracy=same)
 
 
 def rectools_items() -> np.ndarray:
@@ -176,7 +174,7 @@ def ease_lists() -> None:
     rivals.ease_lists_seconds(TRAIN)
     accuracy, ours = ndcgs(of_lists(rectools_items()[CASES.user]), cr.EASE()), plain(DATA, cr.EASE()).recommend_all
     times = rivals.ease_lists_seconds(DATA), timed(ours)[0]
-    add("Top 10 for all users, EASE", "RecTools", *times, 4, accuracy=accuracy, memory=f"-, {memory_of(ours):.0f}")
+    add("Top 10 for all users, EASE", "RecTools", *times, accuracy=accuracy, memory=f"-, {memory_of(ours):.0f}")
 
 
 def one_user() -> None:
@@ -187,12 +185,12 @@ def one_user() -> None:
     names = [DATA.users.ids[user] for user in users]
     theirs = each(lambda user: peer.recommend(user, ratings[user], N=10), users)
     seconds = each(lambda name: ours.recommend(name, explain=False), names)
-    add("One user, factors, no reasons", "implicit", theirs, seconds, 1, accuracy="the same factors")
+    add("One user, factors, no reasons", "implicit", theirs, seconds, accuracy="the same factors")
 
     dense = rivals.ease(DATA)
     theirs = each(lambda user: np.argpartition(-dense.get_score_remove_seen(np.array([user]))[0], 10)[:10], users[:20])
     seconds = each(cr.fit(cr.read(FOLDER), cr.EASE()).recommend, names)
-    add("One user, EASE with context and reasons", "irspack, with neither", theirs, seconds, 50)
+    add("One user, EASE with context and reasons", "irspack, with neither", theirs, seconds)
 
 
 def evaluation() -> None:
@@ -202,7 +200,7 @@ def evaluation() -> None:
     def ours():
         return of_lists(rank(fitted.fitted.pipeline, CASES, 10).items)
 
-    compare("NDCG@10 for all users", "irspack", theirs, ours, 1.3, accuracy=f"NDCG {theirs():.4f}, {ours():.4f}")
+    compare("NDCG@10 for all users", "irspack", theirs, ours, accuracy=f"NDCG {theirs():.4f}, {ours():.4f}")
 
 
 WHOLE = """
@@ -216,9 +214,7 @@ def whole_process() -> None:
     their_time, their_peak = process([*rivals.RECTOOLS, "whole", source, rivals.RECTOOLS_LISTS], 5)
     seconds, peak = process([sys.executable, "-c", WHOLE, source, target], 5)
     same, memory = agreement(rectools_items(), pl.read_csv(target, infer_schema=False)), f"{their_peak:.0f}, {peak:.0f}"
-    add(
-        "Whole process, CSV to all top 10s, PureSVD", "RecTools", their_time, seconds, 1.2, accuracy=same, memory=memory
-    )
+    add("Whole process, CSV to all top 10s, PureSVD", "RecTools", their_time, seconds, accuracy=same, memory=memory)
 
 
 def auto() -> None:
@@ -226,7 +222,7 @@ def auto() -> None:
     for name, options in {"by time": [], "without timestamps": ["--column", "timestamp="]}.items():
         peak = process([*CONTEXTREC, "fit", FOLDER, *options, "-o", SCRATCH / "auto.crec"])[1]
         seconds = timed(partial(cr.fit, whole.without_time() if options else whole), 1, warm=False)[0]
-        add(f"The whole `auto` fit, {name}", "irspack, 15 EASE fits", theirs, seconds, 1, memory=f"-, {peak:.0f}")
+        add(f"The whole `auto` fit, {name}", "irspack, 15 EASE fits", theirs, seconds, memory=f"-, {peak:.0f}")
 
 
 if __name__ == "__main__":

@@ -70,7 +70,6 @@ def _template(survey: Survey, half_life: float | None) -> Dataset:
         raw_context=RawContext(list(context.keys), sample.situations, traits, context.timezone),
         half_life=half_life,
         latest=None if sample.time is None else sample.latest_time,
-        texts=None,
     )
 
 

@@ -18,6 +18,7 @@ from contextrec.cross_domain.node import Node
 from contextrec.cross_domain.remotes import Remotes
 from contextrec.cross_domain.scorer import NetworkScorer
 from contextrec.data import splits
+from contextrec.data.columns import Texts
 from contextrec.data.dataset import Dataset
 from contextrec.evaluation.metric_table import COLUMNS, MetricTable, Setup, as_columns, interval
 from contextrec.evaluation.result import Findings
@@ -141,7 +142,8 @@ def _with_plots(data: Dataset, folder: Path) -> tuple[Dataset, str]:
     frame = load(plots_path, "plots").frame
     ids, texts = cells.coded(frame["1"]).cells(), frame["10"]  # the file has no header
     plots = dict(zip(ids, texts, strict=True))
-    return replace(data, texts=[plots.get(item) for item in data.items.ids]), "the plots in ml-1m-plots"
+    catalogue = replace(data.catalogue, descriptions=Texts.of(plots.get(item) for item in data.items.ids))
+    return replace(data, catalogue=catalogue), "the plots in ml-1m-plots"
 
 
 def _errors_by_genre(fitted: FittedModel, test: Dataset) -> Floats:
