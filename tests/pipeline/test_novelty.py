@@ -34,15 +34,15 @@ def ease(shop):
     return cr.fit(shop, "ease", None)
 
 
-@pytest.mark.parametrize("users", [[None], range(20)], ids=["visitor", "known"])
-def test_each_step_lowers_popularity_down_to_the_lower_half(shop, ease, users):
+@pytest.mark.parametrize(("users", "least_change"), [([None], 1), (range(20), 0.1)], ids=["visitor", "known"])
+def test_each_step_lowers_popularity_down_to_the_lower_half(shop, ease, users, least_change):
     rank = np.argsort(np.argsort(-shop.item_audience))
     lists = [[ids(ease.recommend(user, novelty=amount)) for user in users] for amount in AMOUNTS]
     medians = [np.median([rank[shop.items.indices(items)] for items in at_amount]) for at_amount in lists]
     assert all(earlier <= later for earlier, later in pairwise(medians))
     assert 0.5 * ITEMS < medians[-1] < 0.85 * ITEMS
     for earlier, later in pairwise(lists):
-        assert np.mean([len(set(a) - set(b)) for a, b in zip(earlier, later, strict=True)]) >= 1
+        assert np.mean([len(set(a) - set(b)) for a, b in zip(earlier, later, strict=True)]) >= least_change
 
 
 def test_the_far_end_still_suits_the_user(ease):
@@ -64,8 +64,10 @@ def test_a_default_of_format_1_keeps_its_factors(ease, released_default):
     tree = json.loads(load_file(FORMAT_1 / "filter.crec")["tree"].tobytes())
     stored = tree["fields"]["ranker"]["fields"]["novelty"]["fields"]
     stored["known"] = stored["new"] = released_default
-    migrated = migrate(tree, 1)["fields"]["pipeline"]["fields"]["novelty"]["fields"]
+    migrated_pipeline = migrate(tree, 1)["fields"]["pipeline"]["fields"]
+    migrated = migrated_pipeline["novelty"]["fields"]
     pipeline = ease.fitted.pipeline
-    for amount in (migrated["known"], migrated["new"]):
-        factors = pipeline.novelty.factors(amount, pipeline.new_items)
+    is_popularity = migrated_pipeline["scorer"]["tag"] == "scorer/popularity"
+    for amount, by_popularity in ((migrated["known"], is_popularity), (migrated["new"], True)):
+        factors = pipeline.novelty.factors(amount, pipeline.new_items, by_popularity=by_popularity)
         np.testing.assert_allclose(factors, released_factors(pipeline.novelty, released_default), rtol=1e-6)

@@ -5,12 +5,12 @@ With `P = (X'X + penalties)^-1`, that is `B_ij = -P_ij / P_jj`.
 
 import numpy as np
 
-from contextrec.core.errors import SettingError
+from contextrec.kernels.inverse import invert, whole_inverse
 from contextrec.kernels.jit import Floats
 from contextrec.kernels.products import times_dense
 from contextrec.kernels.similarity import lower_similarities, symmetrize
 from contextrec.kernels.sparse import Sparse
-from contextrec.kernels.threads import limit_blas, parallel_map, spans
+from contextrec.kernels.threads import parallel_map, spans
 
 FEW_ROWS = 0.75  # rows for each column, under which it is faster to invert rows x rows
 LARGEST_RATIO = 200  # of a column's squares to its penalty, past which `1 - M_jj` would lose too many digits
@@ -49,7 +49,7 @@ def from_gram(gram: Floats, penalties: Floats) -> tuple[Floats, Floats]:
     Raises:
         SettingError: If the penalties are too small for the system to be solved.
     """
-    inverse = _invert(np.require(gram, requirements="W"), ridge=penalties)
+    inverse = invert(np.require(gram, requirements="W"), ridge=penalties)
     diagonal = inverse.diagonal().copy()
     return symmetrize(inverse, scale=-1 / diagonal), diagonal
 
@@ -61,10 +61,7 @@ def _by_woodbury(x: Sparse, penalties: Floats) -> tuple[Floats, Floats]:
     """
     roots = np.sqrt(penalties).astype(np.float32)
     s_transposed = x.scaled(columns=1 / roots).transposed()
-    inverse = _invert(lower_similarities(s_transposed), ridge=1)
-    diagonal = inverse.diagonal().copy()
-    symmetrize(inverse, scale=np.ones_like(diagonal))
-    np.fill_diagonal(inverse, diagonal)  # `symmetrize` clears it
+    inverse = whole_inverse(lower_similarities(s_transposed), ridge=1)
 
     complement = np.empty(x.width, np.float32)  # 1 - M_jj
     right = np.empty((x.height, x.width), np.float32)  # (I + SS')^-1 S, with column j times `root_j / (1 - M_jj)`
@@ -80,19 +77,3 @@ def _by_woodbury(x: Sparse, penalties: Floats) -> tuple[Floats, Floats]:
     weights = times_dense(s_transposed.scaled(rows=1 / roots), right)
     np.fill_diagonal(weights, 0)
     return weights, complement / roots**2
-
-
-def _invert(lower: Floats, *, ridge: Floats | float) -> Floats:
-    """Add `ridge` to the diagonal of a symmetric matrix and invert it by Cholesky, in place, in its lower triangle."""
-    from scipy.linalg import lapack
-
-    lower[np.diag_indices(len(lower))] += ridge
-    with limit_blas():
-        # The transposed view is in Fortran order, which lets LAPACK work in place.
-        factor, failed = lapack.spotrf(lower.T, lower=False, clean=False, overwrite_a=True)
-        if not failed:
-            inverse, failed = lapack.spotri(factor, lower=False, overwrite_c=True)
-    if failed:
-        text = "The regularization is too small to solve for this data. Raise it."
-        raise SettingError(text, code="regularization_too_small")
-    return np.asarray(inverse.T)

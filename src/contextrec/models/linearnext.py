@@ -4,15 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from contextrec.core.errors import SettingError
 from contextrec.core.settings import setting
 from contextrec.core.stored import stored
 from contextrec.data.dataset import Dataset
 from contextrec.data.timeline import DECAY
 from contextrec.data.training_data import TrainingData
+from contextrec.kernels.inverse import times_in_bands, whole_inverse
 from contextrec.kernels.jit import Floats
 from contextrec.kernels.sequences import prefix_products
-from contextrec.kernels.threads import limit_blas
 from contextrec.models.base import Model
 from contextrec.models.related import LinearScorer, check_ordered, head_slots, in_slots, steps_of
 
@@ -37,9 +36,7 @@ class LinearNext(Model):
     scenarios = ("home", "next")
 
     def fit(self, data: TrainingData, seed: int) -> LinearScorer:
-        """Solve the regression by Cholesky's method."""
-        from scipy.linalg import LinAlgError, cho_factor, cho_solve
-
+        """Solve the regression."""
         check_ordered(data, self.name())
         size = min(self.max_items, len(data.items))
         slots = head_slots(data, size)
@@ -49,16 +46,8 @@ class LinearNext(Model):
             return prefix_products(in_slots(steps.items, slots, size), steps.user, DECAY)
 
         gram, targets = np.require(data.total(products), requirements="W")
-        gram[np.diag_indices(size)] += self.regularization
-        with limit_blas():
-            try:
-                # The transposed view is in Fortran order, which lets LAPACK work in place.
-                factor = cho_factor(gram.T, overwrite_a=True, check_finite=False)
-            except LinAlgError:
-                text = "The regularization is too small to solve for this data. Raise it."
-                raise SettingError(text, code="regularization_too_small") from None
-            weights = cho_solve(factor, targets, check_finite=False)
-        return LinearScorer(np.ascontiguousarray(weights), slots, "recent", data.feedback.rated)
+        weights = times_in_bands(whole_inverse(gram, ridge=self.regularization), targets)
+        return LinearScorer(weights, slots, "recent", data.feedback.rated)
 
     def memory(self, data: TrainingData) -> float:
         """See `Model.memory`."""

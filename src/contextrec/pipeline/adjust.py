@@ -38,9 +38,15 @@ class Factors(NamedTuple):
 
 
 class Adjuster:
-    """Works out the factors of context and novelty, and remembers those of recent single queries."""
+    """Works out the factors of context and novelty, and remembers those of recent single queries.
 
-    def __init__(self, reranker: Reranker | None, novelty: Novelty, new_items: NewItems) -> None:
+    `by_popularity` says whether known users, too, get a list that is ranked by popularity.
+    """
+
+    def __init__(
+        self, reranker: Reranker | None, novelty: Novelty, new_items: NewItems, *, by_popularity: bool = False
+    ) -> None:
+        self._by_popularity = by_popularity
         self._reranker = reranker
         self._novelty = novelty
         self._new_items = new_items
@@ -74,9 +80,9 @@ class Adjuster:
             table = self._reranker.factors(distinct, new=new)
             contextual = (table != 1).any(axis=1)[rows]
         if novelty:
-            by_novelty = self.of_novelty(novelty)[None]
+            by_novelty = self.of_novelty(novelty, new=new)[None]
             table = by_novelty if table is None else by_novelty * table
         return Factors(table, rows, contextual)
 
-    def _of_novelty(self, amount: float) -> Floats:
-        return self._novelty.factors(amount, self._new_items)
+    def _of_novelty(self, amount: float, *, new: bool) -> Floats:
+        return self._novelty.factors(amount, self._new_items, by_popularity=new or self._by_popularity)

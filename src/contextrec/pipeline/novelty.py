@@ -10,9 +10,14 @@ from contextrec.data.training_data import TrainingData
 from contextrec.kernels.jit import Flags, Floats
 from contextrec.pipeline.new_items import NewItems
 
-GENTLE = 0.1  # the amount up to which there is no ceiling
-# Up to that amount the factors must stay as they are, since released model files hold defaults that were tuned on them.
-# The tables give a value at some amounts. It changes evenly between those, and stays at the last.
+# An amount of novelty stands for a strength. A list that is ranked by popularity takes the amount itself as that. A
+# personal list changes far sooner, so most of its dial is spent on the weak strengths.
+PERSONAL_STRENGTHS = {0: 0, 0.5: 0.1, 0.8: 0.22, 1: 1}
+DEFAULT_STRENGTHS = (0.02, 0.04, 0.05, 0.06, 0.07, 0.08, 0.1)  # those that tuning tries
+
+GENTLE = 0.1  # the strength up to which there is no ceiling
+# Up to that strength the factors must stay as they are, since released model files hold defaults that were tuned on them.
+# The tables give a value at some strengths. It changes evenly between those, and stays at the last.
 POWERS = {0: 0, GENTLE: 0.15, 0.7: 0.7}
 HEAD_CUTS = {0: 0, GENTLE: 0.075, 0.25: 0.22, 0.6: 0.05}  # a lasting cut would stall lists at the edge of the head
 LATE_CUT, LATENESS = 0.84 / 2**8, 8  # a trace more, at the end of the gentle range
@@ -44,27 +49,33 @@ class Novelty:
         """Return the dial for this data, with both defaults at 0."""
         return cls(data.item_audience.astype(np.float32), data.head)
 
-    def factors(self, amount: float, new_items: NewItems) -> Floats:
+    def factors(self, amount: float, new_items: NewItems, *, by_popularity: bool = False) -> Floats:
         """Return each item's factor: a tilt towards the tail, and then a ceiling on popularity.
 
         A slight tilt is nearly free, but no tilt reorders a list that is ranked by popularity, as a new user's is.
         The ceiling does. Under it only the tilt acts, so the list holds relevant items and not just the rarest.
+
+        Args:
+            amount: From 0 to 1.
+            new_items: They count as being as popular as their neighbours.
+            by_popularity: Whether the list is ranked by popularity.
         """
+        strength = amount if by_popularity else _at(PERSONAL_STRENGTHS, amount)
         popularity = self.popularity[None].copy()
         new_items.impute_scores(popularity, weight=1)  # a new item is not known to be obscure
         people = np.nan_to_num(popularity[0])
-        factors = self._tilt(people, amount)
-        if amount > GENTLE:
-            factors *= self._ceiling(people, depth=(amount - GENTLE) / (1 - GENTLE))
+        factors = self._tilt(people, strength)
+        if strength > GENTLE:
+            factors *= self._ceiling(people, depth=(strength - GENTLE) / (1 - GENTLE))
         return factors.astype(np.float32)
 
-    def _tilt(self, people: Floats, amount: float) -> Floats:
+    def _tilt(self, people: Floats, strength: float) -> Floats:
         """A power of popularity, and a cut of the head. The tail gets 1 or more, and the head less."""
         edge = self.popularity[self.head].min(initial=self.popularity.max())
         smoothing = max(SMOOTHING * edge, 2)
         against_edge = (people + smoothing) / (edge + smoothing)
-        power = _at(POWERS, amount)
-        head_factor = 1 - _at(HEAD_CUTS, amount) - LATE_CUT * min(amount / GENTLE, 1) ** LATENESS
+        power = _at(POWERS, strength)
+        head_factor = 1 - _at(HEAD_CUTS, strength) - LATE_CUT * min(strength / GENTLE, 1) ** LATENESS
         return np.asarray(against_edge**-power * np.where(self.head, head_factor, 1))
 
     def _ceiling(self, people: Floats, depth: float) -> Floats:
@@ -79,5 +90,13 @@ class Novelty:
         return np.asarray(np.maximum((ceiling / np.maximum(people, ceiling)) ** steepness, LEAST_FACTOR))
 
 
-def _at(table: Mapping[float, float], amount: float) -> float:
-    return float(np.interp(amount, list(table), list(table.values())))
+def default_amounts(*, by_popularity: bool) -> list[float]:
+    """Return the amounts that are worth trying as a default, the smallest first."""
+    if by_popularity:
+        return list(DEFAULT_STRENGTHS)
+    amounts = np.interp(DEFAULT_STRENGTHS, list(PERSONAL_STRENGTHS.values()), list(PERSONAL_STRENGTHS))
+    return [round(float(amount), 2) for amount in amounts]
+
+
+def _at(table: Mapping[float, float], point: float) -> float:
+    return float(np.interp(point, list(table), list(table.values())))

@@ -83,7 +83,7 @@ class Pipeline:
         # More novelty than the default must reach items that no source would propose by itself.
         boosts = None
         if options.novelty is not None and options.novelty > self.novelty.known:
-            boosts = self._adjuster.of_novelty(options.novelty)
+            boosts = self._adjuster.of_novelty(options.novelty, new=False)
         items, scores = padded(ranker.rank(batch, boosts), least_width=min(options.n, LONGEST_RANKED_LIST, self._items))
         candidates = Candidates(items)
         if self.dislikes_fall_back:
@@ -138,7 +138,7 @@ class Pipeline:
 
     @cached_property
     def _adjuster(self) -> Adjuster:
-        return Adjuster(self.reranker, self.novelty, self.new_items)
+        return Adjuster(self.reranker, self.novelty, self.new_items, by_popularity=self.scorer.is_own_fallback)
 
     @cached_property
     def _popularity(self) -> Floats:

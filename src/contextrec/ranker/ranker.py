@@ -7,8 +7,9 @@ import numpy as np
 from contextrec.core.stored import stored
 from contextrec.data.query import Batch
 from contextrec.kernels.jit import Floats, Ints
+from contextrec.kernels.proposals import of_columns
 from contextrec.kernels.sparse import Sparse
-from contextrec.ranker.features import FeatureSet
+from contextrec.ranker.features import Described, FeatureSet
 from contextrec.ranker.forest import Forest
 
 LARGEST_MARGIN = 30.0  # keeps a score, and any factor on it, within float32
@@ -39,17 +40,18 @@ class Ranker:
 
     def attributions(self, query: Batch, items: Ints) -> dict[str, Floats]:
         """Return, for each feature, how much it raised each of one query's items above an average candidate."""
-        width = query.histories.strengths.width
-        asked = Sparse(
-            np.array([0, len(items)]), np.sort(items).astype(np.uint32), np.ones(len(items), np.float32), width
-        )
         # A single request has kept the features by which it was ranked.
-        described = query.once(id(self), lambda: self.features.describe(query, candidates=asked))
+        described = query.once(id(self), lambda: self._described(query, items))
         if not np.isin(items, described.candidates.indices).all():
-            described = self.features.describe(query, candidates=asked)
+            described = self._described(query, items)
         places = described.candidates.indices.searchsorted(items)
         contributions = self.forest.contributions(described.matrix(self.forest.feature_names).take(places, axis=1))
         return dict(zip(self.forest.feature_names, contributions.T, strict=True))
+
+    def _described(self, query: Batch, items: Ints) -> Described:
+        width = query.histories.strengths.width
+        asked = of_columns(np.ones((1, len(items)), np.float32), np.sort(items), width)
+        return self.features.describe(query, candidates=asked)
 
 
 def odds(margins: Floats) -> Floats:

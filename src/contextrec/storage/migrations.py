@@ -85,9 +85,11 @@ def _from_format_1(tree: Node) -> Node:
     pipeline["dislikes_fall_back"] = pipeline.get("disliked") is not None
     on_ratings = feedback["low"] + 0.3 * (feedback["high"] - feedback["low"])
     pipeline["disliked"] = on_ratings if feedback["kind"] == "ratings" else 0.0
-    # Format 1's defaults went up to 0.5, which is 0.1 on the present dial.
+    # For a list that is ranked by popularity, format 1's 0.5 is 0.1 on the present dial.
     novelty = pipeline["novelty"]["fields"]
-    novelty["known"], novelty["new"] = novelty["known"] / 5, novelty["new"] / 5
+    novelty["new"] /= 5
+    if pipeline["scorer"]["tag"] == "scorer/popularity":
+        novelty["known"] /= 5
     scorer = pipeline["scorer"]
     if "fit_notes" in scorer["fields"] and not scorer["tag"].startswith(CUSTOM_PREFIX):
         scorer["fields"]["fit_notes"] = _typed_notes(scorer["fields"]["fit_notes"])

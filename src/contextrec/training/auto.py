@@ -38,7 +38,7 @@ class Auto(Settings):
     Example:
         >>> import contextrec as cr
         >>> recommender = cr.fit(cr.datasets.demo(), cr.Auto(validation="random"), rerank=None)
-        >>> [note.code for note in recommender.notes]
+        >>> [note.code for note in recommender.notes[:2]]
         ['model_chosen', 'validation_score']
     """
 

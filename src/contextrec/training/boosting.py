@@ -1,10 +1,11 @@
 """Growing a ranker's trees with LightGBM."""
 
 from collections.abc import Iterator
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
+from contextrec.core.errors import SettingError
 from contextrec.ranker.forest import Forest
 from contextrec.training.examples import Examples
 
@@ -39,7 +40,7 @@ def grow_forest(examples: Examples, objective: Objective, seed: int) -> Iterator
         objective: LightGBM's name for the loss.
         seed: For the features that each tree may use.
     """
-    import lightgbm  # only a fit needs it
+    lightgbm = _lightgbm()
 
     parameters = PARAMETERS | {"objective": objective, "seed": seed % 2**31}
     sizes = examples.candidates.lengths()
@@ -54,3 +55,16 @@ def grow_forest(examples: Examples, objective: Objective, seed: int) -> Iterator
             return
         trees = booster.dump_model(start_iteration=start, num_iteration=TREES_A_ROUND)
         yield Forest.of_lightgbm(trees, examples.names, DEPTH)
+
+
+def _lightgbm() -> Any:
+    """Import the library, which only a fit needs. Its wheel does not bring OpenMP along."""
+    try:
+        import lightgbm
+    except OSError as error:
+        text = (
+            "LightGBM cannot be loaded: {reason}. Install OpenMP (libgomp1 on Debian and Ubuntu, libomp on macOS), "
+            "or fit with the setting ranker=false."
+        )
+        raise SettingError(text, code="lightgbm_not_loaded", reason=str(error)) from None
+    return lightgbm

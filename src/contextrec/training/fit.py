@@ -5,6 +5,7 @@ compare re-rankers on one fit of the model.
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from typing import Any, cast
 
@@ -16,6 +17,7 @@ from contextrec.core.notes import Note
 from contextrec.core.scenarios import SCENARIOS, ScenarioName
 from contextrec.data.dataset import Dataset, LiveSources
 from contextrec.data.training_data import TrainingData
+from contextrec.kernels.blas import blas_threads
 from contextrec.models.base import Model, Scorer
 from contextrec.models.toppop import BY_FANS, PopularityScorer
 from contextrec.models.trending import Trending
@@ -102,8 +104,10 @@ def fit_base(
     if scenarios is None:
         scenarios = [name for name in SCENARIOS if name in model.scenarios and supports(data, name)]
     check_supported(data, scenarios)
-    held_out = select(data, model, seed, for_home="home" in scenarios)
-    return fit_model(held_out, spread, tuple(scenarios), model if isinstance(model, Auto) else None)
+    auto = model if isinstance(model, Auto) else None
+    with _same_on_any_threads(has_rankers=auto is not None):
+        held_out = select(data, model, seed, for_home="home" in scenarios)
+        return fit_model(held_out, spread, tuple(scenarios), auto)
 
 
 def finish(
@@ -136,7 +140,8 @@ def finish(
 
     if borrows_rules:
         plan = replace(plan, reranking=NoReranking())
-    pipelines, scenario_notes = fit_scenarios(base, tuned, plan)
+    with _same_on_any_threads(has_rankers=base.bench is not None):
+        pipelines, scenario_notes = fit_scenarios(base, tuned, plan)
     home_notes = tuned.notes if "home" in base.scenarios or base.bench is None else []
     return assemble(base, pipelines, reranker_fit.rules, notes=[*home_notes, *scenario_notes, *reranker_fit.notes])
 
@@ -230,6 +235,11 @@ def assemble(base: BaseFit, pipelines: Mapping[str, Pipeline], rules: Rules, not
         other_pipelines=others,
         basket_rules=mine_basket_rules(base.held_out.data) if "cart" in base.scenarios else None,
     )
+
+
+def _same_on_any_threads(*, has_rankers: bool) -> AbstractContextManager[None]:
+    """BLAS rounds differently on more threads, and trees would turn a change of the last bit into other lists."""
+    return blas_threads(1) if has_rankers else nullcontext()
 
 
 def _fallback(scorer: Scorer, otherwise: Model, data: TrainingData, seed: int) -> PopularityScorer:

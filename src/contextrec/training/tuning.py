@@ -17,12 +17,12 @@ from contextrec.data.dataset import Dataset
 from contextrec.data.training_data import TrainingData
 from contextrec.kernels.jit import Floats
 from contextrec.models.toppop import PopularityScorer
+from contextrec.pipeline.novelty import default_amounts
 from contextrec.pipeline.pipeline import Pipeline
 from contextrec.training.held_out import HeldOut
 from contextrec.training.search import coordinate_search, gain_lower_bound
 from contextrec.training.validation import Validation
 
-NOVELTIES = (0.1, 0.2, 0.25, 0.3, 0.35, 0.4, 0.5)
 NEW_ITEM_WEIGHTS = (0.25, 0.5, 1.0)
 # The shares of NDCG that a harmless step may lose: on average, and with 95% confidence.
 MEAN_LOSS, MOST_LOSS, ERRORS_AT_95 = 0.002, 0.01, 1.96
@@ -169,8 +169,10 @@ def _tune_for_users(held_out: HeldOut, plan: TuningPlan, *, new: bool) -> Tuned:
 
     novelty = 0.0
     if plan.list_defaults:
-        novelty = harmless_novelty(partial(validation.gains, pipelines), gains, in_time)
-    pipelines = [replace(each, novelty=replace(each.novelty, known=novelty, new=novelty)) for each in pipelines]
+        novelty = harmless_novelty(
+            partial(validation.gains, pipelines), gains, in_time, by_popularity=pipelines[0].scorer.is_own_fallback
+        )
+    pipelines = [replace(each, novelty=replace(each.novelty, known=novelty)) for each in pipelines]
     return Tuned(weights, context_gain, novelty, pipelines)
 
 
@@ -215,9 +217,11 @@ def _new_item_weight(held_out: HeldOut, pipelines: Sequence[Pipeline]) -> float:
     return _last_harmless(NEW_ITEM_WEIGHTS, measure, validation.gains(pipelines), partial(held_out.affords, validation))
 
 
-def harmless_novelty(measure: Callable[[float], Floats], base: Floats, in_time: InTime = lambda: True) -> float:
+def harmless_novelty(
+    measure: Callable[[float], Floats], base: Floats, in_time: InTime = lambda: True, *, by_popularity: bool = False
+) -> float:
     """Return the most novelty that loses next to nothing against the gains of `base`."""
-    return _last_harmless(NOVELTIES, measure, base, in_time)
+    return _last_harmless(default_amounts(by_popularity=by_popularity), measure, base, in_time)
 
 
 def _last_harmless(steps: Sequence[float], measure: Callable[[float], Floats], base: Floats, in_time: InTime) -> float:
