@@ -1,4 +1,4 @@
-"""Data to try things on: MovieLens, found or downloaded, and a small synthetic set."""
+"""Data to try things on: MovieLens, found or downloaded, and two small synthetic sets."""
 
 import os
 from pathlib import Path
@@ -8,6 +8,7 @@ from contextrec.core.notes import unknown
 from contextrec.data.dataset import Dataset
 from contextrec.io.reader import read
 from contextrec.io.synthetic import demo_tables
+from contextrec.io.synthetic_shop import shop_tables
 
 BASE_URL = "https://files.grouplens.org/datasets/movielens/"
 CHECKSUMS = {
@@ -75,6 +76,24 @@ def demo(seed: int = 0) -> Dataset:
     """
     events, users, items = demo_tables(seed)
     return read(events, users=users, items=items, context=["companion", "age", "gender"], features=["genre"])
+
+
+def shop(seed: int = 0) -> Dataset:
+    """Return a synthetic grocery's orders, which support every scenario.
+
+    Customers reorder some items in a rhythm, some items are bought together or one after the other, and one is
+    rising. Some orders are guests'.
+
+    Args:
+        seed: The same seed gives the same data.
+
+    Example:
+        >>> import contextrec as cr
+        >>> cr.fit(cr.datasets.shop(), scenario="cart").recommend(cart=["flour"])[0].title
+        'Yeast'
+    """
+    lines, products = shop_tables(seed)
+    return read(lines, items=products, features=["aisle"])
 
 
 def write_demo(folder: str | os.PathLike[str]) -> None:
