@@ -15,9 +15,9 @@ from contextrec.core.notes import Note, counted
 from contextrec.core.progress import track
 from contextrec.core.request import Items, Request, request_options, takes_request
 from contextrec.core.rows import Rows, printable
-from contextrec.core.scenarios import ScenarioName, checked_scenario
+from contextrec.core.scenarios import ScenarioName, chosen_scenario
 from contextrec.core.stored import without_caches
-from contextrec.data.query import Trace
+from contextrec.data.query import Batch, Trace
 from contextrec.data.vocabulary import as_id
 from contextrec.io.files import StrPath
 from contextrec.kernels.jit import Ints
@@ -28,6 +28,7 @@ from contextrec.pipeline import queries as query_builder
 from contextrec.pipeline import results
 from contextrec.pipeline.explain import Explainer, context_notes
 from contextrec.pipeline.fitted import FittedModel
+from contextrec.pipeline.habits import scores_use_context
 from contextrec.pipeline.options import resolve_request
 from contextrec.pipeline.overlay import Live, Overlay
 from contextrec.pipeline.pipeline import Pipeline
@@ -87,10 +88,19 @@ class Recommender:
         """What the fit chose, and on what evidence."""
         return self.fitted.notes
 
+    @property
+    def scenarios(self) -> tuple[str, ...]:
+        """The scenarios that it was fitted for."""
+        return self.fitted.scenarios
+
     def __repr__(self) -> str:
         fitted = self.fitted
-        sizes = [counted(len(fitted.users), "user"), counted(len(fitted.catalogue), "item")]
-        summary = ", ".join([*sizes, counted(len(fitted.rules), "rule")])
+        guests = 0 if fitted.guests is None else int(fitted.guests.sum())
+        sizes = [counted(len(fitted.users) - guests, "user")] if guests < len(fitted.users) else []
+        if guests:
+            sizes.append(counted(guests, "guest"))
+        sizes += [counted(len(fitted.catalogue), "item"), counted(len(fitted.rules), "rule")]
+        summary = f"{', '.join(sizes)}; scenarios: {', '.join(self.scenarios)}"
         if not any(note.code == "model_chosen" for note in self.notes):  # that note names the model
             summary = f"{self.model}; {summary}"
         return "\n".join([f"Recommender: {summary}", *self.notes])
@@ -110,17 +120,18 @@ class Recommender:
         Args:
             user: The user's id. An unknown one gets a new user's list, with a note.
             history: Items to add to the user's own: a list of ids, which count as liked, or a dictionary of ids
-                and their ratings or counts. The oldest comes first.
-            cart: The items of an order that is not yet placed. It implies the scenario `cart`.
+                and their ratings or counts. The oldest comes first, and a list may repeat an item.
+            cart: The items of an order that is not yet placed. It implies the scenario `cart`. In any scenario
+                it counts as the latest order, and its items are not listed.
             context: Values by key, such as `{"companion": "kids"}`. The user's stored traits fill in the others.
             **options: The options of a list.
 
         Returns:
-            Rows of `user`, `rank`, `item`, `score` and `source`, with `title` if the items have titles and `reason`
-            if it was asked for. Their `notes` say what was ignored or unknown.
+            Rows of `user`, `rank`, `item`, `score` and `source`, with `title` if the items have titles, and `reason`
+            and `evidence` if they were asked for. Their `notes` say what was ignored or unknown.
 
         Raises:
-            ContextRecError: An option, a context key or a rating cannot be used.
+            ContextRecError: An option, a context key or a rating cannot be used, or the model lacks the scenario.
 
         Example:
             >>> import contextrec as cr
@@ -130,7 +141,8 @@ class Recommender:
             ['history', 'history', 'history']
         """
         fitted, request = self.fitted, Request(**options)
-        pipeline = self._pipeline(request, has_cart=cart is not None)
+        scenario = chosen_scenario(request.scenario, fitted.scenarios, has_cart=cart is not None)
+        pipeline = fitted.pipeline_for(scenario, include_seen=request.include_seen)
         user = query_builder.user_id(user)
         live = self.overlay.of_user(user)
         query = query_builder.one_query(fitted, user, live, history=history, cart=cart, context=context)
@@ -143,16 +155,16 @@ class Recommender:
             columns |= self._explainer(pipeline).columns(query, lists, 0, request.novelty)
 
         is_new = not len(query.histories.values) and user not in trace.helped
-        if is_new and user is not None:
-            text = "User {user!r} has no history here, so this is the list for a new user."
-            trace.notes.append(Note("unknown_user", text, user=user))
-        if context is not None and len(context):
+        trace.notes += _notes_on_query(query, scenario, user, is_new=is_new)
+        if context is not None and len(context) and (is_new or not scores_use_context(pipeline)):
             trace.notes += context_notes(pipeline, new=is_new)
         return Rows(columns, trace.notes)
 
     @takes_request(explain=False)
     def recommend_all(self, n: int = 10, *, context: Mapping[str, Any] | None = None, **options: Any) -> "pl.DataFrame":
-        """List the best items for every user of the model. An erased user gets no rows.
+        """List the best items for every user of the model.
+
+        An erased user gets no rows. Nor does a guest, unless the data has nobody else.
 
         Args:
             n: Items in each list.
@@ -160,8 +172,8 @@ class Recommender:
             **options: The options of a list.
 
         Returns:
-            A Polars frame of `user`, `rank`, `item` and `score`. With `explain` it also has `source`, `title` and
-            `reason`. Any notes are in its attribute `notes`, and go to the logger `contextrec`.
+            A Polars frame of `user`, `rank`, `item` and `score`. With `explain` it also has `source`, `title`,
+            `reason` and `evidence`. Any notes are in its attribute `notes`, and go to the logger `contextrec`.
 
         Raises:
             ContextRecError: An option or a context key cannot be used.
@@ -181,7 +193,9 @@ class Recommender:
         """List the best items for each row of a table. An erased user gets no rows.
 
         Args:
-            queries: A path or a frame with a `user` column, context columns, or both.
+            queries: A path or a frame with any of the columns `user`, `history` and `cart`, and those of the
+                context. A history or a cart is a list of ids, or ids joined by `|`. A `cart` column implies the
+                scenario `cart` for all rows.
             n: Items in each list.
             context: Values by key, for all rows. A column wins over them, and they win over a user's traits.
             **options: The options of a list.
@@ -248,14 +262,16 @@ class Recommender:
         fitted, trace = self.fitted, Trace(notes)
         request = Request(**{"explain": False, **options})
         list_options = resolve_request(request, fitted.catalogue, self.overlay.shown(), trace.notes)
-        pipeline, changes = self._pipeline(request, has_cart=False), self.overlay.changes()
+        changes, has_carts = self.overlay.changes(), False
         if queries is None:
-            users = range(len(fitted.users))[slice(*span) if span else slice(None)]
+            users = self._listed_users[slice(*span) if span else slice(None)]
             count, chunks = len(users), self._everyone(users, context, changes, trace)
         else:
             from contextrec.pipeline.query_tables import read_queries  # it imports Polars
 
-            count, chunks = read_queries(fitted, queries, context, changes, trace)
+            count, chunks, has_carts = read_queries(fitted, queries, context, changes, trace)
+        scenario = chosen_scenario(request.scenario, fitted.scenarios, has_cart=has_carts)
+        pipeline = fitted.pipeline_for(scenario, include_seen=request.include_seen)
 
         def frames() -> Iterator["pl.DataFrame"]:
             frame = None
@@ -270,7 +286,7 @@ class Recommender:
         return iter(track(frames(), "Listing", total=math.ceil(rows / results.FRAME_ROWS)))
 
     def _everyone(
-        self, users: range, context: Mapping[str, Any] | None, changes: Mapping[str, Live], trace: Trace
+        self, users: Ints, context: Mapping[str, Any] | None, changes: Mapping[str, Live], trace: Trace
     ) -> Iterator[results.Chunk]:
         """The context is checked at once, and the queries are made as they are needed."""
         given = query_builder.given_context(self.fitted.context, {} if context is None else context, trace.notes)
@@ -404,10 +420,9 @@ class Recommender:
         """
         model_file.save(self.fitted, path)
 
-    def _pipeline(self, request: Request, *, has_cart: bool) -> Pipeline:
-        default: ScenarioName = "cart" if has_cart else "home"
-        scenario = default if request.scenario is None else checked_scenario(request.scenario)
-        return self.fitted.pipeline_for(scenario, include_seen=request.include_seen)
+    @cached_property
+    def _listed_users(self) -> Ints:
+        return query_builder.listed_users(self.fitted)
 
     def _explainer(self, pipeline: Pipeline) -> Explainer:
         return self._explainers[id(pipeline)]
@@ -417,3 +432,18 @@ class Recommender:
         """By the `id` of their pipeline."""
         pipelines = [self.fitted.pipeline, *self.fitted.other_pipelines.values()]
         return {id(pipeline): Explainer(self.fitted, pipeline) for pipeline in pipelines}
+
+
+def _notes_on_query(query: Batch, scenario: ScenarioName, user: str | None, *, is_new: bool) -> list[Note]:
+    """Say what one query lacks that its scenario goes by."""
+    notes = []
+    if scenario == "cart" and (query.carts is None or not len(query.carts.indices)):
+        notes.append(Note("empty_cart", "The cart has no known item, so the list goes by the user alone."))
+    if is_new and scenario == "again":
+        if user is None:
+            return [Note("no_history", "There is nothing to reorder without a {--user} or a {--history}.")]
+        return [Note("unknown_user", "User {user!r} has no history here, so there is nothing to reorder.", user=user)]
+    if is_new and user is not None:
+        text = "User {user!r} has no history here, so this is the list for a new user."
+        notes.append(Note("unknown_user", text, user=user))
+    return notes

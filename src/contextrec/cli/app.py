@@ -3,16 +3,44 @@
 import dataclasses
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from contextrec import __version__
 from contextrec.cli import terminal
+from contextrec.io.urls import redact
+
+
+@contextmanager
+def _passwords_hidden() -> Iterator[None]:
+    try:
+        yield
+    except typer.TyperException as error:
+        error.message = redact(error.message)
+        raise
+
+
+class Commands(TyperGroup):
+    """The commands. Their usage errors quote what was typed, so they must leave out the password of a URL."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Parse what comes before the command's name."""
+        with _passwords_hidden():
+            return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: Any) -> Any:
+        """Find the command, parse its arguments and run it."""
+        with _passwords_hidden():
+            return super().invoke(ctx)
+
 
 # Plain help, since drawing boxes would double the time that `--help` takes.
 app = typer.Typer(
+    cls=Commands,
     no_args_is_help=True,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,

@@ -12,7 +12,9 @@ from contextrec.cli import terminal
 from contextrec.cli.app import command
 from contextrec.cli.options import TABLE, Cluster, DataOptions, TrainingOptions, option, parse_mapping
 from contextrec.cli.output import Output, keep_inputs
+from contextrec.core.notes import counted
 from contextrec.core.rows import Rows
+from contextrec.io.urls import redact
 
 DEMO_ROWS = 3
 # The options of `inspect` that its suggestion replaces, or that mean something else to `fit`. Each takes a value.
@@ -67,7 +69,8 @@ def inspect(data: DataOptions, out: Output) -> None:
         out.rows(rows)
         return
     facts = rows[:-1]
-    fit_command = f"contextrec fit {shlex.join(_kept_arguments(sys.argv[2:]))} {rows[-1].value} -o model.crec"
+    arguments = [*_kept_arguments(sys.argv[2:]), *map(redact, shlex.split(rows[-1].value))]
+    fit_command = f"contextrec fit {shlex.join(arguments)} -o model.crec"
     if out.as_table:
         out.rows(facts)
         print(f"\nTo use them:\n  {terminal.text_of(fit_command)}")
@@ -78,8 +81,6 @@ def inspect(data: DataOptions, out: Output) -> None:
 
 def _kept_arguments(arguments: list[str]) -> list[str]:
     """The arguments of `inspect` that the suggested command repeats, with no passwords."""
-    from contextrec.io.urls import redact
-
     kept = []
     words = iter(arguments)
     for word in words:
@@ -102,6 +103,13 @@ def fit(
         str, typer.Option(metavar="NAME", help="auto, or a model by name, such as ease, ials or puresvd.")
     ] = "auto",
     rerank: Annotated[str, typer.Option(metavar="boost|filter|none", help="How context changes the lists.")] = "boost",
+    scenario: Annotated[
+        list[str] | None,
+        option(
+            "Fit only home, next, cart, again or trending; repeat for more [default: all that the data supports].",
+            "NAME",
+        ),
+    ] = None,
     rules_from: Annotated[
         str | None, option("Use the rules of this model, for data with no context history.", "MODEL")
     ] = None,
@@ -111,16 +119,18 @@ def fit(
     cluster: Cluster = None,
 ) -> None:
     """Fit a model and write it to one file."""
-    from contextrec.training.options import resolve
+    from contextrec.training.options import checked_scenarios, resolve
 
     remotes = parse_mapping(training.remote, "--remote")
     keep_inputs([output], [*data.inputs, rules_from, map, *remotes.values()])
     (chosen,), (reranker,) = resolve([model], [rerank], training.settings())
+    scenarios = checked_scenarios(scenario or None)
     events = cr.scan(**data.arguments(), scratch=Path(output).parent) if cluster else data.read()
     recommender = cr.fit(
         events,
         chosen,
         reranker,
+        scenario=scenarios,
         tune=training.tune,
         seed=training.seed,
         rules_from=rules_from,
@@ -128,4 +138,5 @@ def fit(
         cluster=cluster,
     )
     recommender.save(output)
-    terminal.say(*recommender.notes, f"Wrote {output}: {chosen}, {len(recommender.rules):,} rules.")
+    summary = f"{chosen}, {counted(len(recommender.rules), 'rule')}; scenarios: {', '.join(recommender.scenarios)}"
+    terminal.say(*recommender.notes, f"Wrote {output}: {summary}.")

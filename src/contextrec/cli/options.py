@@ -102,8 +102,8 @@ class DataOptions:
     column: Annotated[
         list[str] | None,
         option(
-            "The column of user, item, rating, timestamp, event, session, order, position, event_id, title or text; "
-            "no name means none.",
+            "The column of user, item, rating, timestamp, event, session, order, position, event_id, anonymous_id, "
+            "status, cancelled, title or text; no name means none.",
             "ROLE=NAME",
         ),
     ] = None

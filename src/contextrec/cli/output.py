@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from contextrec.cli import terminal
 from contextrec.cli.options import option
 from contextrec.core.errors import StorageError
-from contextrec.core.rows import Rows
+from contextrec.core.rows import EVIDENCE, Rows
 from contextrec.io.urls import is_url, redact
 
 if TYPE_CHECKING:
@@ -116,7 +116,7 @@ class Output:
     def rows(self, rows: Rows) -> None:
         """Print the notes of `rows`, and put out the rows."""
         terminal.say(*rows.notes)
-        self.pieces([rows])
+        self.pieces([rows.for_command_line()])
 
     def pieces(self, pieces: Iterable["Piece"]) -> None:
         """Put out rows as they are made."""
@@ -130,7 +130,11 @@ class Output:
             sys.stdout.buffer.flush()
         else:
             for number, piece in enumerate(pieces):
-                rows = piece if isinstance(piece, Rows) else Rows(piece.to_dict(as_series=False))
+                rows = (
+                    piece
+                    if isinstance(piece, Rows)
+                    else Rows(piece.drop(EVIDENCE, strict=False).to_dict(as_series=False))
+                )
                 for start in range(0, max(len(rows), 1), TABLE_ROWS):
                     is_first = number == 0 and start == 0
                     terminal.show(rows[start : start + TABLE_ROWS], header=is_first)

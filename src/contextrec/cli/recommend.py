@@ -2,6 +2,7 @@
 
 import re
 import sys
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -24,12 +25,16 @@ def recommend(
     user: Annotated[
         str | None, option("A known user. With no user and no history, the list is a new user's.", "ID")
     ] = None,
-    everyone: Annotated[bool, option("A list for every user.", None, "--all")] = False,
+    everyone: Annotated[bool, option("A list for every user but guests.", None, "--all")] = False,
     queries: Annotated[
-        str | None, option("A list for each row of a table with user and context columns.", TABLE)
+        str | None, option("A list for each row of a table with user, history, cart or context columns.", TABLE)
     ] = None,
     history: Annotated[
-        list[str] | None, option("An item to add to the history; with no rating, it is liked.", "ITEM[=RATING]")
+        list[str] | None,
+        option("An item to add to the history, oldest first; with no rating, it is liked.", "ITEM[=RATING]"),
+    ] = None,
+    cart: Annotated[
+        list[str] | None, option("An item of an open order; repeat for more. It implies --scenario cart.", "ITEM")
     ] = None,
     context: Context = None,
     options: RecommendOptions,
@@ -39,9 +44,9 @@ def recommend(
     events: Events = "auto",
 ) -> None:
     """List the best items for one user, for a table of queries, or for everyone."""
-    for_one_user = user is not None or bool(history)
+    for_one_user = user is not None or bool(history) or bool(cart)
     if [for_one_user, everyone, queries is not None].count(True) > 1:
-        text = "{--all} and {--queries} go neither together nor with {--user} or {--history}. Keep one."
+        text = "{--all} and {--queries} go neither together nor with {--user}, {--history} or {--cart}. Keep one."
         raise SettingError(text, code="conflicting_options")
     recommender = _load(model, events, remote)
     arguments = {"context": _parse_context(context, recommender), **options.arguments()}
@@ -57,13 +62,14 @@ def recommend(
         cluster_notes = cr.write_lists(model, folder, cluster=cluster, events=_store(events), **arguments)
         terminal.say(*cluster_notes, f"Wrote {folder}.")
         return
-    out.check([model, queries])
+    out.check([model, queries, _store_path(recommender)])
     if everyone or queries is not None:
         notes: list[Note] = []
         out.pieces(recommender.batches(queries, notes=notes, **arguments))
         terminal.say(*dict.fromkeys(notes))
     else:
-        out.rows(recommender.recommend(user, history=_parse_history(history, recommender), **arguments))
+        rated_items = _parse_history(history, recommender)
+        out.rows(recommender.recommend(user, history=rated_items, cart=cart or None, **arguments))
 
 
 @command
@@ -79,8 +85,8 @@ def similar(
     """List the items that are most like an item."""
     if (item is None) != everyone:
         raise SettingError("Give either an item or {--all}.", code="conflicting_options")
-    out.check([model])
     recommender = _load(model, events)
+    out.check([model, _store_path(recommender)])
     if everyone:
         out.pieces(recommender.similar_batches(**options.arguments()))
     else:
@@ -96,8 +102,9 @@ def predict(
     events: Events = "auto",
 ) -> None:
     """Predict the rating of each pair of a user and an item."""
-    out.check([model, pairs])
-    out.rows(_load(model, events, remote).predict(pairs))
+    recommender = _load(model, events, remote)
+    out.check([model, pairs, _store_path(recommender)])
+    out.rows(recommender.predict(pairs))
 
 
 @command
@@ -108,9 +115,10 @@ def rules(
     n: Annotated[int | None, option(f"Only the first N [default: all; on a terminal, {SHOWN}].", "N", "-n")] = None,
 ) -> None:
     """List the rules from context to item features, the clearest first; with --context, those that hold there."""
+    from contextrec.live.reader import default_path
     from contextrec.pipeline.options import checked_count
 
-    out.check([model])
+    out.check([model, str(default_path(Path(model)))])
     recommender = cr.load(model, mapped=True, events=None)
     rows = recommender.rules(_parse_context(context, recommender))
     if n is None and out.as_table and sys.stdout.isatty():
@@ -120,6 +128,11 @@ def rules(
 
 def _store(events: str) -> str | None:
     return None if events == "none" else events
+
+
+def _store_path(recommender: "cr.Recommender") -> str | None:
+    store = recommender.overlay.store
+    return None if store is None else str(store.path)
 
 
 def _load(model: str, events: str, remote: list[str] | None = None) -> "cr.Recommender":

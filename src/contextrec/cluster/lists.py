@@ -8,13 +8,15 @@ from pathlib import Path
 from typing import Any
 
 from contextrec.cluster.client import check_shared, connected, each, slots
-from contextrec.core.errors import StorageError
+from contextrec.core.errors import SettingError, StorageError
 from contextrec.core.notes import Note
 from contextrec.core.progress import track
 from contextrec.fitting import load
 from contextrec.io.files import StrPath, replacing, replacing_folder
 from contextrec.io.output import save
+from contextrec.io.urls import is_url, redact
 from contextrec.kernels.threads import spans
+from contextrec.pipeline.queries import listed_users
 from contextrec.recommender import Recommender
 
 MARKER = "_SUCCESS"
@@ -40,14 +42,14 @@ def write_lists(
         cluster: A Dask client, a scheduler's address, or `local` to start workers on this machine.
         events: The live store, as for `load`.
         n: The length of each list.
-        **options: The other options of `Recommender.recommend_all`.
+        **options: The other options of `Recommender.recommend_all`, such as `scenario`.
 
     Returns:
         The notes on the lists.
 
     Raises:
         StorageError: The model cannot be read or changes meanwhile, or the folder holds other files.
-        SettingError: An option has no usable value, or the cluster extra is not installed.
+        SettingError: An option has no usable value, the folder is a URL, or the cluster extra is not installed.
         RemoteError: The cluster does not answer, or its workers fail.
 
     Example:
@@ -58,13 +60,16 @@ def write_lists(
         >>> pl.read_parquet("lists/*.parquet").height
         1800
     """
+    if is_url(folder):
+        text = "{folder} is a URL, but lists from a cluster go to a folder. Name one that every worker sees."
+        raise SettingError(text, "folder", code="folder_is_url", folder=redact(str(folder)))
     model = Path(model).resolve()
     folder = Path(folder).resolve()
     recommender = load(model, mapped=True, events=events)
     # SQLite cannot be read safely from other machines, so the workers get a copy of the live state.
     live_state = pickle.dumps(recommender.overlay.store)
     version = recommender.version
-    user_count = len(recommender.fitted.users)
+    user_count = len(listed_users(recommender.fitted))
     # Listing one user gives the notes, and makes bad options fail before any work is sent out.
     notes: list[Note] = []
     list(recommender.batches(span=(0, 1), n=n, notes=notes, **options))

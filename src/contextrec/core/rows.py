@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from rich.table import Table
 
 SHOWN = 40  # rows, when a result is printed
+EVIDENCE = "evidence"  # the column that holds each reason as data, which tables for people leave out
 
 # The types of the columns that may have no cell to tell them by.
 _INTEGER_COLUMNS = {"rank", "count", "cases", "query"}
@@ -118,7 +119,7 @@ class Rows(Sequence[Row]):
         return pd.DataFrame({name: list(cells) for name, cells in self.columns.items()})
 
     def table(self, most: int | None = None) -> "Table":
-        """Return a Rich table of all rows, or of the first `most`, without the columns that are empty throughout."""
+        """Return a Rich table of all rows, or of the first `most`, without `evidence` and the empty columns."""
         from rich import box
         from rich.table import Table
         from rich.text import Text
@@ -136,6 +137,8 @@ class Rows(Sequence[Row]):
     def _shown(self, most: int | None) -> dict[str, Sequence[Any]]:
         shown = {}
         for name, cells in self._columns_in(slice(most)).items():
+            if name == EVIDENCE:
+                continue
             is_blank = len(cells) > 0 and all(cell is None for cell in cells)
             if not is_blank or name == "prediction":  # a missing prediction is itself the answer
                 shown[name] = cells
@@ -171,10 +174,12 @@ def _series(name: str, cells: Sequence[Any]) -> "pl.Series":
 
     example = next((cell for cell in cells if cell is not None), None)
     if isinstance(example, dict):
-        keys = dict.fromkeys(key for cell in cells for key in cell)
+        keys = dict.fromkeys(key for cell in cells for key in cell or ())
         # A field is named afterwards, so that one called `count` does not get the type of such a column.
-        fields = [_series("", [cell.get(key) for cell in cells]).alias(key) for key in keys]
-        return pl.DataFrame(fields).to_struct(name)
+        fields = [_series("", [cell.get(key) if cell else None for cell in cells]).alias(key) for key in keys]
+        structs = pl.DataFrame(fields, height=len(cells)).to_struct(name)
+        is_there = pl.Series([cell is not None for cell in cells])
+        return pl.select(pl.when(is_there).then(structs)).to_series()
     if example is not None:
         return pl.Series(name, cells, strict=False)
     if name in _INTEGER_COLUMNS:

@@ -9,7 +9,7 @@ from tempfile import TemporaryFile
 from typing import IO, TYPE_CHECKING, BinaryIO, TypeAlias
 
 from contextrec.core.errors import SettingError
-from contextrec.core.rows import Rows, as_text
+from contextrec.core.rows import EVIDENCE, Rows, as_text
 from contextrec.io.files import TEMPORARY_FOLDER, StrPath, os_error, replacing, writing_to
 from contextrec.io.urls import is_url
 
@@ -59,7 +59,7 @@ def save(pieces: Iterable[Piece], path: StrPath, form: str | None = None) -> Non
     if is_url(path):
         from contextrec.io.databases import DatabaseTable
 
-        DatabaseTable.of(str(path)).replace(map(_as_frame, pieces))
+        DatabaseTable.of(str(path)).replace(_as_frame(_with_evidence_as_text(piece)) for piece in pieces)
         return
     form = format_of(path, form)
     with replacing(path) as draft, draft.open("wb") as file:
@@ -75,12 +75,27 @@ def write(pieces: Iterable[Piece], file: BinaryIO, form: str) -> None:
     else:
         separator = "\t" if form == "tsv" else ","
         for number, piece in enumerate(pieces):
-            text = _escape_formulas(piece).write_csv(include_header=number == 0, separator=separator)
+            text = _escape_formulas(_with_evidence_as_text(piece)).write_csv(
+                include_header=number == 0, separator=separator
+            )
             file.write(text.encode())
 
 
 def _as_frame(piece: Piece) -> "pl.DataFrame":
     return piece.to_polars() if isinstance(piece, Rows) else piece
+
+
+def _with_evidence_as_text(piece: Piece) -> Piece:
+    """For formats whose cells cannot nest, write the evidence as JSON."""
+    import polars as pl
+
+    if EVIDENCE not in piece.columns:
+        return piece
+    if isinstance(piece, Rows):
+        texts = [None if cell is None else json.dumps(cell, ensure_ascii=False) for cell in piece.columns[EVIDENCE]]
+        return Rows({**piece.columns, EVIDENCE: texts})
+    evidence = pl.col(EVIDENCE)
+    return piece.with_columns(pl.when(evidence.is_not_null()).then(evidence.struct.json_encode()))
 
 
 def _escape_formulas(piece: Piece) -> "pl.DataFrame":

@@ -15,7 +15,7 @@ from contextrec.data.feedback import Feedback
 from contextrec.data.histories import UserHistories
 from contextrec.data.query import Batch, Trace
 from contextrec.data.vocabulary import Vocabulary
-from contextrec.kernels.jit import Ints
+from contextrec.kernels.jit import Flags, Ints
 from contextrec.models.base import Model
 from contextrec.pipeline.pipeline import Pipeline
 
@@ -47,6 +47,8 @@ class FittedModel:
     """Those that were fitted."""
     other_pipelines: dict[str, Pipeline] = field(default_factory=dict)
     """Those of the other scenarios by name, and `WITH_REPEATS`. `pipeline` is that of `home`."""
+    guests: Flags | None = None
+    """For each user, whether they are an unidentified visitor. None if nobody is."""
 
     def pipeline_for(self, scenario: ScenarioName, *, include_seen: bool = False) -> Pipeline:
         """Return the pipeline that answers a scenario.

@@ -64,11 +64,14 @@ def item_indices(catalogue: Catalogue, ids: Sequence[Any], field: str, notes: li
     indices = catalogue.items.indices([as_id(item) for item in ids])
     missing = [repr(item) for item, index in zip(ids, indices.tolist(), strict=True) if index < 0]
     if missing:
-        text = "Ignored {count} in {field}: {items}."
-        notes.append(
-            Note("unknown_items", text, count=counted(len(missing), "unknown item"), field=field, items=some(missing))
-        )
+        notes.append(unknown_items(missing, field))
     return indices
+
+
+def unknown_items(shown: Sequence[str], field: str) -> Note:
+    """Return the note on the items of a request's `field` that the model does not know."""
+    text = "Ignored {count} in {field}: {items}."
+    return Note("unknown_items", text, count=counted(len(shown), "unknown item"), field=field, items=some(shown))
 
 
 def listed(values: Any) -> list[Any]:

@@ -8,9 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from contextrec.data.event_types import EventType
-from contextrec.kernels.jit import Flags
+from contextrec.kernels.jit import Flags, Ints
 from contextrec.live.reader import EventsReader, LiveEvent
 from contextrec.pipeline.fitted import FittedModel
+from contextrec.pipeline.habits import LiveSituations
 
 LOOK_SECONDS = 1.0  # between two looks for a store that is not there yet
 
@@ -23,6 +24,8 @@ class Live(NamedTuple):
     """Whether to ignore what the fit stored of the user, and to ask no other domain about them."""
     shown: Flags | None = None
     """The items that are not hidden, or None if all are shown."""
+    situations: Ints | None = None
+    """The context of each of `events` as in `EventLog.situation`, if the model goes by that."""
 
 
 class Overlay:
@@ -31,6 +34,7 @@ class Overlay:
     def __init__(self, fitted: FittedModel, store: EventsReader | None, awaited: Path | None = None) -> None:
         """Lay `store` over the model or, with none, the database at `awaited` as soon as a server makes one there."""
         self._fitted = fitted
+        self._situations = LiveSituations.of(fitted)
         self._awaited = awaited
         self._next_look = 0.0
         self._at_fit = Live(shown=self._shown_without(fitted.live.hidden))
@@ -66,7 +70,8 @@ class Overlay:
             # A fit that knew of the erasure holds only what the user did afterwards, if anything.
             came_back = bool(events) or self._fitted.users.index(str(user)) >= 0
             erased = changes.erasure > self._taken or not came_back
-        return Live(events, erased, shown)
+        situations = self._situations.find(events) if self._situations and events else None
+        return Live(events, erased, shown, situations)
 
     def shown(self) -> Flags | None:
         """Return the items that are not hidden, or None if all are shown."""

@@ -1,6 +1,5 @@
-"""From a caller's words (user ids, a history, context values) to a `Batch`, with live state laid over it."""
+"""From a caller's words (user ids, a history, a cart, context values) to a `Batch`, with live state laid over it."""
 
-import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -10,18 +9,14 @@ from contextrec.core.errors import SettingError
 from contextrec.core.notes import Note
 from contextrec.core.request import Items
 from contextrec.data.context import Context
-from contextrec.data.event_log import JUST_NOW, EventLog, ExtendedEvents
-from contextrec.data.event_types import EventType
-from contextrec.data.histories import Histories
-from contextrec.data.pooling import pool_later
+from contextrec.data.event_log import EventLog
 from contextrec.data.query import Batch, Trace
-from contextrec.data.timeline import cart_events
 from contextrec.data.vocabulary import as_id
 from contextrec.kernels.jit import Ints
-from contextrec.kernels.sparse import count_pairs
+from contextrec.kernels.sparse import Sparse, count_pairs
 from contextrec.kernels.threads import spans
-from contextrec.live.reader import LiveEvent
 from contextrec.pipeline.fitted import FittedModel
+from contextrec.pipeline.later_events import history_events, live_events, with_later_events
 from contextrec.pipeline.options import checked_mapping, item_indices, listed
 from contextrec.pipeline.overlay import Live
 
@@ -82,16 +77,33 @@ def one_query(
         batch = given_context(fitted.context, context, trace.notes).laid_over(batch)
     if history is None and cart is None and not live.events:
         return batch
-    later = _later_events(fitted, live.events, _rated_items(history), trace.notes)
+
+    later = [live_events(fitted, live, row=0)] if live.events else []
+    if history is not None:
+        later.append(_one_history(fitted, history, trace.notes))
+    carts = None
     if cart is not None:
         items = item_indices(fitted.catalogue, listed(cart), "cart", trace.notes)
-        items = np.unique(items[items >= 0])
-        carts, _ = count_pairs(np.zeros_like(items), items, 1, len(fitted.catalogue))
-        batch, later = batch._replace(carts=carts), EventLog.joined([later, cart_events(carts, fitted.feedback)])
-    return _with_later_events(fitted, batch, {0: later})
+        carts = carts_of(np.zeros_like(items), items, queries=1, width=len(fitted.catalogue))
+    return with_later_events(fitted, batch, later, carts)
 
 
-def of_users(fitted: FittedModel, ids: Sequence[str | None], changes: Mapping[str, Live], trace: Trace) -> Batch:
+def carts_of(rows: Ints, items: Ints, *, queries: int, width: int) -> Sparse:
+    """Return queries x items from the lines of carts. An item counts once, and one at -1 is left out."""
+    known = items >= 0
+    carts, _ = count_pairs(rows[known], items[known], queries, width)
+    return carts.with_values(np.ones_like(carts.values))
+
+
+def of_users(
+    fitted: FittedModel,
+    ids: Sequence[str | None],
+    changes: Mapping[str, Live],
+    trace: Trace,
+    *,
+    histories: EventLog | None = None,
+    carts: Sparse | None = None,
+) -> Batch:
     """Return a query for each user as they are now, with their traits as its context.
 
     Args:
@@ -99,16 +111,20 @@ def of_users(fitted: FittedModel, ids: Sequence[str | None], changes: Mapping[st
         ids: The users' ids. One that the model does not know, or None, is a new user.
         changes: The live state of the users who have any.
         trace: The request that the queries belong to.
+        histories: Events to add to the users' own, from `history_events`.
+        carts: Queries x items: the orders that are not yet placed.
     """
     users = fitted.users.indices([user or "" for user in ids])
-    names, later = list(ids), {}
+    names, later = list(ids), []
     for row, user in enumerate(ids if changes else ()):
         if user is None or user not in changes:
             continue
         if changes[user].erased:
             users[row], names[row] = -1, None
         if changes[user].events:
-            later[row] = _later_events(fitted, changes[user].events, [], trace.notes)
+            later.append(live_events(fitted, changes[user], row))
+    if histories is not None:
+        later.append(histories)
     known = users >= 0
     batch = Batch(
         histories=fitted.histories.take(users),
@@ -119,20 +135,26 @@ def of_users(fitted: FittedModel, ids: Sequence[str | None], changes: Mapping[st
         event_source=fitted.events,
         event_users=users,
     )
-    return _with_later_events(fitted, batch, later) if later else batch
+    return with_later_events(fitted, batch, later, carts)
+
+
+def listed_users(fitted: FittedModel) -> Ints:
+    """Return the users of a job for everyone. Guests are left out, unless the data has nobody else."""
+    if fitted.guests is None or fitted.guests.all():
+        return np.arange(len(fitted.users))
+    return np.flatnonzero(~fitted.guests)
 
 
 def everyone(
-    fitted: FittedModel, users: range, changes: Mapping[str, Live], trace: Trace
+    fitted: FittedModel, users: Ints, changes: Mapping[str, Live], trace: Trace
 ) -> Iterator[tuple[Batch, Sequence[str | None]]]:
-    """Yield the queries of a range of known users in chunks, each with its users' ids. Erased users are left out."""
+    """Yield the queries of known users in chunks, each with its users' ids. Erased users are left out."""
     gone = erased_users(changes)
     for start, stop in spans(len(users), CHUNK):
-        chunk = users[start:stop]
-        ids = fitted.users.ids[chunk.start : chunk.stop]
-        if not changes or changes.keys().isdisjoint(ids):
-            yield fitted.queries(np.arange(chunk.start, chunk.stop), trace=trace), ids
-        elif remaining := [user for user in ids if user not in gone]:
+        batch = fitted.queries(users[start:stop], trace=trace)
+        if not changes or changes.keys().isdisjoint(batch.users):
+            yield batch, batch.users
+        elif remaining := [user for user in batch.users if user not in gone]:
             yield of_users(fitted, remaining, changes, trace), remaining
 
 
@@ -185,10 +207,17 @@ def given_context(context: Context, given: Mapping[str, Any], notes: list[Note])
     return GivenContext(context.codes(from_time | values, notes), when)
 
 
-def _rated_items(history: History | None) -> list[tuple[Any, float | None]]:
+def _one_history(fitted: FittedModel, history: History, notes: list[Note]) -> EventLog:
+    pairs = _rated_items(history)
+    ratings = [rating for _, rating in pairs]
+    for rating in ratings:
+        fitted.feedback.check(rating, "history")
+    items = item_indices(fitted.catalogue, [item for item, _ in pairs], "history", notes)
+    return history_events(fitted.feedback, np.zeros_like(items), items, ratings)
+
+
+def _rated_items(history: History) -> list[tuple[Any, float | None]]:
     """The caller's history as pairs of an item and its rating, if it has one."""
-    if history is None:
-        return []
     entries = list(history.items()) if hasattr(history, "items") else listed(history)
     pairs = []
     for entry in entries:
@@ -199,48 +228,3 @@ def _rated_items(history: History | None) -> list[tuple[Any, float | None]]:
             text = "The history rates item {item!r} as {rating!r}. Give a number."
             raise SettingError(text, "history", code="bad_rating", item=item, rating=rating) from None
     return pairs
-
-
-def _later_events(
-    fitted: FittedModel, live: Sequence[LiveEvent], given: Sequence[tuple[Any, float | None]], notes: list[Note]
-) -> EventLog:
-    """One user's live events in order of arrival, and then the request's own history, which is newer still."""
-    for _, rating in given:
-        fitted.feedback.check(rating, "history")
-    nothing = [None] * len(given)
-    values, types = fitted.feedback.live_values(
-        numbers=[event.rating for event in live] + [rating for _, rating in given],
-        names=[*(event.event for event in live), *nothing],
-        scales=[*(event.scale for event in live), *nothing],
-    )
-    live_items = fitted.catalogue.items.indices([event.item for event in live])
-    items = np.append(live_items, item_indices(fitted.catalogue, [item for item, _ in given], "history", notes))
-    now = int(time.time() * 1000)
-    times = [min(event.timestamp, now) for event in live] + [JUST_NOW] * len(given)
-    events = EventLog(
-        user=np.zeros(len(items), np.int32),
-        item=items,
-        value=values,
-        type=types,
-        time=np.array(times, np.int64),
-        position=np.arange(len(items)),
-    )
-    return events.take((items >= 0) & (types != EventType.IMPRESSION))
-
-
-def _with_later_events(fitted: FittedModel, batch: Batch, later: Mapping[int, EventLog]) -> Batch:
-    """The batch with more events for the queries in some of its rows."""
-    assert batch.event_users is not None
-    histories, order = [batch.histories], np.arange(batch.size)
-    parts: list[EventLog] = []
-    for row, events in later.items():
-        earlier = fitted.events.of_users(batch.event_users[row : row + 1])
-        order[row] = batch.size + len(parts)
-        histories.append(pool_later(batch.histories.between(row, row + 1), earlier, events, fitted.feedback))
-        parts.append(EventLog(**events.columns() | {"user": events.user + row}))
-    return batch._replace(
-        histories=histories[1] if batch.size == 1 else Histories.stacked(histories).take(order),
-        stored=None,
-        event_source=ExtendedEvents(fitted.events, batch.event_users, EventLog.joined(parts)),
-        event_users=np.arange(batch.size),
-    )

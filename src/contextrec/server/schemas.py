@@ -78,7 +78,8 @@ class Recommend(_options_body(similar=False)):  # type: ignore[misc]
     """Whom a list is for, and its options."""
 
     user: Id | None = None
-    history: History | None = None
+    history: History | None = Field(None, description="Items to add to the user's own, the oldest first.")
+    cart: Ids | None = Field(None, description="The items of an open order. It implies the scenario `cart`.")
     context: Context | None = None
 
 
@@ -126,6 +127,15 @@ class Event(Body):
     context: Context | None = None
 
 
+class Evidence(BaseModel):
+    """A reason as data, for an application to put in its own words. The other fields depend on the kind."""
+
+    model_config = ConfigDict(extra="allow")
+
+    kind: str
+    items: list[str] = Field([], description="The ids of the items that the reason cites.")
+
+
 class Listed(BaseModel):
     """One item of a list."""
 
@@ -136,6 +146,7 @@ class Listed(BaseModel):
     source: str
     title: str | None = None
     reason: str | None = None
+    evidence: Evidence | None = None
 
 
 class Neighbor(BaseModel):
@@ -204,6 +215,7 @@ class About(BaseModel):
 
     model: str
     description: str
+    scenarios: list[str] = Field(description="Those that the model was fitted for.")
     users: list[str] = Field(description="A few, to try.")
     context: dict[str, list[str]]
     novelty: float

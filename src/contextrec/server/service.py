@@ -13,6 +13,7 @@ from contextrec.core.notes import Note
 from contextrec.core.request import request_options
 from contextrec.core.rows import Rows
 from contextrec.data.vocabulary import as_id
+from contextrec.pipeline.queries import listed_users
 from contextrec.server import metrics, schemas
 from contextrec.server.application import DirectRoute, application
 from contextrec.server.schemas import Result
@@ -33,7 +34,7 @@ PAGE_HEADERS = {
 # A request within these sizes is answered at once, since handing it to a thread would take longer.
 QUICK_ITEMS = 100
 QUICK_CATALOGUE = 50_000
-ITEM_FIELDS = ["history", *(option.name for option in request_options() if option.about.kind == "items")]
+ITEM_FIELDS = ["history", "cart", *(option.name for option in request_options() if option.about.kind == "items")]
 LIST_THREADS = 40
 # What the page is given to draw.
 SAMPLE_USERS = 20
@@ -100,7 +101,7 @@ def _add_query_routes(app: FastAPI, watcher: ModelWatcher) -> None:
         return await to_thread.run_sync(lambda: _response(served, answer()), limiter=list_threads)
 
     async def recommend(body: schemas.Recommend) -> Response:
-        """The best items for a known user, a given history, or a new user in a context."""
+        """The best items for a known user, a given history or cart, or a new user in a context."""
         served = watcher.served
         arguments = vars(body)
         if _is_quick(served, arguments):
@@ -199,10 +200,11 @@ def _add_status_routes(app: FastAPI, watcher: ModelWatcher) -> None:
         """What the page needs to draw its controls."""
         served = watcher.served
         fitted = served.recommender.fitted
-        sample = fitted.users.ids[:SAMPLE_USERS]
+        sample = [fitted.users.ids[user] for user in listed_users(fitted)[:SAMPLE_USERS]]
         return schemas.About(
             model=served.recommender.version,
             description=str(fitted.model),
+            scenarios=list(fitted.scenarios),
             users=[user for user in sample if not served.recommender.overlay.of_user(user).erased],
             context={key.name: key.values[:MAX_CONTEXT_VALUES] for key in fitted.context.keys},
             novelty=fitted.pipeline.novelty.known,

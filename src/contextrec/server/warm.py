@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from contextrec.data.histories import Histories
 from contextrec.io.files import save_array
 from contextrec.models.cached import CachedScorer
+from contextrec.models.repeats import RepeatsScorer
 from contextrec.pipeline.fitted import FittedModel
 from contextrec.recommender import Recommender
 
@@ -28,10 +29,9 @@ def warm_up(recommender: Recommender, shared: Path | None) -> Recommender:
         A recommender that gives the same lists.
     """
     fitted = recommender.fitted
-    recommender.recommend(fitted.users.ids[0], history=fitted.catalogue.items.ids[:1])
-    recommender.recommend()
+    _load_kernels(recommender)
     scorer = fitted.pipeline.scorer
-    if not scorer.personal or scorer.asks_other_domains or not isinstance(fitted.histories, Histories):
+    if not _is_worth_caching(fitted) or not isinstance(fitted.histories, Histories):
         return recommender
 
     bytes_per_user = np.dtype(np.float32).itemsize * len(fitted.catalogue)
@@ -45,6 +45,28 @@ def warm_up(recommender: Recommender, shared: Path | None) -> Recommender:
     cached = CachedScorer(scorer, users[: len(scores)], scores, len(fitted.users))
     pipeline = replace(fitted.pipeline, scorer=cached)
     return Recommender(replace(fitted, pipeline=pipeline), recommender.version)
+
+
+def _load_kernels(recommender: Recommender) -> None:
+    """Ask each pipeline for a known user, for a visitor and for a new user."""
+    fitted = recommender.fitted
+    user, items = fitted.users.ids[0], fitted.catalogue.items.ids[:1]
+    for scenario in fitted.scenarios:
+        cart = items if scenario == "cart" else None
+        recommender.recommend(user, history=items, cart=cart, scenario=scenario)
+        recommender.recommend(history=items, cart=cart, scenario=scenario)
+        recommender.recommend(scenario=scenario)
+        if scenario == "home":
+            recommender.recommend(user, history=items, include_seen=True)
+
+
+def _is_worth_caching(fitted: FittedModel) -> bool:
+    """Whether home lists come from scores that follow from the user's stored history alone."""
+    scorer = fitted.pipeline.scorer
+    if "home" not in fitted.scenarios or fitted.pipeline.ranker is not None:
+        return False
+    depends_on_request = scorer.asks_other_domains or isinstance(scorer, RepeatsScorer)
+    return scorer.personal and not depends_on_request
 
 
 def _score_while_time_lasts(fitted: FittedModel, users: NDArray[np.intp], shared: Path | None) -> NDArray[np.float32]:

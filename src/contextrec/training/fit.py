@@ -224,6 +224,7 @@ def assemble(base: BaseFit, pipelines: Mapping[str, Pipeline], rules: Rules, not
         live=base.held_out.data.live or LiveSources(),
         scenarios=base.scenarios,
         other_pipelines=others,
+        guests=whole.guests,
     )
 
 

@@ -38,8 +38,10 @@ const refresh = reporting(async () => {
   const chosen = [...$("context").querySelectorAll("select")].filter((select) => select.value);
   const context = Object.fromEntries(chosen.map((select) => [select.name, select.value]));
   const user = $("user").value.trim() || null;
+  const scenario = $("scenario").value || null;
+  const picked = { [scenario === "cart" ? "cart" : "history"]: liked.size ? [...liked.keys()] : null };
   const [list, rules] = await Promise.all([
-    call("recommend", { user, context, novelty, history: liked.size ? [...liked.keys()] : null, n: 8 }),
+    call("recommend", { user, context, novelty, scenario, ...picked, n: 8 }),
     call("rules", { user, context, n: 6 }),
   ]);
   $("notes").textContent = list.notes.join(" ");
@@ -79,6 +81,8 @@ const search = reporting(async () => {
 const start = reporting(async () => {
   const about = await call("about");
   $("users").replaceChildren(...about.users.map((value) => element("option", { value })));
+  $("scenario").replaceChildren(...about.scenarios.map((value) => element("option", { value }, value)));
+  $("question").hidden = about.scenarios.length < 2;
   const selects = Object.entries(about.context).map(([name, values]) => {
     const options = values.map((value) => element("option", { value }, value));
     return element("label", {}, name, element("select", { name }, element("option", { value: "" }, "not given"), ...options));
