@@ -28,12 +28,12 @@ def shop():
 
 @pytest.fixture(scope="module")
 def habits():
-    """Everyone takes tea at home and coffee at work."""
+    """Odd users take tea at home and coffee at work, and even users the other way round."""
     rows = [
         (str(user), item, place, f"2024-01-{day:02}")
         for user in range(20)
         for day in range(1, 29)
-        for item, place in (("tea", "home"), ("coffee", "work"))
+        for item, place in zip(("tea", "coffee"), ("home", "work") if user % 2 else ("work", "home"), strict=True)
     ]
     table = pl.DataFrame(rows, schema=["user", "item", "place", "timestamp"], orient="row")
     return cr.fit(cr.read(table, context=["place", "weekend"]), "repeats", None)

@@ -127,13 +127,30 @@ class Event(Body):
     context: Context | None = None
 
 
-class Evidence(BaseModel):
-    """A reason as data, for an application to put in its own words. The other fields depend on the kind."""
+class Condition(BaseModel):
+    """A context key with its value."""
 
-    model_config = ConfigDict(extra="allow")
+    key: str
+    value: str
+
+
+class Evidence(BaseModel):
+    """A reason as data, for an application to put in its own words. A field that its kind lacks is null."""
 
     kind: str
-    items: list[str] = Field([], description="The ids of the items that the reason cites.")
+    items: list[str] = Field(description="The ids of the items that the reason cites.")
+    count: int | None
+    interval_days: float | None
+    rating: float | None
+    support: float | None
+    confidence: float | None
+    lift: float | None
+    context_kind: str | None
+    context: list[Condition] | None
+    context_feature: str | None
+    context_value: str | None
+    context_lift: float | None
+    lesser_known: bool
 
 
 class Listed(BaseModel):
