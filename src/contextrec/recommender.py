@@ -28,7 +28,6 @@ from contextrec.pipeline import queries as query_builder
 from contextrec.pipeline import results
 from contextrec.pipeline.explain import Explainer, context_notes
 from contextrec.pipeline.fitted import FittedModel
-from contextrec.pipeline.habits import scores_use_context
 from contextrec.pipeline.options import resolve_request
 from contextrec.pipeline.overlay import Live, Overlay
 from contextrec.pipeline.pipeline import Pipeline
@@ -156,7 +155,7 @@ class Recommender:
 
         is_new = not len(query.histories.values) and user not in trace.helped
         trace.notes += _notes_on_query(query, scenario, user, is_new=is_new)
-        if context is not None and len(context) and (is_new or not scores_use_context(pipeline)):
+        if context is not None and len(context):
             trace.notes += context_notes(pipeline, new=is_new)
         return Rows(columns, trace.notes)
 

@@ -10,6 +10,7 @@ import pytest
 from support import ids
 
 import contextrec as cr
+from contextrec.core.rows import evidence_type
 from contextrec.core.scenarios import SCENARIOS
 from contextrec.data.query import Trace
 from contextrec.data.timeline import OPEN_ORDER
@@ -192,10 +193,11 @@ def test_context_is_not_called_unused_where_habits_use_it(habits):
     assert codes(habits.recommend(context={"place": "home"})) == ["context_unused"]
 
 
+BLANK = dict.fromkeys(evidence_type().to_schema())
 EVIDENCE = [
-    {"kind": "popular", "items": [], "rule": None},
-    {"kind": "rule", "items": ["café"], "rule": {"lift": 2.5, "count": 3}},
-    None,
+    BLANK | {"kind": "popular", "items": []},
+    BLANK | {"kind": "bought_together", "items": ["café"], "lift": 2.5, "count": 3},
+    BLANK | {"kind": "liked", "items": ["a", "b"], "context": [{"key": "place", "value": "work"}]},
 ]
 
 
@@ -212,5 +214,13 @@ def test_evidence_is_nested_where_the_format_allows_and_else_json(tmp_path, as_f
     with closing(sqlite3.connect(tmp_path / "rows.db")) as database:
         in_database = [text for (text,) in database.execute("SELECT evidence FROM lists")]
     for texts in (pl.read_csv(tmp_path / "rows.csv")["evidence"], in_database):
-        assert [text and json.loads(text) for text in texts] == EVIDENCE
+        assert [json.loads(text) for text in texts] == EVIDENCE
     assert "evidence" not in repr(rows) + rows._repr_html_()
+
+
+def test_explained_rows_keep_every_value_and_one_type_in_a_frame(shop):
+    batch = shop.recommend_all(n=1, explain=True)
+    for rows in (shop.recommend("1", cart=["flour"]), shop.recommend(), shop.recommend(scenario="again")):
+        frame = rows.to_polars()
+        assert frame.to_dicts() == list(rows)
+        assert frame.schema == batch.schema

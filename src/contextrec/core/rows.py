@@ -169,17 +169,41 @@ class Rows(Sequence[Row]):
         return f"<table><thead>{line('th', list(shown))}</thead><tbody>{body}</tbody></table>{notes}"
 
 
+def evidence_type() -> "pl.Struct":
+    """Return the type of the column `evidence`. It is fixed, so that the frames of any two results can be joined."""
+    import polars as pl
+
+    return pl.Struct(
+        {
+            "kind": pl.String,
+            "items": pl.List(pl.String),
+            "count": pl.Int64,
+            "interval_days": pl.Float64,
+            "rating": pl.Float64,
+            "support": pl.Float64,
+            "confidence": pl.Float64,
+            "lift": pl.Float64,
+            "context_kind": pl.String,
+            "context": pl.List(pl.Struct({"key": pl.String, "value": pl.String})),
+            "context_feature": pl.String,
+            "context_value": pl.String,
+            "context_lift": pl.Float64,
+            "lesser_known": pl.Boolean,
+        }
+    )
+
+
 def _series(name: str, cells: Sequence[Any]) -> "pl.Series":
     import polars as pl
 
+    if name == EVIDENCE:
+        return pl.Series(name, cells, evidence_type())
     example = next((cell for cell in cells if cell is not None), None)
     if isinstance(example, dict):
-        keys = dict.fromkeys(key for cell in cells for key in cell or ())
+        keys = dict.fromkeys(key for cell in cells for key in cell)
         # A field is named afterwards, so that one called `count` does not get the type of such a column.
-        fields = [_series("", [cell.get(key) if cell else None for cell in cells]).alias(key) for key in keys]
-        structs = pl.DataFrame(fields, height=len(cells)).to_struct(name)
-        is_there = pl.Series([cell is not None for cell in cells])
-        return pl.select(pl.when(is_there).then(structs)).to_series()
+        fields = [_series("", [cell.get(key) for cell in cells]).alias(key) for key in keys]
+        return pl.DataFrame(fields).to_struct(name)
     if example is not None:
         return pl.Series(name, cells, strict=False)
     if name in _INTEGER_COLUMNS:

@@ -87,15 +87,10 @@ def _as_frame(piece: Piece) -> "pl.DataFrame":
 
 def _with_evidence_as_text(piece: Piece) -> Piece:
     """For formats whose cells cannot nest, write the evidence as JSON."""
-    import polars as pl
-
     if EVIDENCE not in piece.columns:
         return piece
-    if isinstance(piece, Rows):
-        texts = [None if cell is None else json.dumps(cell, ensure_ascii=False) for cell in piece.columns[EVIDENCE]]
-        return Rows({**piece.columns, EVIDENCE: texts})
-    evidence = pl.col(EVIDENCE)
-    return piece.with_columns(pl.when(evidence.is_not_null()).then(evidence.struct.json_encode()))
+    frame = _as_frame(piece)
+    return frame.with_columns(frame[EVIDENCE].struct.json_encode())
 
 
 def _escape_formulas(piece: Piece) -> "pl.DataFrame":

@@ -27,12 +27,6 @@ def habit_scorer(pipeline: Pipeline) -> RepeatsScorer | None:
     return next((scorer for scorer in scorers if isinstance(scorer, RepeatsScorer) and scorer.likeness), None)
 
 
-def scores_use_context(pipeline: Pipeline) -> bool:
-    """Return whether context counts for a user with a history even before any re-ranker."""
-    has_lifts = pipeline.ranker is not None and bool(pipeline.ranker.features.lifts)
-    return has_lifts or habit_scorer(pipeline) is not None
-
-
 class LiveSituations:
     """Finds the context of live events among those of the stored events, which a model knows by number."""
 
