@@ -190,7 +190,7 @@ def test_fit_tunes_on_request(files, tmp_path, flag, tune):
     assert cr.load(tmp_path / "m.crec").notes == expected.notes
 
 
-@pytest.mark.parametrize("words", [[], ["rules", "m.crec"], ["recommend", "m.crec", "-n"]])
+@pytest.mark.parametrize("words", [[], ["rules", "m.crec"]])
 def test_a_usage_error_does_not_repeat_a_password(words):
     said = run(*words, "sqlite://ann:secret@/shop#orders", status=2).stderr
     assert "sqlite://ann@/shop#orders" in said

@@ -16,7 +16,7 @@ from contextrec.core.request import About
 
 new_fields = {
     "per_brand": (Annotated[int | None, About("count", "The most items of one brand.", for_similar=True)], None),
-    "cart": (Annotated[list | None, About("items", "What is in the cart.")], None),
+    "wishes": (Annotated[list | None, About("items", "What is on the wish list.")], None),
 }
 defaults = [*request.Request._field_defaults.values(), *(default for _, default in new_fields.values())]
 types = request.Request.__annotations__ | {name: annotation for name, (annotation, _) in new_fields.items()}
@@ -56,23 +56,24 @@ def run_with_new_fields(program, *arguments, **options):
 
 
 @pytest.mark.parametrize(
-    ("command", "arguments", "cart"), [("recommend", ["--cart", 4, "--cart", 5], ["4", "5"]), ("similar", [5], None)]
+    ("command", "arguments", "wishes"),
+    [("recommend", ["--wishes", 4, "--wishes", 5], ["4", "5"]), ("similar", [5], None)],
 )
-def test_a_new_field_is_an_option_of_the_commands(files, command, arguments, cart):
+def test_a_new_field_is_an_option_of_the_commands(files, command, arguments, wishes):
     _, (request,) = run_with_new_fields(COMMAND_LINE, command, files / "demo.crec", *arguments, "--per-brand", 2)
-    assert (request["per_brand"], request["cart"], request["n"]) == (2, cart, 10)
+    assert (request["per_brand"], request["wishes"], request["n"]) == (2, wishes, 10)
 
 
 def test_a_new_field_is_a_field_of_the_bodies_with_the_limits_of_its_kind(files, tmp_path):
     bodies = [
-        ("/recommend", {"per_brand": 2, "cart": ["4"]}),
+        ("/recommend", {"per_brand": 2, "wishes": ["4"]}),
         ("/similar", {"item": 5, "per_brand": 3}),
         ("/recommend", {"per_brand": 1001}),
-        ("/similar", {"item": 5, "cart": ["4"]}),
+        ("/similar", {"item": 5, "wishes": ["4"]}),
     ]
     statuses, requests = run_with_new_fields(SERVICE, files / "demo.crec", tmp_path / "e.db", input=json.dumps(bodies))
     assert statuses.split() == ["200", "200", "422", "422"]
-    assert [(request["per_brand"], request["cart"]) for request in requests[-2:]] == [(2, ["4"]), (3, None)]
+    assert [(request["per_brand"], request["wishes"]) for request in requests[-2:]] == [(2, ["4"]), (3, None)]
 
 
 @pytest.mark.parametrize(
