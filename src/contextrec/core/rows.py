@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from rich.table import Table
 
 SHOWN = 40  # rows, when a result is printed
+EVIDENCE = "evidence"  # the column that holds each reason as data, which tables for people leave out
 
 # The types of the columns that may have no cell to tell them by.
 _INTEGER_COLUMNS = {"rank", "count", "cases", "query"}
@@ -118,7 +119,7 @@ class Rows(Sequence[Row]):
         return pd.DataFrame({name: list(cells) for name, cells in self.columns.items()})
 
     def table(self, most: int | None = None) -> "Table":
-        """Return a Rich table of all rows, or of the first `most`, without the columns that are empty throughout."""
+        """Return a Rich table of all rows, or of the first `most`, without `evidence` and the empty columns."""
         from rich import box
         from rich.table import Table
         from rich.text import Text
@@ -136,6 +137,8 @@ class Rows(Sequence[Row]):
     def _shown(self, most: int | None) -> dict[str, Sequence[Any]]:
         shown = {}
         for name, cells in self._columns_in(slice(most)).items():
+            if name == EVIDENCE:
+                continue
             is_blank = len(cells) > 0 and all(cell is None for cell in cells)
             if not is_blank or name == "prediction":  # a missing prediction is itself the answer
                 shown[name] = cells
@@ -166,9 +169,35 @@ class Rows(Sequence[Row]):
         return f"<table><thead>{line('th', list(shown))}</thead><tbody>{body}</tbody></table>{notes}"
 
 
+def evidence_type() -> "pl.Struct":
+    """Return the type of the column `evidence`. It is fixed, so that the frames of any two results can be joined."""
+    import polars as pl
+
+    return pl.Struct(
+        {
+            "kind": pl.String,
+            "items": pl.List(pl.String),
+            "count": pl.Int64,
+            "interval_days": pl.Float64,
+            "rating": pl.Float64,
+            "support": pl.Float64,
+            "confidence": pl.Float64,
+            "lift": pl.Float64,
+            "context_kind": pl.String,
+            "context": pl.List(pl.Struct({"key": pl.String, "value": pl.String})),
+            "context_feature": pl.String,
+            "context_value": pl.String,
+            "context_lift": pl.Float64,
+            "lesser_known": pl.Boolean,
+        }
+    )
+
+
 def _series(name: str, cells: Sequence[Any]) -> "pl.Series":
     import polars as pl
 
+    if name == EVIDENCE:
+        return pl.Series(name, cells, evidence_type())
     example = next((cell for cell in cells if cell is not None), None)
     if isinstance(example, dict):
         keys = dict.fromkeys(key for cell in cells for key in cell)

@@ -4,9 +4,8 @@ from dataclasses import dataclass, field
 
 from contextrec.context.basket_rules import BasketRules
 from contextrec.context.rules import Rules
-from contextrec.core.errors import SettingError
 from contextrec.core.notes import Note
-from contextrec.core.scenarios import ScenarioName, needs
+from contextrec.core.scenarios import ScenarioName, not_fitted
 from contextrec.core.stored import stored
 from contextrec.data.catalogue import Catalogue
 from contextrec.data.context import Context
@@ -16,7 +15,7 @@ from contextrec.data.feedback import Feedback
 from contextrec.data.histories import UserHistories
 from contextrec.data.query import Batch, Trace
 from contextrec.data.vocabulary import Vocabulary
-from contextrec.kernels.jit import Ints
+from contextrec.kernels.jit import Flags, Ints
 from contextrec.models.base import Model
 from contextrec.pipeline.pipeline import Pipeline
 
@@ -50,6 +49,8 @@ class FittedModel:
     """Those of the other scenarios by name, and `WITH_REPEATS`. `pipeline` is that of `home`."""
     basket_rules: BasketRules | None = None
     """What is bought together, if `cart` was fitted."""
+    guests: Flags | None = None
+    """For each user, whether they are an unidentified visitor. None if nobody is."""
 
     def pipeline_for(self, scenario: ScenarioName, *, include_seen: bool = False) -> Pipeline:
         """Return the pipeline that answers a scenario.
@@ -58,12 +59,7 @@ class FittedModel:
             SettingError: The model was not fitted for it.
         """
         if scenario not in self.scenarios:
-            text = (
-                "This model has no {scenario} lists, only {fitted}. {note} "
-                "With such data, fit with {--scenario:{scenario}}."
-            )
-            message = needs(scenario).within(text, scenario=scenario, fitted=", ".join(self.scenarios))
-            raise SettingError(message, "scenario")
+            raise not_fitted(scenario, self.scenarios)
         name = WITH_REPEATS if scenario == "home" and include_seen else scenario
         return self.other_pipelines.get(name, self.pipeline)
 

@@ -234,6 +234,7 @@ def assemble(base: BaseFit, pipelines: Mapping[str, Pipeline], rules: Rules, not
         scenarios=base.scenarios,
         other_pipelines=others,
         basket_rules=mine_basket_rules(base.held_out.data) if "cart" in base.scenarios else None,
+        guests=whole.guests,
     )
 
 
