@@ -94,7 +94,8 @@ class EventLog:
         order of the rows, so that no model learns an order from the way that a table happened to be sorted.
         """
         keys = [self.user, self.time, self.session, self.order, self.position, self._shuffled(), self.type, self.value]
-        return np.asarray(np.lexsort([key for key in reversed(keys) if key is not None]))
+        places: Ints = np.lexsort([key for key in reversed(keys) if key is not None])
+        return places
 
     def _shuffled(self) -> Ints:
         """A number that looks random, and is the same for the same item and time."""

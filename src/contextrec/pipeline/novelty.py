@@ -16,7 +16,7 @@ PERSONAL_STRENGTHS = {0: 0, 0.5: 0.1, 0.8: 0.22, 1: 1}
 DEFAULT_STRENGTHS = (0.02, 0.04, 0.05, 0.06, 0.07, 0.08, 0.1)  # those that tuning tries
 
 GENTLE = 0.1  # the strength up to which there is no ceiling
-# Up to that strength the factors must stay as they are, since released model files hold defaults that were tuned on them.
+# Up to that strength the factors must stay as they are: released model files hold defaults that were tuned on them.
 # The tables give a value at some strengths. It changes evenly between those, and stays at the last.
 POWERS = {0: 0, GENTLE: 0.15, 0.7: 0.7}
 HEAD_CUTS = {0: 0, GENTLE: 0.075, 0.25: 0.22, 0.6: 0.05}  # a lasting cut would stall lists at the edge of the head
