@@ -111,7 +111,10 @@ def test_the_filter_backs_off_from_the_whole_context_to_its_parts_to_nothing():
     assert set(ids(lists.recommend(context={"place": "work", "time": "day"}))) == {"a", "c", "d"}
     assert [row.source for row in lists.recommend(context={"place": "moon"})] == ["popular"] * 4
     first = lists.recommend(context={"place": "work"})[0]
-    assert (first["item"], first.source) == ("d", "context") and "like colour green 2.0x as often" in first.reason
+    assert (first["item"], first.source) == (
+        "d",
+        "context",
+    ) and "like items whose colour is green 2.0x as often" in first.reason
 
 
 def test_rules_in_a_context_come_most_specific_first(fitted):

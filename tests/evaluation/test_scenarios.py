@@ -132,7 +132,7 @@ def test_what_a_scenario_cannot_measure_is_an_error(orders, options, cause):
 def test_the_controls_of_context_reach_sources_and_ranker(orders, monkeypatch, with_trees):
     if with_trees:  # this shop is too small for trees to be tried, or to win
         monkeypatch.setattr(ranking, "LEAST_CASES", 1)
-        monkeypatch.setattr(scenario_fit, "LEAST_CASES", 1)
+        monkeypatch.setattr(ranking, "LEAST_EVENTS", 1)
         monkeypatch.setattr(scenario_fit, "gain_lower_bound", lambda *gains: 1)
     data, scenario = cr.read(orders, context="daypart"), Scenario("next")
     base = fit_base(data, Auto(), 0, scenarios=["next"])

@@ -14,7 +14,7 @@ def grown():
     features = random.random((5, 4000), np.float32)
     features[3] = random.integers(-1, 3, 4000)  # values that lie exactly on what a threshold divides
     labels = features[0] * features[1] + 0.2 * (features[3] == 0) + 0.1 * random.random(4000) > 0.4
-    parameters = PARAMETERS | {"objective": "binary"}
+    parameters = PARAMETERS | {"objective": "binary", "num_leaves": 24}
     booster = lightgbm.train(parameters, lightgbm.Dataset(features.T, labels), num_boost_round=30)
     return booster, Forest.of_lightgbm(booster.dump_model(), list("abcde"), DEPTH), features
 

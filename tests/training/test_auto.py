@@ -77,7 +77,7 @@ def test_repeats_are_pointed_out_and_ranked_well():
     assert any(note.code == "mostly_repeats" and "include_seen=True" in note for note in lists.notes)
     favourite = data.to_polars().filter(user="3")["item"].mode()
     assert lists.recommend("3", include_seen=True)[0]["item"] in favourite
-    assert figure(cr.evaluate(data, split="random", include_seen=True), "hit_rate@3").value > 0.9
+    assert figure(cr.evaluate(data, split="random", include_seen=True), "hit_rate@3", "auto").value > 0.9
 
 
 def test_budgets_are_kept():

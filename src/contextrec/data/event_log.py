@@ -156,18 +156,3 @@ class PooledEvents:
     def of_users(self, users: Ints) -> EventLog:
         """See `EventLog.of_users`."""
         return EventLog.of_histories(self.histories.take(users))
-
-
-@dataclass(frozen=True)
-class ExtendedEvents:
-    """The events of some queries: what was stored of their users, followed by what came later."""
-
-    earlier: EventSource
-    users: Ints
-    """Each query's user in `earlier`, or -1."""
-    later: EventLog
-    """With the query's row as the user."""
-
-    def of_users(self, users: Ints) -> EventLog:
-        """See `EventLog.of_users`. Here `users` are rows of the queries."""
-        return EventLog.joined([self.earlier.of_users(self.users[users]), self.later.of_users(users)]).in_order()

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 from contextrec.context.basket_rules import RuleFigures
 
 if TYPE_CHECKING:
-    import polars as pl
+    pass
 
 CauseKind = Literal[
     "liked",
@@ -97,10 +97,3 @@ _FIELDS: dict[str, Any] = {
     "lesser_known": bool,
 }
 _BLANK: dict[str, Any] = dict.fromkeys(_FIELDS)
-
-
-def evidence_type() -> "pl.Struct":
-    """Return the type of the column `evidence` in a frame."""
-    import polars as pl
-
-    return pl.Struct(_FIELDS | {"context": pl.List(pl.Struct({"key": pl.String, "value": pl.String}))})

@@ -8,11 +8,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from contextrec.core.notes import Note, counted
-from contextrec.core.rows import Rows, picked
+from contextrec.core.rows import Rows, evidence_type, picked
 from contextrec.data.catalogue import Catalogue
 from contextrec.data.query import Batch, Trace
 from contextrec.kernels.jit import Floats, Ints
-from contextrec.pipeline.evidence import evidence_type
 from contextrec.pipeline.explain import Explainer
 from contextrec.pipeline.fitted import FittedModel
 from contextrec.pipeline.options import ListOptions

@@ -62,6 +62,7 @@ class FeatureSet:
         rated: Whether the events' values are ratings.
         uses_events: Whether any source goes by the query's single events, and not only by its pooled history.
         sequential: Whether the query's latest events and the gaps between them matter.
+        raw_scores: Whether the sources' scores are features as they are, and not only against the query's best.
     """
 
     sources: list[Source]
@@ -71,6 +72,7 @@ class FeatureSet:
     rated: bool
     uses_events: bool
     sequential: bool
+    raw_scores: bool = True
 
     def describe(self, batch: Batch, boosts: Floats | None = None, candidates: Sparse | None = None) -> Described:
         """Retrieve candidates, and work out their features.
@@ -96,7 +98,9 @@ class FeatureSet:
         rows, features = candidates.rows(), {}
         for source, own, top in zip(proposers, scores, highest, strict=True):
             entries = locate(own, candidates, slots)
-            features[f"{source.name}.score"] = values = values_at(own.values, entries)
+            values = values_at(own.values, entries)
+            if self.raw_scores:
+                features[f"{source.name}.score"] = values
             features[f"{source.name}.relative"] = values / np.maximum(top, 1e-20)[rows]
             for name, column in source.scorer.entry_features(batch).items():
                 features[f"{source.name}.{name}"] = values_at(column, entries, missing=UNKNOWN)
@@ -133,7 +137,8 @@ class FeatureSet:
         for source in sources:
             scores = source.scorer.score_candidates(batch, np.maximum(items, 0))
             scores[np.isnan(scores) | ~filled] = 0
-            features[f"{source.name}.score"] = scores[filled]
+            if self.raw_scores:
+                features[f"{source.name}.score"] = scores[filled]
             features[f"{source.name}.relative"] = (scores / scores.max(axis=1, keepdims=True, initial=1e-20))[filled]
         return features
 

@@ -10,6 +10,9 @@ from contextrec.core.stored import stored
 from contextrec.kernels.jit import Floats, Ints
 from contextrec.kernels.trees import tree_contributions, tree_sums
 
+HEAD_START_POWER, LEAST_RELATIVE_SCORE = 2, 0.02
+TYPICAL_RELATIVE_SCORE = np.array([0.3], np.float32)  # of a candidate
+
 
 @stored("ranker/forest")
 @dataclass(frozen=True)
@@ -22,6 +25,8 @@ class Forest:
     values: Floats
     """For a leaf its output, and for an inner node the mean output of the training cases below it."""
     depth: int
+    head_start: str | None = None
+    """A relative score whose logarithm the trees add to. It keeps a finer order than their steps could."""
 
     @classmethod
     def of_lightgbm(cls, dump: dict[str, Any], feature_names: list[str], depth: int) -> "Forest":
@@ -56,7 +61,7 @@ class Forest:
 
     @classmethod
     def joined(cls, parts: Sequence["Forest"]) -> "Forest":
-        """Return the trees of all parts, which share their features and depth."""
+        """Return the trees of all parts, which share their features and depth, with the first's head start."""
         return replace(
             parts[0],
             split_features=np.vstack([part.split_features for part in parts]),
@@ -66,11 +71,23 @@ class Forest:
 
     def sums(self, features: Floats) -> Floats:
         """Return the sum over the trees for each column of features x cases."""
-        return tree_sums(features, self.split_features, self.thresholds, self.values, self.depth)
+        sums = tree_sums(features, self.split_features, self.thresholds, self.values, self.depth)
+        if self.head_start is not None:
+            sums += head_start(features[self.feature_names.index(self.head_start)])
+        return sums
 
     def contributions(self, features: Floats) -> Floats:
         """Return cases x features: how much each feature moved the sum away from that of an average case."""
-        return tree_contributions(features, self.split_features, self.thresholds, self.values, self.depth)
+        contributions = tree_contributions(features, self.split_features, self.thresholds, self.values, self.depth)
+        if self.head_start is not None:
+            place = self.feature_names.index(self.head_start)
+            contributions[:, place] += head_start(features[place]) - head_start(TYPICAL_RELATIVE_SCORE)
+        return contributions
+
+
+def head_start(relative_scores: Floats) -> Floats:
+    """Return the log odds that candidates start from, given their scores against the query's best."""
+    return np.asarray(HEAD_START_POWER * np.log(np.maximum(relative_scores, 0) + LEAST_RELATIVE_SCORE))
 
 
 def _rounded_down(threshold: float) -> np.float32:

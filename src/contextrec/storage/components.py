@@ -5,7 +5,7 @@ from importlib import import_module
 from contextrec.training.registry import named_models
 
 # With what they import, these define all components besides the models' own.
-_MODULES = ("context", "pipeline.fitted", "ranker.blend", "storage.partitioned")
+_MODULES = ("context", "pipeline.fitted", "ranker.best_items", "ranker.blend", "storage.partitioned")
 
 
 def register_components() -> None:

@@ -1,8 +1,6 @@
 """The default model: choose, tune and blend for NDCG@10 on held-out data."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from types import MappingProxyType
 from typing import ClassVar, Literal, NamedTuple
 
 from contextrec.core.errors import CapacityError
@@ -27,7 +25,6 @@ CANDIDATES: tuple[type[Model], ...] = (EASE, IALS, RP3beta, NNCosNgbr, PureSVD)
 USUAL_SECONDS, USUAL_MEMORY = 20.0, 4 * GB
 LEAST_FITS = 5  # of the quicker of the first two candidates, however large the data
 MODELS_IN_MEMORY = 3  # the search holds several fitted models at once
-RUNNER_UP, MOST_RUNNERS_UP = 0.7, 4  # the share of the best score that one needs, and their number
 LEAST_USERS = 5  # to compare models on
 
 
@@ -91,8 +88,6 @@ class Choice(NamedTuple):
     """The days after which an event of a history counts half."""
     notes: tuple[Note, ...] = ()
     clock: Clock | None = None
-    runners_up: Mapping[Model, list[Scorer]] = MappingProxyType({})
-    """Models that did nearly as well, fitted on each fold. A ranker takes their scores too."""
 
 
 def choose(data: Dataset, settings: Auto, seed: int) -> Choice:
@@ -126,20 +121,13 @@ def choose(data: Dataset, settings: Auto, seed: int) -> Choice:
     if validation.by_time:
         search.try_half_lives()
     best = best_blend(search)
-    notes, runners_up = _notes(search, best), _runners_up(search, best)
-    return Choice(best.model, search.validation, best.scorers, search.half_life, notes, clock, runners_up)
+    return Choice(best.model, search.validation, best.scorers, search.half_life, _notes(search, best), clock)
 
 
 def for_other_scenarios(data: Dataset, settings: Auto, seed: int) -> Choice:
     """Return a quick, untuned choice for a fit without `home`. It serves only to relate items."""
     clock = None if settings.time_budget is None else Clock(settings.time_budget, strict=True)
     return Choice(Cooccurrence(), Validation([], by_time=data.clock() is not None), scorers=[], clock=clock)
-
-
-def _runners_up(search: ModelSearch, best: Trial) -> dict[Model, list[Scorer]]:
-    trials = [leader.trial for leader in search.leaders if leader.trial.model != best.model]
-    close = [trial for trial in trials if trial.gains.mean() >= RUNNER_UP * best.gains.mean()]
-    return {trial.model: trial.scorers for trial in close[:MOST_RUNNERS_UP]}
 
 
 def _search_spaces(data: Dataset, memory: float) -> list[SearchSpace]:

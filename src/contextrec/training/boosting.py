@@ -1,20 +1,18 @@
 """Growing a ranker's trees with LightGBM."""
 
 from collections.abc import Iterator
-from typing import Any, Literal
+from dataclasses import replace
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from contextrec.core.errors import SettingError
-from contextrec.ranker.forest import Forest
+from contextrec.ranker.forest import Forest, head_start
 from contextrec.training.examples import Examples
-
-Objective = Literal["lambdarank", "binary"]
 
 TREES, TREES_A_ROUND, DEPTH = 120, 20, 6
 PARAMETERS = {
     "learning_rate": 0.1,
-    "num_leaves": 24,
     "max_depth": DEPTH,
     "min_data_in_leaf": 100,
     "lambda_l2": 10.0,
@@ -32,21 +30,33 @@ PARAMETERS = {
 }
 
 
-def grow_forest(examples: Examples, objective: Objective, seed: int) -> Iterator[Forest]:
+class Growth(NamedTuple):
+    """How one scenario's trees are grown."""
+
+    objective: Literal["lambdarank", "binary"]
+    """LightGBM's name for the loss."""
+    leaves: int = 24
+    head_start: str | None = None
+    """See `Forest.head_start`."""
+
+
+def grow_forest(examples: Examples, growth: Growth, seed: int) -> Iterator[Forest]:
     """Fit trees that put each query's relevant candidates first, and yield the new trees of each round.
 
     Args:
         examples: The candidates, with their features and labels.
-        objective: LightGBM's name for the loss.
+        growth: The loss and the size of the trees.
         seed: For the features that each tree may use.
     """
     lightgbm = _lightgbm()
 
-    parameters = PARAMETERS | {"objective": objective, "seed": seed % 2**31}
+    parameters = PARAMETERS | {"objective": growth.objective, "num_leaves": growth.leaves, "seed": seed % 2**31}
     sizes = examples.candidates.lengths()
     rows = lightgbm.Dataset(
         examples.features.T, examples.relevant.astype(np.float32), group=sizes[sizes > 0], params=parameters
     )
+    if growth.head_start is not None:
+        rows.set_init_score(head_start(examples.features[examples.names.index(growth.head_start)]))
     booster = lightgbm.Booster(parameters, rows)
     for start in range(0, TREES, TREES_A_ROUND):
         for _ in range(TREES_A_ROUND):
@@ -54,7 +64,8 @@ def grow_forest(examples: Examples, objective: Objective, seed: int) -> Iterator
         if booster.current_iteration() <= start:  # no split gains any more
             return
         trees = booster.dump_model(start_iteration=start, num_iteration=TREES_A_ROUND)
-        yield Forest.of_lightgbm(trees, examples.names, DEPTH)
+        forest = Forest.of_lightgbm(trees, examples.names, DEPTH)
+        yield replace(forest, head_start=growth.head_start) if start == 0 else forest
 
 
 def _lightgbm() -> Any:

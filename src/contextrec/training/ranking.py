@@ -10,7 +10,7 @@ from contextrec.kernels.jit import Flags, Floats
 from contextrec.ranker.features import FeatureSet
 from contextrec.ranker.forest import Forest
 from contextrec.ranker.ranker import odds
-from contextrec.training.boosting import Objective, grow_forest
+from contextrec.training.boosting import Growth, grow_forest
 from contextrec.training.examples import Examples
 from contextrec.training.search import coordinate_search, gain_lower_bound
 from contextrec.training.sources import SourcePlan
@@ -93,11 +93,11 @@ class Judge:
         powers, _ = coordinate_search(start, dict.fromkeys(start, POWERS), measure, errors=POWER_ERRORS)
         return powers
 
-    def trees(self, objective: Objective, rival_gains: Floats) -> Trees | None:
+    def trees(self, growth: Growth, rival_gains: Floats) -> Trees | None:
         """Grow trees on the training cases, and return as many as do best here.
 
         Args:
-            objective: The loss.
+            growth: The loss and the size of the trees.
             rival_gains: Each user's NDCG@10 under the plain lists.
 
         Returns:
@@ -110,7 +110,7 @@ class Judge:
         rounds: list[Forest] = []
         stages: list[Trees] = []
         sums = np.zeros(features.shape[1], np.float32)
-        for trees in grow_forest(examples, objective, self._seed):
+        for trees in grow_forest(examples, growth, self._seed):
             rounds.append(trees)
             sums += trees.sums(features)
             stages.append(Trees(Forest.joined(rounds), odds(sums), self.examples.gains(sums)))

@@ -49,9 +49,8 @@ class Workbench:
             fits = [SourceFits(fold.train, fold.train, self.held_out.seed) for fold in folds]
             if task is HOME:  # choosing the model has fitted these already
                 choice = self.held_out.known_users
-                for model, scorers in [(choice.model, choice.scorers), *choice.runners_up.items()]:
-                    for fold_fits, scorer in zip(fits, scorers, strict=True):
-                        fold_fits.scorers[model] = scorer
+                for fold_fits, scorer in zip(fits, choice.scorers, strict=True):
+                    fold_fits.scorers[choice.model] = scorer
             self._folds[task] = list(zip(folds, fits, strict=True))
         return self._folds[task]
 
@@ -130,12 +129,15 @@ class ScenarioFit:
             uses_context=self.reranking.has_weights,
             memory=self.bench.settings.memory_of_one_model(),
             chosen=held_out.model,
-            runners_up=list(held_out.known_users.runners_up),
         )
         return task.sources(circumstances)
 
     def _features(self, task: Task, plans: Sequence[SourcePlan], context: ContextFits) -> FeatureSet:
-        return context.fits.feature_set(plans, context, hides_seen=self._hides_seen(task), sequential=task.sequential)
+        features = context.fits.feature_set(
+            plans, context, hides_seen=self._hides_seen(task), sequential=task.sequential
+        )
+        # On a cluster the trees grow on a sample, whose scores have another size than those that they will be given.
+        return replace(features, raw_scores=self.bench.final.whole is self._data)
 
     def _learn(self, task: Task, *, affordable: bool) -> Learned:
         plans = self._plans(task)
@@ -159,7 +161,7 @@ class ScenarioFit:
             plain_scores *= judge.examples.context_factors(plain.context_powers)
             plain_gains = judge.examples.gains(plain_scores)
 
-        trees = judge.trees(task.objective, plain_gains) if grows_trees else None
+        trees = judge.trees(task.growth, plain_gains) if grows_trees else None
         forest, scores = None, plain_scores
         if trees and gain_lower_bound(trees.gains, plain_gains, WIN_ERRORS) > 0:
             forest, scores = trees.forest, trees.scores

@@ -13,7 +13,7 @@ from contextrec.data.event_types import EventType
 from contextrec.metrics.steps import cart_cases, next_cases
 from contextrec.pipeline.filters import Seen
 from contextrec.training import sources
-from contextrec.training.boosting import Objective
+from contextrec.training.boosting import Growth
 from contextrec.training.held_out import HeldOut
 from contextrec.training.sources import Circumstances, SourcePlan
 from contextrec.training.validation import TIME_SHARE, Fold, Validation
@@ -69,7 +69,7 @@ class Task(NamedTuple):
     sources: Callable[[Circumstances], list[SourcePlan]]
     folds: Callable[[HeldOut], list[Fold]]
     """Cases to learn from, with the events on which their sources are fitted."""
-    objective: Objective
+    growth: Growth
     sequential: bool = False
 
 
@@ -124,7 +124,8 @@ def _cart_folds(held_out: HeldOut) -> list[Fold]:
     return [Fold(split.train, cases.take(np.sort(drawn)))]
 
 
-HOME = Task("home", sources.for_home, _home_folds, objective="binary")
-REPEATS = Task("home with repeats", sources.for_home, _repeat_folds, objective="lambdarank")
-NEXT = Task("next", sources.for_next, _next_folds, objective="lambdarank", sequential=True)
-CART = Task("cart", sources.for_cart, _cart_folds, objective="lambdarank")
+# The model that was chosen for `home` is hard to beat, so small trees only correct it.
+HOME = Task("home", sources.for_home, _home_folds, Growth("binary", leaves=8, head_start="chosen.relative"))
+REPEATS = Task("home with repeats", sources.for_home, _repeat_folds, Growth("lambdarank"))
+NEXT = Task("next", sources.for_next, _next_folds, Growth("binary"), sequential=True)
+CART = Task("cart", sources.for_cart, _cart_folds, Growth("lambdarank"))

@@ -1,6 +1,6 @@
 """Which sources each ranker draws on. A new source is one more line here."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple, cast
@@ -9,6 +9,7 @@ from contextrec.data.dataset import Dataset
 from contextrec.data.timeline import View
 from contextrec.models.base import Model, Scorer
 from contextrec.models.cooccurrence import Cooccurrence
+from contextrec.models.corngbr import CorNgbr
 from contextrec.models.linearnext import LinearNext
 from contextrec.models.related import RelatedItemsScorer, TwoHopScorer
 from contextrec.models.repeats import Repeats
@@ -22,6 +23,7 @@ from contextrec.ranker.best_items import BestItems
 from contextrec.ranker.features import Kind, Source
 
 RECENT_ORDERS = 0.1  # the half-life of orders that count as recent, as a share of the data's span
+MOST_PREDICTED_ITEMS = 10_000  # beyond which correlations cost more than the rest of the fit
 DENSE_ITEMS = 4096  # that a linear source covers, if memory allows
 
 
@@ -60,8 +62,6 @@ class Circumstances(NamedTuple):
     """The bytes that one model may take."""
     chosen: Model
     """The model that was chosen for `home`."""
-    runners_up: Sequence[Model]
-    """Other models that did nearly as well there."""
 
 
 def for_home(given: Circumstances) -> list[SourcePlan]:
@@ -72,8 +72,9 @@ def for_home(given: Circumstances) -> list[SourcePlan]:
         SourcePlan("chosen", "taste", given.chosen, quota=100, weight=0.25, wrapper=best_items),
         SourcePlan("same_people", "taste", Cooccurrence(), quota=20),
     ]
-    if given.hides_seen:
-        plans += [SourcePlan(model.name(), "taste", model, quota=0) for model in given.runners_up]
+    if given.hides_seen and data.feedback.rated and len(data.items) <= MOST_PREDICTED_ITEMS:
+        # The others say what the user will rate, and this one how well.
+        plans.append(SourcePlan("predicted_rating", "taste", CorNgbr(), quota=0))
     if data.time is not None or data.order is not None:
         plans.append(SourcePlan("same_people_recent", "taste", Cooccurrence(), quota=20, view="recent"))
     if has_text(data.catalogue):
