@@ -20,7 +20,7 @@ from contextrec.metrics.ranks import NegativePool, rank
 
 RANDOM_SHARE, TIME_SHARE = 0.2, 0.1
 PENALTIES = (300, 1000, 3000, 10_000, 30_000, 100_000)
-PAPER_TAIL, RAISED, RAISED_FOR_NEW = 990, 0.8, 1.0
+PAPER_TAIL, RAISED, RAISED_FOR_NEW = 990, 0.8, 0.6
 POPULAR = cr.TopPop(positive=True)
 SINGLES = (
     POPULAR,
@@ -120,6 +120,7 @@ def paper_protocol(options: Options) -> Iterator[Line]:
             ("raised", known, RAISED),
             ("new", new, None),
             ("new raised", new, RAISED_FOR_NEW),
+            ("new at the end", new, 1.0),
         ):
             lists = ListMetrics(split.train, cases, rank(pipeline, cases, 10, novelty, negatives), negatives)
             for segment in segments:
@@ -138,6 +139,7 @@ def paper_protocol(options: Options) -> Iterator[Line]:
             "18.9 claimed",
             "floor 15, goal 19",
         ),
+        ("The same at `novelty=1.0`, which lists the lower half", ("new at the end", "tail", 10), "none", ""),
     ):
         yield Line("paper", [label, str(len(seeds)), published, f"{fmean(found[key]):.1f}"], aim)
 

@@ -44,7 +44,15 @@ def compared(
 
 
 def movielens_next(options: Options) -> Iterator[Line]:
-    (cells,) = compared("MovieLens-1M, last item", splits.last(load("ml-1m")), NEXT, options)
+    (cells,) = compared("MovieLens-1M, last item with ties shuffled", splits.last(load("ml-1m")), NEXT, options)
+    yield Line("next", [*cells, "none"], "floor .19, goal .23")
+
+
+def movielens_published(options: Options) -> Iterator[Line]:
+    """Papers leave the ratings of one second in the order of the file."""
+    data = load("ml-1m")
+    split = splits.last(replace(data, position=np.arange(len(data))))
+    (cells,) = compared("MovieLens-1M, last item in the published order", split, NEXT, options)
     yield Line("next", [*cells, "SASRec 0.182; HSTU-large 0.189 to 0.216"], "floor .19, goal .23")
 
 
@@ -123,6 +131,7 @@ def foursquare(options: Options) -> Iterator[Line]:
 
 
 ROWS = {
+    "ml-1m-published": movielens_published,
     "ml-1m-next": movielens_next,
     "beauty": beauty_published,
     "beauty-shuffled": beauty_shuffled,

@@ -9,12 +9,13 @@ import pytest
 
 import contextrec as cr
 from contextrec.context.boost import ContextBoost
+from contextrec.core.rows import evidence_type
 from contextrec.io.synthetic import demo_tables
 from contextrec.models.cooccurrence import Cooccurrence
 from contextrec.models.repeats import Repeats
 from contextrec.models.sameorder import SameOrder
 from contextrec.pipeline import wording
-from contextrec.pipeline.evidence import Cause, ContextCause, evidence_type
+from contextrec.pipeline.evidence import Cause, ContextCause
 from contextrec.ranker.features import Source
 from contextrec.ranker.forest import Forest
 from contextrec.ranker.ranker import Ranker

@@ -100,4 +100,4 @@ def test_attributions_add_up_to_the_score(ranked):
     scores = ranker.rank(query)
     items = scores.indices[::-7].astype(np.int32)
     total = sum(ranker.attributions(query, items).values()) + ranker.forest.values[:, 0].sum()
-    np.testing.assert_allclose(total, np.log(scores.values[::-7]), atol=1e-3)
+    np.testing.assert_allclose(total, 2 * np.log(scores.values[::-7]), atol=1e-3)

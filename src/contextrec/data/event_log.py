@@ -94,8 +94,7 @@ class EventLog:
         order of the rows, so that no model learns an order from the way that a table happened to be sorted.
         """
         keys = [self.user, self.time, self.session, self.order, self.position, self._shuffled(), self.type, self.value]
-        places: Ints = np.lexsort([key for key in reversed(keys) if key is not None])
-        return places
+        return np.lexsort([key for key in reversed(keys) if key is not None])
 
     def _shuffled(self) -> Ints:
         """A number that looks random, and is the same for the same item and time."""
@@ -103,7 +102,7 @@ class EventLog:
         mixed *= np.uint64(_GOLDEN_RATIO)
         mixed ^= mixed >> np.uint64(29)
         mixed *= np.uint64(_GOLDEN_RATIO)
-        return (mixed >> np.uint64(32)).astype(np.uint32)
+        return np.asarray(mixed >> np.uint64(32), np.uint32)
 
     def of_users(self, users: Ints) -> "EventLog":
         """Return the events of these users, oldest first, with each user renumbered by their place in `users`."""

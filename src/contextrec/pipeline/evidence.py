@@ -80,20 +80,19 @@ def as_evidence(cause: Cause, context: ContextCause | None, ids: list[str], *, l
     return evidence
 
 
-_FIELDS: dict[str, Any] = {
-    "kind": str,
-    "items": list[str],
-    "count": int,
-    "interval_days": float,
-    "rating": float,
-    "support": float,
-    "confidence": float,
-    "lift": float,
-    "context_kind": str,
-    "context": list,
-    "context_feature": str,
-    "context_value": str,
-    "context_lift": float,
-    "lesser_known": bool,
+_BLANK: dict[str, Any] = {
+    "kind": None,
+    "items": None,
+    "count": None,
+    "interval_days": None,
+    "rating": None,
+    "support": None,
+    "confidence": None,
+    "lift": None,
+    "context_kind": None,
+    "context": None,
+    "context_feature": None,
+    "context_value": None,
+    "context_lift": None,
+    "lesser_known": None,
 }
-_BLANK: dict[str, Any] = dict.fromkeys(_FIELDS)

@@ -12,12 +12,12 @@ from contextrec.core.notes import Note
 from contextrec.data.context import Situation
 from contextrec.data.query import Batch
 from contextrec.kernels.jit import Flags, Floats
-from contextrec.models.base import Scorer
 from contextrec.models.repeats import RepeatsScorer
 from contextrec.pipeline import wording
 from contextrec.pipeline.causes import CauseFinder, QueryCauses
 from contextrec.pipeline.evidence import Cause, ContextCause, as_evidence
 from contextrec.pipeline.fitted import FittedModel
+from contextrec.pipeline.habits import habit_scorer
 from contextrec.pipeline.page import Lists
 from contextrec.pipeline.pipeline import Pipeline
 from contextrec.pipeline.recounts import OwnEvents
@@ -179,7 +179,7 @@ def _count(flags: Flags | None, row: int, size: int) -> int:
 def context_notes(pipeline: Pipeline, *, new: bool) -> list[Note]:
     """Return a note if the context that a caller gave has no say for a known or a `new` user."""
     has_weighed = pipeline.ranker is not None and bool(pipeline.ranker.features.lifts)
-    if not new and (has_weighed or _has_habits_in_context(pipeline.scorer)):
+    if not new and (has_weighed or habit_scorer(pipeline) is not None):
         return []
     if pipeline.reranker is None:
         text = "This model does not use context: its fit found no gain in it, or had no re-ranker."
@@ -188,10 +188,3 @@ def context_notes(pipeline: Pipeline, *, new: bool) -> list[Note]:
         return []
     text = "Context is not used for {users} users here: the fit found no gain in it for them."
     return [Note("context_unused", text, users="new" if new else "known")]
-
-
-def _has_habits_in_context(scorer: Scorer) -> bool:
-    if isinstance(scorer, SourceBlend):
-        weighted = [source for source in scorer.features.sources if source.name in scorer.weights]
-        return any(_has_habits_in_context(source.scorer) for source in weighted)
-    return isinstance(scorer, RepeatsScorer) and bool(scorer.likeness)

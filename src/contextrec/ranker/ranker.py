@@ -12,7 +12,7 @@ from contextrec.kernels.sparse import Sparse
 from contextrec.ranker.features import Described, FeatureSet
 from contextrec.ranker.forest import Forest
 
-LARGEST_MARGIN = 30.0  # keeps a score, and any factor on it, within float32
+LARGEST_LOG_ODDS = 30.0  # keeps a score, and any factor on it, within float32
 
 
 @stored("ranker")
@@ -36,7 +36,9 @@ class Ranker:
             boosts: A factor on each item's chance to be a candidate.
         """
         described = batch.once(id(self), lambda: self.features.describe(batch, boosts))
-        return described.candidates.with_values(odds(self.forest.sums(described.matrix(self.forest.feature_names))))
+        return described.candidates.with_values(
+            scores_of(self.forest.sums(described.matrix(self.forest.feature_names)))
+        )
 
     def attributions(self, query: Batch, items: Ints) -> dict[str, Floats]:
         """Return, for each feature, how much it raised each of one query's items above an average candidate."""
@@ -54,6 +56,9 @@ class Ranker:
         return self.features.describe(query, candidates=asked)
 
 
-def odds(margins: Floats) -> Floats:
-    """Return scores from the trees' sums. Those are log odds, so a factor on a score is a term of the sum."""
-    return np.asarray(np.exp(margins.clip(-LARGEST_MARGIN, LARGEST_MARGIN)))
+def scores_of(log_odds: Floats) -> Floats:
+    """Return scores from the trees' sums: the roots of the odds.
+
+    Those spread about as widely as a linear model's scores, so that a factor of novelty has a like effect on both.
+    """
+    return np.asarray(np.exp(log_odds.clip(-LARGEST_LOG_ODDS, LARGEST_LOG_ODDS) / 2))

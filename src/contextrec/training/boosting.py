@@ -12,7 +12,6 @@ from contextrec.training.examples import Examples
 
 TREES, TREES_A_ROUND, DEPTH = 120, 20, 6
 PARAMETERS = {
-    "learning_rate": 0.1,
     "max_depth": DEPTH,
     "min_data_in_leaf": 100,
     "lambda_l2": 10.0,
@@ -36,6 +35,7 @@ class Growth(NamedTuple):
     objective: Literal["lambdarank", "binary"]
     """LightGBM's name for the loss."""
     leaves: int = 24
+    learning_rate: float = 0.1
     head_start: str | None = None
     """See `Forest.head_start`."""
 
@@ -50,7 +50,12 @@ def grow_forest(examples: Examples, growth: Growth, seed: int) -> Iterator[Fores
     """
     lightgbm = _lightgbm()
 
-    parameters = PARAMETERS | {"objective": growth.objective, "num_leaves": growth.leaves, "seed": seed % 2**31}
+    parameters = PARAMETERS | {
+        "objective": growth.objective,
+        "num_leaves": growth.leaves,
+        "learning_rate": growth.learning_rate,
+        "seed": seed % 2**31,
+    }
     sizes = examples.candidates.lengths()
     rows = lightgbm.Dataset(
         examples.features.T, examples.relevant.astype(np.float32), group=sizes[sizes > 0], params=parameters

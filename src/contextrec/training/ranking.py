@@ -9,7 +9,7 @@ import numpy as np
 from contextrec.kernels.jit import Flags, Floats
 from contextrec.ranker.features import FeatureSet
 from contextrec.ranker.forest import Forest
-from contextrec.ranker.ranker import odds
+from contextrec.ranker.ranker import scores_of
 from contextrec.training.boosting import Growth, grow_forest
 from contextrec.training.examples import Examples
 from contextrec.training.search import coordinate_search, gain_lower_bound
@@ -20,7 +20,7 @@ from contextrec.training.variations import varied
 
 LEAST_CASES, LEAST_EVENTS = 1500, 30_000  # below either, trees learn more noise than signal
 JUDGING_SHARE, MOST_JUDGING_CASES = 0.25, 4000
-TRAINING_CANDIDATES = 500_000
+TRAINING_CANDIDATES = 600_000
 WEIGHTS = (0.0, 0.03, 0.1, 0.25, 0.5, 1.0, 2.0, 4.0)
 WEIGHT_ERRORS = 1.0  # standard errors that a step of a weight must gain
 POWERS, POWER_ERRORS = (0.0, 0.25, 0.5, 1.0, 2.0), 1.5
@@ -79,7 +79,7 @@ class Judge:
                 return None
             return self.examples.gains(self.examples.blend(weights))
 
-        start = {plan.name: plan.weight for plan in plans}
+        start = {plan.name: plan.weight for plan in plans if plan.quota}
         weights, _ = coordinate_search(start, dict.fromkeys(start, WEIGHTS), measure, errors=WEIGHT_ERRORS)
         return weights
 
@@ -113,7 +113,7 @@ class Judge:
         for trees in grow_forest(examples, growth, self._seed):
             rounds.append(trees)
             sums += trees.sums(features)
-            stages.append(Trees(Forest.joined(rounds), odds(sums), self.examples.gains(sums)))
+            stages.append(Trees(Forest.joined(rounds), scores_of(sums), self.examples.gains(sums)))
             if len(rounds) == ROUNDS_TO_CATCH_UP and gain_lower_bound(rival_gains, stages[-1].gains, errors=1) > 0:
                 break
 

@@ -97,10 +97,7 @@ class ScenarioFit:
         if "home" in scenarios:
             tasks["home"] = HOME
 
-        # The clock is asked in a fixed order, before the threads start.
-        jobs = [(task, self._affords(task)) for task in tasks.values()]
-        learning = parallel_imap(lambda job: self._learn(job[0], affordable=job[1]), jobs)
-        results = list(track(learning, "Training rankers", len(jobs)))
+        results = self._learn_all(list(tasks.values()))
         pipelines = {}
         for (name, task), learned in track(zip(tasks.items(), results, strict=True), "Fitting sources", len(tasks)):
             pipelines[name] = self._pipeline(task, learned)
@@ -115,7 +112,7 @@ class ScenarioFit:
     def _hides_seen(self, task: Task) -> bool:
         return task is HOME or not users_return(self._data)
 
-    def _affords(self, task: Task) -> bool:
+    def _affords(self) -> bool:
         clock = self.bench.held_out.known_users.clock
         if clock is None or not clock.strict:
             return True
@@ -139,21 +136,33 @@ class ScenarioFit:
         # On a cluster the trees grow on a sample, whose scores have another size than those that they will be given.
         return replace(features, raw_scores=self.bench.final.whole is self._data)
 
-    def _learn(self, task: Task, *, affordable: bool) -> Learned:
-        plans = self._plans(task)
-        untuned = Learned({plan.name: plan.weight for plan in plans}, context_powers={})
-        folds = self.bench.folds(task) if affordable else []
-        grows_trees = self.bench.settings.ranker and is_enough_for_trees([fold for fold, _ in folds])
-        if not folds or (task is HOME and not grows_trees):
-            return untuned
+    def _learn_all(self, tasks: Sequence[Task]) -> list[Learned]:
+        """Several tasks take a thread each. A single one uses all threads itself, so the idle ones are no jobs."""
+        jobs = [task for task in tasks if self._has_lessons(task)]
+        learning = track(parallel_imap(self._learn, jobs), "Training rankers", len(jobs))
+        learned = dict(zip(jobs, learning, strict=True))
+        return [learned.get(task) or self._untuned(task) for task in tasks]
 
+    def _has_lessons(self, task: Task) -> bool:
+        if task is HOME:  # its plain lists are tuned already
+            return self._grows_trees(task) and self._affords()
+        return self._affords() and bool(self.bench.folds(task))
+
+    def _grows_trees(self, task: Task) -> bool:
+        return self.bench.settings.ranker and is_enough_for_trees([fold for fold, _ in self.bench.folds(task)])
+
+    def _untuned(self, task: Task) -> Learned:
+        return Learned({plan.name: plan.weight for plan in self._plans(task)}, context_powers={})
+
+    def _learn(self, task: Task) -> Learned:
+        plans, folds, grows_trees = self._plans(task), self.bench.folds(task), self._grows_trees(task)
         lessons = [
             Lesson(fold, self._features(task, plans, ContextFits(fits, self.reranking, self.shuffled)))
             for fold, fits in folds
         ]
         judge = Judge(lessons, self.bench.held_out.seed, grows_trees=grows_trees)
         if task is HOME:
-            plain, plain_scores, plain_gains = untuned, None, self._home_gains(judge)
+            plain, plain_scores, plain_gains = self._untuned(task), None, self._home_gains(judge)
         else:
             weights = judge.blend_weights(plans)
             plain_scores = judge.examples.blend(weights)

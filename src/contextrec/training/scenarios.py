@@ -20,6 +20,7 @@ from contextrec.training.validation import TIME_SHARE, Fold, Validation
 
 RETURN_SHARE = 0.02  # of the steps' items that must be repeats, to show that users return to items
 CASES = 20_000  # that a ranker learns from; more gain little
+MOST_NEXT_CASES, SPARE_STEPS = 48_000, 0.05  # `next` does gain from more, where they are so small a share of the steps
 MOST_STEPS_A_USER = 10
 MOST_SHARE = 0.25  # of a user's steps, and of all steps, that is held out
 SHARE_OF_GUESTS = 0.2
@@ -89,7 +90,8 @@ def _next_folds(held_out: HeldOut) -> list[Fold]:
     data, random = held_out.data, np.random.default_rng(held_out.seed)
     steps = data.timeline.step_counts
     users = random.permutation(np.flatnonzero(steps > 1))
-    most = np.clip(round(CASES / len(users)), 1, MOST_STEPS_A_USER)
+    wanted_cases = np.clip(SPARE_STEPS * steps.sum(), CASES, MOST_NEXT_CASES)
+    most = np.clip(round(wanted_cases / len(users)), 1, MOST_STEPS_A_USER)
     counts = np.clip(steps[users] * MOST_SHARE, 1, most).astype(np.int64)
     cases = counts
     if data.guests is not None:
@@ -98,7 +100,7 @@ def _next_folds(held_out: HeldOut) -> list[Fold]:
         counts = np.where(is_guest, steps[users] * is_drawn, counts)
         cases = counts - is_drawn  # a first step is no case
     # Where users have few steps, the sources would otherwise be left with no pair of them to learn from.
-    most_cases = min(CASES, MOST_SHARE * (steps[users] - 1).sum())
+    most_cases = min(wanted_cases, MOST_SHARE * (steps[users] - 1).sum())
     held_out_steps = np.zeros(len(steps), np.int64)
     held_out_steps[users] = np.where(np.cumsum(cases) <= most_cases, counts, 0)
     split = splits.last_steps(data, held_out_steps)
@@ -127,5 +129,5 @@ def _cart_folds(held_out: HeldOut) -> list[Fold]:
 # The model that was chosen for `home` is hard to beat, so small trees only correct it.
 HOME = Task("home", sources.for_home, _home_folds, Growth("binary", leaves=8, head_start="chosen.relative"))
 REPEATS = Task("home with repeats", sources.for_home, _repeat_folds, Growth("lambdarank"))
-NEXT = Task("next", sources.for_next, _next_folds, Growth("binary"), sequential=True)
+NEXT = Task("next", sources.for_next, _next_folds, Growth("binary", learning_rate=0.15), sequential=True)
 CART = Task("cart", sources.for_cart, _cart_folds, Growth("lambdarank"))

@@ -5,12 +5,16 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple, cast
 
+import numpy as np
+
 from contextrec.data.dataset import Dataset
-from contextrec.data.timeline import View
+from contextrec.data.timeline import RECENT_STEPS, View
 from contextrec.models.base import Model, Scorer
 from contextrec.models.cooccurrence import Cooccurrence
 from contextrec.models.corngbr import CorNgbr
+from contextrec.models.ease import EASE
 from contextrec.models.linearnext import LinearNext
+from contextrec.models.puresvd import PureSVD
 from contextrec.models.related import RelatedItemsScorer, TwoHopScorer
 from contextrec.models.repeats import Repeats
 from contextrec.models.sameorder import OrderEASE, SameOrder
@@ -24,6 +28,7 @@ from contextrec.ranker.features import Kind, Source
 
 RECENT_ORDERS = 0.1  # the half-life of orders that count as recent, as a share of the data's span
 MOST_PREDICTED_ITEMS = 10_000  # beyond which correlations cost more than the rest of the fit
+TASTE_FACTORS = 32
 DENSE_ITEMS = 4096  # that a linear source covers, if memory allows
 
 
@@ -72,9 +77,8 @@ def for_home(given: Circumstances) -> list[SourcePlan]:
         SourcePlan("chosen", "taste", given.chosen, quota=100, weight=0.25, wrapper=best_items),
         SourcePlan("same_people", "taste", Cooccurrence(), quota=20),
     ]
-    if given.hides_seen and data.feedback.rated and len(data.items) <= MOST_PREDICTED_ITEMS:
-        # The others say what the user will rate, and this one how well.
-        plans.append(SourcePlan("predicted_rating", "taste", CorNgbr(), quota=0))
+    if given.hides_seen:
+        plans += _predicted_rating(data)
     if data.time is not None or data.order is not None:
         plans.append(SourcePlan("same_people_recent", "taste", Cooccurrence(), quota=20, view="recent"))
     if has_text(data.catalogue):
@@ -102,6 +106,11 @@ def for_next(given: Circumstances) -> list[SourcePlan]:
     if has_text(data.catalogue):
         plans.append(SourcePlan("text_last", "text", TextKNN(), quota=20, view="last"))
         plans.append(SourcePlan("text_recent", "text", TextKNN(), quota=20, view="recent", weight=0.1))
+    # The sources above go by the latest steps. Where most histories are longer, the rest has something to add.
+    if np.average(data.timeline.step_counts, weights=data.timeline.step_counts > 0) > RECENT_STEPS:
+        plans.append(SourcePlan("whole_history", "taste", _within_memory(EASE, given), quota=0))
+        plans.append(SourcePlan("broad_taste", "taste", PureSVD(factors=TASTE_FACTORS), quota=0))
+        plans += _predicted_rating(data)
     return plans + _own(given, by_steps=True, weight=0.5) + _popular(data, quota=10, weight=0)
 
 
@@ -122,6 +131,13 @@ def for_cart(given: Circumstances) -> list[SourcePlan]:
     return plans + _own(given, by_steps=False, weight=0.5) + _popular(data, quota=20, weight=0)
 
 
+def _predicted_rating(data: Dataset) -> list[SourcePlan]:
+    """The other sources say what the user will rate, and this one how well."""
+    if not data.feedback.rated or len(data.items) > MOST_PREDICTED_ITEMS:
+        return []
+    return [SourcePlan("predicted_rating", "taste", CorNgbr(), quota=0)]
+
+
 def _own(given: Circumstances, *, by_steps: bool, weight: float) -> list[SourcePlan]:
     if given.hides_seen:
         return []
@@ -134,7 +150,7 @@ def _popular(data: Dataset, *, quota: int, weight: float) -> list[SourcePlan]:
     return [SourcePlan("popular", "popular", model, quota, weight)]
 
 
-def _within_memory(linear: type[LinearNext | OrderEASE], given: Circumstances) -> Model:
+def _within_memory(linear: type[LinearNext | OrderEASE | EASE], given: Circumstances) -> Model:
     items = DENSE_ITEMS
     while items > 1 and linear(max_items=items).memory(given.data) > given.memory:
         items //= 2
