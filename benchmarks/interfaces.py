@@ -119,6 +119,7 @@ def service() -> None:
         ("Empty, on FastAPI without our guard and meters", [sys.executable, "-c", BARE], "/empty", 15, "films"),
         ("`/recommend`, with context and reasons", usual, "/recommend", 60, "films"),
         ("The same with an added history, so scored afresh", usual, "/recommend", 15, "history"),
+        ("The scenario `next`, which has a ranker", usual, "/recommend", 15, "next"),
         ("`/similar`", usual, "/similar", 15, "item"),
         ("`/recommend` on 25 million ratings", large, "/recommend", 15, "generated"),
     ):

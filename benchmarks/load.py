@@ -25,6 +25,7 @@ def films(choose: random.Random) -> dict:
 BODIES = {
     "films": films,
     "history": lambda choose: films(choose) | {"history": ["1"]},
+    "next": lambda choose: films(choose) | {"scenario": "next"},
     "item": lambda choose: {"item": str(choose.randint(1, 90))},
     "generated": lambda choose: {"user": str(choose.randrange(160_000)), "context": {"c0": choose.randrange(4)}},
 }

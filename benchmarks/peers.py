@@ -220,9 +220,9 @@ def whole_process() -> None:
 def auto() -> None:
     theirs, whole = 15 * timed(lambda: rivals.ease(DATA), 3)[0], cr.read(FOLDER)
     for name, options in {"by time": [], "without timestamps": ["--column", "timestamp="]}.items():
-        peak = process([*CONTEXTREC, "fit", FOLDER, *options, "-o", SCRATCH / "auto.crec"])[1]
-        seconds = timed(partial(cr.fit, whole.without_time() if options else whole), 1, warm=False)[0]
-        add(f"The whole `auto` fit, {name}", "irspack, 15 EASE fits", theirs, seconds, memory=f"-, {peak:.0f}")
+        peak = process([*CONTEXTREC, "fit", FOLDER, *options, "--scenario", "home", "-o", SCRATCH / "auto.crec"])[1]
+        seconds = timed(partial(cr.fit, whole.without_time() if options else whole, scenario="home"), 1, warm=False)[0]
+        add(f"The `auto` fit of `home`, {name}", "irspack, 15 EASE fits", theirs, seconds, memory=f"-, {peak:.0f}")
 
 
 if __name__ == "__main__":

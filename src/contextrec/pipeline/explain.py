@@ -128,13 +128,12 @@ class Explainer:
             amount = raised_by(f"context.{name}")
             if amount > LEAST_ATTRIBUTION:
                 backed.append((amount, self._cached_lift(name, situation, item, new=False)))
-        for source in ranker.features.sources:
-            if isinstance(source.scorer, RepeatsScorer):
-                start = f"{source.name}.context_"
-                amount = sum(raised_by(feature) for feature in attributions if feature.startswith(start))
-                if amount > LEAST_ATTRIBUTION:
-                    keys = [key for key in source.scorer.likeness if raised_by(f"{start}{key}") >= 0]
-                    backed.append((amount, self._habit(search.own_events, source.scorer, keys, situation, item)))
+        for name, scorer in self._habit_sources.items():
+            start = f"{name}.context_"
+            amount = sum(raised_by(feature) for feature in attributions if feature.startswith(start))
+            if amount > LEAST_ATTRIBUTION:
+                keys = [key for key in scorer.likeness if raised_by(f"{start}{key}") >= 0]
+                backed.append((amount, self._habit(search.own_events, scorer, keys, situation, item)))
         backed.sort(key=lambda pair: -pair[0])
         return next((context for _, context in backed if context.cause is not None), _NO_CONTEXT)
 
@@ -164,6 +163,13 @@ class Explainer:
 
     def _worded(self, cause: ContextCause) -> _Context:
         return _Context(cause, wording.context_phrase(cause, self._traits, rated=self._rated))
+
+    @cached_property
+    def _habit_sources(self) -> dict[str, RepeatsScorer]:
+        """The ranker's sources that go by the user's own events, by name."""
+        ranker = self._pipeline.ranker
+        sources = [] if ranker is None else ranker.features.sources
+        return {source.name: source.scorer for source in sources if isinstance(source.scorer, RepeatsScorer)}
 
     @cached_property
     def _traits(self) -> set[str]:

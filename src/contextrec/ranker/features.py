@@ -1,15 +1,17 @@
 """Retrieving each query's candidates from the sources, and describing each candidate by numbers."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from contextrec.context.base import Reranker
 from contextrec.core.stored import stored
+from contextrec.data.context import Situation
 from contextrec.data.query import Batch
+from contextrec.data.timeline import Timeline
 from contextrec.kernels.codes import distinct_rows
 from contextrec.kernels.jit import Floats, Ints
 from contextrec.kernels.proposals import locate, propose, scratch, union, values_at
@@ -19,6 +21,7 @@ from contextrec.models.base import Scorer
 Kind = Literal["follows", "together", "taste", "text", "own", "popular"]
 """What a source's high score means, which decides how a reason words it."""
 
+CACHED_CELLS = 2**22
 UNKNOWN = -1.0  # every feature that can be missing is otherwise 0 or more
 
 
@@ -112,13 +115,15 @@ class FeatureSet:
         features["item.popularity_for_user"] = self._log_popularity[candidates.indices] - features["query.popularity"]
         if self.lifts and batch.context is not None:
             contexts, context = distinct_rows(batch.context)
-            for name, reranker in self.lifts.items():
-                features[f"context.{name}"] = reranker.factors(contexts, new=False)[context[rows], candidates.indices]
+            for name in self.lifts:
+                features[f"context.{name}"] = self._factors(name, contexts)[context[rows], candidates.indices]
         return Described(candidates, features)
 
     def with_timeline(self, batch: Batch) -> Batch:
         """Return the batch with its events divided into steps, so that the sources share that work."""
-        return batch._replace(timeline=batch.in_steps(rated=self.rated)) if self.uses_events else batch
+        if not self.uses_events:
+            return batch
+        return batch._replace(timeline=batch.once(Timeline, lambda: batch.in_steps(rated=self.rated)))
 
     def barred(self, batch: Batch) -> Sparse:
         """Return queries x items that cannot be candidates."""
@@ -126,6 +131,22 @@ class FeatureSet:
         if self.hides_seen:
             return histories
         return Sparse.empty(batch.size, histories.width) if batch.carts is None else batch.carts
+
+    def _factors(self, lift: str, contexts: Ints) -> Floats:
+        """Contexts x items. Those of recent single requests are remembered."""
+        if len(contexts) == 1:
+            return self._factors_of_one(lift, tuple(contexts[0].tolist()))
+        return self.lifts[lift].factors(contexts, new=False)
+
+    @cached_property
+    def _factors_of_one(self) -> Callable[[str, Situation], Floats]:
+        lifts = self.lifts
+
+        @lru_cache(maxsize=max(4, CACHED_CELLS // len(self._no_boosts)))
+        def factors(lift: str, situation: Situation) -> Floats:
+            return lifts[lift].factors(np.array([situation], np.int32), new=False)
+
+        return factors
 
     def _second_opinions(self, batch: Batch, candidates: Sparse) -> dict[str, Floats]:
         """The scores of the sources that propose nothing."""
@@ -165,7 +186,7 @@ class FeatureSet:
                 "last_gap": last_time - timeline.latest(timeline.times, back=1),
                 "five_gaps": last_time - timeline.latest(timeline.times, back=5),
             }
-            facts |= {name: np.nan_to_num(column, nan=UNKNOWN) for name, column in latest.items()}
+            facts |= {name: np.where(np.isnan(column), UNKNOWN, column) for name, column in latest.items()}
         return facts
 
     @cached_property

@@ -44,7 +44,7 @@ class Ranker:
         """Return, for each feature, how much it raised each of one query's items above an average candidate."""
         # A single request has kept the features by which it was ranked.
         described = query.once(id(self), lambda: self._described(query, items))
-        if not np.isin(items, described.candidates.indices).all():
+        if not set(items.tolist()).issubset(described.candidates.indices.tolist()):
             described = self._described(query, items)
         places = described.candidates.indices.searchsorted(items)
         contributions = self.forest.contributions(described.matrix(self.forest.feature_names).take(places, axis=1))
