@@ -211,6 +211,21 @@ class Dataset(Partitioned["Dataset"]):
             raise DataError(self.time_problem)
         return self.time
 
+    def required_times(self, job: str) -> Ints:
+        """Return the events' times, for a job that cannot do without them.
+
+        Args:
+            job: Its name, as the start of a sentence.
+
+        Raises:
+            DataError: The events have no usable times.
+        """
+        time = self.clock()
+        if time is None:
+            text = "{job} needs timestamps. Name their column with {--column:timestamp=NAME}."
+            raise DataError(text, code="no_timestamps", job=job)
+        return time
+
     def recency(self, half_life: float, times: Ints | None = None) -> Floats:
         """Return 1 for the newest events, and half as much for every `half_life` days before them.
 
@@ -221,10 +236,7 @@ class Dataset(Partitioned["Dataset"]):
         Raises:
             DataError: The events have no usable times.
         """
-        time = self.clock()
-        if time is None:
-            text = "A half-life needs timestamps. Name their column with {--column:timestamp=NAME}."
-            raise DataError(text, code="no_timestamps")
+        time = self.required_times("A half-life")
         if times is not None:
             time = np.where(times == JUST_NOW, self.latest_time, times)
         # An event a little after the end is as new as can be. One that is years after it has no believable age.
@@ -244,11 +256,7 @@ class Dataset(Partitioned["Dataset"]):
         Raises:
             DataError: The events have no usable times.
         """
-        time = self.clock()
-        if time is None:
-            text = "This needs timestamps. Name their column with {--column:timestamp=NAME}."
-            raise DataError(text, code="no_timestamps")
-        first, last = np.quantile(time, [0.02, 0.98])
+        first, last = np.quantile(self.required_times("A trend"), [0.02, 0.98])
         return max(float(last - first) / DAY, 1e-9)
 
     @property

@@ -94,10 +94,7 @@ def by_time(data: Dataset, share: float) -> Split:
     Raises:
         DataError: The events have no usable times.
     """
-    time = data.clock()
-    if time is None:
-        text = "A split by time needs timestamps. Name their column with {--column:timestamp=NAME}."
-        raise DataError(text, code="no_timestamps")
+    time = data.required_times("A split by time")
     return divide(data, time > np.quantile(time, 1 - share, method="lower"))
 
 

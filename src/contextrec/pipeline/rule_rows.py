@@ -1,5 +1,6 @@
 """Rules as rows, in the data's own words."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
@@ -18,7 +19,27 @@ from contextrec.pipeline.options import item_indices
 from contextrec.pipeline.queries import given_context
 
 
-class RuleRows(Rows):
+class _RowsOnDemand(Rows, ABC):
+    """Rules as rows, in a fixed order."""
+
+    @cached_property
+    def columns(self) -> Mapping[str, Sequence[Any]]:
+        """The columns of all rules."""
+        return self._columns_in(slice(None))
+
+    def _columns_in(self, rows: slice) -> Mapping[str, Sequence[Any]]:
+        """Only the rows that are asked for are put in words, since there may be millions."""
+        return self._columns_of(self._order[rows])
+
+    @cached_property
+    @abstractmethod
+    def _order(self) -> Ints: ...
+
+    @abstractmethod
+    def _columns_of(self, chosen: Ints) -> dict[str, Sequence[Any]]: ...
+
+
+class RuleRows(_RowsOnDemand):
     """All rules, with those that chance explains least first. Call it with a context for the rules that hold there."""
 
     def __init__(self, rules: Rules, context: Context, catalogue: Catalogue, index_of: Callable[[str], int]) -> None:
@@ -59,15 +80,6 @@ class RuleRows(Rows):
         return Rows(self._columns_of(holding[order]), notes)
 
     @cached_property
-    def columns(self) -> Mapping[str, Sequence[Any]]:
-        """The columns of all rules."""
-        return self._columns_in(slice(None))
-
-    def _columns_in(self, rows: slice) -> Mapping[str, Sequence[Any]]:
-        """Only the rows that are asked for are put in words, since there may be millions."""
-        return self._columns_of(self._order[rows])
-
-    @cached_property
     def _order(self) -> Ints:
         return np.argsort(-self._rules.surprise, kind="stable")
 
@@ -88,7 +100,7 @@ class RuleRows(Rows):
         }
 
 
-class BasketRuleRows(Rows):
+class BasketRuleRows(_RowsOnDemand):
     """All "bought together" rules, those with the most orders first. Call it with an item for that item's rules."""
 
     def __init__(self, rules: BasketRules | None, catalogue: Catalogue) -> None:
@@ -118,14 +130,6 @@ class BasketRuleRows(Rows):
         _, chosen = self._rules.counts.locate(item_indices(self._catalogue, [item], "item", notes))
         order = np.argsort(-self._rules.counts.values[chosen], kind="stable")
         return Rows(self._columns_of(chosen[order]), notes)
-
-    @cached_property
-    def columns(self) -> Mapping[str, Sequence[Any]]:
-        """The columns of all rules."""
-        return self._columns_in(slice(None))
-
-    def _columns_in(self, rows: slice) -> Mapping[str, Sequence[Any]]:
-        return self._columns_of(self._order[rows])
 
     @cached_property
     def _order(self) -> Ints:
