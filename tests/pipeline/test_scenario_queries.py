@@ -19,6 +19,7 @@ from contextrec.io.synthetic_shop import RISING, shop_tables
 from contextrec.live.reader import LiveEvent
 from contextrec.pipeline import queries, query_tables
 from contextrec.pipeline.habits import LiveSituations
+from contextrec.pipeline.options import ListOptions
 from contextrec.pipeline.overlay import Live
 
 
@@ -224,3 +225,11 @@ def test_explained_rows_keep_every_value_and_one_type_in_a_frame(shop):
         frame = rows.to_polars()
         assert frame.to_dicts() == list(rows)
         assert frame.schema == batch.schema
+
+
+@pytest.mark.parametrize(("event", "expected"), [("view", []), ("purchase", ["tea"]), (None, ["tea"])])
+def test_a_live_view_is_no_reorder_in_a_model_of_plain_orders(shop, event, expected):
+    live = Live(events=[live_event("tea", timestamp=0)._replace(event=event)])
+    query = queries.one_query(shop.fitted, "visitor", live, history=None, context=None)
+    (items,) = shop.fitted.pipeline_for("again").lists(query, ListOptions(n=5)).items
+    assert [shop.fitted.catalogue.items.ids[item] for item in items if item >= 0] == expected

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from contextrec.context.basket_rules import purchases
 from contextrec.core.errors import DataError
 from contextrec.core.scenarios import ScenarioName, needs
 from contextrec.data import splits
 from contextrec.data.dataset import Dataset
-from contextrec.data.event_types import EventType
 from contextrec.metrics.steps import cart_cases, next_cases
 from contextrec.pipeline.filters import Seen
 from contextrec.training import sources
@@ -57,8 +57,7 @@ def users_return(data: Dataset) -> bool:
 def seen_rule(data: Dataset, scenario: ScenarioName) -> Seen:
     """Return what a scenario does with the items that a user already has."""
     if scenario == "again":
-        has_purchases = data.type is not None and bool((data.type == EventType.PURCHASE).any())
-        return "only_bought" if has_purchases else "only"
+        return "only_bought" if purchases(data.log).any() else "only"
     return "shown" if scenario in ("next", "cart") and users_return(data) else "hidden"
 
 
