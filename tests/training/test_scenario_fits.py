@@ -154,3 +154,16 @@ def test_a_source_that_scenarios_share_is_fitted_once(table, monkeypatch):
     monkeypatch.setattr(Cooccurrence, "fit", lambda self, part, seed: sizes.append(len(part)) or fit(self, part, seed))
     cr.fit(data, scenario=["next", "cart"])
     assert sizes.count(len(data)) == 1
+
+
+def test_one_time_for_all_of_a_users_events_is_no_order(table):
+    exported = table.drop("order").with_columns(timestamp=pl.col("timestamp").max().over("user"))
+    recommender = cr.fit(cr.read(exported), validation="random")
+    assert recommender.scenarios == ("home", "again", "trending")
+    own = exported.filter(user=3)["item"]
+    assert set(listed(recommender, "3", scenario="again", n=2)) == set(own.filter(own >= 100))
+
+
+def test_carts_are_held_out_where_all_orders_have_one_time(table):
+    data = cr.read(table.with_columns(timestamp=1_700_000_000))
+    assert scenarios.CART.folds(fit_base(data, cr.Auto(), seed=0, scenarios=["cart"]).held_out)

@@ -32,7 +32,7 @@ def supports(data: Dataset, scenario: ScenarioName) -> bool:
         case "home":
             return True
         case "next":
-            return data.is_ordered and data.timeline.step_counts.max(initial=0) > 1
+            return _has_sequences(data)
         case "cart":
             return data.order is not None and data.timeline.steps.lengths().max(initial=0) > 1
         case "again":
@@ -47,6 +47,17 @@ def check_supported(data: Dataset, scenarios: Sequence[ScenarioName]) -> None:
         if not supports(data, scenario):
             data.clock()  # times that could not be read are the likelier cause
             raise DataError(needs(scenario).within("{note} This data has none."))
+
+
+def _has_sequences(data: Dataset) -> bool:
+    """Whether any user has two steps whose order is known. Events that share a time and a position have none."""
+    if not data.is_ordered:
+        return False
+    events = data.timeline.events
+    same_user = events.user[1:] == events.user[:-1]
+    columns = [column for column in (events.time, events.position, events.order) if column is not None]
+    is_next_step = same_user & data.timeline.starts_step[1:]
+    return any((is_next_step & (column[1:] != column[:-1])).any() for column in columns)
 
 
 def users_return(data: Dataset) -> bool:
@@ -78,7 +89,7 @@ def _home_folds(held_out: HeldOut) -> list[Fold]:
 
 def _repeat_folds(held_out: HeldOut) -> list[Fold]:
     data, by_time = held_out.data, held_out.known_users.validation.by_time
-    if data.is_ordered and not by_time:
+    if not by_time and _has_sequences(data):
         return Validation.of_last_steps(data, held_out.seed, queries=CASES).folds
     return Validation.of_known_users(data, held_out.seed, by_time=by_time, repeats=True, queries=CASES).folds
 
@@ -107,11 +118,10 @@ def _next_folds(held_out: HeldOut) -> list[Fold]:
 
 
 def _cart_folds(held_out: HeldOut) -> list[Fold]:
-    """The latest orders or, with no times, the last order of some users."""
+    """The latest orders or, if no times tell which those are, the last order of some users."""
     data, seed = held_out.data, held_out.seed
-    if data.time is not None:
-        split = splits.by_time(data, TIME_SHARE)
-    else:
+    split = None if data.time is None else splits.by_time(data, TIME_SHARE)
+    if split is None or not len(split.test):
         steps = data.timeline.step_counts
         chance = min(TIME_SHARE * steps.sum(), CASES) / np.count_nonzero(steps)
         split = splits.last_steps(data, (np.random.default_rng(seed).random(len(steps)) < chance).astype(np.int64))
