@@ -167,3 +167,9 @@ def test_one_time_for_all_of_a_users_events_is_no_order(table):
 def test_carts_are_held_out_where_all_orders_have_one_time(table):
     data = cr.read(table.with_columns(timestamp=1_700_000_000))
     assert scenarios.CART.folds(fit_base(data, cr.Auto(), seed=0, scenarios=["cart"]).held_out)
+
+
+@pytest.mark.parametrize("scenario", [None, "again"])
+def test_random_validation_needs_no_readable_times(scenario):
+    data = cr.read(orders(users=30).with_columns(timestamp=pl.lit("soon")))
+    assert listed(cr.fit(data, scenario=scenario, validation="random"), "3", scenario="again")

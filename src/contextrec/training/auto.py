@@ -108,8 +108,7 @@ def choose(data: Dataset, settings: Auto, seed: int) -> Choice:
     spaces = _search_spaces(data, memory)
     usual_seconds = max(USUAL_SECONDS, LEAST_FITS * min(space.seconds for space in spaces[:2]))
     clock = Clock(settings.time_budget or usual_seconds, strict=settings.time_budget is not None)
-    by_time = settings.validation == "auto" and data.clock() is not None
-    validation = Validation.of_known_users(data, seed, by_time=by_time)
+    validation = Validation.of_known_users(data, seed, by_time=_by_time(data, settings))
     if validation.users < LEAST_USERS:
         return _untuned(spaces[0].start, clock, lacking="data")
 
@@ -127,7 +126,11 @@ def choose(data: Dataset, settings: Auto, seed: int) -> Choice:
 def for_other_scenarios(data: Dataset, settings: Auto, seed: int) -> Choice:
     """Return a quick, untuned choice for a fit without `home`. It serves only to relate items."""
     clock = None if settings.time_budget is None else Clock(settings.time_budget, strict=True)
-    return Choice(Cooccurrence(), Validation([], by_time=data.clock() is not None), scorers=[], clock=clock)
+    return Choice(Cooccurrence(), Validation([], by_time=_by_time(data, settings)), scorers=[], clock=clock)
+
+
+def _by_time(data: Dataset, settings: Auto) -> bool:
+    return settings.validation == "auto" and data.clock() is not None
 
 
 def _search_spaces(data: Dataset, memory: float) -> list[SearchSpace]:

@@ -107,7 +107,8 @@ class Validation:
     @classmethod
     def of_last_steps(cls, data: Dataset, seed: int, *, queries: int) -> "Validation":
         """Hold out each user's last step, whose items may repeat. Keep up to so many `queries`."""
-        return cls(_folds([splits.last(data)], seed, new=False, repeats=True, most=queries))
+        split = splits.last_steps(data, (data.timeline.step_counts > 1).astype(np.int64))
+        return cls(_folds([split], seed, new=False, repeats=True, most=queries))
 
     @classmethod
     def of_new_users(cls, data: Dataset, seed: int) -> "Validation":
