@@ -7,7 +7,7 @@ import pytest
 import contextrec as cr
 from contextrec.data.event_log import JUST_NOW
 from contextrec.models.cooccurrence import Cooccurrence
-from contextrec.training import scenarios
+from contextrec.training import ranking, scenario_fit, scenarios
 from contextrec.training.fit import fit_base
 from contextrec.training.variations import varied
 
@@ -173,3 +173,19 @@ def test_carts_are_held_out_where_all_orders_have_one_time(table):
 def test_random_validation_needs_no_readable_times(scenario):
     data = cr.read(orders(users=30).with_columns(timestamp=pl.lit("soon")))
     assert listed(cr.fit(data, scenario=scenario, validation="random"), "3", scenario="again")
+
+
+@pytest.fixture
+def trees_always_win(monkeypatch):
+    monkeypatch.setattr(ranking, "LEAST_CASES", 1)
+    monkeypatch.setattr(ranking, "LEAST_EVENTS", 1)
+    monkeypatch.setattr(scenario_fit, "WIN_ERRORS", -99)
+
+
+def test_include_seen_shows_seen_items_under_a_ranker_too(trees_always_win):
+    data = cr.datasets.demo()
+    ranked, plain = cr.fit(data, scenario="home"), cr.fit(data, scenario="home", ranker=False)
+    assert ranked.fitted.pipeline.ranker is not None
+    with_seen = listed(ranked, "42", include_seen=True)
+    assert with_seen == listed(plain, "42", include_seen=True)
+    assert set(with_seen) - set(listed(ranked, "42", n=1000))

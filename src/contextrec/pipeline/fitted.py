@@ -20,7 +20,7 @@ from contextrec.models.base import Model
 from contextrec.pipeline.pipeline import Pipeline
 
 WITH_REPEATS = "home-with-repeats"
-"""The name of the pipeline that answers `home` under `include_seen`, where the data has repeats to learn from."""
+"""The name of the pipeline that answers `home` under `include_seen`, unless that of `home` does."""
 
 
 @stored("fitted")

@@ -106,6 +106,9 @@ class ScenarioFit:
             pipelines[name] = self._pipeline(task, learned)
         if "again" in scenarios:
             pipelines["again"] = _again(pipelines[WITH_REPEATS], data)
+        if "home" in scenarios and pipelines["home"].ranker is not None:
+            # That ranker has no seen item among its candidates, so `include_seen` would show none.
+            pipelines.setdefault(WITH_REPEATS, self.home)
         return pipelines, [learned.note for learned in results if learned.note]
 
     @property
