@@ -189,3 +189,30 @@ def test_include_seen_shows_seen_items_under_a_ranker_too(trees_always_win):
     with_seen = listed(ranked, "42", include_seen=True)
     assert with_seen == listed(plain, "42", include_seen=True)
     assert set(with_seen) - set(listed(ranked, "42", n=1000))
+
+
+def note_of(recommender, code):
+    (note,) = [note for note in recommender.notes if note.code == code]
+    return note
+
+
+def test_the_notes_of_home_tell_of_the_ranker_that_serves_it(trees_always_win):
+    recommender = cr.fit(cr.datasets.demo(), scenario="home")
+    assert "for the chosen model alone" in note_of(recommender, "scenario_ranker")
+    assert note_of(recommender, "context_gain").fields["known"] == "the ranker weighs it"
+    default = note_of(recommender, "novelty_default").fields["known"]
+    assert default == recommender.fitted.pipeline.novelty.known
+    assert sum("Novelty defaults" in note for note in recommender.notes) == 1
+
+
+def test_the_filter_does_not_handicap_the_rival_of_the_trees(trees_always_win):
+    data = cr.datasets.demo()
+    filtered, plain = (cr.fit(data, rerank=rerank, scenario="home", tune=True) for rerank in ("filter", None))
+    assert note_of(filtered, "scenario_ranker") == note_of(plain, "scenario_ranker")
+
+
+def test_a_blend_that_could_not_be_tuned_says_so(table):
+    hurried = cr.fit(cr.read(table), scenario="cart", time_budget=0.001)
+    assert note_of(hurried, "scenario_blend").fields["lacking"] == "time"
+    one_order = cr.fit(cr.read(table.head(4)), scenario="cart")
+    assert note_of(one_order, "scenario_blend").fields["lacking"] == "data"

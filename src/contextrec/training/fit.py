@@ -33,7 +33,7 @@ from contextrec.training.options import Recipe, RerankOption, reranking_of
 from contextrec.training.scenario_fit import ScenarioFit, Workbench, of_named_model, trending_pipeline
 from contextrec.training.scenarios import check_supported, supports
 from contextrec.training.source_fits import SourceFits
-from contextrec.training.tuning import TunedPipeline, TuningPlan, tune_pipeline
+from contextrec.training.tuning import TunedPipeline, TuningPlan, restated, tune_pipeline
 
 Distribute = Callable[[float | None], TrainingData]
 """Gives all the events on a cluster, with this half-life for their histories."""
@@ -142,7 +142,7 @@ def finish(
         plan = replace(plan, reranking=NoReranking())
     with _same_on_any_threads(has_rankers=base.bench is not None):
         pipelines, scenario_notes = fit_scenarios(base, tuned, plan)
-    home_notes = tuned.notes if "home" in base.scenarios or base.bench is None else []
+    home_notes = restated(tuned.notes, pipelines["home"]) if "home" in base.scenarios or base.bench is None else []
     return assemble(base, pipelines, reranker_fit.rules, notes=[*home_notes, *scenario_notes, *reranker_fit.notes])
 
 

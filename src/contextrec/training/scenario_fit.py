@@ -147,8 +147,10 @@ class ScenarioFit:
         untuned = Learned({plan.name: plan.weight for plan in plans}, context_powers={})
         folds = self.bench.folds(task) if affordable else []
         grows_trees = self.bench.settings.ranker and is_enough_for_trees([fold for fold, _ in folds])
-        if not folds or (task is HOME and not grows_trees):
+        if task is HOME and not (folds and grows_trees):
             return untuned
+        if not folds:
+            return untuned._replace(note=_untuned_note(task, lacking="data" if affordable else "time"))
 
         lessons = [
             Lesson(fold, self._features(task, plans, ContextFits(fits, self.reranking, self.shuffled)))
@@ -170,7 +172,7 @@ class ScenarioFit:
             forest, scores = trees.forest, trees.scores
         novelty = judge.novelty(scores) if self.tunes_novelty and scores is not None else None
         note = _note(task, plain_gains, trees.gains if trees else None, wins=forest is not None)
-        if novelty is not None:
+        if novelty is not None and task is not HOME:  # whose default has a note of its own
             note = note.within("{note} Novelty defaults to {novelty:g}.", novelty=novelty)
         return plain._replace(forest=forest, novelty=novelty, note=note)
 
@@ -181,6 +183,8 @@ class ScenarioFit:
             id(fold.train): pipeline for fold, pipeline in zip(all_folds, self.home_on_folds, strict=True)
         }
         pipelines = [by_training_data[id(fold.train)] for fold in judge.validation.folds]
+        if not self.reranking.has_weights:  # the trees are judged without the filter too
+            pipelines = [replace(pipeline, reranker=None) for pipeline in pipelines]
         return judge.validation.gains(pipelines, novelty=0)
 
     @cached_property
@@ -249,14 +253,22 @@ def _again(with_repeats: Pipeline, data: Dataset) -> Pipeline:
 
 
 def _note(task: Task, plain_gains: Floats, ranked_gains: Floats | None, *, wins: bool) -> Note:
-    users, plain = counted(len(plain_gains), "held-out user"), float(plain_gains.mean())
+    fields: dict[str, object] = {
+        "task": task.label.capitalize(),
+        "rival": "the chosen model alone" if task is HOME else "a plain blend",
+        "plain": float(plain_gains.mean()),
+        "users": counted(len(plain_gains), "held-out user"),
+    }
     if ranked_gains is None:
-        text = "{task}: a plain blend, with NDCG@10 {plain:.3f} on {users}."
-        return Note("scenario_blend", text, task=task.label.capitalize(), plain=plain, users=users)
-    text = (
-        "{task}: a plain blend, as a ranker does not clearly win: NDCG@10 {ranked:.3f} against {plain:.3f} on {users}."
-    )
+        return Note("scenario_blend", "{task}: {rival}, with NDCG@10 {plain:.3f} on {users}.", **fields)
+    fields["ranked"] = float(ranked_gains.mean())
     if wins:
-        text = "{task}: a ranker, with NDCG@10 {ranked:.3f} against {plain:.3f} for the plain blend, on {users}."
-    code = "scenario_ranker" if wins else "scenario_blend"
-    return Note(code, text, task=task.label.capitalize(), ranked=float(ranked_gains.mean()), plain=plain, users=users)
+        text = "{task}: a ranker, with NDCG@10 {ranked:.3f} against {plain:.3f} for {rival}, on {users}."
+        return Note("scenario_ranker", text, **fields)
+    text = "{task}: {rival}, as a ranker does not clearly win: NDCG@10 {ranked:.3f} against {plain:.3f} on {users}."
+    return Note("scenario_blend", text, **fields)
+
+
+def _untuned_note(task: Task, lacking: str) -> Note:
+    text = "{task}: a plain blend, untuned: there is too little {lacking} to tune it."
+    return Note("scenario_blend", text, task=task.label.capitalize(), lacking=lacking)

@@ -110,14 +110,35 @@ def tune_pipeline(pipeline: Pipeline, whole: TrainingData, held_out: HeldOut, pl
     if has_weights:
         weighted = cast(WeightedReranker, pipeline.reranker).with_weights(known=known.weights, new=new.weights)
         pipeline = replace(pipeline, reranker=weighted if known.weights or new.weights else None)
-        text = "Context for known users: {known}. For new users: {new}."
-        notes.append(Note("context_gain", text, known=_gain_as_text(known), new=_gain_as_text(new)))
+        notes.append(_context_note(known=_gain_as_text(known), new=_gain_as_text(new)))
 
     if plan.list_defaults:
         pipeline = _with_list_defaults(pipeline, whole, held_out, known, new)
-        text = "Novelty defaults to {known:g} for known users and {new:g} for new ones."
-        notes.append(Note("novelty_default", text, known=pipeline.novelty.known, new=pipeline.novelty.new))
+        notes.append(_novelty_note(pipeline))
     return TunedPipeline(pipeline, notes, known.pipelines)
+
+
+def restated(notes: Sequence[Note], pipeline: Pipeline) -> list[Note]:
+    """Return the notes of tuning as they hold for the final pipeline, in which a ranker may serve known users."""
+    ranker_sees_context = pipeline.ranker is not None and bool(pipeline.ranker.features.lifts)
+    current = []
+    for note in notes:
+        if note.code == "novelty_default":
+            current.append(_novelty_note(pipeline))
+        elif note.code == "context_gain" and ranker_sees_context:
+            current.append(_context_note(known="the ranker weighs it", new=note.fields["new"]))
+        else:
+            current.append(note)
+    return current
+
+
+def _context_note(known: str, new: str) -> Note:
+    return Note("context_gain", "Context for known users: {known}. For new users: {new}.", known=known, new=new)
+
+
+def _novelty_note(pipeline: Pipeline) -> Note:
+    text = "Novelty defaults to {known:g} for known users and {new:g} for new ones."
+    return Note("novelty_default", text, known=pipeline.novelty.known, new=pipeline.novelty.new)
 
 
 def _gain_as_text(tuned: Tuned) -> str:
