@@ -447,8 +447,12 @@ class Recommender:
 def _notes_on_query(query: Batch, scenario: ScenarioName, user: str | None, *, is_new: bool) -> list[Note]:
     """Say what one query lacks that its scenario goes by."""
     notes = []
-    if scenario == "cart" and (query.carts is None or not len(query.carts.indices)):
+    in_cart = 0 if query.carts is None else len(query.carts.indices)
+    if scenario == "cart" and not in_cart:
         notes.append(Note("empty_cart", "The cart has no known item, so the list goes by the user alone."))
+    has_only_cart = in_cart > 0 and len(query.histories.values) == in_cart
+    if scenario == "again" and has_only_cart:
+        return [Note("no_history", "There is nothing to reorder: the history has no item outside the cart.")]
     if is_new and scenario == "again":
         if user is None:
             return [Note("no_history", "There is nothing to reorder without a {--user} or a {--history}.")]

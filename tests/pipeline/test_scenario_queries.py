@@ -233,3 +233,9 @@ def test_a_live_view_is_no_reorder_in_a_model_of_plain_orders(shop, event, expec
     query = queries.one_query(shop.fitted, "visitor", live, history=None, context=None)
     (items,) = shop.fitted.pipeline_for("again").lists(query, ListOptions(n=5)).items
     assert [shop.fitted.catalogue.items.ids[item] for item in items if item >= 0] == expected
+
+
+@pytest.mark.parametrize("user", [None, "nobody"])
+def test_reorders_of_a_visitor_with_only_a_cart_say_why_there_are_none(shop, user):
+    rows = shop.recommend(user, cart=["tea"], scenario="again")
+    assert (len(rows), codes(rows)) == (0, ["no_history"])
