@@ -7,7 +7,7 @@ import pytest
 import contextrec as cr
 from contextrec.data.event_log import JUST_NOW
 from contextrec.models.cooccurrence import Cooccurrence
-from contextrec.training import scenarios
+from contextrec.training import ranking, scenario_fit, scenarios
 from contextrec.training.fit import fit_base
 from contextrec.training.variations import varied
 
@@ -154,3 +154,83 @@ def test_a_source_that_scenarios_share_is_fitted_once(table, monkeypatch):
     monkeypatch.setattr(Cooccurrence, "fit", lambda self, part, seed: sizes.append(len(part)) or fit(self, part, seed))
     cr.fit(data, scenario=["next", "cart"])
     assert sizes.count(len(data)) == 1
+
+
+def test_one_time_for_all_of_a_users_events_is_no_order(table):
+    exported = table.drop("order").with_columns(timestamp=pl.col("timestamp").max().over("user"))
+    recommender = cr.fit(cr.read(exported), validation="random")
+    assert recommender.scenarios == ("home", "again", "trending")
+    own = exported.filter(user=3)["item"]
+    assert set(listed(recommender, "3", scenario="again", n=2)) == set(own.filter(own >= 100))
+
+
+def test_users_who_share_a_date_do_not_share_the_order_of_its_events():
+    # Everyone takes items 0 and 1 on one day, along with an item of their own.
+    users = np.arange(400)
+    items = np.column_stack([0 * users, 0 * users + 1, 2 + users]).ravel()
+    data = cr.read({"user": users.repeat(3), "item": items, "date": ["2026-01-05"] * len(items)})
+    in_order = np.array(data.items.ids, int)[data.ordered.events.item]
+    assert 0.4 < in_order[in_order < 2][::2].mean() < 0.6
+
+
+def test_carts_are_held_out_where_all_orders_have_one_time(table):
+    data = cr.read(table.with_columns(timestamp=1_700_000_000))
+    assert scenarios.CART.folds(fit_base(data, cr.Auto(), seed=0, scenarios=["cart"]).held_out)
+
+
+@pytest.mark.parametrize("scenario", [None, "again"])
+def test_random_validation_needs_no_readable_times(scenario):
+    data = cr.read(orders(users=30).with_columns(timestamp=pl.lit("soon")))
+    assert listed(cr.fit(data, scenario=scenario, validation="random"), "3", scenario="again")
+
+
+@pytest.fixture
+def trees_always_win(monkeypatch):
+    monkeypatch.setattr(ranking, "LEAST_CASES", 1)
+    monkeypatch.setattr(ranking, "LEAST_EVENTS", 1)
+    monkeypatch.setattr(scenario_fit, "WIN_ERRORS", -99)
+
+
+def test_include_seen_shows_seen_items_under_a_ranker_too(trees_always_win):
+    data = cr.datasets.demo()
+    ranked, plain = cr.fit(data, scenario="home"), cr.fit(data, scenario="home", ranker=False)
+    assert ranked.fitted.pipeline.ranker is not None
+    with_seen = listed(ranked, "42", include_seen=True)
+    assert with_seen == listed(plain, "42", include_seen=True)
+    assert set(with_seen) - set(listed(ranked, "42", n=1000))
+
+
+def note_of(recommender, code):
+    (note,) = [note for note in recommender.notes if note.code == code]
+    return note
+
+
+def test_the_notes_of_home_tell_of_the_ranker_that_serves_it(trees_always_win):
+    recommender = cr.fit(cr.datasets.demo(), scenario="home")
+    assert "for the chosen model alone" in note_of(recommender, "scenario_ranker")
+    assert note_of(recommender, "context_gain").fields["known"] == "the ranker weighs it"
+    default = note_of(recommender, "novelty_default").fields["known"]
+    assert default == recommender.fitted.pipeline.novelty.known
+    assert sum("Novelty defaults" in note for note in recommender.notes) == 1
+
+
+def test_a_batch_gives_the_reasons_of_single_calls_under_the_ranker_of_ratings(trees_always_win):
+    lines = cr.datasets.shop().to_polars().unique(["user", "item"], keep="first", maintain_order=True)
+    ratings = lines.with_columns(rating=np.random.default_rng(0).integers(1, 6, len(lines)))
+    recommender = cr.fit(cr.read(ratings), scenario="home")
+    users = [str(user) for user in range(1, 61)]
+    batch = recommender.recommend_many({"user": users}, n=3, explain=True)
+    assert batch["reason"].to_list() == [row.reason for user in users for row in recommender.recommend(user, n=3)]
+
+
+def test_the_filter_does_not_handicap_the_rival_of_the_trees(trees_always_win):
+    data = cr.datasets.demo()
+    filtered, plain = (cr.fit(data, rerank=rerank, scenario="home", tune=True) for rerank in ("filter", None))
+    assert note_of(filtered, "scenario_ranker") == note_of(plain, "scenario_ranker")
+
+
+def test_a_blend_that_could_not_be_tuned_says_so(table):
+    hurried = cr.fit(cr.read(table), scenario="cart", time_budget=0.001)
+    assert note_of(hurried, "scenario_blend").fields["lacking"] == "time"
+    one_order = cr.fit(cr.read(table.head(4)), scenario="cart")
+    assert note_of(one_order, "scenario_blend").fields["lacking"] == "data"

@@ -97,12 +97,12 @@ class EventLog:
         return np.lexsort([key for key in reversed(keys) if key is not None])
 
     def _shuffled(self) -> Ints:
-        """A number that looks random, and is the same for the same item and time."""
-        mixed = self.item.astype(np.uint64) + np.uint64(_GOLDEN_RATIO) * self.column("time").astype(np.uint64)
-        mixed *= np.uint64(_GOLDEN_RATIO)
-        mixed ^= mixed >> np.uint64(29)
-        mixed *= np.uint64(_GOLDEN_RATIO)
-        return np.asarray(mixed >> np.uint64(32), np.uint32)
+        """A number that looks random, and is the same for the same user, item and time."""
+        hashes = _hashed(self.item.astype(np.uint64) + np.uint64(_GOLDEN_RATIO) * self.column("time").astype(np.uint64))
+        # Users who share a date must not share an order, which models would learn. A user's number differs from one
+        # batch to the next, so the sum over their events stands for them.
+        of_user = np.bincount(self.user, hashes).astype(np.uint64)
+        return _hashed(hashes + np.uint64(_GOLDEN_RATIO) * of_user[self.user])
 
     def of_users(self, users: Ints) -> "EventLog":
         """Return the events of these users, oldest first, with each user renumbered by their place in `users`."""
@@ -116,6 +116,14 @@ class EventLog:
         """Users x events."""
         users = int(self.user.max(initial=0)) + 1
         return count_pairs(self.user, np.arange(len(self)), users, len(self))[0]
+
+
+def _hashed(numbers: Ints) -> Ints:
+    """32 bits that look random, for each number of 64."""
+    mixed = numbers * np.uint64(_GOLDEN_RATIO)
+    mixed ^= mixed >> np.uint64(29)
+    mixed *= np.uint64(_GOLDEN_RATIO)
+    return np.asarray(mixed >> np.uint64(32), np.uint32)
 
 
 class EventSource(Protocol):

@@ -188,7 +188,7 @@ def context_notes(pipeline: Pipeline, *, new: bool) -> list[Note]:
     if not new and (has_weighed or habit_scorer(pipeline) is not None):
         return []
     if pipeline.reranker is None:
-        text = "This model does not use context: its fit found no gain in it, or had no re-ranker."
+        text = "This scenario does not use context: the fit found no gain in it, or had no re-ranker."
         return [Note("context_unused", text)]
     if pipeline.reranker.applies(new=new):
         return []

@@ -42,8 +42,9 @@ class Ranker:
 
     def attributions(self, query: Batch, items: Ints) -> dict[str, Floats]:
         """Return, for each feature, how much it raised each of one query's items above an average candidate."""
-        # A single request has kept the features by which it was ranked.
-        described = query.once(id(self), lambda: self._described(query, items))
+        # A single request has kept the features by which it was ranked. Others need all candidates described again,
+        # since a second opinion is measured against the best of them.
+        described = query.once(id(self), lambda: self.features.describe(query))
         if not set(items.tolist()).issubset(described.candidates.indices.tolist()):
             described = self._described(query, items)
         places = described.candidates.indices.searchsorted(items)

@@ -103,6 +103,9 @@ class ScenarioFit:
             pipelines[name] = self._pipeline(task, learned)
         if "again" in scenarios:
             pipelines["again"] = _again(pipelines[WITH_REPEATS], data)
+        if "home" in scenarios and pipelines["home"].ranker is not None:
+            # That ranker has no seen item among its candidates, so `include_seen` would show none.
+            pipelines.setdefault(WITH_REPEATS, self.home)
         return pipelines, [learned.note for learned in results if learned.note]
 
     @property
@@ -138,15 +141,19 @@ class ScenarioFit:
 
     def _learn_all(self, tasks: Sequence[Task]) -> list[Learned]:
         """Several tasks take a thread each. A single one uses all threads itself, so the idle ones are no jobs."""
-        jobs = [task for task in tasks if self._has_lessons(task)]
+        jobs, learned = [], {}
+        for task in tasks:
+            if task is HOME and not (self._grows_trees(task) and self._affords()):  # its plain lists are tuned already
+                learned[task] = self._untuned(task)
+            elif task is not HOME and not self._affords():
+                learned[task] = self._untuned(task)._replace(note=_untuned_note(task, lacking="time"))
+            elif not self.bench.folds(task):
+                learned[task] = self._untuned(task)._replace(note=_untuned_note(task, lacking="data"))
+            else:
+                jobs.append(task)
         learning = track(parallel_imap(self._learn, jobs), "Training rankers", len(jobs))
-        learned = dict(zip(jobs, learning, strict=True))
-        return [learned.get(task) or self._untuned(task) for task in tasks]
-
-    def _has_lessons(self, task: Task) -> bool:
-        if task is HOME:  # its plain lists are tuned already
-            return self._grows_trees(task) and self._affords()
-        return self._affords() and bool(self.bench.folds(task))
+        learned.update(zip(jobs, learning, strict=True))
+        return [learned[task] for task in tasks]
 
     def _grows_trees(self, task: Task) -> bool:
         return self.bench.settings.ranker and is_enough_for_trees([fold for fold, _ in self.bench.folds(task)])
@@ -176,7 +183,7 @@ class ScenarioFit:
             forest, scores = trees.forest, trees.scores
         novelty = judge.novelty(scores) if self.tunes_novelty and scores is not None else None
         note = _note(task, plain_gains, trees.gains if trees else None, wins=forest is not None)
-        if novelty is not None:
+        if novelty is not None and task is not HOME:  # whose default has a note of its own
             note = note.within("{note} Novelty defaults to {novelty:g}.", novelty=novelty)
         return plain._replace(forest=forest, novelty=novelty, note=note)
 
@@ -187,6 +194,8 @@ class ScenarioFit:
             id(fold.train): pipeline for fold, pipeline in zip(all_folds, self.home_on_folds, strict=True)
         }
         pipelines = [by_training_data[id(fold.train)] for fold in judge.validation.folds]
+        if not self.reranking.has_weights:  # the trees are judged without the filter too
+            pipelines = [replace(pipeline, reranker=None) for pipeline in pipelines]
         return judge.validation.gains(pipelines, novelty=0)
 
     @cached_property
@@ -255,14 +264,22 @@ def _again(with_repeats: Pipeline, data: Dataset) -> Pipeline:
 
 
 def _note(task: Task, plain_gains: Floats, ranked_gains: Floats | None, *, wins: bool) -> Note:
-    users, plain = counted(len(plain_gains), "held-out user"), float(plain_gains.mean())
+    fields: dict[str, object] = {
+        "task": task.label.capitalize(),
+        "rival": "the chosen model alone" if task is HOME else "a plain blend",
+        "plain": float(plain_gains.mean()),
+        "users": counted(len(plain_gains), "held-out user"),
+    }
     if ranked_gains is None:
-        text = "{task}: a plain blend, with NDCG@10 {plain:.3f} on {users}."
-        return Note("scenario_blend", text, task=task.label.capitalize(), plain=plain, users=users)
-    text = (
-        "{task}: a plain blend, as a ranker does not clearly win: NDCG@10 {ranked:.3f} against {plain:.3f} on {users}."
-    )
+        return Note("scenario_blend", "{task}: {rival}, with NDCG@10 {plain:.3f} on {users}.", **fields)
+    fields["ranked"] = float(ranked_gains.mean())
     if wins:
-        text = "{task}: a ranker, with NDCG@10 {ranked:.3f} against {plain:.3f} for the plain blend, on {users}."
-    code = "scenario_ranker" if wins else "scenario_blend"
-    return Note(code, text, task=task.label.capitalize(), ranked=float(ranked_gains.mean()), plain=plain, users=users)
+        text = "{task}: a ranker, with NDCG@10 {ranked:.3f} against {plain:.3f} for {rival}, on {users}."
+        return Note("scenario_ranker", text, **fields)
+    text = "{task}: {rival}, as a ranker does not clearly win: NDCG@10 {ranked:.3f} against {plain:.3f} on {users}."
+    return Note("scenario_blend", text, **fields)
+
+
+def _untuned_note(task: Task, lacking: str) -> Note:
+    text = "{task}: a plain blend, untuned: there is too little {lacking} to tune it."
+    return Note("scenario_blend", text, task=task.label.capitalize(), lacking=lacking)
