@@ -47,6 +47,11 @@ class _SharedLimit:
             self._apply()
         return previous
 
+    def lowest(self) -> int | None:
+        """Return the count that holds now, or None if no thread asks for one."""
+        with self._lock:
+            return min(self._requests.values(), default=None)
+
     def reset_after_fork(self) -> None:
         """Forget the other threads. A child has none of them, so they would never let go."""
         self._lock = threading.Lock()
@@ -72,6 +77,11 @@ class _SharedLimit:
 _limit = _SharedLimit()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_limit.reset_after_fork)
+
+
+def is_held_to_one_thread() -> bool:
+    """Return whether a block of `blas_threads(1)` is running."""
+    return _limit.lowest() == 1
 
 
 @contextmanager

@@ -1,16 +1,17 @@
-"""Inverting a symmetric positive definite matrix, with the same result to the last bit on any number of threads.
+"""Inverting a symmetric positive definite matrix.
 
 LAPACK's threads round differently from one count to the next, and a ranker's trees would turn that into other lists.
-Here the work is cut into bands of a fixed size, and BLAS does each band on one thread.
+Their fit therefore holds BLAS to one thread. The work is then cut into bands of a fixed size for our own threads,
+which takes about a third longer, and gives the same result to the last bit on any number of them.
 """
 
 import numpy as np
 
 from contextrec.core.errors import SettingError
-from contextrec.kernels.blas import blas_threads
+from contextrec.kernels.blas import blas_threads, is_held_to_one_thread
 from contextrec.kernels.jit import Floats
 from contextrec.kernels.similarity import symmetrize
-from contextrec.kernels.threads import parallel_map, spans
+from contextrec.kernels.threads import limit_blas, parallel_map, spans
 
 BAND = 256
 
@@ -18,14 +19,19 @@ BAND = 256
 def invert(lower: Floats, *, ridge: Floats | float) -> Floats:
     """Add `ridge` to the diagonal of a matrix and invert it, in place. Only the lower triangle is read and is right.
 
-    This is the sweep operator, a band at a time. Sweeping every band turns a matrix into minus its inverse.
-
     Raises:
         SettingError: The ridge is too small to make the matrix positive definite.
     """
-    import scipy.linalg  # noqa: F401 (loaded first, so that the limit covers its BLAS too)
+    from scipy.linalg import lapack  # loaded before any limit is set, which then covers its BLAS too
 
     lower[np.diag_indices(len(lower))] += ridge
+    if not is_held_to_one_thread():
+        with limit_blas():
+            # The transposed view is in Fortran order, which lets LAPACK work in place.
+            inverse, _ = lapack.spotri(_cholesky(lower.T, lower=False), lower=False, overwrite_c=True)
+        return np.asarray(inverse.T)
+
+    # The sweep operator: sweeping every band turns a matrix into minus its inverse.
     bands = spans(len(lower), BAND)
     with blas_threads(1):
         for band in bands:
@@ -47,10 +53,7 @@ def _sweep(lower: Floats, pivot: tuple[int, int], bands: list[tuple[int, int]]) 
     from scipy.linalg import lapack
 
     start, stop = pivot
-    factor, failed = lapack.spotrf(lower[start:stop, start:stop], lower=True)
-    if failed:
-        text = "The regularization is too small to solve for this data. Raise it."
-        raise SettingError(text, code="regularization_too_small")
+    factor = np.tril(_cholesky(lower[start:stop, start:stop].copy(order="F"), lower=True))
     inverse_factor, _ = lapack.strtri(factor, lower=True)
 
     # With -I in place of D, and zeros where the columns were, the one update below does both.
@@ -66,6 +69,17 @@ def _sweep(lower: Floats, pivot: tuple[int, int], bands: list[tuple[int, int]]) 
         lower[first:end, :end] -= halves[first:end] @ halves[:end].T
 
     parallel_map(update, reversed(bands))  # the longest first
+
+
+def _cholesky(matrix: Floats, *, lower: bool) -> Floats:
+    """Overwrite one triangle of a matrix in Fortran order with its Cholesky factor."""
+    from scipy.linalg import lapack
+
+    factor, failed = lapack.spotrf(matrix, lower=lower, clean=False, overwrite_a=True)
+    if failed:
+        text = "The regularization is too small to solve for this data. Raise it."
+        raise SettingError(text, code="regularization_too_small")
+    return np.asarray(factor)
 
 
 def times_in_bands(left: Floats, right: Floats) -> Floats:
