@@ -13,6 +13,7 @@ from contextrec.training.search import coordinate_search, gain_lower_bound
 from contextrec.training.validation import Validation, half_lives
 
 CONTENDER = 0.88  # a model is tuned if it starts at this share of the best score, or more
+SLOW_SECONDS, SLOWER_BY, SLOW_ERRORS = 1.5, 10, 1  # a slow model's fit, and by how many errors it must beat a quick one
 STEP_ERRORS = 0.7  # standard errors that a step must gain, so that noise does not walk the settings away
 HALF_LIFE_ERRORS = 1  # the same, for a half-life
 RESERVED_MEASUREMENTS = 10  # time that is kept back for blending and for tuning the re-ranker
@@ -71,8 +72,7 @@ class ModelSearch:
         self._sort()
         for place in track(range(len(self.leaders)), "Tuning", len(self.leaders)):
             trial, space = self.leaders[place]
-            best_score = max(leader.trial.gains.mean() for leader in self.leaders)
-            if trial.gains.mean() >= CONTENDER * best_score:
+            if self._is_worth_tuning(trial, space):
                 self.leaders[place] = Leader(self._tuned(trial, space), space)
         self._sort()
 
@@ -92,6 +92,15 @@ class ModelSearch:
             if refitted:
                 leaders.append(Leader(refitted, other.space))
         self.leaders = leaders
+
+    def _is_worth_tuning(self, trial: Trial, space: SearchSpace) -> bool:
+        """A model must come near the best. A slow one must also clearly beat every quick one."""
+        if trial.gains.mean() < CONTENDER * max(leader.trial.gains.mean() for leader in self.leaders):
+            return False
+        quick = [leader.trial for leader in self.leaders if leader.space.seconds * SLOWER_BY < space.seconds]
+        if space.seconds < SLOW_SECONDS or not quick:
+            return True
+        return all(gain_lower_bound(trial.gains, other.gains, SLOW_ERRORS) > 0 for other in quick)
 
     def _sort(self) -> None:
         self.leaders.sort(key=lambda leader: -leader.trial.gains.mean())

@@ -93,18 +93,18 @@ class Judge:
         powers, _ = coordinate_search(start, dict.fromkeys(start, POWERS), measure, errors=POWER_ERRORS)
         return powers
 
-    def trees(self, growth: Growth, rival_gains: Floats) -> Trees | None:
+    def trees(self, examples: Examples, growth: Growth, rival_gains: Floats) -> Trees | None:
         """Grow trees on the training cases, and return as many as do best here.
 
         Args:
+            examples: The result of `training_examples`.
             growth: The loss and the size of the trees.
             rival_gains: Each user's NDCG@10 under the plain lists.
 
         Returns:
             The trees, or None if there is nothing to grow them on.
         """
-        examples = self._training_examples()
-        if examples is None or not examples.relevant.any():
+        if not examples.relevant.any():
             return None
         features = self.examples.matrix(examples.names)
         rounds: list[Forest] = []
@@ -123,8 +123,8 @@ class Judge:
                 best = stage
         return best
 
-    def _training_examples(self) -> Examples | None:
-        """The training cases, with so many of their wrong candidates that about `TRAINING_CANDIDATES` remain."""
+    def training_examples(self) -> Examples | None:
+        """Return the training cases with about `TRAINING_CANDIDATES` of their candidates, or None if there are none."""
         cases = sum(len(lesson.fold.cases) for lesson in self.training)
         expected_candidates = self.examples.useful_candidates * cases / len(self.examples.user)
         if not expected_candidates:

@@ -1,8 +1,8 @@
 """The last step of a fit: a pipeline for each scenario."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple, cast
 
 from contextrec.context.base import Reranker, Reranking, WeightedReranker
@@ -21,6 +21,7 @@ from contextrec.ranker.features import FeatureSet
 from contextrec.ranker.forest import Forest
 from contextrec.ranker.ranker import Ranker
 from contextrec.training.auto import Auto
+from contextrec.training.examples import Examples
 from contextrec.training.held_out import HeldOut
 from contextrec.training.ranking import WIN_ERRORS, Judge, Lesson, is_enough_for_trees
 from contextrec.training.scenarios import CART, HOME, NEXT, REPEATS, Task, seen_rule, users_return
@@ -66,6 +67,18 @@ class Learned(NamedTuple):
     """The trees, if they won."""
     novelty: float | None = None
     note: Note | None = None
+
+
+class _Prepared(NamedTuple):
+    """A task whose plain lists are tuned, with what its trees are grown on."""
+
+    task: Task
+    judge: Judge
+    plain: Learned
+    plain_scores: Floats | None
+    """Of the judge's candidates. None for `home`, whose plain lists are not made from those."""
+    plain_gains: Floats
+    examples: Examples | None
 
 
 @dataclass(frozen=True)
@@ -140,9 +153,9 @@ class ScenarioFit:
         return replace(features, raw_scores=self.bench.final.whole is self._data)
 
     def _learn_all(self, tasks: Sequence[Task]) -> list[Learned]:
-        """Several tasks take a thread each. A single one uses all threads itself, so the idle ones are no jobs."""
-        jobs, learned = [], {}
-        for task in tasks:
+        """Prepare each task on all threads. Trees then grow on one thread each, beside the last fit of the sources."""
+        prepared, learned = [], {}
+        for task in track(tasks, "Retrieving candidates", len(tasks)):
             if task is HOME and not (self._grows_trees(task) and self._affords()):  # its plain lists are tuned already
                 learned[task] = self._untuned(task)
             elif task is not HOME and not self._affords():
@@ -150,9 +163,12 @@ class ScenarioFit:
             elif not self.bench.folds(task):
                 learned[task] = self._untuned(task)._replace(note=_untuned_note(task, lacking="data"))
             else:
-                jobs.append(task)
-        learning = track(parallel_imap(self._learn, jobs), "Training rankers", len(jobs))
-        learned.update(zip(jobs, learning, strict=True))
+                prepared.append(self._prepare(task))
+
+        jobs: list[Callable[[], Learned | None]] = [partial(self._learn, each) for each in prepared]
+        jobs.append(partial(self._fit_final_sources, [each.task for each in prepared if each.examples is not None]))
+        *results, _ = track(parallel_imap(lambda job: job(), jobs), "Training rankers", len(jobs))
+        learned |= {each.task: cast(Learned, result) for each, result in zip(prepared, results, strict=True)}
         return [learned[task] for task in tasks]
 
     def _grows_trees(self, task: Task) -> bool:
@@ -161,7 +177,11 @@ class ScenarioFit:
     def _untuned(self, task: Task) -> Learned:
         return Learned({plan.name: plan.weight for plan in self._plans(task)}, context_powers={})
 
-    def _learn(self, task: Task) -> Learned:
+    def _fit_final_sources(self, tasks: Sequence[Task]) -> None:
+        for task in tasks:
+            self._features(task, self._plans(task), self._final_context)
+
+    def _prepare(self, task: Task) -> _Prepared:
         plans, folds, grows_trees = self._plans(task), self.bench.folds(task), self._grows_trees(task)
         lessons = [
             Lesson(fold, self._features(task, plans, ContextFits(fits, self.reranking, self.shuffled)))
@@ -177,7 +197,12 @@ class ScenarioFit:
             plain_scores *= judge.examples.context_factors(plain.context_powers)
             plain_gains = judge.examples.gains(plain_scores)
 
-        trees = judge.trees(task.growth, plain_gains) if grows_trees else None
+        examples = judge.training_examples() if grows_trees else None
+        return _Prepared(task, judge, plain, plain_scores, plain_gains, examples)
+
+    def _learn(self, prepared: _Prepared) -> Learned:
+        task, judge, plain, plain_scores, plain_gains, examples = prepared
+        trees = None if examples is None else judge.trees(examples, task.growth, plain_gains)
         forest, scores = None, plain_scores
         if trees and gain_lower_bound(trees.gains, plain_gains, WIN_ERRORS) > 0:
             forest, scores = trees.forest, trees.scores
