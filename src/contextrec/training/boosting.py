@@ -24,7 +24,7 @@ PARAMETERS = {
     # OpenMP's threads spin while they wait, which costs dearly on a busy machine. Forests grow side by side.
     "num_threads": 1,
     "deterministic": True,
-    "force_col_wise": True,
+    "force_row_wise": True,
     "verbose": -1,
 }
 
