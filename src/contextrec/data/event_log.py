@@ -63,6 +63,8 @@ class EventLog:
     @classmethod
     def joined(cls, parts: Sequence["EventLog"]) -> "EventLog":
         """Return the events of all parts, one after the other."""
+        if len(parts) == 1:
+            return parts[0]
         names = {name for part in parts for name in part.columns()}
         return cls(**{name: np.concatenate([part.column(name) for part in parts]) for name in names})
 
@@ -71,8 +73,8 @@ class EventLog:
 
     def columns(self) -> dict[str, Any]:
         """Return the columns that are there, by name."""
-        columns = {field.name: getattr(self, field.name) for field in fields(self)}
-        return {name: column for name, column in columns.items() if column is not None}
+        columns = vars(self)
+        return {name: columns[name] for name in _COLUMNS if columns[name] is not None}
 
     def column(self, name: str) -> Any:
         """Return a column. One that is not there is filled with its value for "missing"."""
@@ -116,6 +118,9 @@ class EventLog:
         """Users x events."""
         users = int(self.user.max(initial=0)) + 1
         return count_pairs(self.user, np.arange(len(self)), users, len(self))[0]
+
+
+_COLUMNS = tuple(field.name for field in fields(EventLog))
 
 
 def _hashed(numbers: Ints) -> Ints:

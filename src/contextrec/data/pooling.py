@@ -37,10 +37,12 @@ def pool_later(history: Histories, earlier: EventLog, later: EventLog, feedback:
         feedback: What the events' values mean.
     """
     width = history.strengths.width
-    earlier = earlier.take(np.isin(earlier.item, later.item))
-    events = EventLog.joined([earlier, later])
+    events = later
+    if len(earlier):
+        earlier = earlier.take(np.isin(earlier.item, later.item))
+        events = EventLog.joined([earlier, later])
     items, pair = np.unique(events.item, return_inverse=True)
-    if feedback.rated:
+    if feedback.rated and len(items) < len(events):
         is_later = np.arange(len(events)) >= len(earlier)
         replaced, _ = superseded_ratings(pair, events.value, events.column("time"), is_later)
         current = np.delete(np.arange(len(events)), replaced)
@@ -48,7 +50,8 @@ def pool_later(history: Histories, earlier: EventLog, later: EventLog, feedback:
     pairs = Sparse(np.array([0, len(items)]), items.astype(np.uint32), np.bincount(pair).astype(np.float32), width)
     changed = pool(events, pairs, pair, feedback)
 
-    kept = ~np.isin(history.strengths.indices, items)
+    nearest_changed = items.take(items.searchsorted(history.strengths.indices), mode="clip")
+    kept = nearest_changed != history.strengths.indices
     all_items = np.append(history.strengths.indices[kept], changed.strengths.indices)
     by_item = np.argsort(all_items)
     strengths = np.append(history.strengths.values[kept], changed.strengths.values)[by_item]

@@ -14,7 +14,7 @@ from contextrec.data.pooling import pool_later
 from contextrec.data.query import Batch
 from contextrec.data.timeline import OPEN_ORDER, cart_events
 from contextrec.kernels.jit import Ints
-from contextrec.kernels.sparse import Sparse
+from contextrec.kernels.sparse import Sparse, find
 from contextrec.pipeline.fitted import FittedModel
 from contextrec.pipeline.overlay import Live
 
@@ -97,8 +97,12 @@ def with_later_events(fitted: FittedModel, batch: Batch, parts: Sequence[EventLo
         return batch
     assert batch.event_users is not None
     later = _by_query(parts)
-    has_later = np.bincount(later.user, minlength=batch.size) > 0
-    earlier = fitted.events.of_users(np.where(has_later, batch.event_users, -1))
+    # Stored events matter to pooling only where a later event is on the same item, which is seldom.
+    repeating = later.user[find(batch.histories.strengths, later.user, later.item) >= 0]
+    earlier = later.take(np.zeros(0, np.int64))
+    if len(repeating):
+        has_repeats = np.bincount(repeating, minlength=batch.size) > 0
+        earlier = fitted.events.of_users(np.where(has_repeats, batch.event_users, -1))
     pooled = pool_later if batch.size == 1 else _pool_later_in_rows
     return batch._replace(
         histories=pooled(batch.histories, earlier, later, fitted.feedback),
