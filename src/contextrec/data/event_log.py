@@ -68,6 +68,12 @@ class EventLog:
         names = {name for part in parts for name in part.columns()}
         return cls(**{name: np.concatenate([part.column(name) for part in parts]) for name in names})
 
+    @classmethod
+    def joined_by_user(cls, parts: Sequence["EventLog"]) -> "EventLog":
+        """Return the events of all parts by user, and otherwise in the order given."""
+        events = cls.joined(parts)
+        return events.take(np.argsort(events.user, kind="stable"))
+
     def __len__(self) -> int:
         return len(self.user)
 

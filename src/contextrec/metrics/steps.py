@@ -32,12 +32,7 @@ def next_cases(split: Split, *, include_seen: bool, seed: int = 0) -> Cases:
     """
     steps = _HeldOutSteps.of(split)
     steps = steps.take(np.flatnonzero(steps.history_lengths > 0)).sampled(seed)
-    queries, relevant = steps.queries(steps.histories()), steps.items
-    if not include_seen:
-        seen = find(queries.histories.strengths, relevant.rows(), relevant.indices) >= 0
-        relevant = relevant.where(~seen)
-    cases = Cases(queries, steps.user, relevant, include_seen)
-    return cases.take(np.flatnonzero(relevant.lengths() > 0))
+    return steps.cases(steps.queries(steps.histories()), steps.items, include_seen=include_seen)
 
 
 def cart_cases(
@@ -59,14 +54,9 @@ def cart_cases(
     in_cart = random_entries(orders, np.minimum(sizes, orders.lengths() - 1), random)
     carts = orders.with_values(in_cart).where(in_cart)
 
-    events = EventLog.joined([steps.histories(), cart_events(carts, split.train.feedback)])
-    events = events.take(np.argsort(events.user, kind="stable"))
-    queries, relevant = steps.queries(events)._replace(carts=carts), orders.where(~in_cart)
-    if not include_seen:
-        seen = find(queries.histories.strengths, relevant.rows(), relevant.indices) >= 0
-        relevant = relevant.where(~seen)
-    cases = Cases(queries, steps.user, relevant, include_seen)
-    return cases.take(np.flatnonzero(relevant.lengths() > 0))
+    events = EventLog.joined_by_user([steps.histories(), cart_events(carts, split.train.feedback)])
+    queries = steps.queries(events)._replace(carts=carts)
+    return steps.cases(queries, orders.where(~in_cart), include_seen=include_seen)
 
 
 def random_entries(matrix: Sparse, counts: Ints, random: np.random.Generator) -> Flags:
@@ -128,6 +118,14 @@ class _HeldOutSteps(NamedTuple):
     def histories(self) -> EventLog:
         """The events before each step, with the step's row as their user."""
         return OrderedEvents(self.events).ranges(self.starts - self.history_lengths, self.starts)
+
+    def cases(self, queries: Batch, relevant: Sparse, *, include_seen: bool) -> Cases:
+        """One case a step, but for those with no relevant item left."""
+        if not include_seen:
+            seen = find(queries.histories.strengths, relevant.rows(), relevant.indices) >= 0
+            relevant = relevant.where(~seen)
+        cases = Cases(queries, self.user, relevant, include_seen)
+        return cases.take(np.flatnonzero(relevant.lengths() > 0))
 
     def queries(self, events: EventLog) -> Batch:
         ids = self.train.users.ids

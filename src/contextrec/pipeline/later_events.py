@@ -96,7 +96,7 @@ def with_later_events(fitted: FittedModel, batch: Batch, parts: Sequence[EventLo
     if not parts:
         return batch
     assert batch.event_users is not None
-    later = _by_query(parts)
+    later = EventLog.joined_by_user(parts)
     # Stored events matter to pooling only where a later event is on the same item, which is seldom.
     repeating = later.user[find(batch.histories.strengths, later.user, later.item) >= 0]
     earlier = later.take(np.zeros(0, np.int64))
@@ -110,12 +110,6 @@ def with_later_events(fitted: FittedModel, batch: Batch, parts: Sequence[EventLo
         event_source=AppendedEvents(fitted.events, batch.event_users, OrderedEvents(later)),
         event_users=np.arange(batch.size),
     )
-
-
-def _by_query(parts: Sequence[EventLog]) -> EventLog:
-    """The events of all parts by query, and otherwise in the order given."""
-    events = EventLog.joined(parts)
-    return events.take(np.argsort(events.user, kind="stable"))
 
 
 def _pool_later_in_rows(histories: Histories, earlier: EventLog, later: EventLog, feedback: Feedback) -> Histories:
@@ -158,4 +152,4 @@ class AppendedEvents:
             last_times = np.full(len(users), NO_TIME)
             np.maximum.at(last_times, earlier.user, earlier.time)
             later = replace(later, time=np.maximum(later.column("time"), last_times[later.user]))
-        return _by_query([earlier, later])
+        return EventLog.joined_by_user([earlier, later])

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from contextrec.context.base import Reranker
+from contextrec.core.caching import cached_method
 from contextrec.core.stored import stored
 from contextrec.data.context import Situation
 from contextrec.data.query import Batch
@@ -135,18 +136,16 @@ class FeatureSet:
     def _factors(self, lift: str, contexts: Ints) -> Floats:
         """Contexts x items. Those of recent single requests are remembered."""
         if len(contexts) == 1:
-            return self._factors_of_one(lift, tuple(contexts[0].tolist()))
+            return self._cached_factors_of_one(lift, tuple(contexts[0].tolist()))
         return self.lifts[lift].factors(contexts, new=False)
 
+    def _factors_of_one(self, lift: str, situation: Situation) -> Floats:
+        return self.lifts[lift].factors(np.array([situation], np.int32), new=False)
+
     @cached_property
-    def _factors_of_one(self) -> Callable[[str, Situation], Floats]:
-        lifts = self.lifts
-
-        @lru_cache(maxsize=max(4, CACHED_CELLS // len(self._no_boosts)))
-        def factors(lift: str, situation: Situation) -> Floats:
-            return lifts[lift].factors(np.array([situation], np.int32), new=False)
-
-        return factors
+    def _cached_factors_of_one(self) -> Callable[[str, Situation], Floats]:
+        items = len(self._no_boosts)
+        return cached_method(self._factors_of_one, size=max(4, CACHED_CELLS // items))
 
     def _second_opinions(self, batch: Batch, candidates: Sparse) -> dict[str, Floats]:
         """The scores of the sources that propose nothing."""

@@ -6,7 +6,9 @@ import numpy as np
 
 from contextrec.data.dataset import Dataset
 from contextrec.data.event_log import JUST_NOW, EventLog
+from contextrec.data.feedback import Feedback
 from contextrec.data.timeline import OPEN_ORDER
+from contextrec.kernels.jit import Flags
 from contextrec.metrics.cases import Cases
 
 WITHOUT_CONTEXT = 0.15
@@ -25,9 +27,11 @@ def varied(cases: Cases, train: Dataset, seed: int) -> Cases:
         seed: For the choice of the cases.
     """
     random, queries = np.random.default_rng(seed), cases.queries
-    without_context, typed, shortened, guest = (
-        random.random(len(cases)) < share for share in (WITHOUT_CONTEXT, TYPED, SHORTENED, GUEST_CARTS)
-    )
+    without_context = random.random(len(cases)) < WITHOUT_CONTEXT
+    typed = random.random(len(cases)) < TYPED
+    shortened = random.random(len(cases)) < SHORTENED
+    guest = random.random(len(cases)) < GUEST_CARTS
+
     events = queries.events
     in_cart = events.column("order") == OPEN_ORDER
     events_after = np.searchsorted(events.user, events.user, side="right") - 1 - np.arange(len(events))
@@ -36,18 +40,21 @@ def varied(cases: Cases, train: Dataset, seed: int) -> Cases:
     if queries.carts is not None:
         dropped |= guest[events.user]
 
-    # A caller names only what the user liked, so a dislike stays as it is.
-    is_bare = typed[events.user] & ~in_cart & train.feedback.is_positive(events.value)
-    liked = train.feedback.values(np.full(1, np.nan, np.float32), liked=True)
-    bare = EventLog(user=events.user[:1], item=events.item[:1], value=liked, time=np.array([JUST_NOW]))
-    columns = {name: np.where(is_bare, bare.column(name), events.column(name)) for name in {*events.columns(), "time"}}
-    columns |= {
-        "user": events.user,
-        "item": events.item,
-        "time": np.where(typed[events.user], JUST_NOW, columns["time"]),
-    }
-    events = EventLog(**columns).take(in_cart | ~dropped)
+    events = _as_typed(events, typed[events.user] & ~in_cart, train.feedback).take(in_cart | ~dropped)
 
     context = np.where(without_context[:, None], np.int32(-1), cases.contexts)
     poorer = train.queries_of_events(events, queries.users, context)
     return replace(cases, queries=poorer._replace(carts=queries.carts))
+
+
+def _as_typed(events: EventLog, typed: Flags, feedback: Feedback) -> EventLog:
+    """Make the `typed` events what a caller's history gives: liked just now, with nothing else known of them.
+
+    A caller names only what the user liked, so any other event loses just its time.
+    """
+    liked = feedback.values(np.full(len(events), np.nan, np.float32), liked=True)
+    bare = EventLog(user=events.user, item=events.item, value=liked)
+    is_bare = typed & feedback.is_positive(events.value)
+    columns = {name: np.where(is_bare, bare.column(name), column) for name, column in events.columns().items()}
+    columns["time"] = np.where(typed, JUST_NOW, events.column("time"))
+    return EventLog(**columns)
