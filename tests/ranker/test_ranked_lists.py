@@ -68,7 +68,7 @@ def test_the_whole_ranking_has_every_unseen_item_once_with_falling_scores(ranked
 def test_evaluation_sees_the_lists_that_are_served(ranked, n):
     pipeline, queries = ranked.fitted.pipeline_for("next"), ranked.fitted.queries(np.arange(200))
     served = pipeline.lists(queries, ListOptions(n))
-    evaluated = page(pipeline.scores(queries, ListOptions(n)), queries, n, personal=True)
+    evaluated = page(pipeline.scores(queries, ListOptions(n)), queries, ListOptions(n), personal=True)
     np.testing.assert_array_equal(served.items, evaluated.items)
     np.testing.assert_array_equal(served.scores, evaluated.scores)
 

@@ -81,7 +81,7 @@ def rank(
             ahead = count_ahead(scored.scores, relevant, rated, negatives.items)
         if not as_served:
             lose_ties(scored.scores, relevant)
-        return Ranked(page(scored, queries, n, personal=pipeline.scorer.personal).items, ahead)
+        return Ranked(page(scored, queries, ListOptions(n), personal=pipeline.scorer.personal).items, ahead)
 
     items, ahead = zip(*pipeline.blocks(cases.queries, rank_block), strict=True)
     return Ranked(np.concatenate(items), None if negatives is None else np.concatenate(ahead))

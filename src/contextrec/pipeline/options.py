@@ -11,7 +11,7 @@ from contextrec.core.notes import Note, counted, some
 from contextrec.core.request import Request
 from contextrec.data.catalogue import Catalogue
 from contextrec.data.vocabulary import as_id
-from contextrec.kernels.jit import Flags, Ints
+from contextrec.kernels.jit import Flags, Floats, Ints
 
 
 class ListOptions(NamedTuple):
@@ -23,6 +23,8 @@ class ListOptions(NamedTuple):
     allowed: Flags | None = None
     """The items that may be listed, or None for all."""
     include_seen: bool = False
+    promotion: Floats | None = None
+    """One positive float32 factor an item, which scales its final score. None if all would be 1."""
 
 
 def resolve_request(request: Request, catalogue: Catalogue, shown: Flags | None, notes: list[Note]) -> ListOptions:

@@ -6,7 +6,9 @@ import numpy as np
 
 from contextrec.data.query import Batch
 from contextrec.kernels.jit import Flags, Floats, Ints
+from contextrec.kernels.scores import adjust
 from contextrec.kernels.select import top_rows
+from contextrec.pipeline.options import ListOptions
 from contextrec.pipeline.retrieve import Candidates
 
 SOURCES = ("history", "popular", "context", "cross-domain")
@@ -55,16 +57,25 @@ class Lists(NamedTuple):
         return Lists(*columns)
 
 
-def page(scored: Scored, batch: Batch, n: int, *, personal: bool) -> Lists:
+def page(scored: Scored, batch: Batch, options: ListOptions, *, personal: bool) -> Lists:
     """Pick each query's best n items. Tied items stand in the order of their indices.
 
     Args:
         scored: The final scores.
         batch: The queries.
-        n: The length of a list.
+        options: The length of a list, and any promotion.
         personal: Whether the model's own scores depend on the user.
     """
-    columns, scores = top_rows(scored.scores, min(n, scored.scores.shape[1]))
+    n = min(options.n, scored.scores.shape[1])
+    if options.promotion is None:
+        columns, scores = top_rows(scored.scores, n)
+        final_scores = scores
+    else:
+        promoted = scored.scores.copy()
+        adjust(promoted, *scored.candidates.table_in_columns(options.promotion[None], np.zeros(batch.size, np.int32)))
+        columns, final_scores = top_rows(promoted, n)
+        # Where an item came from shows in its score before the promotion.
+        scores = np.where(columns >= 0, np.take_along_axis(scored.scores, columns, axis=1), final_scores)
     sources = np.zeros(columns.shape, np.int8)
     if not personal:
         sources += _impersonal_source(scored.own_context)
@@ -75,7 +86,7 @@ def page(scored: Scored, batch: Batch, n: int, *, personal: bool) -> Lists:
         from_fallback = scores < scored.fallback_below[:, None]
         sources = np.where(from_fallback, _impersonal_source(scored.fallback_context), sources)
     from_ranker = None if scored.ranked_from is None else scores >= scored.ranked_from[:, None]
-    return Lists(scored.candidates.items_in(columns), scores, sources, from_fallback, from_ranker)
+    return Lists(scored.candidates.items_in(columns), final_scores, sources, from_fallback, from_ranker)
 
 
 def _impersonal_source(contextual: Flags | None) -> Ints:

@@ -59,18 +59,18 @@ class Pipeline:
     def lists(self, batch: Batch, options: ListOptions) -> Lists:
         """Return each query's list."""
         personal = self.scorer.personal
-        if self.ranker is None or options.n > LONGEST_RANKED_LIST:
-            return page(self.scores(batch, options), batch, options.n, personal=personal)
+        if self.ranker is None or options.n > LONGEST_RANKED_LIST or options.promotion is not None:
+            return page(self.scores(batch, options), batch, options, personal=personal)
 
         # Most lists are filled from the ranker's candidates, and need no score for the rest of the catalogue.
         ranked = self._ranked(self.ranker, batch, options)
-        lists = page(ranked, batch, options.n, personal=personal)
+        lists = page(ranked, batch, options, personal=personal)
         short = np.flatnonzero(lists.items[:, -1] < 0)
         if not len(short):
             return lists
         queries = batch if len(short) == batch.size else batch.take(short)
         scored = rank.above(ranked.take(short), self._scored(queries, options, ALL_ITEMS))
-        return lists.with_rows(short, page(scored, queries, options.n, personal=personal))
+        return lists.with_rows(short, page(scored, queries, options, personal=personal))
 
     def scores(self, batch: Batch, options: ListOptions) -> Scored:
         """Run every stage but the last, which picks the best n."""
