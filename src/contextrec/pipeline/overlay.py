@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from contextrec.data.catalogue import Catalogue
 from contextrec.data.event_types import EventType
 from contextrec.kernels.jit import Flags, Ints
 from contextrec.live.reader import EventsReader, LiveEvent
@@ -52,6 +53,13 @@ class Overlay:
                 self._taken = store.taken_by(self._fitted.live.positions)
                 self._store = store
         return self._store
+
+    def catalogue(self) -> Catalogue:
+        """Return the catalogue as it is now. It is the same object until something changes.
+
+        The items of the fit keep their indices, and items that were added later come after them.
+        """
+        return self._fitted.catalogue
 
     def of_user(self, user: str | None) -> Live:
         """Return the live state as it concerns one user, or a visitor with no id."""
