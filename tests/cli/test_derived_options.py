@@ -39,9 +39,10 @@ main()
 """
 SERVICE = """
 from starlette.testclient import TestClient
-from contextrec.server.launch import _app
+from contextrec.server.launch import Setup, _app
 
-with TestClient(_app(*sys.argv[1:], {}, None), base_url="http://127.0.0.1") as client:
+setup = Setup({sys.argv[1]: {}}, {"demo": 1.0}, sys.argv[2])
+with TestClient(_app(setup), base_url="http://127.0.0.1") as client:
     for path, body in json.load(sys.stdin):
         print(client.post(path, json=body).status_code)
 """

@@ -7,7 +7,7 @@ import typer
 
 from contextrec.cli import terminal
 from contextrec.cli.app import command
-from contextrec.cli.options import DataOptions, ModelPath, Remote, option, parse_mapping
+from contextrec.cli.options import DataOptions, Remote, option, parse_mapping
 from contextrec.core.errors import SettingError
 from contextrec.core.notes import unknown
 
@@ -18,7 +18,10 @@ Port = Annotated[int, typer.Option(metavar="P", help="0 picks a free one.")]
 @command
 def serve(
     *,
-    model: ModelPath,
+    models: Annotated[
+        list[Path], typer.Argument(metavar="MODEL...", help="A model file from fit. Several run an experiment.")
+    ],
+    split: Annotated[str | None, option("Each model's share of the users [default: equal].", "90,10")] = None,
     host: Host = "127.0.0.1",
     port: Port = 8000,
     workers: Annotated[int, typer.Option(metavar="W", help="Processes that answer.")] = 1,
@@ -31,7 +34,8 @@ def serve(
     if events and "://" in events:  # not quoted in the error, since it may hold a password
         raise SettingError("{--events} takes the path of an SQLite file, and not a URL.", "events", code="not_a_file")
     launch.serve(
-        Path(model),
+        *models,
+        split=None if split is None else _parse_split(split),
         events=Path(events) if events else None,
         remotes=parse_mapping(remote, "--remote"),
         host=host,
@@ -39,6 +43,14 @@ def serve(
         workers=workers,
         say=terminal.say,
     )
+
+
+def _parse_split(text: str) -> list[float]:
+    try:
+        return [float(weight) for weight in text.split(",")]
+    except ValueError:
+        template = "{--split} got {text!r}. Give a number for each model, such as 90,10."
+        raise SettingError(template, "split", code="bad_split", text=text) from None
 
 
 @command

@@ -14,10 +14,12 @@ class SharedCopies:
 
     Args:
         folder: The `path` of the supervisor's workspace.
+        variant: The model's place among the variants. Each has a folder of its own.
     """
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    def __init__(self, folder: Path, variant: int) -> None:
+        self._root = folder.parent
+        self._folder = folder / f"variant-{variant}"
         self._lock: BinaryIO | None = None
         self._hold()
 
@@ -25,7 +27,8 @@ class SharedCopies:
         """A cleaner of the temporary folder may have taken the workspace, and its lock with it."""
         earlier = self._lock
         with writing_to(self._folder):
-            self._lock = workspace.hold(self._folder.parent)
+            self._lock = workspace.hold(self._root)
+            self._folder.mkdir(exist_ok=True)
         if earlier is not None:
             earlier.close()
 
@@ -54,4 +57,4 @@ class SharedCopies:
 
     def remove(self) -> None:
         """Delete the whole workspace, in place of a supervisor that was killed."""
-        workspace.remove(self._folder.parent)
+        workspace.remove(self._root)

@@ -4,16 +4,18 @@ import gc
 import json
 import os
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 from tempfile import gettempdir
+from typing import NamedTuple
 
 from fastapi import FastAPI
 
 from contextrec.core.errors import SettingError
-from contextrec.core.notes import Note
+from contextrec.core.notes import Note, unknown
 from contextrec.core.rows import printable
+from contextrec.experiment.design import Design
 from contextrec.fitting import load
 from contextrec.io.files import TEMPORARY_FOLDER, writing_to
 from contextrec.io.workspace import Workspace, remove_abandoned
@@ -22,6 +24,7 @@ from contextrec.live.reader import default_path
 from contextrec.live.writer import EventsDatabase
 from contextrec.server.application import free_port, run
 from contextrec.server.copies import SharedCopies
+from contextrec.server.variants import Variants
 from contextrec.server.watcher import ModelWatcher
 
 # The variable in which the supervisor passes its arguments to the workers.
@@ -29,9 +32,21 @@ WORKER_VARIABLE = "CONTEXTREC_WORKER"
 MAX_WORKERS = 64
 
 
+class Setup(NamedTuple):
+    """What a worker is started with."""
+
+    models: dict[str, dict[str, str]]
+    """For the file of each variant, where its other domains are."""
+    shares: dict[str, float]
+    """As in `Design`."""
+    events: str
+    shared: str | None = None
+    """The folder that several workers share."""
+
+
 def serve(
-    model: Path,
-    *,
+    *models: Path,
+    split: Sequence[float] | None = None,
     events: Path | None,
     remotes: Mapping[str, str],
     host: str,
@@ -39,10 +54,11 @@ def serve(
     workers: int,
     say: Callable[[str], None],
 ) -> None:
-    """Serve a model until a signal stops the process.
+    """Serve a model, or several as an experiment, until a signal stops the process.
 
     Args:
-        model: The model file, which is watched for a new version.
+        *models: The model files, each of which is watched for a new version.
+        split: A weight for each model, by which the users are divided. By default they are equal.
         events: The events database. The default is beside the model.
         remotes: Where a cross-domain model's other domains are.
         host: The address to listen on.
@@ -51,39 +67,80 @@ def serve(
         say: Takes a line for the operator.
 
     Raises:
-        SettingError: The address or the number of workers cannot be used.
+        SettingError: The address, the split or the number of workers cannot be used.
         StorageError: The model or the database cannot be opened.
     """
     if not 1 <= workers <= MAX_WORKERS:
         text = "{--workers} is {workers}. Give 1 to {most}."
         raise SettingError(text, "workers", code="out_of_range", workers=workers, most=MAX_WORKERS)
+    design = Design.of(models, split)
     port = free_port(host, port)
-    load(model, mapped=True, remotes=remotes, events=None)  # fail before a database is made for it
-    events = events or default_path(model)
+    remotes_by_model = _remotes_by_model(models, remotes)  # fail before a database is made
+    events = events or _shared_store(models, say)
     with closing(EventsDatabase(events)):
         say(Note("events_path", "Events go to {path}.", path=str(events)))
-    remove_abandoned(model.resolve().parent)
+    setup = Setup(remotes_by_model, design.shares, str(events))
+    for model in models:
+        remove_abandoned(model.resolve().parent)
     with suppress(FileNotFoundError):  # one worker needs no temporary folder
         remove_abandoned(Path(gettempdir()))
     if workers == 1:
-        return run(_app(str(model), str(events), remotes, shared=None), host, port, say)
+        return run(_app(setup), host, port, say)
     with writing_to(TEMPORARY_FOLDER):
         workspace = Workspace()
     with workspace:
         shared = str(workspace.path)
         os.environ["PROMETHEUS_MULTIPROC_DIR"] = shared
         os.environ["CONTEXTREC_THREADS"] = str(max(1, thread_count() // workers))
-        os.environ[WORKER_VARIABLE] = json.dumps([str(model), str(events), remotes, shared])
+        os.environ[WORKER_VARIABLE] = json.dumps(setup._replace(shared=shared)._asdict())
         return run(f"{__name__}:worker_app", host, port, say, workers=workers)
 
 
 def worker_app() -> FastAPI:
     """Return the application of one worker, from the arguments that the supervisor left for it."""
-    return _app(*json.loads(os.environ[WORKER_VARIABLE]))
+    return _app(Setup(**json.loads(os.environ[WORKER_VARIABLE])))
 
 
-def _app(model: str, events: str, remotes: Mapping[str, str], shared: str | None) -> FastAPI:
-    copies = SharedCopies(Path(shared)) if shared else None  # first, since Prometheus needs the folder too
+def _remotes_by_model(models: Sequence[Path], remotes: Mapping[str, str]) -> dict[str, dict[str, str]]:
+    """Check that each model opens, and give it those of the other domains that it asks."""
+    by_model = {}
+    asked: set[str] = set()
+    for model in models:
+        names = load(model, mapped=True, events=None).fitted.pipeline.scorer.remote_names()
+        by_model[str(model)] = {name: source for name, source in remotes.items() if name in names}
+        asked.update(names)
+    for name in remotes:
+        if name not in asked:
+            raise SettingError(unknown("remote domain", name, sorted(asked)), "remote")
+    return by_model
+
+
+def _shared_store(models: Sequence[Path], say: Callable[[str], None]) -> Path:
+    """Return the default database: the first that lies beside one of the models, or else a new one beside the first.
+
+    The other models get a link to it under their own default name, by which batch commands, fits and later servers
+    find it.
+    """
+    paths = [default_path(model) for model in models]
+    store = next((path for path in paths if path.exists()), paths[0])
+    for model, path in zip(models, paths, strict=True):
+        if path.resolve() == store.resolve():
+            continue
+        try:
+            path.symlink_to(os.path.relpath(store.resolve(), path.parent.resolve()))
+        except OSError as error:
+            text = (
+                "Cannot make {path} a link to the variants' database: {cause}. The server does not read it. "
+                "Give commands on {model} the option {--events:{store}}."
+            )
+            fields = {"path": str(path), "cause": error.strerror, "model": model.name, "store": str(store)}
+            say(Note("store_not_linked", text, **fields))
+    return store
+
+
+def _app(setup: Setup) -> FastAPI:
+    # First, since Prometheus needs the folder too.
+    copies = [SharedCopies(Path(setup.shared), place) if setup.shared else None for place in range(len(setup.models))]
     from contextrec.server.service import service_app  # Prometheus reads its variable when it is imported
 
     def say(note: str) -> None:
@@ -93,5 +150,8 @@ def _app(model: str, events: str, remotes: Mapping[str, str], shared: str | None
     # What exists by now stays for good. Setting it aside shortens the collection that follows each swap.
     gc.collect()
     gc.freeze()
-    watcher = ModelWatcher(Path(model), EventsDatabase(events), remotes=remotes, copies=copies, say=say)
-    return service_app(watcher)
+    events = EventsDatabase(setup.events)
+    watchers = {}
+    for (model, remotes), its_copies in zip(setup.models.items(), copies, strict=True):
+        watchers[Path(model).stem] = ModelWatcher(Path(model), events, remotes=remotes, copies=its_copies, say=say)
+    return service_app(Variants(watchers, events))

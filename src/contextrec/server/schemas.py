@@ -209,6 +209,8 @@ class Result(BaseModel, Generic[Row]):
 
     items: list[Row]
     model: str = Field(description="Changes with the content of the model file.")
+    variant: str = Field(description="The stem of the model file that answered.")
+    list_id: str = Field(description="Send it with the events that this list led to.")
     notes: list[str]
 
 

@@ -23,9 +23,16 @@ CLOCK_SLACK_MILLISECONDS = 60_000  # clocks that differ by less are not worth a 
 
 
 class ServedModel:
-    """One version of the model. A request holds on to it, so a swap never changes a request midway."""
+    """One version of the model. A request holds on to it, so a swap never changes a request midway.
 
-    def __init__(self, recommender: Recommender, events: EventsDatabase) -> None:
+    Attributes:
+        variant: The name under which it is served.
+        recommender: The model, with the live store laid over it.
+        events: The live store, which all variants share.
+    """
+
+    def __init__(self, variant: str, recommender: Recommender, events: EventsDatabase) -> None:
+        self.variant = variant
         self.recommender = Recommender(recommender.fitted, recommender.version, store=events.reader)
         self.events = events
 

@@ -5,7 +5,6 @@ from contextlib import asynccontextmanager
 from importlib.resources import files
 from typing import Annotated, Any
 
-import orjson
 from anyio import CapacityLimiter, to_thread
 from fastapi import Body, FastAPI, Path, Query, Response
 
@@ -14,11 +13,11 @@ from contextrec.core.request import request_options
 from contextrec.core.rows import Rows
 from contextrec.data.vocabulary import as_id
 from contextrec.pipeline.queries import listed_users
-from contextrec.server import metrics, schemas
+from contextrec.server import answers, metrics, schemas
 from contextrec.server.application import DirectRoute, application
 from contextrec.server.schemas import Result
 from contextrec.server.served import ServedModel
-from contextrec.server.watcher import ModelWatcher
+from contextrec.server.variants import Variants
 
 PAGE = {
     "/": ("index.html", "text/html"),
@@ -44,19 +43,6 @@ SEARCH_RESULTS = 6
 PathId = Annotated[str, Path(min_length=1, max_length=schemas.MAX_TEXT_LENGTH)]
 
 
-def _response(served: ServedModel, rows: Rows) -> Response:
-    if any(getattr(note, "code", None) == "domain_left_out" for note in rows.notes):
-        metrics.DEGRADED.inc()
-    names = list(rows.columns)
-    cells = zip(*rows.columns.values(), strict=True)
-    result = {
-        "items": [dict(zip(names, row, strict=False)) for row in cells],
-        "model": served.recommender.version,
-        "notes": rows.notes,
-    }
-    return Response(orjson.dumps(result), media_type="application/json")
-
-
 def _is_quick(served: ServedModel, arguments: Mapping[str, Any]) -> bool:
     fitted = served.recommender.fitted
     for name in ITEM_FIELDS:
@@ -69,20 +55,19 @@ def _is_quick(served: ServedModel, arguments: Mapping[str, Any]) -> bool:
     )
 
 
-def service_app(watcher: ModelWatcher) -> FastAPI:
-    """Return the service, which answers each request from the model that `watcher` holds at the time."""
+def service_app(variants: Variants) -> FastAPI:
+    """Return the service, which answers each request from the models that `variants` holds at the time."""
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         yield
-        watcher.stop()
-        watcher.served.events.close()
+        variants.close()
 
     app = application("contextrec", schemas.MAX_BODY_BYTES, public=PAGE, lifespan=lifespan)
     app.add_middleware(metrics.Metered)
-    _add_query_routes(app, watcher)
-    _add_write_routes(app, watcher)
-    _add_status_routes(app, watcher)
+    _add_query_routes(app, variants)
+    _add_write_routes(app, variants)
+    _add_status_routes(app, variants)
     for path, (name, media_type) in PAGE.items():
         app.get(path, include_in_schema=False)(_page_file(name, media_type))
     return app
@@ -93,19 +78,19 @@ def _page_file(name: str, media_type: str) -> Callable[[], Response]:
     return lambda: Response(content, media_type=media_type, headers=PAGE_HEADERS)
 
 
-def _add_query_routes(app: FastAPI, watcher: ModelWatcher) -> None:
+def _add_query_routes(app: FastAPI, variants: Variants) -> None:
     # These may wait for another domain. They get threads of their own, so that events never queue behind them.
     list_threads = CapacityLimiter(LIST_THREADS)
 
     async def answer_in_thread(served: ServedModel, answer: Callable[[], Rows]) -> Response:
-        return await to_thread.run_sync(lambda: _response(served, answer()), limiter=list_threads)
+        return await to_thread.run_sync(lambda: answers.response(served, answer()), limiter=list_threads)
 
     async def recommend(body: schemas.Recommend) -> Response:
         """The best items for a known user, a given history or cart, or a new user in a context."""
-        served = watcher.served
+        served = variants.served()
         arguments = vars(body)
         if _is_quick(served, arguments):
-            return _response(served, served.recommender.recommend(**arguments))
+            return answers.response(served, served.recommender.recommend(**arguments))
         return await answer_in_thread(served, lambda: served.recommender.recommend(**arguments))
 
     app.router.add_api_route(
@@ -119,29 +104,29 @@ def _add_query_routes(app: FastAPI, watcher: ModelWatcher) -> None:
     @app.post("/similar", response_model=Result[schemas.Neighbor])
     def similar(body: schemas.Similar) -> Response:
         """The items that are most like an item."""
-        served = watcher.served
-        return _response(served, served.recommender.similar(**vars(body)))
+        served = variants.served()
+        return answers.response(served, served.recommender.similar(**vars(body)))
 
     @app.post("/predict", response_model=Result[schemas.Prediction])
     async def predict(body: schemas.Predict) -> Response:
         """A rating for each pair of a user and an item."""
-        served = watcher.served
+        served = variants.served()
         pairs = [(pair.user, pair.item) if isinstance(pair, schemas.Pair) else tuple(pair) for pair in body.pairs]
         return await answer_in_thread(served, lambda: served.recommender.predict(pairs))
 
     @app.post("/rules", response_model=Result[schemas.Rule])
     def rules(body: schemas.Rules) -> Response:
         """The rules that hold in a context, the most specific first; with no context, all rules."""
-        served = watcher.served
+        served = variants.served()
         rows = served.recommender.rules(body.context, body.user)
-        return _response(served, rows.first(body.n, "rule"))
+        return answers.response(served, rows.first(body.n, "rule"))
 
 
-def _add_write_routes(app: FastAPI, watcher: ModelWatcher) -> None:
+def _add_write_routes(app: FastAPI, variants: Variants) -> None:
     @app.post("/events")
     def events(body: Annotated[list[schemas.Event], Body(max_length=schemas.MAX_EVENTS)]) -> schemas.Accepted:
         """Store feedback. It is on disk when this answers, and it shapes the user's next list."""
-        accepted = watcher.served.accept(body)
+        accepted = variants.served().accept(body)
         metrics.EVENTS.inc(accepted.accepted)
         return accepted
 
@@ -153,7 +138,7 @@ def _add_write_routes(app: FastAPI, watcher: ModelWatcher) -> None:
     @app.delete("/users/{id:path}", response_model_exclude_none=True, responses={202: still_in_file})
     def erase(id: PathId, response: Response) -> schemas.Erased:
         """Erase a user's events, stop using their stored history, and keep them out of later fits."""
-        erasure = watcher.served.events.erase(as_id(id))
+        erasure = variants.events.erase(as_id(id))
         if erasure.scrubbed:
             return schemas.Erased(erased_events=erasure.events)
         response.status_code = 202
@@ -164,30 +149,30 @@ def _add_write_routes(app: FastAPI, watcher: ModelWatcher) -> None:
     @app.get("/hidden")
     def hidden() -> list[str]:
         """The items that are hidden."""
-        return watcher.served.recommender.overlay.hidden()
+        return variants.served().recommender.overlay.hidden()
 
     @app.put("/hidden/{item:path}")
     def hide(item: PathId) -> dict[str, bool]:
         """Keep an item out of every list, as when it is out of stock."""
-        served = watcher.served
+        served = variants.served()
         served.events.set_hidden(as_id(item), hidden=True)
         return {"hidden": True, "known": served.recommender.fitted.catalogue.items.index(as_id(item)) >= 0}
 
     @app.delete("/hidden/{item:path}")
     def show(item: PathId) -> dict[str, bool]:
         """Let an item be listed again."""
-        watcher.served.events.set_hidden(as_id(item), hidden=False)
+        variants.events.set_hidden(as_id(item), hidden=False)
         return {"hidden": False}
 
 
-def _add_status_routes(app: FastAPI, watcher: ModelWatcher) -> None:
+def _add_status_routes(app: FastAPI, variants: Variants) -> None:
     @app.get("/health")
     async def health() -> dict[str, str]:
-        """`model_file` is `refused` while the file on disk is not the one being served."""
+        """`model_file` is `refused` while a file on disk is not the one being served."""
         return {
             "status": "ok",
-            "model": watcher.served.recommender.version,
-            "model_file": "refused" if watcher.problem else "ok",
+            "model": variants.served().recommender.version,
+            "model_file": "refused" if any(watcher.problem for watcher in variants.watchers.values()) else "ok",
         }
 
     @app.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
@@ -198,7 +183,7 @@ def _add_status_routes(app: FastAPI, watcher: ModelWatcher) -> None:
     @app.get("/about")
     def about() -> schemas.About:
         """What the page needs to draw its controls."""
-        served = watcher.served
+        served = variants.served()
         fitted = served.recommender.fitted
         sample = [fitted.users.ids[user] for user in listed_users(fitted)[:SAMPLE_USERS]]
         return schemas.About(
@@ -213,4 +198,4 @@ def _add_status_routes(app: FastAPI, watcher: ModelWatcher) -> None:
     @app.get("/items")
     def items(search: Annotated[str, Query(max_length=schemas.MAX_TEXT_LENGTH)] = "") -> list[schemas.Item]:
         """The most popular items whose title holds the text."""
-        return watcher.served.search(search, limit=SEARCH_RESULTS)
+        return variants.served().search(search, limit=SEARCH_RESULTS)

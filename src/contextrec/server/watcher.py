@@ -89,7 +89,7 @@ class ModelWatcher:
         )
         self._events.adopt(scale=recommender.fitted.feedback.scale, hidden=recommender.fitted.live.hidden)
         recommender = warm_up(recommender, copy.with_suffix(".npy") if copy else None)
-        return ServedModel(recommender, self._events)
+        return ServedModel(self._path.stem, recommender, self._events)
 
     def _watch(self) -> None:
         while not self._stop.wait(POLL_SECONDS):
