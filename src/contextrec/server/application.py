@@ -1,6 +1,5 @@
 """What the service and the node share: an application with JSON errors, and a safe way to run it."""
 
-import os
 import signal
 import socket
 import sys
@@ -23,6 +22,7 @@ from contextrec.cross_domain.node import NotShared
 from contextrec.live.reader import LiveStoreError
 from contextrec.server.connections import Connection
 from contextrec.server.guard import REFUSALS, Guard, refusal
+from contextrec.server.keys import Keys
 
 MAX_ERROR_LENGTH = 2000
 MAX_FIELD_LENGTH = 200
@@ -62,11 +62,6 @@ class Problem(BaseModel):
     code: str
 
 
-def api_key() -> str:
-    """Return the key that clients must send, which is empty if none is set."""
-    return os.environ.get("CONTEXTREC_API_KEY", "").strip()
-
-
 def application(title: str, max_body_bytes: int, public: Collection[str] = (), **options: Any) -> FastAPI:
     """Return an application with no routes yet, which guards every request and gives errors as JSON.
 
@@ -86,13 +81,14 @@ def application(title: str, max_body_bytes: int, public: Collection[str] = (), *
         **options,
     )
     public = {"/health", "/openapi.json", *public}
-    app.add_middleware(Guard, key=api_key(), max_body_bytes=max_body_bytes, public=public)
+    keys = Keys.from_environment()
+    app.add_middleware(Guard, keys=keys, max_body_bytes=max_body_bytes, public=public)
     app.exception_handler(RequestValidationError)(_refuse_invalid_body)
     app.exception_handler(ContextRecError)(_refuse_for_error)
     app.exception_handler(HTTPException)(_refuse_unrouted)
-    if api_key():
+    if keys.full:
         describe = app.openapi
-        app.openapi = lambda: _with_bearer(describe())  # type: ignore[method-assign]
+        app.openapi = lambda: keys.described_in(describe())  # type: ignore[method-assign]
     return app
 
 
@@ -119,19 +115,13 @@ async def _refuse_unrouted(request: Request, error: HTTPException) -> Response:
     return refusal(error.status_code, error.detail, None, **(error.headers or {}))
 
 
-def _with_bearer(description: dict[str, Any]) -> dict[str, Any]:
-    description["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
-    description["paths"]["/health"]["get"]["security"] = []
-    return description | {"security": [{"key": []}]}
-
-
 def free_port(host: str, port: int) -> int:
     """Check the address before any slow work, and return the port. For port 0 it is a free one.
 
     Raises:
-        SettingError: The address cannot be used, or would let other machines in with no key.
+        SettingError: The address or the keys cannot be used, or the address would let other machines in with no key.
     """
-    if not api_key() and not is_loopback(host):
+    if not Keys.from_environment().full and not is_loopback(host):
         text = "Serving on {host!r} would let other machines in. Set CONTEXTREC_API_KEY first, or drop {--host}."
         raise SettingError(text, "host", code="key_needed", host=host)
     family = socket.AF_INET6 if ":" in host else socket.AF_INET

@@ -1,6 +1,5 @@
 """What every request passes before a handler sees it: the key, the origin, and the size."""
 
-import hmac
 from collections.abc import Collection
 from typing import NamedTuple
 from urllib.parse import urlsplit
@@ -9,6 +8,7 @@ from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from contextrec.cross_domain.http import is_loopback
+from contextrec.server.keys import CLIENT_ROUTES, Keys
 
 
 class Refusal(NamedTuple):
@@ -22,7 +22,7 @@ class Refusal(NamedTuple):
 REFUSALS = {
     400: Refusal("invalid_json", "The body is not JSON."),
     401: Refusal("wrong_key", "The key is missing or wrong."),
-    403: Refusal("forbidden", "Not allowed from there, or not shared."),
+    403: Refusal("forbidden", "Not allowed from there or with this key, or not shared."),
     404: Refusal("unknown_path", "No such path."),
     405: Refusal("wrong_method", "The path does not take this method."),
     413: Refusal("body_too_large", "The body is too large."),
@@ -70,14 +70,14 @@ class Guard:
 
     Args:
         app: The application behind it.
-        key: The key that clients must send. If it is empty, only direct requests from this machine pass.
+        keys: Clients must send one of them. If none is set, only direct requests from this machine pass.
         max_body_bytes: The limit of a body's size.
         public: The paths that need no key.
     """
 
-    def __init__(self, app: ASGIApp, key: str, max_body_bytes: int, public: Collection[str]) -> None:
+    def __init__(self, app: ASGIApp, keys: Keys, max_body_bytes: int, public: Collection[str]) -> None:
         self._app = app
-        self._key = key.encode()
+        self._keys = keys
         self._max_body_bytes = max_body_bytes
         self._public = public
 
@@ -108,10 +108,8 @@ class Guard:
         return await self._app(scope, replay, send)
 
     def _check_client(self, scope: Scope, headers: dict[bytes, bytes]) -> JSONResponse | None:
-        if self._key:
-            if scope["path"] in self._public or self._has_key(headers):
-                return None
-            return refusal(401, "Send the server's key as: Authorization: Bearer KEY", WWW_Authenticate="Bearer")
+        if self._keys.full:
+            return None if scope["path"] in self._public else self._check_key(scope, headers)
         if sign := _sign_of_forwarding(scope["http_version"], headers):
             text = (
                 f"This request seems to come through a proxy, since it {sign}. With no key, this server answers "
@@ -126,9 +124,15 @@ class Guard:
             return refusal(403, text)
         return None
 
-    def _has_key(self, headers: dict[bytes, bytes]) -> bool:
-        scheme, _, token = headers.get(b"authorization", b"").partition(b" ")
-        return scheme.lower() == b"bearer" and hmac.compare_digest(token.strip(), self._key)
+    def _check_key(self, scope: Scope, headers: dict[bytes, bytes]) -> JSONResponse | None:
+        kind = self._keys.kind_of(headers.get(b"authorization", b""))
+        if kind is None:
+            return refusal(401, "Send the server's key as: Authorization: Bearer KEY", WWW_Authenticate="Bearer")
+        if kind == "client" and (scope["method"], scope["path"]) not in CLIENT_ROUTES:
+            routes = ", ".join(f"{method} {path}" for method, path in CLIENT_ROUTES)
+            text = f"The client key opens only {routes}. Send the key of CONTEXTREC_API_KEY."
+            return refusal(403, text, code="client_key_refused")
+        return None
 
     def _check_body_headers(self, scope: Scope, headers: dict[bytes, bytes]) -> JSONResponse | None:
         if int(headers.get(b"content-length", 0)) > self._max_body_bytes:
