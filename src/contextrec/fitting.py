@@ -1,16 +1,20 @@
 """The public ways to get a model: `fit`, `load` and `mine_rules`."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Protocol, runtime_checkable
 
 from contextrec.context.rules import RuleSettings, mine
 from contextrec.core.errors import DataError, SettingError
 from contextrec.core.notes import unknown
+from contextrec.core.request import Items, Request
 from contextrec.data.dataset import Dataset
 from contextrec.io.files import StrPath
 from contextrec.kernels.threads import limit_blas
 from contextrec.live.reader import EventsReader, default_path
+from contextrec.pipeline.business.plan import check_default_rules
+from contextrec.pipeline.business.rule_set import NO_RULES, RuleSet
 from contextrec.pipeline.fitted import FittedModel
 from contextrec.pipeline.rule_rows import RuleRows
 from contextrec.recommender import Recommender
@@ -41,6 +45,12 @@ def fit(
     rules_from: Recommender | StrPath | None = None,
     map: "Source | None" = None,
     cluster: Any = None,
+    where: Mapping[str, Any] | None = None,
+    exclude: Items | None = None,
+    only: Items | None = None,
+    max_per: Mapping[str, int] | None = None,
+    promote: Iterable[Mapping[str, Any]] | None = None,
+    pin: Items | None = None,
     **settings: Any,
 ) -> Recommender:
     """Fit a model and a re-ranker.
@@ -58,6 +68,13 @@ def fit(
         rules_from: A model, or its file, whose rules are used here. It is for data with no history of context.
         map: For `rules_from`: a table from its feature values to those here. By default equal values are linked.
         cluster: For data from `scan`: a Dask client, a scheduler's address, or `local`.
+        where: A filter for every list, as in `Recommender.recommend`. This and the next five are the model's
+            default rules. They do not change what it learns, and a request's own rules apply on top of them.
+        exclude: Items that no list may hold, such as postage.
+        only: The only items that a list may hold.
+        max_per: The most items of a list that may share a value, by column.
+        promote: Factors on the scores of matching items.
+        pin: Items to list first.
         **settings: Settings of the model or the re-ranker, such as `factors=64`, `min_support=0.01` or `remote`.
 
     Returns:
@@ -94,10 +111,16 @@ def fit(
         raise SettingError(text, "cluster", code="cluster_mismatch")
     if rules_from is not None and not isinstance(rules_from, Recommender):
         rules_from = load(rules_from, events=None)
+    rules = RuleSet.of(Request(where=where, exclude=exclude, only=only, max_per=max_per, promote=promote, pin=pin))
+    if rules != NO_RULES and isinstance(data, Dataset):  # so that a misspelt column does not cost a whole fit
+        check_default_rules(rules, data.catalogue, data.context.timezone)
 
     fitted = data.fit_on(cluster, recipe) if isinstance(data, Scanned) else fit_recipe(checked_data(data), recipe)
     if rules_from is not None:
         fitted = with_borrowed_rules(fitted, rules_from.fitted, map, reranker)
+    if rules != NO_RULES:
+        notes = check_default_rules(rules, fitted.catalogue, fitted.context.timezone)
+        fitted = replace(fitted, default_rules=rules.arguments(), notes=[*fitted.notes, *notes])
     return Recommender(fitted, store=_store_of_fit(fitted))
 
 

@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Iterator, Mapping
+from copy import deepcopy
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -20,21 +21,20 @@ from contextrec.core.stored import without_caches
 from contextrec.data.query import Batch, Trace
 from contextrec.data.vocabulary import as_id
 from contextrec.io.files import StrPath
-from contextrec.kernels.jit import Ints
+from contextrec.kernels.jit import Flags, Ints
 from contextrec.kernels.threads import limit_blas
 from contextrec.live.reader import EventsReader
 from contextrec.models.base import Model
+from contextrec.pipeline import pages, results
 from contextrec.pipeline import queries as query_builder
-from contextrec.pipeline import results
+from contextrec.pipeline.business.plan import RuleBook, RuleBooks, resolve_request
 from contextrec.pipeline.explain import Explainer, context_notes
 from contextrec.pipeline.fitted import FittedModel
-from contextrec.pipeline.options import resolve_request
 from contextrec.pipeline.overlay import Live, Overlay
 from contextrec.pipeline.pipeline import Pipeline
 from contextrec.pipeline.predictions import predict
 from contextrec.pipeline.queries import History
 from contextrec.pipeline.rule_rows import BasketRuleRows, RuleRows
-from contextrec.pipeline.similar import most_similar
 from contextrec.storage import model_file
 from contextrec.training.registry import models_that
 
@@ -92,6 +92,11 @@ class Recommender:
         """The scenarios that it was fitted for."""
         return self.fitted.scenarios
 
+    @property
+    def default_rules(self) -> dict[str, Any]:
+        """The business rules that were given to `fit`, which hold in every list, as its keyword arguments."""
+        return deepcopy(self.fitted.default_rules)
+
     def __repr__(self) -> str:
         fitted = self.fitted
         guests = 0 if fitted.guests is None else int(fitted.guests.sum())
@@ -148,10 +153,11 @@ class Recommender:
         trace = query.trace
         assert trace is not None
 
-        lists = pipeline.lists(query, resolve_request(request, fitted.catalogue, live.shown, trace.notes))
-        columns = results.list_columns(fitted.catalogue, user, lists)
+        plan = resolve_request(request, self._rule_book(live.shown), trace.notes)
+        page = pages.recommended(pipeline, query, plan)
+        columns = results.list_columns(plan, user, page.lists)
         if request.explain:
-            columns |= self._explainer(pipeline).columns(query, lists, 0, request.novelty)
+            columns |= pages.reasons(self._explainer(pipeline), query, page, 0, plan)
 
         is_new = not len(query.histories.values) and user not in trace.helped
         trace.notes += _notes_on_query(query, scenario, user, is_new=is_new)
@@ -260,7 +266,7 @@ class Recommender:
         check_polars_works()
         fitted, trace = self.fitted, Trace(notes)
         request = Request(**{"explain": False, **options})
-        list_options = resolve_request(request, fitted.catalogue, self.overlay.shown(), trace.notes)
+        plan = resolve_request(request, self._rule_book(self.overlay.shown()), trace.notes)
         changes, has_carts = self.overlay.changes(), False
         if queries is None:
             users = self._listed_users[slice(*span) if span else slice(None)]
@@ -275,13 +281,13 @@ class Recommender:
         def frames() -> Iterator["pl.DataFrame"]:
             frame = None
             for frame in results.list_frames(
-                fitted, pipeline, chunks, list_options, self._explainer(pipeline) if request.explain else None
+                pipeline, chunks, plan, self._explainer(pipeline) if request.explain else None
             ):
                 yield frame
             if frame is None:
-                yield results.empty_frame(fitted, explained=request.explain, numbered=queries is not None)
+                yield results.empty_frame(fitted, plan, explained=request.explain, numbered=queries is not None)
 
-        rows = count * min(list_options.n, len(fitted.catalogue))
+        rows = count * min(plan.options.n, len(fitted.catalogue))
         return iter(track(frames(), "Listing", total=math.ceil(rows / results.FRAME_ROWS)))
 
     def _everyone(
@@ -348,10 +354,10 @@ class Recommender:
             text = "{model} does not relate items. Fit one that does: auto, {others}."
             others = models_that("finds_similar")
             raise SettingError(text, "model", code="cannot_relate_items", model=self.model.name(), others=others)
-        catalogue, notes = self.fitted.catalogue, list[Note]()
-        list_options = resolve_request(Request(**options), catalogue, self.overlay.shown(), notes)
-        blocks = most_similar(self.fitted, items, list_options)
-        return (Rows(results.similar_columns(catalogue, *block), notes) for block in blocks)
+        notes: list[Note] = []
+        plan = resolve_request(Request(**options), self._rule_book(self.overlay.shown()), notes)
+        blocks = pages.similar(self.fitted, items, plan)
+        return (Rows(results.similar_columns(plan, *block), notes) for block in blocks)
 
     @limit_blas()
     def predict(self, pairs: "Source") -> Rows:
@@ -433,6 +439,13 @@ class Recommender:
     @cached_property
     def _listed_users(self) -> Ints:
         return query_builder.listed_users(self.fitted)
+
+    def _rule_book(self, shown: Flags | None) -> RuleBook:
+        return self._rule_books.of(self.overlay.catalogue(), shown)
+
+    @cached_property
+    def _rule_books(self) -> RuleBooks:
+        return RuleBooks(self.fitted.default_rules, self.fitted.context.timezone)
 
     def _explainer(self, pipeline: Pipeline) -> Explainer:
         return self._explainers[id(pipeline)]

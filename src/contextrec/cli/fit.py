@@ -12,6 +12,7 @@ from contextrec.cli import terminal
 from contextrec.cli.app import command
 from contextrec.cli.options import TABLE, Cluster, DataOptions, TrainingOptions, option, parse_mapping
 from contextrec.cli.output import Output, keep_inputs
+from contextrec.cli.request import DefaultRuleOptions
 from contextrec.core.notes import counted
 from contextrec.core.rows import Rows
 from contextrec.io.urls import redact
@@ -116,15 +117,20 @@ def fit(
     map: Annotated[
         str | None, option("For --rules-from: a table from its feature values to those here.", TABLE)
     ] = None,
+    rules: DefaultRuleOptions,
     cluster: Cluster = None,
 ) -> None:
-    """Fit a model and write it to one file."""
+    """Fit a model and write it to one file.
+
+    --where, --exclude, --only, --max-per, --promote and --pin are stored with it, and then hold in every list.
+    """
     from contextrec.training.options import checked_scenarios, resolve
 
     remotes = parse_mapping(training.remote, "--remote")
     keep_inputs([output], [*data.inputs, rules_from, map, *remotes.values()])
     (chosen,), (reranker,) = resolve([model], [rerank], training.settings())
     scenarios = checked_scenarios(scenario or None)
+    default_rules = rules.arguments()
     events = cr.scan(**data.arguments(), scratch=Path(output).parent) if cluster else data.read()
     recommender = cr.fit(
         events,
@@ -136,6 +142,7 @@ def fit(
         rules_from=rules_from,
         map=map,
         cluster=cluster,
+        **default_rules,
     )
     recommender.save(output)
     summary = f"{chosen}, {counted(len(recommender.rules), 'rule')}; scenarios: {', '.join(recommender.scenarios)}"

@@ -6,19 +6,12 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import typer
 
-from contextrec.cli.options import parse_pairs
-from contextrec.core.request import Kind, RequestOption, request_options
+from contextrec.cli.rule_syntax import parse_caps, parse_conditions, parse_promotions
+from contextrec.core.request import RULE_OPTIONS, Kind, RequestOption, request_options
 
 
 def _unchanged(value: Any, flag: str) -> Any:
     return value
-
-
-def _parse_conditions(texts: list[str], flag: str) -> dict[str, list[str]]:
-    conditions: dict[str, list[str]] = {}
-    for feature, value in parse_pairs(texts, flag):
-        conditions.setdefault(feature.casefold(), []).append(value)
-    return conditions
 
 
 class OptionType(NamedTuple):
@@ -36,7 +29,17 @@ OPTION_TYPES: dict[Kind, OptionType] = {
     "count": OptionType(int, "N"),
     "share": OptionType(float, "0..1"),
     "items": OptionType(list[str], "ITEM", hint="Repeat for more."),
-    "conditions": OptionType(list[str], "FEATURE=VALUE", parse=_parse_conditions, hint="Repeat for more."),
+    "offset": OptionType(int, "N"),
+    "conditions": OptionType(
+        list[str],
+        "CONDITION",
+        parse=parse_conditions,
+        hint="Such as genre=Comedy, 'brand!=Acme' or 'price<=20'; repeats.",
+    ),
+    "caps": OptionType(list[str], "COLUMN=N", parse=parse_caps, hint="Repeat for more."),
+    "promotions": OptionType(
+        list[str], "CONDITION:FACTOR", parse=parse_promotions, hint="Such as brand=Acme:1.5; repeats."
+    ),
     "flag": OptionType(bool, None),
     "scenario": OptionType(str, "NAME"),
 }
@@ -72,14 +75,18 @@ def _annotation(option: RequestOption) -> Any:
     return Annotated[option_type.type | None, declaration]
 
 
-def _group(name: str, *, similar: bool) -> type:
-    fields = [(option.name, _annotation(option), field(default=None)) for option in request_options(similar=similar)]
+def _group(name: str, options: list[RequestOption]) -> type:
+    fields = [(option.name, _annotation(option), field(default=None)) for option in options]
     return make_dataclass(name, fields, bases=(RequestOptions,))
 
 
 if TYPE_CHECKING:
     RecommendOptions = RequestOptions
     SimilarOptions = RequestOptions
+    DefaultRuleOptions = RequestOptions
 else:
-    RecommendOptions = _group("RecommendOptions", similar=False)
-    SimilarOptions = _group("SimilarOptions", similar=True)
+    RecommendOptions = _group("RecommendOptions", request_options())
+    SimilarOptions = _group("SimilarOptions", request_options(similar=True))
+    DefaultRuleOptions = _group(
+        "DefaultRuleOptions", [option for option in request_options() if option.name in RULE_OPTIONS]
+    )

@@ -7,11 +7,16 @@ from typing import Annotated, Any, Literal, NamedTuple, TypeVar, get_args
 from contextrec.core.scenarios import ScenarioName
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-Kind = Literal["count", "share", "items", "conditions", "flag", "scenario"]
+Kind = Literal["count", "offset", "share", "items", "conditions", "caps", "promotions", "flag", "scenario"]
 """What an option holds. Each interface has its own type for each kind."""
 
 Items = Iterable[Any] | str | int
 """One item id, or several."""
+
+RULE_OPTIONS = ("where", "exclude", "only", "max_per", "promote", "pin")
+"""The options that a model can also hold, as its default rules."""
+MOST_RULES = 100  # columns in a filter, caps, or promotions
+MOST_PINS = 1000
 
 
 class About(NamedTuple):
@@ -40,8 +45,23 @@ class Request(NamedTuple):
     only: Annotated[Items | None, About("items", "List only these items.", for_similar=True)] = None
     where: Annotated[
         Mapping[str, Any] | None,
-        About("conditions", "Feature values to keep: OR within a feature, AND across.", for_similar=True),
+        About("conditions", "Keep the items whose columns have these values or lie in these ranges.", for_similar=True),
     ] = None
+    max_per: Annotated[
+        Mapping[str, int] | None,
+        About("caps", "The most items of a list that may share a value of a column.", for_similar=True),
+    ] = None
+    promote: Annotated[
+        Iterable[Mapping[str, Any]] | None,
+        About("promotions", "Scale the scores of matching items: above 1 promotes, below 1 buries.", for_similar=True),
+    ] = None
+    pin: Annotated[
+        Items | None, About("items", "Items to list first, in this order, if the filters allow.", for_similar=True)
+    ] = None
+    offset: Annotated[int, About("offset", "Items to skip, for a later page of the list.", for_similar=True)] = 0
+    default_rules: Annotated[
+        bool, About("flag", "Also apply the business rules that the model was fitted with.", for_similar=True)
+    ] = True
     include_seen: Annotated[
         bool, About("flag", "Also list items of the history, unless the user disliked or returned them.")
     ] = False

@@ -189,6 +189,8 @@ def evidence_type() -> "pl.Struct":
             "context_value": pl.String,
             "context_lift": pl.Float64,
             "lesser_known": pl.Boolean,
+            "pinned": pl.Boolean,
+            "promotion": pl.Float64,
         }
     )
 

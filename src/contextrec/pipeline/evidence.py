@@ -24,6 +24,7 @@ CauseKind = Literal[
     "popular_lately",
     "well_rated",
     "new",
+    "pinned",
     "other",
     "none",
 ]
@@ -95,4 +96,6 @@ _BLANK: dict[str, Any] = {
     "context_value": None,
     "context_lift": None,
     "lesser_known": None,
+    "pinned": False,
+    "promotion": None,
 }

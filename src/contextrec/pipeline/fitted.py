@@ -1,6 +1,7 @@
 """All that a fit leaves behind, which is all that a model file holds."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 from contextrec.context.basket_rules import BasketRules
 from contextrec.context.rules import Rules
@@ -51,6 +52,8 @@ class FittedModel:
     """What is bought together, if `cart` was fitted."""
     guests: Flags | None = None
     """For each user, whether they are an unidentified visitor. None if nobody is."""
+    default_rules: dict[str, Any] = field(default_factory=dict)
+    """The business rules of every list, as the keyword arguments of `fit`."""
 
     def pipeline_for(self, scenario: ScenarioName, *, include_seen: bool = False) -> Pipeline:
         """Return the pipeline that answers a scenario.

@@ -1,14 +1,11 @@
-"""A caller's `Request`, checked and turned from ids into indices."""
+"""The options that the stages of a ranking take, and the checks of a caller's plain options."""
 
 import numbers
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from contextrec.core.errors import SettingError
 from contextrec.core.notes import Note, counted, some
-from contextrec.core.request import Request
 from contextrec.data.catalogue import Catalogue
 from contextrec.data.vocabulary import as_id
 from contextrec.kernels.jit import Flags, Floats, Ints
@@ -25,40 +22,6 @@ class ListOptions(NamedTuple):
     include_seen: bool = False
     promotion: Floats | None = None
     """One positive float32 factor an item, which scales its final score. None if all would be 1."""
-
-
-def resolve_request(request: Request, catalogue: Catalogue, shown: Flags | None, notes: list[Note]) -> ListOptions:
-    """Check a request, and work out which items it allows.
-
-    Args:
-        request: The caller's options.
-        catalogue: The model's items.
-        shown: The items that are not hidden, or None for all.
-        notes: Gets a note on each unknown item or feature value.
-
-    Raises:
-        SettingError: An option has no usable value.
-    """
-    allowed = shown
-    if request.exclude is not None or request.only is not None or request.where:
-        allowed = _passing_items(request, catalogue, notes)
-        if shown is not None:
-            allowed &= shown
-    return ListOptions(checked_count(request.n), checked_novelty(request.novelty), allowed, request.include_seen)
-
-
-def _passing_items(request: Request, catalogue: Catalogue, notes: list[Note]) -> Flags:
-    passing = np.full(len(catalogue), request.only is None)
-    if request.only is not None:
-        items = item_indices(catalogue, listed(request.only), "only", notes)
-        passing[items[items >= 0]] = True
-    if request.exclude is not None:
-        items = item_indices(catalogue, listed(request.exclude), "exclude", notes)
-        passing[items[items >= 0]] = False
-    if request.where:
-        wanted = {feature: listed(values) for feature, values in checked_mapping(request.where, "where").items()}
-        passing &= catalogue.matching(wanted, notes)
-    return passing
 
 
 def item_indices(catalogue: Catalogue, ids: Sequence[Any], field: str, notes: list[Note]) -> Ints:
@@ -83,10 +46,22 @@ def listed(values: Any) -> list[Any]:
     return [values]
 
 
+def is_whole(value: Any) -> bool:
+    """Return whether a value is an integer, and not a boolean."""
+    return type(value) is int or (isinstance(value, numbers.Integral) and not isinstance(value, bool))
+
+
+def checked_offset(offset: Any) -> int:
+    """Return `offset` if it is a usable number of items to skip."""
+    if not is_whole(offset) or offset < 0:
+        text = "offset is {offset!r}. Give a whole number of items to skip, 0 or more."
+        raise SettingError(text, "offset", code="bad_offset", offset=offset)
+    return min(int(offset), 2**31 - 1)
+
+
 def checked_count(n: Any) -> int:
     """Return `n` if it is a usable length of a list."""
-    is_whole = type(n) is int or (isinstance(n, numbers.Integral) and not isinstance(n, bool))
-    if not is_whole or n < 1:
+    if not is_whole(n) or n < 1:
         raise SettingError("n is {n!r}. Ask for a whole number of items, 1 or more.", "n", code="bad_count", n=n)
     return min(int(n), 2**31 - 1)
 

@@ -9,12 +9,12 @@ import numpy as np
 
 from contextrec.core.notes import Note, counted
 from contextrec.core.rows import Rows, evidence_type, picked
-from contextrec.data.catalogue import Catalogue
 from contextrec.data.query import Batch, Trace
 from contextrec.kernels.jit import Floats, Ints
+from contextrec.pipeline import pages
+from contextrec.pipeline.business.plan import ListPlan
 from contextrec.pipeline.explain import Explainer
 from contextrec.pipeline.fitted import FittedModel
-from contextrec.pipeline.options import ListOptions
 from contextrec.pipeline.page import CROSS_DOMAIN, HISTORY, POPULAR, SOURCES, Lists
 from contextrec.pipeline.pipeline import Pipeline
 
@@ -40,15 +40,16 @@ class _Block(NamedTuple):
     evidence: list[dict[str, Any]]
 
 
-def list_columns(catalogue: Catalogue, user: str | None, lists: Lists) -> dict[str, Sequence[Any]]:
+def list_columns(plan: ListPlan, user: str | None, lists: Lists) -> dict[str, Sequence[Any]]:
     """Return the columns of a single list."""
+    catalogue, first_rank = plan.catalogue, plan.offset + 1
     items = lists.items[0].tolist()
     if items[-1] < 0:
         items = items[: items.index(-1)]
     size, ids = len(items), catalogue.items.ids
     columns: dict[str, Sequence[Any]] = {
         "user": [user] * size,
-        "rank": range(1, size + 1),
+        "rank": range(first_rank, first_rank + size),
         "item": [ids[item] for item in items],
         "score": lists.scores[0].tolist()[:size],
         "source": [SOURCES[source] for source in lists.sources[0].tolist()[:size]],
@@ -59,27 +60,26 @@ def list_columns(catalogue: Catalogue, user: str | None, lists: Lists) -> dict[s
 
 
 def list_frames(
-    fitted: FittedModel, pipeline: Pipeline, chunks: Iterable[Chunk], options: ListOptions, explainer: Explainer | None
+    pipeline: Pipeline, chunks: Iterable[Chunk], plan: ListPlan, explainer: Explainer | None
 ) -> Iterator["pl.DataFrame"]:
     """Yield the lists of many queries, in frames of about `FRAME_ROWS` rows at most.
 
     Args:
-        fitted: The model.
         pipeline: That of the scenario.
         chunks: The queries.
-        options: The request.
+        plan: The request.
         explainer: Gives each row a reason and its evidence, if there is to be one.
     """
 
     def answer(block: Batch, first_row: int) -> _Block:
-        lists = pipeline.lists(block, options)
+        page = pages.recommended(pipeline, block, plan)
         reasons, evidence = [], []
         if explainer is not None:
             for row in range(block.size):
-                explained = explainer.columns(block.between(row, row + 1), lists, row, options.novelty)
+                explained = pages.reasons(explainer, block.between(row, row + 1), page, row, plan)
                 reasons += explained["reason"]
                 evidence += explained["evidence"]
-        return _Block(lists, reasons, evidence)
+        return _Block(page.lists, reasons, evidence)
 
     for chunk in chunks:
         waiting: list[_Block] = []
@@ -89,24 +89,23 @@ def list_frames(
             queries, length = block.lists.items.shape
             stop += queries
             if (stop - start) * length >= FRAME_ROWS or stop == chunk.batch.size:
-                yield _frame(fitted.catalogue, chunk, slice(start, stop), waiting, explained=explainer is not None)
+                yield _frame(plan, chunk, slice(start, stop), waiting, explained=explainer is not None)
                 start, waiting = stop, []
 
 
-def empty_frame(fitted: FittedModel, *, explained: bool, numbered: bool) -> "pl.DataFrame":
+def empty_frame(fitted: FittedModel, plan: ListPlan, *, explained: bool, numbered: bool) -> "pl.DataFrame":
     """Return a frame with the columns of `list_frames`, for a job that has no query."""
     nobody = np.zeros(0, np.int64)
     nothing = np.zeros((0, 1), np.int32)
     block = _Block(Lists(nothing, nothing.astype(np.float32), nothing, None), [], [])
     chunk = Chunk(fitted.queries(nobody), [], nobody if numbered else None)
-    return _frame(fitted.catalogue, chunk, slice(0), [block], explained=explained)
+    return _frame(plan, chunk, slice(0), [block], explained=explained)
 
 
-def _frame(
-    catalogue: Catalogue, chunk: Chunk, queries: slice, blocks: list[_Block], *, explained: bool
-) -> "pl.DataFrame":
+def _frame(plan: ListPlan, chunk: Chunk, queries: slice, blocks: list[_Block], *, explained: bool) -> "pl.DataFrame":
     import polars as pl
 
+    catalogue = plan.catalogue
     items = np.concatenate([block.lists.items for block in blocks])
     scores = np.concatenate([block.lists.scores for block in blocks])
     sources = np.concatenate([block.lists.sources for block in blocks])
@@ -114,7 +113,7 @@ def _frame(
     rows, places = np.nonzero(filled)
     columns = {
         "user": pl.Series(chunk.users[queries], dtype=pl.String).gather(rows),
-        "rank": places + 1,
+        "rank": places + plan.offset + 1,
         "item": catalogue.items.series.gather(items[filled]),
         "score": scores[filled].astype(np.float64),
         "source": pl.Series(SOURCES).gather(sources[filled].astype(np.uint32)),
@@ -136,13 +135,14 @@ def _evidence_series(rows: list[dict[str, Any]]) -> "pl.Series":
     return pl.read_json(json.dumps(rows).encode(), schema=evidence_type().to_schema()).to_struct()
 
 
-def similar_columns(catalogue: Catalogue, asked: Ints, items: Ints, scores: Floats) -> dict[str, Sequence[Any]]:
+def similar_columns(plan: ListPlan, asked: Ints, items: Ints, scores: Floats) -> dict[str, Sequence[Any]]:
     """Return the columns for the `asked` items, given the best `items` for each and their scores."""
+    catalogue = plan.catalogue
     rows, places = np.nonzero(items >= 0)
     found, ids = items[rows, places], catalogue.items.ids
     columns: dict[str, Sequence[Any]] = {
         "item": picked(picked(ids, asked), rows),
-        "rank": (places + 1).tolist(),
+        "rank": (places + plan.offset + 1).tolist(),
         "similar": picked(ids, found),
         "score": scores[rows, places].tolist(),
     }

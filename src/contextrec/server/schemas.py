@@ -2,14 +2,15 @@
 
 from typing import Annotated, Any, Generic, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, GetPydanticSchema, create_model
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, GetPydanticSchema, create_model
 from pydantic_core import core_schema
 
-from contextrec.core.request import Kind, request_options
+from contextrec.core.request import MOST_RULES, Kind, request_options
 from contextrec.core.scenarios import ScenarioName
 
 MAX_BODY_BYTES = 2**20
 MAX_ITEMS = 1000
+MAX_OFFSET = 10_000
 MAX_IDS = 10_000
 MAX_EVENTS = 1000
 MAX_RULES = 10_000
@@ -45,22 +46,38 @@ History = Annotated[
 Values = Annotated[
     Annotated[list[Value], Field(max_length=MAX_ITEMS)] | Value, _one_of("a value or an array of values")
 ]
-
-OPTION_TYPES: dict[Kind, Any] = {
-    "count": Count,
-    "share": Annotated[float, Field(ge=0, le=1)],
-    "items": Ids,
-    "conditions": Annotated[dict[Text, Values], Field(max_length=MAX_KEYS)],
-    "flag": bool,
-    "scenario": ScenarioName,
-}
-"""The JSON type and the limits of each kind of request option."""
+Operators = Annotated[dict[Text, Values], Field(max_length=MAX_KEYS)]
+Conditions = Annotated[
+    dict[Text, Annotated[Values | Operators, _one_of('a value, an array of values, or an object such as {"lte": 20}')]],
+    Field(max_length=MOST_RULES),
+]
 
 
 class Body(BaseModel):
     """A request's body. Unknown fields are refused, and no value is converted to another type."""
 
     model_config = ConfigDict(extra="forbid", strict=True)
+
+
+class Promotion(Body):
+    """A factor on the scores of the items that meet the conditions: above 1 promotes, and below 1 buries."""
+
+    where: Conditions
+    factor: Number
+
+
+OPTION_TYPES: dict[Kind, Any] = {
+    "count": Count,
+    "share": Annotated[float, Field(ge=0, le=1)],
+    "items": Ids,
+    "offset": Annotated[int, Field(ge=0, le=MAX_OFFSET)],
+    "conditions": Conditions,
+    "caps": Annotated[dict[Text, int], Field(max_length=MOST_RULES)],
+    "promotions": Annotated[list[Annotated[Promotion, AfterValidator(vars)]], Field(max_length=MOST_RULES)],
+    "flag": bool,
+    "scenario": ScenarioName,
+}
+"""The JSON type and the limits of each kind of request option."""
 
 
 def _options_body(*, similar: bool) -> Any:
@@ -151,6 +168,8 @@ class Evidence(BaseModel):
     context_value: str | None
     context_lift: float | None
     lesser_known: bool
+    pinned: bool
+    promotion: float | None = Field(description="The factor by which promotions scaled the score.")
 
 
 class Listed(BaseModel):

@@ -1,0 +1,92 @@
+"""Caps: at most so many items of a list may share a value."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from contextrec.kernels.jit import Flags, Ints
+from contextrec.kernels.sparse import Sparse
+
+FIRST_STRETCH = 128  # items that are tried one by one, before those that no longer fit are dropped in bulk
+
+
+class Cap:
+    """A limit on the items for each value of one column."""
+
+    def __init__(self, values: Sparse, most: int, allowed: Flags | None) -> None:
+        """`values` is items x the column's values, and `allowed` are the items that the filters let through."""
+        self.values = values
+        self.most = most
+        self._allowed = allowed
+        # Reading single numbers is several times quicker through a memory view than from an array.
+        self._starts, self._codes = values.indptr.data, values.indices.data
+
+    def values_of(self, item: int) -> list[int]:
+        """Return the codes of an item's values."""
+        return self._codes[self._starts[item] : self._starts[item + 1]].tolist()
+
+    @cached_property
+    def values_in_play(self) -> int | None:
+        """The number of values that the allowed items have, or None if one has none and so can never be capped."""
+        values = self.values if self._allowed is None else self.values.take(np.flatnonzero(self._allowed))
+        if not values.lengths().all():
+            return None
+        return int(np.count_nonzero(np.bincount(values.indices)))
+
+
+class CappedList:
+    """One list as it grows under some caps. An item counts towards each of its values."""
+
+    def __init__(self, caps: Sequence[Cap], pinned: Sequence[int]) -> None:
+        """Start with the pinned items, which count towards the caps but are never refused."""
+        self._tallies: list[tuple[Cap, dict[int, int]]] = [(cap, {}) for cap in caps]
+        self._pinned = set(pinned)
+        for item in pinned:
+            self._count(item)
+
+    def choose(self, ranking: Ints, wanted: int) -> list[int]:
+        """Go down a ranking, which may end in -1, and return the places of the first `wanted` items that fit."""
+        chosen: list[int] = []
+        start, stop = 0, FIRST_STRETCH
+        while start < len(ranking):
+            stretch = ranking[start:stop]
+            items = stretch.tolist()
+            for place in range(len(items)) if start == 0 else self._still_fitting(stretch):
+                item = items[place]
+                if len(chosen) == wanted or item < 0:
+                    return chosen
+                if item not in self._pinned and self._fits(item):
+                    self._count(item)
+                    chosen.append(start + place)
+            start, stop = stop, 2 * stop
+        return chosen
+
+    def is_closed(self) -> bool:
+        """Return whether some cap is reached for every value that an allowed item has, so that no item can fit."""
+        return any(len(_full_values(cap, counts)) == cap.values_in_play for cap, counts in self._tallies)
+
+    def _fits(self, item: int) -> bool:
+        for cap, counts in self._tallies:
+            for value in cap.values_of(item):
+                if counts.get(value, 0) >= cap.most:
+                    return False
+        return True
+
+    def _count(self, item: int) -> None:
+        for cap, counts in self._tallies:
+            for value in cap.values_of(item):
+                counts[value] = counts.get(value, 0) + 1
+
+    def _still_fitting(self, items: Ints) -> list[int]:
+        """The places of the items that have no value whose cap is reached."""
+        fits = np.ones(len(items), np.bool_)
+        for cap, counts in self._tallies:
+            values = cap.values.take(items)
+            fits &= values.row_sums(np.isin(values.indices, _full_values(cap, counts))) == 0
+        places: list[int] = np.flatnonzero(fits).tolist()
+        return places
+
+
+def _full_values(cap: Cap, counts: dict[int, int]) -> list[int]:
+    return [value for value, count in counts.items() if count >= cap.most]

@@ -1,0 +1,58 @@
+"""The pages of `recommend` and of `similar`: each ranking under the same business rules."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from contextrec.data.query import Batch
+from contextrec.kernels.jit import Floats, Ints
+from contextrec.kernels.threads import parallel_imap
+from contextrec.pipeline.business.arrange import Page, arrange
+from contextrec.pipeline.business.plan import ListPlan
+from contextrec.pipeline.business.reasons import explained
+from contextrec.pipeline.explain import Explainer
+from contextrec.pipeline.fitted import FittedModel
+from contextrec.pipeline.options import ListOptions
+from contextrec.pipeline.page import Lists
+from contextrec.pipeline.pipeline import Pipeline
+from contextrec.pipeline.similar import best_similar
+
+
+def recommended(pipeline: Pipeline, batch: Batch, plan: ListPlan) -> Page:
+    """Return the page of each query."""
+
+    def ranking(rows: Ints | None, options: ListOptions) -> Lists:
+        queries = batch if rows is None or len(rows) == batch.size else batch.take(rows)
+        return pipeline.lists(queries, options)
+
+    return arrange(ranking, plan)
+
+
+def reasons(explainer: Explainer, query: Batch, page: Page, row: int, plan: ListPlan) -> dict[str, list[Any]]:
+    """Return the columns `reason` and `evidence` of one row of a page. `query` is that row's, as a batch of one."""
+    novelty = plan.options.novelty
+    return explained(lambda lists, row: explainer.columns(query, lists, row, novelty), page, row, plan)
+
+
+def similar(fitted: FittedModel, items: Ints, plan: ListPlan) -> Iterator[tuple[Ints, Ints, Floats]]:
+    """Yield, for each block of `items`: those items, the page of similar items for each, and their scores."""
+
+    def answer(block: Ints) -> tuple[Ints, Ints, Floats]:
+        def ranking(rows: Ints | None, options: ListOptions) -> Lists:
+            return _as_lists(*best_similar(fitted, block if rows is None else block[rows], options))
+
+        def all_but_itself(rows: Ints | None, options: ListOptions) -> Lists:
+            """A pinned item need not be similar."""
+            assert plan.pins is not None
+            pins = np.where(block[:, None] == plan.pins.items, -1, plan.pins.items).astype(np.int32)
+            return _as_lists(pins, np.zeros(pins.shape, np.float32))
+
+        lists = arrange(ranking, plan, pinnable=all_but_itself).lists
+        return block, lists.items, lists.scores
+
+    return parallel_imap(answer, [items[start:stop] for start, stop in fitted.pipeline.block_spans(len(items))])
+
+
+def _as_lists(items: Ints, scores: Floats) -> Lists:
+    return Lists(items, scores, sources=np.zeros(items.shape, np.int8), from_fallback=None)
