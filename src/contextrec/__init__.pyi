@@ -40,6 +40,7 @@ from .models.transitions import Transitions as Transitions
 from .models.trending import Trending as Trending
 from .models.userknn import UserKNN as UserKNN
 from .recommender import Recommender as Recommender
+from .refitting.refit import refit as refit
 from .training.auto import Auto as Auto
 
 __version__: str

@@ -10,6 +10,7 @@ from contextrec.core.errors import DataError, SettingError
 from contextrec.core.notes import unknown
 from contextrec.core.request import Items, Request
 from contextrec.data.dataset import Dataset
+from contextrec.data.sources import Sources
 from contextrec.io.files import StrPath
 from contextrec.kernels.threads import limit_blas
 from contextrec.live.reader import EventsReader, default_path
@@ -28,6 +29,9 @@ if TYPE_CHECKING:
 @runtime_checkable
 class Scanned(Protocol):
     """What `scan` gives: events that are read on a cluster."""
+
+    def find_sources(self) -> Sources | None:
+        """Return where the same events can be found again."""
 
     def fit_on(self, cluster: Any, recipe: "Recipe") -> FittedModel:
         """Read the events on the cluster, and fit."""
@@ -93,6 +97,7 @@ def fit(
     from contextrec.training.borrowing import with_borrowed_rules
     from contextrec.training.fit import fit_recipe
     from contextrec.training.options import Recipe, checked_scenarios, checked_seed, resolve
+    from contextrec.training.origin import origin_of
 
     (chosen,), (reranker,) = resolve([model], [rerank], settings)
     recipe = Recipe(
@@ -109,19 +114,21 @@ def fit(
     if isinstance(data, Scanned) != (cluster is not None):
         text = "Data from scan goes with a cluster, and data from read without one."
         raise SettingError(text, "cluster", code="cluster_mismatch")
+    sources = data.find_sources() if isinstance(data, Scanned) else checked_data(data).sources
+    origin = origin_of(sources, recipe, rules_from=rules_from, map=map, cluster=cluster)
     if rules_from is not None and not isinstance(rules_from, Recommender):
         rules_from = load(rules_from, events=None)
     rules = RuleSet.of(Request(where=where, exclude=exclude, only=only, max_per=max_per, promote=promote, pin=pin))
     if rules != NO_RULES and isinstance(data, Dataset):  # so that a misspelt column does not cost a whole fit
         check_default_rules(rules, data.catalogue, data.context.timezone)
 
-    fitted = data.fit_on(cluster, recipe) if isinstance(data, Scanned) else fit_recipe(checked_data(data), recipe)
+    fitted = data.fit_on(cluster, recipe) if isinstance(data, Scanned) else fit_recipe(data, recipe)
     if rules_from is not None:
         fitted = with_borrowed_rules(fitted, rules_from.fitted, map, reranker)
     if rules != NO_RULES:
         notes = check_default_rules(rules, fitted.catalogue, fitted.context.timezone)
         fitted = replace(fitted, default_rules=rules.arguments(), notes=[*fitted.notes, *notes])
-    return Recommender(fitted, store=_store_of_fit(fitted))
+    return Recommender(replace(fitted, origin=origin), store=_store_of_fit(fitted))
 
 
 def load(

@@ -12,8 +12,10 @@ from contextrec.cluster.survey import survey
 from contextrec.core.errors import DataError, SettingError, StorageError
 from contextrec.core.forks import check_polars_works
 from contextrec.core.notes import Note, counted
+from contextrec.data.sources import Sources
 from contextrec.io.files import StrPath
 from contextrec.io.options import ReadOptions, checked_options
+from contextrec.io.sources import sources_of
 from contextrec.models.base import Model
 from contextrec.pipeline.fitted import FittedModel
 from contextrec.training.fit import finish, fit_base
@@ -29,6 +31,14 @@ class Scan:
     arguments: dict[str, Any]
     """The other arguments of `read`."""
     scratch: StrPath | None
+
+    def find_sources(self) -> Sources | None:
+        """Return where the same events can be found again."""
+        return sources_of(self.events, self.arguments.get("users"), self.arguments.get("items"), self._options())
+
+    def _options(self) -> ReadOptions:
+        given = {name: value for name, value in self.arguments.items() if name not in ("users", "items")}
+        return checked_options(**given)
 
     def fit_on(self, cluster: Any, recipe: Recipe) -> FittedModel:
         """Read the events on a cluster, and fit there.
@@ -50,8 +60,7 @@ class Scan:
         pieces = list(pieces_of(self.events))
         if not pieces:
             raise DataError("There are no events to fit on.", code="no_events")
-        given = {name: value for name, value in self.arguments.items() if name not in ("users", "items")}
-        options = checked_options(**given)
+        options = self._options()
         with connected(cluster) as client:
             scratch = self._make_scratch()
             try:

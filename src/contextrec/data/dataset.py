@@ -21,6 +21,7 @@ from contextrec.data.pooling import pool
 from contextrec.data.query import Batch
 from contextrec.data.read_options import ReadOptions
 from contextrec.data.recency import latest_time
+from contextrec.data.sources import Sources
 from contextrec.data.timeline import Timeline
 from contextrec.data.vocabulary import Vocabulary
 from contextrec.kernels.codes import distinct_rows
@@ -111,6 +112,8 @@ class Dataset(Partitioned["Dataset"]):
     options: ReadOptions | None = None
     notes: list[Note] = field(default_factory=list)
     """How the tables were read."""
+    sources: Sources | None = field(default=None, init=False)
+    """Where `read` can find the same events again. A copy that was changed in any way does not inherit it."""
 
     def __len__(self) -> int:
         return len(self.user)

@@ -25,6 +25,7 @@ from contextrec.io.read_context import read_context
 from contextrec.io.read_events import read_events
 from contextrec.io.read_feedback import read_feedback
 from contextrec.io.sequences import group_numbers, positions
+from contextrec.io.sources import sources_of
 from contextrec.io.tables import Source
 from contextrec.kernels.jit import Ints
 
@@ -100,7 +101,9 @@ def read(
         encoding=encoding,
         sheet=sheet,
     )
-    return assemble(joined, options, notes)
+    data = assemble(joined, options, notes)
+    object.__setattr__(data, "sources", sources_of(events, users, items, options))  # no copy may inherit it
+    return data
 
 
 def gather(

@@ -18,6 +18,7 @@ from contextrec.data.query import Batch, Trace
 from contextrec.data.vocabulary import Vocabulary
 from contextrec.kernels.jit import Flags, Ints
 from contextrec.models.base import Model
+from contextrec.pipeline.origin import Origin
 from contextrec.pipeline.pipeline import Pipeline
 
 WITH_REPEATS = "home-with-repeats"
@@ -54,6 +55,8 @@ class FittedModel:
     """For each user, whether they are an unidentified visitor. None if nobody is."""
     default_rules: dict[str, Any] = field(default_factory=dict)
     """The business rules of every list, as the keyword arguments of `fit`."""
+    origin: Origin | None = None
+    """How it was made, if that can be done again."""
 
     def pipeline_for(self, scenario: ScenarioName, *, include_seen: bool = False) -> Pipeline:
         """Return the pipeline that answers a scenario.

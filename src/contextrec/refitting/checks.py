@@ -1,0 +1,84 @@
+"""What a new model must not have lost."""
+
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+import polars as pl
+
+from contextrec.core.notes import Note, some
+from contextrec.pipeline.fitted import FittedModel
+from contextrec.refitting.evidence import PAIR, Evidence
+
+LATEST_SHARE = 0.1  # of the old model's events, by time
+
+
+class Check(NamedTuple):
+    """One comparison of the old model with the new."""
+
+    name: str
+    old: float | None
+    new: float | None
+    fault: Note | None = None
+    """Why the new model fails it, if it does."""
+
+
+def losses(old: Evidence, new: Evidence) -> Iterator[Check]:
+    """Count how much of the old model is still in the new one. What is new does not make up for what is gone."""
+    yield _most_kept("users", set(old.identified["user"].unique()), set(new.events["user"].unique()))
+    yield _most_kept("items", set(old.events["item"].unique()), set(new.events["item"].unique()))
+    yield _most_kept("titles", _titled_items(old.fitted), _titled_items(new.fitted))
+    yield _latest_events_kept(old, new)
+    yield _scenarios_kept(old.fitted, new.fitted)
+    yield _live_store_kept(old.fitted, new.fitted)
+
+
+def _most_kept(name: str, old: set[str], new: set[str]) -> Check:
+    return _at_least_half(name, had=len(old), kept=len(old & new))
+
+
+def _at_least_half(name: str, *, had: int, kept: int) -> Check:
+    fault = None
+    if 2 * kept < had:
+        text = "The new model has only {kept:,} of the old one's {had:,} {name}."
+        fault = Note("refit_lost_most", text, name=name, had=had, kept=kept)
+    return Check(name, had, kept, fault)
+
+
+def _titled_items(fitted: FittedModel) -> set[str]:
+    catalogue = fitted.catalogue
+    return {item for item, title in zip(catalogue.items.ids, catalogue.titles or (), strict=False) if title}
+
+
+def _latest_events_kept(old: Evidence, new: Evidence) -> Check:
+    """An export of a moving period drops the oldest events, but no sound export drops the latest."""
+    time = pl.col("time")
+    latest = old.identified.filter(time >= time.quantile(1 - LATEST_SHARE, interpolation="lower"))
+    kept = latest.join(new.events, on=PAIR, how="semi")
+    return _at_least_half("latest events", had=latest.height, kept=kept.height)
+
+
+def _scenarios_kept(old: FittedModel, new: FittedModel) -> Check:
+    lost = _missing(old.scenarios, new.scenarios)
+    fault = None
+    if lost:
+        text = "The data no longer supports {scenarios}, so requests for that would fail."
+        fault = Note("refit_lost_scenarios", text, scenarios=some(lost))
+    return Check("scenarios", len(old.scenarios), len(old.scenarios) - len(lost), fault)
+
+
+def _live_store_kept(old: FittedModel, new: FittedModel) -> Check:
+    """Counts the writes that the old model had taken. Without them, erased users and hidden items would be back."""
+    had = max(old.live.positions.values(), default=0)
+    lost = [name for name, end in old.live.positions.items() if new.live.positions.get(name, 0) < end]
+    if not lost:
+        return Check("live store", had, had)
+    kept = min(new.live.positions.get(name, 0) for name in lost)
+    text = (
+        "The live store lacks writes that the old model had read, so users who were erased may be back. "
+        "Name the right store with {--events:STORE}."
+    )
+    return Check("live store", had, kept, Note("refit_lost_live_store", text))
+
+
+def _missing(old: Collection[str], new: Collection[str]) -> list[str]:
+    return [name for name in old if name not in new]

@@ -1,0 +1,121 @@
+"""Running a recorded fit again."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from contextrec.cluster.scan import scan
+from contextrec.core.errors import ContextRecError, DataError, SettingError
+from contextrec.core.notes import Note, some
+from contextrec.data.sources import Sources
+from contextrec.fitting import fit
+from contextrec.io.files import StrPath
+from contextrec.io.live_events import is_log
+from contextrec.io.reader import read
+from contextrec.io.urls import is_url, redact
+from contextrec.live.reader import EventsReader, default_path
+from contextrec.pipeline.fitted import FittedModel
+from contextrec.pipeline.options import listed
+from contextrec.recommender import Recommender
+from contextrec.training.origin import fit_arguments
+
+
+def live_stores(old: FittedModel, path: Path, events: StrPath | Sequence[StrPath] | None) -> list[str]:
+    """Return the live stores that a refit reads.
+
+    Args:
+        old: The model.
+        path: Its file.
+        events: As for `refit`.
+
+    Raises:
+        DataError: A store that was named is not one.
+    """
+    if events is None:
+        return []
+    if events != "auto":
+        stores = [str(store) for store in listed(events)]
+        for store in stores:
+            if not is_log(store):
+                text = "{store} is no live store. Name the one that contextrec serve writes to."
+                raise DataError(text, "events", code="not_a_live_store", store=redact(store))
+        return stores
+    # One that is gone may have moved along with the model. If its writes are nowhere, a check says so.
+    candidates = [*old.live.paths, str(default_path(path).resolve())]
+    return [store for store in dict.fromkeys(candidates) if is_log(store)]
+
+
+def erased_users(stores: Sequence[str]) -> set[str]:
+    """Return the users whom any of the stores has erased."""
+    return {user for store in stores for user in EventsReader(store).everything().erased}
+
+
+def repeat_fit(
+    old: FittedModel, stores: Sequence[str], *, folder: Path, cluster: Any, say: Callable[[Note], None]
+) -> Recommender:
+    """Read a model's sources as they are now, and fit as it was fitted.
+
+    Args:
+        old: A model that has an origin.
+        stores: The live stores to read too.
+        folder: Where a cluster keeps its working files.
+        cluster: Another cluster than the recorded one, or None.
+        say: Takes each note.
+
+    Raises:
+        ContextRecError: A source cannot be read, or the fit fails.
+    """
+    origin = old.origin
+    assert origin is not None
+    sources = origin.sources
+    if cluster is not None and origin.cluster is None:
+        text = "This model was fitted on one machine, and a refit repeats that. Drop {--cluster}, or fit it anew."
+        raise SettingError(text, "cluster", code="cluster_mismatch")
+    if unread := _unread_neighbors(sources):
+        text = (
+            "Not read, though newer than the model's files and beside them: {files}. To take in new files, fit once "
+            "with a pattern in quotes, such as 'events/*.csv'."
+        )
+        say(Note("refit_unread_files", text, files=some(unread)))
+
+    options = {"users": sources.users, "items": sources.items, **sources.options}
+    try:
+        data: Any
+        if origin.cluster is None:
+            data = read([*sources.events, *stores], **options)
+            for note in [*data.notes, Note("refit_read", "Read {data}.", data=repr(data))]:
+                say(note)
+        else:
+            data = scan(sources.events, scratch=folder, **options)
+            if stores:
+                text = "A cluster reads no live store. Its events, erasures and item updates still apply to each list."
+                say(Note("refit_without_store", text))
+        new = fit(data, cluster=cluster or origin.cluster, **fit_arguments(origin), **old.default_rules)
+    except ContextRecError as error:
+        if error.code in ("database_error", "unreadable_events") and _has_server([*stores, *_tables(sources)]):
+            text = "{note} A model file holds no password, so give it in PGPASSWORD or ~/.pgpass."
+            raise type(error)(error.note.within(text), error.field) from None
+        raise
+    for note in new.notes:
+        say(note)
+    return new
+
+
+def _tables(sources: Sources) -> list[str]:
+    return [table for table in (*sources.events, sources.users, sources.items) if table is not None]
+
+
+def _has_server(sources: Sequence[str]) -> bool:
+    return any(is_url(source) and source.startswith("postgres") for source in sources)
+
+
+def _unread_neighbors(sources: Sources) -> list[str]:
+    """A shell turns a pattern into the files of that day, so a later day's file would be missed in silence."""
+    files = [Path(table) for table in sources.events if not is_url(table) and Path(table).is_file()]
+    if len(files) < 2:
+        return []
+    newest = max(file.stat().st_mtime for file in files)
+    kinds = {(file.parent, file.suffix) for file in files}
+    neighbors = {neighbor for folder, suffix in kinds for neighbor in folder.glob(f"*{suffix}") if neighbor.is_file()}
+    unread = neighbors - set(map(Path, _tables(sources)))
+    return sorted(file.name for file in unread if file.stat().st_mtime > newest)
