@@ -16,7 +16,7 @@ import contextrec as cr
 from contextrec.cli.output import Output
 from contextrec.io import output
 from contextrec.io.loading import load
-from contextrec.io.urls import redact
+from contextrec.core.urls import redact
 
 PASSWORD = "s3cret-word"
 OLD = pl.DataFrame({"user": ["ann"], "item": ["tea"]})

@@ -12,7 +12,7 @@ from typer.core import TyperGroup
 
 from contextrec import __version__
 from contextrec.cli import terminal
-from contextrec.io.urls import redact
+from contextrec.core.urls import redact
 
 
 @contextmanager

@@ -15,7 +15,7 @@ from contextrec.cli.output import Output, keep_inputs
 from contextrec.cli.request import DefaultRuleOptions
 from contextrec.core.notes import counted
 from contextrec.core.rows import Rows
-from contextrec.io.urls import redact
+from contextrec.core.urls import redact
 
 DEMO_ROWS = 3
 # The options of `inspect` that its suggestion replaces, or that mean something else to `fit`. Each takes a value.

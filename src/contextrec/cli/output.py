@@ -11,7 +11,7 @@ from contextrec.cli import terminal
 from contextrec.cli.options import option
 from contextrec.core.errors import StorageError
 from contextrec.core.rows import EVIDENCE, Rows
-from contextrec.io.urls import is_url, redact
+from contextrec.core.urls import is_url, redact
 
 if TYPE_CHECKING:
     from contextrec.io.output import Piece

@@ -126,6 +126,6 @@ def _source_name(table: str) -> str:
     """A name for an input that is the same from any working directory, and holds no password."""
     if "://" not in table:
         return str(Path(table).expanduser().resolve())
-    from contextrec.io.urls import redact
+    from contextrec.core.urls import redact
 
     return redact(table)

@@ -14,7 +14,7 @@ from contextrec.core.progress import track
 from contextrec.fitting import load
 from contextrec.io.files import StrPath, replacing, replacing_folder
 from contextrec.io.output import save
-from contextrec.io.urls import is_url, redact
+from contextrec.core.urls import is_url, redact
 from contextrec.kernels.threads import spans
 from contextrec.pipeline.queries import listed_users
 from contextrec.recommender import Recommender

@@ -9,18 +9,13 @@ from pathlib import Path
 from typing import Any
 
 import polars as pl
+import sqlalchemy as sql
 
+from contextrec.core.database_urls import cause_of, needs_driver, parse_url
 from contextrec.core.errors import ContextRecError, DataError, SettingError, StorageError
 from contextrec.core.notes import unknown
 from contextrec.io.nested import series_of
-from contextrec.io.urls import redact, split_table
-
-try:
-    import sqlalchemy as sql
-except ImportError:
-    raise SettingError(
-        "Databases need an extra. Run: pip install 'contextrec[databases]'", code="missing_extra"
-    ) from None
+from contextrec.core.urls import redact, split_table
 
 BATCH_ROWS = 50_000
 
@@ -48,7 +43,7 @@ class DatabaseTable:
         """
         address, table = split_table(text)
         name = redact(text)
-        url = _parse_url(address, name)
+        url = parse_url(address, name)
         if not table:
             raise SettingError("{name} names no table. End it in #TABLE.", code="no_table", name=name)
         return cls(name, table, url)
@@ -128,55 +123,18 @@ class DatabaseTable:
     @contextmanager
     def _transaction(self, error_type: type[ContextRecError], verb: str) -> Iterator[sql.Connection]:
         try:
-            with sql.create_engine(self.url, poolclass=sql.NullPool, hide_parameters=True).begin() as connection:
+            with needs_driver(self.name):
+                engine = sql.create_engine(self.url, poolclass=sql.NullPool, hide_parameters=True)
+            with engine.begin() as connection:
                 yield connection
-        except ImportError as error:
-            raise SettingError(
-                "{name} needs the driver {driver}. Install it; that of PostgreSQL comes with 'contextrec[databases]'.",
-                code="missing_extra",
-                name=self.name,
-                driver=error.name,
-            ) from None
         except sql.exc.SQLAlchemyError as error:
-            cause = str(getattr(error, "orig", error)).partition("\n")[0].rstrip(".")
-            if self.url.password:
-                cause = cause.replace(self.url.password, "***")
             raise error_type(
                 "Cannot {verb} {name}: {cause}. Check the URL, and the user's rights.",
                 code="database_error",
                 verb=verb,
                 name=self.name,
-                cause=cause,
+                cause=cause_of(error, self.url),
             ) from None
-
-
-def _parse_url(address: str, name: str) -> sql.URL:
-    malformed = SettingError(
-        "{name} is no valid database URL. Write it as postgresql://USER@HOST/DATABASE#TABLE or sqlite:///FILE#TABLE, "
-        "with %40 for an @ in a password.",
-        code="bad_url",
-        name=name,
-    )
-    try:
-        url = sql.make_url(address)
-    except (sql.exc.ArgumentError, ValueError):
-        raise malformed from None
-    if url.drivername == "postgres":  # PostgreSQL's own tools take both spellings
-        url = url.set(drivername="postgresql")
-    # The rest of a password with an "@" would pass for the host or the database, which a driver's errors print.
-    if url.password is not None and "@" in f"{url.host}{url.database}":
-        raise malformed
-    if url.get_backend_name() == "sqlite" and (url.host or url.database in (None, "", ":memory:")):
-        raise malformed
-    try:
-        url.get_dialect()
-    except sql.exc.NoSuchModuleError:
-        raise SettingError(
-            "{name} names no known kind of database. Start it with postgresql:// or sqlite:///, or give a local file.",
-            code="bad_url",
-            name=name,
-        ) from None
-    return url
 
 
 def _joined(parts: list[pl.Series]) -> pl.Series:

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from contextrec.core.errors import StorageError
-from contextrec.io.urls import is_url, redact
+from contextrec.core.urls import is_url, redact
 from contextrec.io.workspace import Workspace, enclosing
 
 StrPath = str | os.PathLike[str]

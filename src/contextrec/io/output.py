@@ -11,7 +11,7 @@ from typing import IO, TYPE_CHECKING, BinaryIO, TypeAlias
 from contextrec.core.errors import SettingError
 from contextrec.core.rows import EVIDENCE, Rows, as_text
 from contextrec.io.files import TEMPORARY_FOLDER, StrPath, os_error, replacing, writing_to
-from contextrec.io.urls import is_url
+from contextrec.core.urls import is_url
 
 if TYPE_CHECKING:
     import polars as pl

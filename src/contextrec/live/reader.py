@@ -1,245 +1,142 @@
-"""Reading the events database. A reader never changes the file, and sees each write at once."""
+"""Reading the live store. A reader never changes it, and sees each write at once."""
 
 import os
-import sqlite3
-import threading
-import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from pathlib import Path
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
+from typing import Any
 
-from contextrec.core.errors import StorageError
-from contextrec.live.schema import FORMAT, format_of, migrate
+import sqlalchemy as sql
 
-# Of one user, so that a request's work is bounded until the next fit.
-MAX_LIVE_EVENTS = 5000
-MAX_SCANNED_EVENTS = 4 * MAX_LIVE_EVENTS
-BUSY_SECONDS = 30
-RECOPY_SECONDS = 1.0  # how far the copy of a file in an older format may lag behind the file
-
-
-class LiveEvent(NamedTuple):
-    """One event as the database keeps it."""
-
-    user: str
-    item: str
-    rating: float | None
-    event: str | None
-    timestamp: int
-    """Milliseconds since 1970."""
-    scale: str | None
-    """The `Feedback.scale` of the model that accepted it, if that is known."""
-    context: str = "{}"
-    """A JSON object of texts."""
-    id: str | None = None
-    session: str | None = None
-    order: str | None = None
-    """The id of an order or a basket."""
-
-
-COLUMNS = ", ".join(f'"{name}"' for name in LiveEvent._fields)  # quoted, since `order` is a keyword
-
-_USER_SUMMARY = """
-    SELECT
-        EXISTS (SELECT 1 FROM events WHERE user = :user AND number > :after),
-        (SELECT number FROM erased WHERE user = :user),
-        hidden_changes
-    FROM counters"""
-_LATEST_EVENTS = f"""
-    SELECT {COLUMNS} FROM events WHERE user = :user AND number > :after
-    ORDER BY number DESC LIMIT {MAX_LIVE_EVENTS}"""
-# The event types take turns, so that a flood of impressions or views does not push out ratings and purchases.
-_LATEST_EVENTS_OF_EACH_TYPE = f"""
-    WITH scanned AS (
-        SELECT number, event FROM events WHERE user = :user AND number > :after
-        ORDER BY number DESC LIMIT {MAX_SCANNED_EVENTS}
-    ), kept AS (
-        SELECT number FROM scanned
-        ORDER BY row_number() OVER (PARTITION BY event ORDER BY number DESC), number DESC LIMIT {MAX_LIVE_EVENTS}
-    )
-    SELECT {COLUMNS} FROM events WHERE number IN kept ORDER BY number DESC"""
-
-
-class UserChanges(NamedTuple):
-    """What the database holds on one user beyond what a model has taken."""
-
-    events: list[LiveEvent]
-    erasure: int | None
-    """The number of the user's latest erasure."""
-    hidden_changes: int
-    """Changes whenever an item is hidden or shown. It is read here because that spares a request a second query."""
-
-
-class Snapshot(NamedTuple):
-    """All that the database holds at one moment."""
-
-    events: dict[int, LiveEvent]
-    """By number, in order of arrival."""
-    erased: dict[str, int | None]
-    """When each erased user was erased, if that is known."""
-    hidden: list[str]
-    branch_ends: dict[str, int]
-
-
-def default_path(model: Path) -> Path:
-    """Return the place of a model's events database, unless another is named."""
-    return model.with_name(f"{model.stem}.events.db")
+from contextrec.live import queries, tables
+from contextrec.live.address import Address, is_postgresql, store_name
+from contextrec.live.database import Query, Source, moved
+from contextrec.live.opening import open_source
+from contextrec.live.records import ItemUpdate, LiveEvent, SignIn, Snapshot, UserChanges
+from contextrec.live.sqlite import SqliteSource, image_of
 
 
 class EventsReader:
-    """A read-only view of an events database, which any thread may use.
+    """A read-only view of a live store, which any thread may use. A read that fails raises `LiveStoreError`.
 
-    It can be pickled, and then takes the database's present content along.
+    It can be pickled, and then takes the store's present content along, and no password.
+
+    Attributes:
+        name: The store's absolute path, or its URL without the password.
     """
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
-        """Open the database at `path`.
+    def __init__(self, address: Address) -> None:
+        """Open the store at a path or a PostgreSQL URL.
 
         Raises:
-            StorageError: The file cannot be read, or is no events database.
+            ContextRecError: It cannot be read, or is no live store.
         """
-        self.path = Path(path).expanduser().resolve()
-        self._dump: str | None = None
-        self._connections: dict[int, _Handle] = {}
-        self.branch_ends()  # so that an unusable file fails here
+        self._sources: dict[int, Source] = {}
+        self.name = store_name(address)
+        self._address = address if is_postgresql(address) else self.name  # the working directory may change
+        self._image: bytes | None = None
+        self.changes(None, after=0)  # so that an unusable store fails here
 
     def __getstate__(self) -> dict[str, Any]:
-        with self._snapshot() as connection:
-            dump = "\n".join(connection.iterdump())
-        return {"path": self.path, "_dump": dump, "_connections": {}}
+        with self.snapshot() as connection:
+            return {"name": self.name, "_image": image_of(connection), "_sources": {}}
 
     def __del__(self) -> None:
         self.close()
 
     def close(self) -> None:
-        """Close this process's connection."""
-        if os.getpid() in self._connections:
-            self._connections.pop(os.getpid()).close()
+        """Close this process's connections."""
+        if os.getpid() in self._sources:
+            self._sources.pop(os.getpid()).close()
+
+    def snapshot(self) -> AbstractContextManager[sql.Connection]:
+        """Return a connection whose queries all see one moment, while servers go on writing."""
+        return self._source().snapshot()
+
+    def changes(self, user: str | None, after: int) -> UserChanges:
+        """Return the user's latest events numbered above `after`, in order of arrival, and their erasure.
+
+        The events include what they did as a guest before they signed in.
+        """
+        source, parameters = self._source(), {"user": user, "after": after}
+        ((has_events, *numbers, moved_to),) = source.fetch(queries.USER_SUMMARY, parameters)
+        if moved_to is not None:
+            raise moved(self.name, moved_to)
+        if not has_events:
+            return UserChanges([], *numbers)
+        rows = source.fetch(queries.LATEST_EVENTS, parameters)
+        if len(rows) == queries.MAX_LIVE_EVENTS:
+            rows = source.fetch(queries.LATEST_EVENTS_OF_EACH_TYPE, parameters)
+        return UserChanges([LiveEvent(*row) for row in reversed(rows)], *numbers)
+
+    def changed_users(self, after: int) -> set[str]:
+        """Return the users with events numbered above `after`, the guests who signed in since, and all erased users."""
+        return {user for (user,) in self._fetch(queries.CHANGED_USERS, after=after)}
+
+    def first_sign_in(self, session: str, after: int) -> SignIn | None:
+        """Return the session's earliest sign-in among those numbered above `after`."""
+        rows = self._fetch(queries.FIRST_SIGN_IN, session=session, after=after)
+        return SignIn(*rows[0]) if rows else None
+
+    def erasures(self, after: int = 0) -> dict[str, int]:
+        """Return the users whose latest erasure is numbered above `after`, with that number."""
+        return dict(self._fetch(queries.ERASURES, after=after))
+
+    def erased_sign_ins(self, after: int = 0) -> list[SignIn]:
+        """Return what is left of the sign-ins of the users whose erasure is numbered above `after`."""
+        return [SignIn(*row) for row in self._fetch(queries.ERASED_SIGN_INS, after=after)]
 
     def branch_ends(self) -> dict[str, int]:
         """Return the last number of each branch."""
-        with self._snapshot() as connection:
-            return _branch_ends(connection)
+        return dict(self._fetch(queries.BRANCH_ENDS))
 
     def taken_by(self, positions: Mapping[str, int]) -> int:
         """Return the last number here that a model has taken, given how far it read each branch."""
         ends = self.branch_ends()
         return max((min(end, positions[name]) for name, end in ends.items() if name in positions), default=0)
 
+    def is_hidden(self) -> dict[str, bool]:
+        """Return each item that was ever hidden or shown here, with whether it is hidden now."""
+        return {item: bool(is_hidden) for item, is_hidden in self._fetch(queries.IS_HIDDEN)}
+
     def hidden(self, by_model: list[str]) -> list[str]:
-        """Return the hidden items: this database's, and those of `by_model` that it has not shown again."""
-        with self._snapshot() as connection:
-            hidden = {item for (item,) in connection.execute("SELECT item FROM hidden")}
-            shown = {item for (item,) in connection.execute("SELECT item FROM shown")}
-        return sorted(hidden | (set(by_model) - shown))
+        """Return the hidden items: this store's, and those of `by_model` that it has not shown again."""
+        states = dict.fromkeys(by_model, True) | self.is_hidden()
+        return sorted(item for item, is_hidden in states.items() if is_hidden)
 
-    def changed_users(self, after: int) -> set[str]:
-        """Return the users who have events numbered above `after`, or were ever erased."""
-        query = "SELECT user FROM events WHERE number > ? UNION SELECT user FROM erased"
-        with self._connection() as connection:
-            return {user for (user,) in connection.execute(query, [after])}
+    def first_item_update(self) -> int:
+        """Return the number of the oldest item update that is kept, or 0."""
+        ((number,),) = self._fetch(queries.FIRST_ITEM_UPDATE)
+        return int(number or 0)
 
-    def changes(self, user: str | None, after: int) -> UserChanges:
-        """Return the user's latest events numbered above `after`, in order of arrival, and their erasure."""
-        parameters = {"user": user, "after": after}
-        rows = []
-        with self._connection() as connection:
-            ((has_events, erasure, hidden_changes),) = connection.execute(_USER_SUMMARY, parameters)
-            if has_events:
-                rows = connection.execute(_LATEST_EVENTS, parameters).fetchall()
-            if len(rows) == MAX_LIVE_EVENTS:
-                rows = connection.execute(_LATEST_EVENTS_OF_EACH_TYPE, parameters).fetchall()
-        return UserChanges([LiveEvent(*row) for row in reversed(rows)], erasure, hidden_changes)
+    def last_item_update(self) -> int:
+        """Return the number of the latest item update, or 0."""
+        return self.changes(None, after=0).last_item_update
+
+    def item_updates(self, after: int = 0) -> list[ItemUpdate]:
+        """Return the item updates numbered above `after`, in order."""
+        return [ItemUpdate(*row) for row in self._fetch(queries.ITEM_UPDATES, after=after)]
 
     def everything(self) -> Snapshot:
-        """Return the whole content, for a fit."""
-        with self._snapshot() as connection:
-            rows = connection.execute(f"SELECT number, {COLUMNS} FROM events ORDER BY number").fetchall()
-            erased = dict(connection.execute("SELECT user, timestamp FROM erased"))
-            hidden = [item for (item,) in connection.execute("SELECT item FROM hidden")]
-            branch_ends = _branch_ends(connection)
-        events = {number: LiveEvent(*fields) for number, *fields in rows}
-        return Snapshot(events, erased, hidden, branch_ends)
+        """Return all that a fit takes."""
+        with self.snapshot() as connection:
+            rows = connection.execute(queries.ALL_EVENTS.execution_options(yield_per=50_000))
+            events = {number: LiveEvent(*fields) for number, *fields in rows}
+            erased = connection.execute(sql.select(tables.erased.c.user, tables.erased.c.timestamp)).all()
+            return Snapshot(
+                events=events,
+                erased={row.user: row.timestamp for row in erased},
+                erased_sign_ins=[SignIn(*row) for row in connection.execute(queries.ERASED_SIGN_INS, {"after": 0})],
+                hidden=list(connection.scalars(tables.hidden.select())),
+                branch_ends={row[0]: row[1] for row in connection.execute(queries.BRANCH_ENDS)},
+            )
 
-    @contextmanager
-    def _snapshot(self) -> Iterator[sqlite3.Connection]:
-        """A connection whose queries all see one moment, while a server goes on writing."""
-        with self._connection() as connection:
-            connection.execute("BEGIN")
-            try:
-                yield connection
-            finally:
-                connection.rollback()
+    def _fetch(self, query: Query, **parameters: Any) -> Sequence[Any]:
+        return self._source().fetch(query, parameters)
 
-    @contextmanager
-    def _connection(self) -> Iterator[sqlite3.Connection]:
-        process = os.getpid()  # SQLite forbids carrying a connection into a forked child
-        try:
-            if process not in self._connections:
-                self._connections.setdefault(process, _Handle(self.path, self._dump))
-            handle = self._connections[process]
-            with handle.lock:
-                yield handle.current()
-        except sqlite3.Error as error:
-            text = "Cannot read the events in {path}: {cause}. Check the file and its folder."
-            raise LiveStoreError(text, code="unreadable_events", path=str(self.path), cause=str(error)) from None
-
-
-class _Handle:
-    """One process's connection to a database, or to the SQL `dump` of one.
-
-    An older release may be serving from a file in an older format, so only a copy of that in memory is migrated.
-    """
-
-    def __init__(self, path: Path, dump: str | None) -> None:
-        self.lock = threading.Lock()
-        self._path = path
-        self._copy: sqlite3.Connection | None = None
-        self._copied_version: int | None = None
-        self._checked_at = time.monotonic()
-        if dump is None:
-            self._source = connect(f"{path.as_uri()}?mode=ro")
-            self._update_copy()
-        else:
-            self._source = connect(":memory:")
-            self._source.executescript(dump)
-
-    def current(self) -> sqlite3.Connection:
-        """Return a connection to the content in the current format. The caller holds the lock."""
-        if self._copy is not None and time.monotonic() - self._checked_at > RECOPY_SECONDS:
-            self._update_copy()
-        return self._copy or self._source
-
-    def close(self) -> None:
-        if self._copy is not None:
-            self._copy.close()
-        self._source.close()
-
-    def _update_copy(self) -> None:
-        (version,) = self._source.execute("PRAGMA data_version").fetchone()  # changes with each write to the file
-        if version != self._copied_version:
-            copy = None
-            if format_of(self._source, self._path) < FORMAT:
-                copy = connect(":memory:")
-                self._source.backup(copy)
-                migrate(copy, self._path)
-            if self._copy is not None:
-                self._copy.close()
-            self._copy = copy
-            self._copied_version = version
-        self._checked_at = time.monotonic()
-
-
-class LiveStoreError(StorageError):
-    """The events database failed, perhaps only for the moment."""
-
-
-def connect(address: str, busy_seconds: float = BUSY_SECONDS) -> sqlite3.Connection:
-    """Open a connection to a `file:` address that starts no transaction by itself."""
-    return sqlite3.connect(address, timeout=busy_seconds, isolation_level=None, check_same_thread=False, uri=True)
-
-
-def _branch_ends(connection: sqlite3.Connection) -> dict[str, int]:
-    query = "SELECT name, lead(start, 1, (SELECT last FROM counters)) OVER (ORDER BY start) FROM branches"
-    return dict(connection.execute(query))
+    def _source(self) -> Source:
+        process = os.getpid()  # neither database allows carrying a connection into a forked child
+        if process not in self._sources:
+            source = open_source(self._address) if self._image is None else SqliteSource(self.name, self._image)
+            if self._sources.setdefault(process, source) is not source:  # another thread was quicker
+                source.close()
+        return self._sources[process]

@@ -1,124 +1,159 @@
-"""Writing the events database. A write returns only once it is on disk, and every worker sees it at once."""
+"""Writing the live store. A write returns only once it is on disk, and every server sees it at once."""
 
 import hashlib
 import json
-import os
-import sqlite3
-import threading
 import time
 import uuid
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from pathlib import Path
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 
-from contextrec.core.errors import StorageError
-from contextrec.live.reader import BUSY_SECONDS, COLUMNS, EventsReader, LiveEvent, LiveStoreError, connect
-from contextrec.live.schema import migrate
+import sqlalchemy as sql
 
-RETRY_SECONDS = 0.25  # between checkpoints in the background
-POLL_SECONDS = 0.02  # between tries while a caller waits
-SCRUB_SECONDS = 1.0  # how long an erasure waits for readers before it answers without them
+from contextrec.live import sign_ins, tables
+from contextrec.live.address import Address, store_name
+from contextrec.live.database import insert, moved
+from contextrec.live.opening import open_sink
+from contextrec.live.records import Erasure, LiveEvent, LiveStoreError
+from contextrec.live.serving import ServingReader
+from contextrec.live.tables import counters
 
-
-class Erasure(NamedTuple):
-    """The outcome of erasing a user."""
-
-    events: int
-    scrubbed: bool
-    """False while another program's open read keeps the old bytes in the files."""
+_MOVED_TO = sql.select(counters.c.moved_to)
+_TAKE_NUMBERS = counters.update().values(last=counters.c.last + sql.bindparam("count")).returning(counters.c.last)
+_ERASED_AMONG = tables.erased_ids.select().where(tables.erased_ids.c.digest.in_(sql.bindparam("digests")))
+_COUNT_HIDING = counters.update().values(hidden_changes=counters.c.hidden_changes + 1)
 
 
 class EventsDatabase:
-    """The server's handle on an events database, which any thread may use.
+    """A server's handle on a live store, which any thread may use. A write that fails raises `LiveStoreError`.
 
-    SQLite first writes to a log beside the file, so that readers and the writer never wait for each other. Each
-    write is then copied into the file itself (a checkpoint), so that the file alone is whole. A reader in
-    mid-query can hold a checkpoint back; a background thread then repeats it until it succeeds.
+    Attributes:
+        name: The store's absolute path, or its URL without the password.
+        reader: The view of it for requests.
     """
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
-        """Open the database at `path`, creating or migrating it as needed.
+    def __init__(self, address: Address, say: Callable[[str], None] = lambda _: None) -> None:
+        """Open the store at a path or a PostgreSQL URL, creating or migrating it as needed.
+
+        Args:
+            address: Where it is.
+            say: Takes a line for the operator when an outage begins or ends.
 
         Raises:
-            StorageError: The file cannot be written, or is no events database.
+            ContextRecError: It cannot be written, or is no live store.
         """
-        self._path = Path(path).expanduser().resolve()
-        self._write_lock = threading.Lock()
-        self._checkpoint_lock = threading.Lock()
-        self._closed = threading.Event()
-        self._file_is_behind = True
-        self._log_holds_erased_rows = True  # a server may have been killed in the middle of an erasure
-        try:
-            if not self._path.exists():
-                self._path.touch(0o600)
-            self._inode = self._path.stat().st_ino
-            self._writer = self._connect(BUSY_SECONDS)
-            with self._transaction() as connection:
-                migrate(connection, path)
-                connection.execute("INSERT OR REPLACE INTO branches SELECT last, ? FROM counters", [uuid.uuid4().hex])
-            self._use_write_ahead_log()
-            self._checkpointer = self._connect(busy_seconds=0)  # while it waits, it would block every write
-        except (OSError, sqlite3.Error) as error:
-            cause = getattr(error, "strerror", None) or error
-            text = "Cannot keep events in {path}: {cause}. Name a file in a writable folder with {--events}."
-            raise StorageError(text, code="unwritable_events", path=str(path), cause=str(cause)) from None
-        self.reader = EventsReader(self._path)
-        self._checkpoint()
-        self._retrying = threading.Thread(target=self._retry_checkpoints, daemon=True)
-        self._retrying.start()
+        self.name = store_name(address)
+        self._sink = open_sink(address)
+        with ExitStack() as on_failure:
+            on_failure.callback(self._sink.close)
+            with self._sink.transaction() as connection:
+                self._check_not_moved(connection)
+                _begin_branch(connection)
+                # Built once, since building and looking up a statement costs more than running it.
+                add = insert(connection, tables.events).on_conflict_do_nothing(index_elements=["user", "id"])
+                self._add_events = add.returning(tables.events.c.number)
+            self.reader = ServingReader(address, say)
+            on_failure.pop_all()
 
     def close(self) -> None:
-        """Close the database. The last process to do so removes SQLite's log."""
-        self._closed.set()
-        self._retrying.join()
+        """Close the store."""
         self.reader.close()
-        self._checkpointer.close()
-        self._writer.close()
+        self._sink.close()
 
-    def add(self, events: Sequence[LiveEvent]) -> int:
+    @contextmanager
+    def transaction(self) -> Iterator[sql.Connection]:
+        """Return a transaction that excludes every other writer on every host, and is on disk when it ends.
+
+        Raises:
+            LiveStoreError: The database failed. In an outage that comes at once, so that writes never pile up.
+        """
+        if self.reader.failure is not None:
+            text = "The live store cannot be reached, so nothing was stored. Send it again later."
+            raise LiveStoreError(text, code="events_not_stored")
+        with self._sink.transaction() as connection:
+            self._check_not_moved(connection)
+            yield connection
+
+    def snapshot(self) -> AbstractContextManager[sql.Connection]:
+        """Return a connection for reading, whose queries all see one moment."""
+        return self.reader.snapshot()
+
+    def add(self, events: Sequence[LiveEvent], then: Callable[[sql.Connection, list[int]], None] | None = None) -> int:
         """Store all of the events or none, and return how many were new.
 
         An event whose id its user has sent before is a retry, and is not stored again.
-        """
-        was_erased = "SELECT 1 FROM erased_ids WHERE digest = ?"
-        placeholders = ", ".join("?" for _ in LiveEvent._fields)
-        insert = f"INSERT INTO events (number, {COLUMNS}) VALUES (?, {placeholders}) ON CONFLICT (user, id) DO NOTHING"
-        added = 0
-        with self._write() as connection:
-            (last,) = connection.execute("SELECT last FROM counters").fetchone()
-            for number, event in enumerate(events, start=last + 1):
-                if not connection.execute(was_erased, [_digest(event.user, event.id)]).fetchone():
-                    added += connection.execute(insert, [number, *event]).rowcount
-            connection.execute("UPDATE counters SET last = ?", [last + len(events)])
-        return added
 
-    def erase(self, user: str) -> Erasure:
-        """Delete a user's events, overwrite their bytes, and record that the user was erased."""
-        with self._write() as connection:
-            ids = connection.execute("SELECT id FROM events WHERE user = ? AND id IS NOT NULL", [user]).fetchall()
-            digests = [[_digest(user, event_id)] for (event_id,) in ids]
-            connection.executemany("INSERT OR IGNORE INTO erased_ids VALUES (?)", digests)
-            removed = connection.execute("DELETE FROM events WHERE user = ?", [user]).rowcount
-            connection.execute("UPDATE counters SET last = last + 1")
-            now = int(time.time() * 1000)
-            connection.execute("INSERT OR REPLACE INTO erased SELECT ?, last, ? FROM counters", [user, now])
-        with self._checkpoint_lock:
-            self._log_holds_erased_rows = True
-        deadline = time.monotonic() + SCRUB_SECONDS
-        scrubbed = self._checkpoint()
-        while not scrubbed and time.monotonic() < deadline:
-            time.sleep(POLL_SECONDS)
-            scrubbed = self._checkpoint()
-        return Erasure(removed, scrubbed)
+        Args:
+            events: The events, in order of arrival.
+            then: Runs in the same transaction, with the positions of the new events in `events`.
+        """
+        with self.transaction() as connection:
+            first = _take_numbers(connection, len(events))
+            was_erased = _were_erased(connection, events)
+            rows = [
+                {"number": first + position, "owner": event.user, **event._asdict()}
+                for position, event in enumerate(events)
+                if not was_erased[position]
+            ]
+            numbers = sorted(connection.scalars(self._add_events, rows)) if rows else []
+            sign_ins.join_guests(connection, {number: events[number - first] for number in numbers})
+            if then is not None:
+                then(connection, [number - first for number in numbers])
+        return len(numbers)
+
+    def erase(self, user: str, then: Callable[[sql.Connection, list[str]], None] | None = None) -> Erasure:
+        """Delete a user's events, with those from before they signed in, and record that the user was erased.
+
+        Args:
+            user: The user, or a guest's session.
+            then: Runs in the same transaction, with the user and the sessions that they had signed in to.
+        """
+        events = tables.events
+        with self.transaction() as connection:
+            number = _take_numbers(connection, 1)
+            delete = events.delete().where((events.c.owner == user) | (events.c.user == user))
+            removed = connection.execute(delete.returning(events.c.user, events.c.id)).all()
+            digests = [{"digest": _digest(row.user, row.id)} for row in removed if row.id is not None]
+            if digests:
+                connection.execute(insert(connection, tables.erased_ids).on_conflict_do_nothing(), digests)
+            connection.execute(tables.erased.delete().where(tables.erased.c.user == user))
+            connection.execute(tables.erased.insert().values(user=user, number=number, timestamp=_now()))
+            connection.execute(counters.update().values(last_erasure=number))
+            sessions = sign_ins.forget_user(connection, user, number)
+            if then is not None:
+                then(connection, [user, *sessions])
+        self._remember()
+        return Erasure(len(removed), scrubbed=self._sink.scrub())
 
     def set_hidden(self, item: str, *, hidden: bool) -> None:
         """Hide an item from every list, or show it again."""
-        enters, leaves = ("hidden", "shown") if hidden else ("shown", "hidden")
-        with self._write() as connection:
-            connection.execute(f"INSERT OR IGNORE INTO {enters} VALUES (?)", [item])
-            connection.execute(f"DELETE FROM {leaves} WHERE item = ?", [item])
-            connection.execute("UPDATE counters SET hidden_changes = hidden_changes + 1")
+        enters, leaves = (tables.hidden, tables.shown) if hidden else (tables.shown, tables.hidden)
+        with self.transaction() as connection:
+            connection.execute(insert(connection, enters).values(item=item).on_conflict_do_nothing())
+            connection.execute(leaves.delete().where(leaves.c.item == item))
+            connection.execute(_COUNT_HIDING)
+        self._remember()
+
+    def add_item_update(self, body: str, *, after: int, replaces_all: bool = False) -> int | None:
+        """Append to the log of changes to the catalogue, unless another writer has done so meanwhile.
+
+        Args:
+            body: The entry.
+            after: The number of the latest entry that the caller knows, or 0.
+            replaces_all: Whether to delete all earlier entries, because this one sums them up.
+
+        Returns:
+            The new entry's number, or None if `after` is no longer the latest and nothing was stored.
+        """
+        number = after + 1
+        with self.transaction() as connection:
+            advance = counters.update().where(counters.c.last_item_update == after).values(last_item_update=number)
+            if not connection.execute(advance).rowcount:
+                return None
+            if replaces_all:
+                connection.execute(tables.item_updates.delete())
+            connection.execute(tables.item_updates.insert().values(number=number, time=_now(), body=body))
+        self._remember()
+        return number
 
     def adopt(self, *, scale: str, hidden: Sequence[str]) -> None:
         """Take over what only the model that is about to be served knows, so that it outlasts that model.
@@ -127,70 +162,49 @@ class EventsDatabase:
             scale: The model's scale, which is recorded for the events that were stored without one.
             hidden: The items that were hidden at its fit. One that was shown again here stays shown.
         """
-        hide = "INSERT OR IGNORE INTO hidden SELECT :item WHERE :item NOT IN (SELECT item FROM shown)"
-        with self._write() as connection:
-            connection.execute("UPDATE events SET scale = ? WHERE scale IS NULL", [scale])
-            if connection.executemany(hide, [{"item": item} for item in hidden]).rowcount > 0:
-                connection.execute("UPDATE counters SET hidden_changes = hidden_changes + 1")
+        with self.transaction() as connection:
+            connection.execute(tables.events.update().where(tables.events.c.scale.is_(None)).values(scale=scale))
+            known = set(connection.scalars(sql.union(tables.hidden.select(), tables.shown.select())))
+            rows = [{"item": item} for item in sorted(set(hidden) - known)]
+            if rows:
+                connection.execute(tables.hidden.insert(), rows)
+                connection.execute(_COUNT_HIDING)
+        self._remember()
 
-    def _connect(self, busy_seconds: float) -> sqlite3.Connection:
-        connection = connect(self._path.as_uri())
-        connection.execute("PRAGMA synchronous = FULL")
-        connection.execute("PRAGMA secure_delete = ON")
-        connection.execute(f"PRAGMA busy_timeout = {int(1000 * busy_seconds)}")
-        return connection
+    def _check_not_moved(self, connection: sql.Connection) -> None:
+        target = connection.scalar(_MOVED_TO)
+        if target is not None:
+            raise moved(self.name, target)
 
-    def _use_write_ahead_log(self) -> None:
-        """SQLite does not wait for this lock by itself, and another process may be opening the file too."""
-        deadline = time.monotonic() + BUSY_SECONDS
-        while True:
-            try:
-                self._writer.execute("PRAGMA journal_mode = WAL")
-                return
-            except sqlite3.OperationalError as error:
-                if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
-                    raise
-                time.sleep(POLL_SECONDS)
-
-    @contextmanager
-    def _transaction(self) -> Iterator[sqlite3.Connection]:
-        with self._write_lock, self._writer as connection:
-            if not self._path.exists() or self._path.stat().st_ino != self._inode:
-                raise sqlite3.OperationalError("its file was moved or deleted, so restart the server")
-            connection.execute("BEGIN IMMEDIATE")
-            yield connection
-
-    @contextmanager
-    def _write(self) -> Iterator[sqlite3.Connection]:
-        """A transaction, followed by a checkpoint."""
-        try:
-            with self._transaction() as connection:
-                yield connection
-        except sqlite3.Error as error:
-            text = "The events database failed: {cause}. Nothing was stored; send it again."
-            raise LiveStoreError(text, code="events_not_stored", cause=str(error)) from None
-        self._checkpoint()
-
-    def _checkpoint(self) -> bool:
-        """Copy the log into the file, and empty the log if it holds erased rows. Return whether that is done."""
-        with self._checkpoint_lock:
-            mode = "TRUNCATE" if self._log_holds_erased_rows else "PASSIVE"
-            try:
-                busy, logged, copied = self._checkpointer.execute(f"PRAGMA wal_checkpoint({mode})").fetchone()
-                done = not busy and logged == copied
-            except sqlite3.Error:  # such as a full disk: the write is safe in the log, and this is tried again
-                done = False
-            self._file_is_behind = not done
-            if done:
-                self._log_holds_erased_rows = False
-            return done
-
-    def _retry_checkpoints(self) -> None:
-        while not self._closed.wait(RETRY_SECONDS):
-            if self._file_is_behind:
-                self._checkpoint()
+    def _remember(self) -> None:
+        """Let the reader see a write before it is acknowledged, so that an outage straight after still honours it."""
+        self.reader.changes(None, after=0)
 
 
-def _digest(user: str, event_id: str | None) -> bytes:
+def _begin_branch(connection: sql.Connection) -> None:
+    last = connection.execute(sql.select(counters.c.last)).scalar_one()
+    connection.execute(tables.branches.delete().where(tables.branches.c.start == last))  # it holds no number
+    connection.execute(tables.branches.insert().values(start=last, name=uuid.uuid4().hex))
+
+
+def _take_numbers(connection: sql.Connection, count: int) -> int:
+    """Reserve `count` numbers, and return the first."""
+    last: int = connection.execute(_TAKE_NUMBERS, {"count": count}).scalar_one()
+    return last - count + 1
+
+
+def _were_erased(connection: sql.Connection, events: Sequence[LiveEvent]) -> list[bool]:
+    """Flag the late retries of erased events."""
+    digests = [None if event.id is None else _digest(event.user, event.id) for event in events]
+    asked = [digest for digest in digests if digest is not None]
+    erased = set(connection.scalars(_ERASED_AMONG, {"digests": asked})) if asked else set()
+    return [digest in erased for digest in digests]
+
+
+def _digest(user: str, event_id: str) -> bytes:
     """Keeps a late retry from bringing an erased event back, without keeping its id."""
     return hashlib.sha256(json.dumps([user, event_id]).encode()).digest()
+
+
+def _now() -> int:
+    return int(time.time() * 1000)

@@ -1,0 +1,29 @@
+"""Opening the database that an address names. PostgreSQL's driver is imported only for PostgreSQL."""
+
+from contextrec.core.database_urls import needs_driver
+from contextrec.live.address import Address, is_postgresql, store_name
+from contextrec.live.database import Sink, Source
+from contextrec.live.sqlite import SqliteSink, SqliteSource
+
+
+def open_source(address: Address, *, impatient: bool = False) -> Source:
+    """Open a store for reading.
+
+    Args:
+        address: Where it is.
+        impatient: Whether to give up on a server that does not answer within a moment, as a request must.
+    """
+    if is_postgresql(address):
+        with needs_driver(store_name(address)):
+            from contextrec.live.postgresql import PostgresSource
+        return PostgresSource(str(address), impatient=impatient)
+    return SqliteSource(store_name(address))
+
+
+def open_sink(address: Address) -> Sink:
+    """Open a store for writing, creating or upgrading it as needed."""
+    if is_postgresql(address):
+        with needs_driver(store_name(address)):
+            from contextrec.live.postgresql import PostgresSink
+        return PostgresSink(str(address))
+    return SqliteSink(store_name(address))
