@@ -1,9 +1,11 @@
 import os
 import shutil
+import tempfile
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+from postgres_server import Postgres
 
 import contextrec as cr
 
@@ -50,6 +52,23 @@ def files(tmp_path_factory, fitted):
     cr.datasets.write_demo(folder)
     fitted.save(folder / "demo.crec")
     return folder
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    with tempfile.TemporaryDirectory() as folder:  # pytest's own folders have names too long for a socket
+        server = Postgres(folder)
+        server.start()
+        yield server
+        server.stop()
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def address(request, tmp_path):
+    """Where a new live store can be made, on each database."""
+    if request.param == "sqlite":
+        return str(tmp_path / "live.db")
+    return request.getfixturevalue("postgres_server").new_database()
 
 
 @pytest.fixture

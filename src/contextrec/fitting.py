@@ -13,7 +13,7 @@ from contextrec.data.dataset import Dataset
 from contextrec.data.sources import Sources
 from contextrec.io.files import StrPath
 from contextrec.kernels.threads import limit_blas
-from contextrec.live.reader import EventsReader, default_path
+from contextrec.live.address import default_path, is_postgresql, open_reader, reopen
 from contextrec.pipeline.business.plan import check_default_rules
 from contextrec.pipeline.business.rule_set import NO_RULES, RuleSet
 from contextrec.pipeline.fitted import FittedModel
@@ -23,6 +23,7 @@ from contextrec.storage import model_file
 
 if TYPE_CHECKING:
     from contextrec.io.tables import Source
+    from contextrec.live.reader import EventsReader
     from contextrec.training.options import ModelOption, Recipe, RerankOption
 
 
@@ -143,8 +144,9 @@ def load(
 
     Args:
         path: The file.
-        events: The live store whose later events, erased users and hidden items the answers honour. By default it
-            is the database beside the model, or else one that the model's fit read. None opens no store.
+        events: The live store whose later events, erased users and hidden items the answers honour: a file or a
+            `postgresql://` URL. By default it is the database beside the model, or else one that the model's fit read.
+            None opens no store.
         remotes: Where a cross-domain model's other domains are now: a URL, a path or a frame for each name.
         mapped: Map the file into memory in place of reading it. That is faster, and processes share the memory, but
             the file must not be rewritten in place.
@@ -171,17 +173,17 @@ def load(
         scorer.connect(name, source)
 
     if events != "auto":
-        return Recommender(fitted, version, store=None if events is None else EventsReader(events))
+        return Recommender(fitted, version, store=None if events is None else open_reader(events))
     usual = default_path(Path(beside or path).expanduser())
-    store = EventsReader(usual) if usual.exists() else _store_of_fit(fitted)
+    store = open_reader(usual) if usual.exists() else _store_of_fit(fitted)
     return Recommender(fitted, version, store=store, awaited=usual.absolute())
 
 
-def _store_of_fit(fitted: FittedModel) -> EventsReader | None:
-    """The first events database that the fit read and that is still there."""
-    for path in fitted.live.paths:
-        if Path(path).is_file():
-            return EventsReader(path)
+def _store_of_fit(fitted: FittedModel) -> "EventsReader | None":
+    """The first store that the fit read, unless its file is gone. A server that cannot be reached is an error."""
+    for name in fitted.live.paths:
+        if is_postgresql(name) or Path(name).is_file():
+            return reopen(name)
     return None
 
 

@@ -23,7 +23,6 @@ from contextrec.data.vocabulary import as_id
 from contextrec.io.files import StrPath
 from contextrec.kernels.jit import Flags, Ints
 from contextrec.kernels.threads import limit_blas
-from contextrec.live.reader import EventsReader
 from contextrec.models.base import Model
 from contextrec.pipeline import pages, results
 from contextrec.pipeline import queries as query_builder
@@ -42,6 +41,7 @@ if TYPE_CHECKING:
     import polars as pl
 
     from contextrec.io.tables import Source
+    from contextrec.live.reader import EventsReader
 
 _SIMILAR_OPTIONS = {option.name for option in request_options(similar=True)}
 
@@ -70,7 +70,7 @@ class Recommender:
         self,
         fitted: FittedModel,
         version: str = "unsaved",
-        store: EventsReader | None = None,
+        store: "EventsReader | None" = None,
         awaited: Path | None = None,
     ) -> None:
         self.fitted = fitted

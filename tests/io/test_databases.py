@@ -1,50 +1,26 @@
 """`URL#TABLE` as an input and as an output, on SQLite and on a PostgreSQL server of the tests' own."""
 
 import json
-import os
-import shutil
-import subprocess
-import tempfile
-from pathlib import Path
 
 import polars as pl
 import pytest
 import sqlalchemy as sql
-from support import run, wait_for
+from postgres_server import PASSWORD
+from support import run
 
 import contextrec as cr
 from contextrec.cli.output import Output
+from contextrec.core.urls import redact
 from contextrec.io import output
 from contextrec.io.loading import load
-from contextrec.core.urls import redact
 
-PASSWORD = "s3cret-word"
 OLD = pl.DataFrame({"user": ["ann"], "item": ["tea"]})
 NEW = pl.DataFrame({"user": ["bo", "cy"], "item": ["jam", "=oil"]})
 
 
 @pytest.fixture(scope="module")
-def postgres():
-    """The URL of a server that listens only on a Unix socket, and asks for a password."""
-    initdb = shutil.which("initdb") or max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None)
-    if initdb is None:
-        pytest.skip("PostgreSQL is not installed")
-    programs = Path(initdb).resolve().parent
-    user = "nobody" if os.geteuid() == 0 else None  # it refuses to run as root
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "password").write_text(PASSWORD)
-        if user:
-            shutil.chown(folder, user)
-        options = {"cwd": folder, "user": user, "stdout": subprocess.DEVNULL}
-        create = ["-D", "data", "-U", "ann", "--pwfile=password", "-A", "scram-sha-256", "-E", "UTF8", "--no-sync"]
-        subprocess.run([programs / "initdb", *create, "--no-locale"], check=True, **options)
-        serve = ["-D", "data", "-k", folder, "-c", "listen_addresses=", "-c", "fsync=off"]
-        with subprocess.Popen([programs / "postgres", *serve], **options) as server:
-            try:
-                wait_for(lambda: subprocess.run([programs / "pg_isready", "-h", folder], **options).returncode == 0)
-                yield f"postgresql://ann:{PASSWORD}@/postgres?host={folder}"
-            finally:
-                server.terminate()
+def postgres(postgres_server):
+    return postgres_server.new_database()
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])
@@ -166,10 +142,10 @@ def test_errors_name_the_cause_and_no_password(postgres, tmp_path):
     output.save([OLD], f"{postgres}#orders")
     faults = {
         f"{postgres}#order": "Did you mean 'orders'",
-        postgres: "names no table",
+        postgres: "end it in #TABLE",
         postgres.replace(PASSWORD, f"not-{PASSWORD}") + "#orders": "password authentication failed",
         postgres.replace(PASSWORD, f"a@{PASSWORD}") + "#orders": "%40",
-        postgres.replace(PASSWORD, f"a#{PASSWORD}"): "names no table",
+        postgres.replace(PASSWORD, f"a#{PASSWORD}"): "password authentication failed",
         postgres.replace("postgresql:", "postgress:") + "#orders": "no known kind of database",
         f"sqlite:///{tmp_path}/missing.sqlite#orders": "there is no file",
     }

@@ -7,7 +7,7 @@ from support import events
 
 import contextrec as cr
 from contextrec.io.align import with_test
-from contextrec.live.reader import LiveEvent
+from contextrec.live.records import LiveEvent
 from contextrec.live.writer import EventsDatabase
 
 

@@ -15,7 +15,9 @@ import pytest
 from support import Server, events, ids, rows_of, run, wait_for
 
 import contextrec as cr
-from contextrec.live.reader import MAX_LIVE_EVENTS, EventsReader, LiveEvent
+from contextrec.live.queries import MAX_LIVE_EVENTS
+from contextrec.live.reader import EventsReader
+from contextrec.live.records import LiveEvent
 from contextrec.live.writer import EventsDatabase
 
 RATINGS = "u a 5 2026-01-01, u b 4 2026-01-01, v a 5 2026-01-01, v c 4 2026-01-01, w d 1 2026-01-01, w c 5 2026-01-01"
@@ -315,7 +317,7 @@ def test_format_1_migrates_whole_when_two_processes_open_it_at_once(tmp_path, jo
             columns = ", ".join(name for (name,) in query(original, f"SELECT name FROM pragma_table_info('{table}')"))
             rows = query(original, f"SELECT * FROM {table}")
             assert rows and query(path, f"SELECT {columns} FROM {table}") == rows
-        assert query(path, "SELECT * FROM counters") == [(last, hidden_changes)]
+        assert query(path, "SELECT last, hidden_changes FROM counters") == [(last, hidden_changes)]
         assert EventsReader(path).taken_by({identity: last}) == last
 
 

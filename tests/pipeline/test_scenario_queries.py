@@ -16,7 +16,7 @@ from contextrec.data.query import Trace
 from contextrec.data.timeline import OPEN_ORDER
 from contextrec.io import output
 from contextrec.io.synthetic_shop import RISING, shop_tables
-from contextrec.live.reader import LiveEvent
+from contextrec.live.records import LiveEvent
 from contextrec.pipeline import queries, query_tables
 from contextrec.pipeline.habits import LiveSituations
 from contextrec.pipeline.options import ListOptions

@@ -28,8 +28,7 @@ Remote = Annotated[
     list[str] | None, option("Another domain: its events file, or its node's address.", "NAME=FILE_OR_URL")
 ]
 Events = Annotated[
-    str,
-    option("The live store to honour, or none [default: the database beside the model, if there is one].", "FILE.db"),
+    str, option("The live store to honour: a file, a postgresql:// URL, or none [default: the model's own].", "STORE")
 ]
 Tune = Annotated[
     bool | None,

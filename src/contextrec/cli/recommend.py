@@ -16,6 +16,7 @@ from contextrec.cli.request import RecommendOptions, SimilarOptions
 from contextrec.core.errors import SettingError
 from contextrec.core.notes import Note
 from contextrec.core.rows import SHOWN
+from contextrec.core.urls import is_url
 
 
 @command
@@ -115,7 +116,7 @@ def rules(
     n: Annotated[int | None, option(f"Only the first N [default: all; on a terminal, {SHOWN}].", "N", "-n")] = None,
 ) -> None:
     """List the rules from context to item features, the clearest first; with --context, those that hold there."""
-    from contextrec.live.reader import default_path
+    from contextrec.live.address import default_path
     from contextrec.pipeline.options import checked_count
 
     out.check([model, str(default_path(Path(model)))])
@@ -132,7 +133,7 @@ def _store(events: str) -> str | None:
 
 def _store_path(recommender: "cr.Recommender") -> str | None:
     store = recommender.overlay.store
-    return None if store is None else str(store.path)
+    return None if store is None or is_url(store.name) else store.name
 
 
 def _load(model: str, events: str, remote: list[str] | None = None) -> "cr.Recommender":

@@ -25,18 +25,16 @@ def serve(
     host: Host = "127.0.0.1",
     port: Port = 8000,
     workers: Annotated[int, typer.Option(metavar="W", help="Processes that answer.")] = 1,
-    events: Annotated[str | None, option("The database of live events [default: beside the model].", "FILE.db")] = None,
+    events: Annotated[str | None, option("A file or a postgresql:// URL [default: beside the model].", "STORE")] = None,
     remote: Remote = None,
 ) -> None:
     """Serve lists over HTTP, take live feedback, and show a page to explore the model."""
     from contextrec.server import launch
 
-    if events and "://" in events:  # not quoted in the error, since it may hold a password
-        raise SettingError("{--events} takes the path of an SQLite file, and not a URL.", "events", code="not_a_file")
     launch.serve(
         *models,
         split=None if split is None else _parse_split(split),
-        events=Path(events) if events else None,
+        events=events,
         remotes=parse_mapping(remote, "--remote"),
         host=host,
         port=port,

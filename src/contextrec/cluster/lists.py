@@ -11,10 +11,10 @@ from contextrec.cluster.client import check_shared, connected, each, slots
 from contextrec.core.errors import SettingError, StorageError
 from contextrec.core.notes import Note
 from contextrec.core.progress import track
+from contextrec.core.urls import is_url, redact
 from contextrec.fitting import load
 from contextrec.io.files import StrPath, replacing, replacing_folder
 from contextrec.io.output import save
-from contextrec.core.urls import is_url, redact
 from contextrec.kernels.threads import spans
 from contextrec.pipeline.queries import listed_users
 from contextrec.recommender import Recommender

@@ -14,8 +14,8 @@ import sqlalchemy as sql
 from contextrec.core.database_urls import cause_of, needs_driver, parse_url
 from contextrec.core.errors import ContextRecError, DataError, SettingError, StorageError
 from contextrec.core.notes import unknown
-from contextrec.io.nested import series_of
 from contextrec.core.urls import redact, split_table
+from contextrec.io.nested import series_of
 
 BATCH_ROWS = 50_000
 

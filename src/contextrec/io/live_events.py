@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from contextrec.core.notes import Note, counted
+from contextrec.core.urls import redact
 from contextrec.data.catalogue import same_name
 from contextrec.data.dataset import Dataset, LiveSources
 from contextrec.data.event_log import NO_TIME
@@ -15,7 +16,8 @@ from contextrec.data.pooling import credible, superseded_ratings
 from contextrec.io import cells
 from contextrec.io.event_table import EventTable, filter_table, key_column
 from contextrec.io.tables import Source, Table, is_path
-from contextrec.live.reader import EventsReader, LiveEvent, Snapshot
+from contextrec.live.address import is_postgresql, open_reader
+from contextrec.live.records import LiveEvent, Snapshot
 
 ROLES = {"user": pl.String, "item": pl.String, "rating": pl.Float64, "event": pl.String, "timestamp": pl.Int64}
 _OPTIONAL_FIELDS = {"session": "session", "order": "order", "event_id": "id"}
@@ -23,7 +25,9 @@ _OPTIONAL_FIELDS = {"session": "session", "order": "order", "event_id": "id"}
 
 
 def is_log(source: Source) -> bool:
-    """Return whether the source is an SQLite file."""
+    """Return whether the source is a live store: an SQLite file, or a PostgreSQL URL that names no table."""
+    if is_postgresql(source):
+        return True
     if not (is_path(source) and (path := Path(source).expanduser()).is_file()):
         return False
     try:
@@ -37,10 +41,10 @@ def read_logs(sources: Sequence[Source], context_keys: Sequence[str]) -> EventTa
     """Read events databases as one table, in which an event that several of them hold stands once.
 
     Args:
-        sources: The databases' paths.
+        sources: The stores' paths or URLs.
         context_keys: The context to take from the events. Each key that an event has becomes a column.
     """
-    readers = [EventsReader(source) for source in sources]
+    readers = [open_reader(source) for source in sources]
     snapshots = [reader.everything() for reader in readers]
     erased = _merged_erasures(snapshots)
     events = _merged_events(snapshots, erased)
@@ -61,7 +65,7 @@ def read_logs(sources: Sequence[Source], context_keys: Sequence[str]) -> EventTa
         for branch, end in snapshot.branch_ends.items():
             positions[branch] = max(end, positions.get(branch, 0))
     hidden = sorted({item for snapshot in snapshots for item in snapshot.hidden})
-    name = " and ".join(dict.fromkeys(map(str, sources)))
+    name = " and ".join(dict.fromkeys(redact(str(source)) for source in sources))
     note = Note(
         "live_events",
         "{table}: {events}, {erased}.",
@@ -73,7 +77,7 @@ def read_logs(sources: Sequence[Source], context_keys: Sequence[str]) -> EventTa
         Table(name, frame, notes=[note]),
         roles=roles,
         times=frame["timestamp"],
-        log=LiveSources(positions, [str(reader.path) for reader in readers], hidden),
+        log=LiveSources(positions, [reader.name for reader in readers], hidden),
         erased=erased,
         scales=scales.to_list(),
     )

@@ -13,10 +13,10 @@ import polars as pl
 from contextrec.core.errors import DataError
 from contextrec.core.forks import check_polars_works
 from contextrec.core.notes import Note, counted
+from contextrec.core.urls import is_url
 from contextrec.io import archives, delimited, frames, json_records, nested, parquet, workbooks
 from contextrec.io.layout import Grid
 from contextrec.io.tables import SHOWN_CHARACTERS, Source, Table, check_width, distinct_names, is_path
-from contextrec.core.urls import is_url
 
 _WILDCARD = re.compile(r"[*?\[]")
 

@@ -10,8 +10,8 @@ from typing import IO, TYPE_CHECKING, BinaryIO, TypeAlias
 
 from contextrec.core.errors import SettingError
 from contextrec.core.rows import EVIDENCE, Rows, as_text
-from contextrec.io.files import TEMPORARY_FOLDER, StrPath, os_error, replacing, writing_to
 from contextrec.core.urls import is_url
+from contextrec.io.files import TEMPORARY_FOLDER, StrPath, os_error, replacing, writing_to
 
 if TYPE_CHECKING:
     import polars as pl

@@ -6,12 +6,12 @@ import re
 from dataclasses import asdict
 from pathlib import Path
 
+from contextrec.core.urls import is_url, redact
 from contextrec.data.read_options import ReadOptions
 from contextrec.data.sources import Sources
 from contextrec.io.archives import STANDARD_INPUT
 from contextrec.io.live_events import is_log
 from contextrec.io.tables import Source, is_path
-from contextrec.io.urls import is_url, redact
 
 _RELATIVE_SQLITE = re.compile(r"(sqlite[\w+]*:///)(?!/|\w:)(.*)", re.DOTALL)
 

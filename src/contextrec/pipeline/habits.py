@@ -9,7 +9,7 @@ import numpy as np
 from contextrec.data.context import Context
 from contextrec.data.feedback import plain_name
 from contextrec.kernels.jit import Ints
-from contextrec.live.reader import LiveEvent
+from contextrec.live.records import LiveEvent
 from contextrec.models.repeats import RepeatsScorer
 from contextrec.pipeline.fitted import FittedModel
 from contextrec.pipeline.pipeline import Pipeline

@@ -3,16 +3,20 @@
 import time
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from contextrec.data.catalogue import Catalogue
 from contextrec.data.event_types import EventType
 from contextrec.kernels.jit import Flags, Ints
-from contextrec.live.reader import EventsReader, LiveEvent
+from contextrec.live.address import open_reader
+from contextrec.live.records import LiveEvent
 from contextrec.pipeline.fitted import FittedModel
 from contextrec.pipeline.habits import LiveSituations
+
+if TYPE_CHECKING:
+    from contextrec.live.reader import EventsReader
 
 LOOK_SECONDS = 1.0  # between two looks for a store that is not there yet
 
@@ -32,7 +36,7 @@ class Live(NamedTuple):
 class Overlay:
     """The one way in which requests and batches read live state. With no store, it is the state at the fit."""
 
-    def __init__(self, fitted: FittedModel, store: EventsReader | None, awaited: Path | None = None) -> None:
+    def __init__(self, fitted: FittedModel, store: "EventsReader | None", awaited: Path | None = None) -> None:
         """Lay `store` over the model or, with none, the database at `awaited` as soon as a server makes one there."""
         self._fitted = fitted
         self._situations = LiveSituations.of(fitted)
@@ -44,12 +48,12 @@ class Overlay:
         self._store = store
 
     @property
-    def store(self) -> EventsReader | None:
+    def store(self) -> "EventsReader | None":
         """The live store, if there is one by now."""
         if self._awaited is not None and self._store is None and time.monotonic() >= self._next_look:
             self._next_look = time.monotonic() + LOOK_SECONDS
             if self._awaited.exists():
-                store = EventsReader(self._awaited)
+                store = open_reader(self._awaited)
                 self._taken = store.taken_by(self._fitted.live.positions)
                 self._store = store
         return self._store

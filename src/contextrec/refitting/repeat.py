@@ -7,12 +7,12 @@ from typing import Any
 from contextrec.cluster.scan import scan
 from contextrec.core.errors import ContextRecError, DataError, SettingError
 from contextrec.core.notes import Note, some
+from contextrec.core.urls import is_url, redact
 from contextrec.data.sources import Sources
 from contextrec.fitting import fit
 from contextrec.io.files import StrPath
 from contextrec.io.live_events import is_log
 from contextrec.io.reader import read
-from contextrec.io.urls import is_url, redact
 from contextrec.live.reader import EventsReader, default_path
 from contextrec.pipeline.fitted import FittedModel
 from contextrec.pipeline.options import listed

@@ -18,7 +18,8 @@ def response(served: ServedModel, rows: Rows, list_id: str | None = None) -> Res
         rows: The rows, with their notes.
         list_id: The id under which the list was counted. Any other answer gets an id that earns no credit.
     """
-    if any(getattr(note, "code", None) == "domain_left_out" for note in rows.notes):
+    store_notes = served.events.reader.notes
+    if store_notes or any(getattr(note, "code", None) == "domain_left_out" for note in rows.notes):
         metrics.DEGRADED.inc()
     names = list(rows.columns)
     cells = zip(*rows.columns.values(), strict=True)
@@ -27,6 +28,6 @@ def response(served: ServedModel, rows: Rows, list_id: str | None = None) -> Res
         "model": served.recommender.version,
         "variant": served.variant,
         "list_id": list_id or secrets.token_urlsafe(12),
-        "notes": rows.notes,
+        "notes": [*rows.notes, *store_notes],
     }
     return Response(orjson.dumps(result), media_type="application/json")

@@ -19,7 +19,7 @@ from contextrec import __version__
 from contextrec.core.errors import CapacityError, ContextRecError, SettingError
 from contextrec.cross_domain.http import is_loopback
 from contextrec.cross_domain.node import NotShared
-from contextrec.live.reader import LiveStoreError
+from contextrec.live.records import LiveStoreError
 from contextrec.server.connections import Connection
 from contextrec.server.guard import REFUSALS, Guard, refusal
 from contextrec.server.keys import Keys

@@ -15,12 +15,13 @@ from fastapi import FastAPI
 from contextrec.core.errors import SettingError
 from contextrec.core.notes import Note, unknown
 from contextrec.core.rows import printable
+from contextrec.core.urls import redact
 from contextrec.experiment.design import Design
 from contextrec.fitting import load
 from contextrec.io.files import TEMPORARY_FOLDER, writing_to
 from contextrec.io.workspace import Workspace, remove_abandoned
 from contextrec.kernels.threads import thread_count
-from contextrec.live.reader import default_path
+from contextrec.live.address import Address, default_path
 from contextrec.live.writer import EventsDatabase
 from contextrec.server.application import free_port, run
 from contextrec.server.copies import SharedCopies
@@ -47,7 +48,7 @@ class Setup(NamedTuple):
 def serve(
     *models: Path,
     split: Sequence[float] | None = None,
-    events: Path | None,
+    events: Address | None,
     remotes: Mapping[str, str],
     host: str,
     port: int,
@@ -59,7 +60,7 @@ def serve(
     Args:
         *models: The model files, each of which is watched for a new version.
         split: A weight for each model, by which the users are divided. By default they are equal.
-        events: The events database. The default is beside the model.
+        events: The live store: a path or a PostgreSQL URL. The default is beside the model.
         remotes: Where a cross-domain model's other domains are.
         host: The address to listen on.
         port: The port, or 0 for a free one.
@@ -78,7 +79,7 @@ def serve(
     remotes_by_model = _remotes_by_model(models, remotes)  # fail before a database is made
     events = events or _shared_store(models, say)
     with closing(EventsDatabase(events)):
-        say(Note("events_path", "Events go to {path}.", path=str(events)))
+        say(Note("events_path", "Events go to {path}.", path=redact(str(events))))
     setup = Setup(remotes_by_model, design.shares, str(events))
     for model in models:
         remove_abandoned(model.resolve().parent)
@@ -150,7 +151,7 @@ def _app(setup: Setup) -> FastAPI:
     # What exists by now stays for good. Setting it aside shortens the collection that follows each swap.
     gc.collect()
     gc.freeze()
-    events = EventsDatabase(setup.events)
+    events = EventsDatabase(setup.events, say)
     watchers = {}
     for (model, remotes), its_copies in zip(setup.models.items(), copies, strict=True):
         watchers[Path(model).stem] = ModelWatcher(Path(model), events, remotes=remotes, copies=its_copies, say=say)

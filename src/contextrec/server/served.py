@@ -14,7 +14,7 @@ from contextrec.data.context import folded
 from contextrec.data.feedback import plain_name
 from contextrec.data.vocabulary import as_id
 from contextrec.io.times import moment
-from contextrec.live.reader import LiveEvent
+from contextrec.live.records import LiveEvent
 from contextrec.live.writer import EventsDatabase
 from contextrec.recommender import Recommender
 from contextrec.server import schemas

@@ -3,10 +3,10 @@
 from typing import Any
 
 from contextrec.core.settings import Settings
+from contextrec.core.urls import redact
 from contextrec.cross_domain.remotes import address_of
 from contextrec.data.sources import Sources
 from contextrec.io.sources import lasting_address
-from contextrec.io.urls import redact
 from contextrec.pipeline.origin import Origin
 from contextrec.training.auto import Auto
 from contextrec.training.options import RERANKERS, Recipe
