@@ -17,7 +17,7 @@ from contextrec.live.writer import EventsDatabase
 
 
 def event(user, item="a", **fields):
-    return LiveEvent(user, item, rating=None, event=None, timestamp=1_800_000_000_000, scale="counts")._replace(
+    return LiveEvent(user, item, rating=None, event=None, timestamp=1_700_000_000_000, scale="counts")._replace(
         **fields
     )
 

@@ -13,7 +13,7 @@ from contextrec.fitting import fit
 from contextrec.io.files import StrPath
 from contextrec.io.live_events import is_log
 from contextrec.io.reader import read
-from contextrec.live.reader import EventsReader, default_path
+from contextrec.live.address import default_path, open_reader
 from contextrec.pipeline.fitted import FittedModel
 from contextrec.pipeline.options import listed
 from contextrec.recommender import Recommender
@@ -47,7 +47,7 @@ def live_stores(old: FittedModel, path: Path, events: StrPath | Sequence[StrPath
 
 def erased_users(stores: Sequence[str]) -> set[str]:
     """Return the users whom any of the stores has erased."""
-    return {user for store in stores for user in EventsReader(store).everything().erased}
+    return {user for store in stores for user in open_reader(store).erasures()}
 
 
 def repeat_fit(
