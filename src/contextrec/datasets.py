@@ -8,7 +8,7 @@ from contextrec.core.notes import unknown
 from contextrec.data.dataset import Dataset
 from contextrec.io.reader import read
 from contextrec.io.synthetic import demo_tables
-from contextrec.io.synthetic_shop import shop_tables
+from contextrec.io.synthetic_shop import shop_tables, with_context
 
 BASE_URL = "https://files.grouplens.org/datasets/movielens/"
 CHECKSUMS = {
@@ -78,14 +78,15 @@ def demo(seed: int = 0) -> Dataset:
     return read(events, users=users, items=items, context=["companion", "age", "gender"], features=["genre"])
 
 
-def shop(seed: int = 0) -> Dataset:
+def shop(seed: int = 0, *, context: bool = False) -> Dataset:
     """Return a synthetic grocery's orders, which support every scenario.
 
     Customers reorder some items in a rhythm, some items are bought together or one after the other, and one is
-    rising. Some orders are guests'.
+    rising. Some orders are guests'. Products have an `aisle`, a `brand`, a `price` and `in_stock`.
 
     Args:
         seed: The same seed gives the same data.
+        context: Add each order's `weather` and each customer's `household`, which both bear on the aisle.
 
     Example:
         >>> import contextrec as cr
@@ -93,7 +94,10 @@ def shop(seed: int = 0) -> Dataset:
         'Yeast'
     """
     lines, products = shop_tables(seed)
-    return read(lines, items=products, features=["aisle"])
+    if not context:
+        return read(lines, items=products, features=["aisle"])
+    lines, customers = with_context(lines, products, seed)
+    return read(lines, users=customers, items=products, context=["weather", "household"], features=["aisle"])
 
 
 def write_demo(folder: str | os.PathLike[str]) -> None:

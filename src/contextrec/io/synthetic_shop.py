@@ -34,6 +34,15 @@ FOLLOW_UPS = {"loaf-tin": "cooling-rack", "pots": "watering-can", "trowel": "glo
 RISING = "iced-tea"
 """Hardly bought until the last `RISING_DAYS`."""
 
+BRANDS = ("Acorn", "Bluebell", "Corner Shop", "Daisy")
+USUAL_PRICES = {"Breakfast": 3, "Dinner": 3, "Baking": 4, "Home": 4, "Garden": 8, "Drinks": 2}
+OUT_OF_STOCK = ("jam", "salsa", "vanilla", "foil", "twine", "cider")
+WEATHER_OF_AISLE = {"Garden": "sunny", "Drinks": "sunny", "Baking": "rainy", "Home": "cold", "Dinner": "cold"}
+"""The weather in which an order from this aisle tends to be placed."""
+HOUSEHOLD_OF_AISLE = {"Baking": "family", "Dinner": "family", "Garden": "couple", "Home": "couple", "Drinks": "single"}
+"""The household of a customer who buys most from this aisle, apart from breakfast."""
+WEATHER_CHANCE = 0.7
+
 START = datetime(2024, 1, 1, tzinfo=UTC)
 DAYS, RISING_DAYS = 140, 14
 CUSTOMERS, GUESTS = 80, 100
@@ -58,6 +67,25 @@ def shop_tables(seed: int = 0) -> tuple[pl.DataFrame, pl.DataFrame]:
         lines += [(customer, order, item, time) for item in items]
     schema = {"user": pl.String, "order": pl.Int64, "item": pl.String, "timestamp": pl.Datetime("ms", "UTC")}
     return pl.DataFrame(lines, schema=pl.Schema(schema), orient="row"), products  # type: ignore[arg-type]
+
+
+def with_context(lines: pl.DataFrame, products: pl.DataFrame, seed: int = 0) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Return the lines with each order's `weather`, and a table of the customers with their `household`."""
+    random = np.random.default_rng(seed)
+    telling = lines.join(products, on="item").filter(pl.col("aisle").is_in(list(WEATHER_OF_AISLE)))
+    main_aisle = pl.col("aisle").mode().sort().first()
+    aisle_of_order = dict(telling.group_by("order").agg(main_aisle).iter_rows())
+    weathers = sorted(set(WEATHER_OF_AISLE.values()))
+    weather_of_order = {}
+    for order in lines["order"].unique(maintain_order=True):
+        if order in aisle_of_order and random.random() < WEATHER_CHANCE:
+            weather_of_order[order] = WEATHER_OF_AISLE[aisle_of_order[order]]
+        else:
+            weather_of_order[order] = str(random.choice(weathers))
+
+    households = main_aisle.replace_strict(HOUSEHOLD_OF_AISLE)
+    customers = telling.drop_nulls("user").group_by("user").agg(household=households).sort("user")
+    return lines.with_columns(weather=pl.col("order").replace_strict(weather_of_order)), customers
 
 
 def _orders_of_one(
@@ -95,7 +123,12 @@ def _orders_of_one(
 
 
 def _products() -> pl.DataFrame:
+    random = np.random.default_rng(0)  # the products are the same under every seed
     rows = []
     for aisle, names in AISLES.items():
-        rows += [(name.replace(" ", "-"), name.capitalize(), aisle) for name in names.split(", ")]
-    return pl.DataFrame(rows, schema=["item", "title", "aisle"], orient="row")
+        for name in names.split(", "):
+            item = name.replace(" ", "-")
+            price = round(USUAL_PRICES[aisle] * random.uniform(0.4, 1.8), 1) - 0.01
+            brand = str(random.choice(BRANDS))
+            rows.append((item, name.capitalize(), aisle, brand, round(price, 2), item not in OUT_OF_STOCK))
+    return pl.DataFrame(rows, schema=["item", "title", "aisle", "brand", "price", "in_stock"], orient="row")
