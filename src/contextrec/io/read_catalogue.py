@@ -6,7 +6,7 @@ from contextrec.io.joined import Joined
 from contextrec.io.options import ReadOptions
 from contextrec.io.read_columns import read_columns
 from contextrec.io.read_features import read_features
-from contextrec.io.read_titles import item_texts, text_column
+from contextrec.io.read_titles import item_texts, item_titles, text_column
 
 
 def read_catalogue(joined: Joined, options: ReadOptions) -> Catalogue:
@@ -20,7 +20,7 @@ def read_catalogue(joined: Joined, options: ReadOptions) -> Catalogue:
     description = text_column(joined, "text", options)
     return Catalogue(
         items=joined.items,
-        titles=item_texts(joined, title) if title else None,
+        titles=item_titles(joined, title) if title else None,
         labels=labels,
         features=features,
         descriptions=Texts.of(item_texts(joined, description)) if description else None,

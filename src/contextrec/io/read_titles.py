@@ -1,6 +1,7 @@
 """Finding and reading the items' titles and descriptions."""
 
 import re
+from collections import Counter
 from enum import IntEnum
 
 import numpy as np
@@ -19,6 +20,8 @@ SAMPLED_EVENTS = 20_000
 LEAST_AGREEMENT = 0.8  # real exports rename products, and put remarks such as "damaged" in the name's place
 LONGEST_TITLE = 100  # characters, on average
 LEAST_ITEMS_TO_GUESS = 20
+PLACEHOLDERS = frozenset({"unknown", "untitled", "none", "missing", "-", "?"})
+MOST_NAMESAKES = 5  # a few films are really called "Unknown"
 
 _ITEM_WORDS = "item|lineitem|product|movie|film|book|song|track|article|business|game|video|hotel|app|anime|recipe"
 
@@ -66,6 +69,18 @@ def item_texts(joined: Joined, name: str) -> list[str | None]:
     commonest = _commonest_texts(items, column)
     texts = pl.repeat(None, len(joined.items), dtype=pl.String, eager=True)
     return texts.scatter(commonest["item"], commonest["text"]).to_list()
+
+
+def item_titles(joined: Joined, name: str) -> list[str | None]:
+    """Return each item's title. A word such as "unknown" that stands for many items is none, so their ids are used.
+
+    Raises:
+        DataError: There is no such column.
+    """
+    titles = item_texts(joined, name)
+    counts = Counter(title for title in titles if title and title.lower() in PLACEHOLDERS)
+    placeholders = {title for title, count in counts.items() if count > MOST_NAMESAKES}
+    return [None if title in placeholders else title for title in titles]
 
 
 def unknown_item_column(joined: Joined, kind: str, name: str) -> DataError:
