@@ -27,6 +27,10 @@ class _RowsOnDemand(Rows, ABC):
         """The columns of all rules."""
         return self._columns_in(slice(None))
 
+    def at(self, rules: Ints) -> Rows:
+        """Return the rules with these indices, in this order."""
+        return Rows(self._columns_of(rules))
+
     def _columns_in(self, rows: slice) -> Mapping[str, Sequence[Any]]:
         """Only the rows that are asked for are put in words, since there may be millions."""
         return self._columns_of(self._order[rows])

@@ -17,6 +17,7 @@ from starlette.exceptions import HTTPException
 
 from contextrec import __version__
 from contextrec.core.errors import CapacityError, ContextRecError, SettingError
+from contextrec.core.notes import Note
 from contextrec.cross_domain.http import is_loopback
 from contextrec.cross_domain.node import NotShared
 from contextrec.live.records import LiveStoreError
@@ -173,4 +174,4 @@ def _announce(host: str, port: int, say: Callable[[str], None]) -> None:
         except OSError:
             time.sleep(POLL_SECONDS)
     url_host = f"[{host}]" if ":" in host else host
-    say(f"Serving on http://{url_host}:{port}")
+    say(Note("serving", "Serving on {url}", url=f"http://{url_host}:{port}"))
