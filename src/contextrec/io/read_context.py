@@ -55,7 +55,8 @@ def read_context(joined: Joined, options: ReadOptions, notes: list[Note]) -> tup
         of_events.append(codes)
         of_users.append(traits)
     if not columns:
-        no_context = RawContext([], np.zeros((1, 0), np.int32), np.zeros((len(joined.users), 0), np.int32))
+        no_traits = np.zeros((len(joined.users), 0), np.int32)
+        no_context = RawContext([], np.zeros((1, 0), np.int32), no_traits, options.timezone)
         return no_context, np.zeros(len(joined.user), np.int32)
     table, situation = distinct_rows(np.stack(of_events).T)
     return RawContext(columns, table, np.stack(of_users, axis=1), options.timezone), situation
