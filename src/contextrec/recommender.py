@@ -26,9 +26,11 @@ from contextrec.kernels.threads import limit_blas
 from contextrec.models.base import Model
 from contextrec.pipeline import pages, results
 from contextrec.pipeline import queries as query_builder
+from contextrec.pipeline.audience import audience
 from contextrec.pipeline.business.plan import RuleBook, RuleBooks, resolve_request
 from contextrec.pipeline.explain import Explainer, context_notes
 from contextrec.pipeline.fitted import FittedModel
+from contextrec.pipeline.options import checked_count
 from contextrec.pipeline.overlay import Live, Overlay
 from contextrec.pipeline.pipeline import Pipeline
 from contextrec.pipeline.predictions import predict
@@ -318,11 +320,7 @@ class Recommender:
             >>> [row.rank for row in cr.fit(cr.datasets.demo(), "ease").similar("12", n=2)]
             [1, 2]
         """
-        index = self.fitted.catalogue.items.index(as_id(item))
-        if index < 0:
-            text = "Unknown item {item!r}. Give an id as the data writes it."
-            raise SettingError(text, "item", code="unknown_item", item=item)
-        return next(self._similar(np.array([index], np.int32), n=n, **options))
+        return next(self._similar(np.array([self._index_of(item)], np.int32), n=n, **options))
 
     @takes_request(similar=True)
     def similar_batches(self, n: int = 10, *, span: tuple[int, int] | None = None, **options: Any) -> Iterator[Rows]:
@@ -358,6 +356,36 @@ class Recommender:
         plan = resolve_request(Request(**options), self._rule_book(self.overlay.shown()), notes)
         blocks = pages.similar(self.fitted, items, plan)
         return (Rows(results.similar_columns(plan, *block), notes) for block in blocks)
+
+    def audience(self, item: Any, n: int = 100) -> Rows:
+        """List the users who would most like an item, without those who have it.
+
+        Erased users are left out. So are guests, unless the data has nobody else.
+
+        Args:
+            item: The item's id. One with no events goes by the items that are most like it.
+            n: Users in the list.
+
+        Returns:
+            Rows of `item`, `rank`, `user` and `score`, which says from 0 to 1 how well the user's history matches.
+
+        Raises:
+            ContextRecError: The item is unknown, or `n` is no count.
+
+        Example:
+            >>> import contextrec as cr
+            >>> len(cr.fit(cr.datasets.demo(), "ease").audience("12", n=20))
+            20
+        """
+        index, catalogue = self._index_of(item), self.overlay.catalogue()
+        return audience(self.fitted, catalogue, self.overlay.changes(), index, checked_count(n))
+
+    def _index_of(self, item: Any) -> int:
+        index = self.overlay.catalogue().items.index(as_id(item))
+        if index < 0:
+            text = "Unknown item {item!r}. Give an id as the data writes it."
+            raise SettingError(text, "item", code="unknown_item", item=item)
+        return index
 
     @limit_blas()
     def predict(self, pairs: "Source") -> Rows:

@@ -1,4 +1,4 @@
-"""The commands that ask a saved model: recommend, similar, predict and rules."""
+"""The commands that ask a saved model: recommend, similar, audience, predict and rules."""
 
 import re
 import sys
@@ -92,6 +92,21 @@ def similar(
         out.pieces(recommender.similar_batches(**options.arguments()))
     else:
         out.rows(recommender.similar(item, **options.arguments()))
+
+
+@command
+def audience(
+    *,
+    model: ModelPath,
+    item: Annotated[str, typer.Argument(metavar="ITEM", help="An item's id.")],
+    n: Annotated[int, option("Users in the list.", "N", "-n")] = 100,
+    out: Output,
+    events: Events = "auto",
+) -> None:
+    """List the users who would most like an item, without those who have it."""
+    recommender = _load(model, events)
+    out.check([model, _store_path(recommender)])
+    out.rows(recommender.audience(item, n=n))
 
 
 @command

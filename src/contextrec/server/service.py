@@ -15,6 +15,7 @@ from contextrec.data.vocabulary import as_id
 from contextrec.pipeline.queries import listed_users
 from contextrec.server import answers, metrics, schemas
 from contextrec.server.application import DirectRoute, application
+from contextrec.server.audience import add_audience_route
 from contextrec.server.schemas import Result
 from contextrec.server.served import ServedModel
 from contextrec.server.variants import Variants
@@ -66,6 +67,7 @@ def service_app(variants: Variants) -> FastAPI:
     app = application("contextrec", schemas.MAX_BODY_BYTES, public=PAGE, lifespan=lifespan)
     app.add_middleware(metrics.Metered)
     _add_query_routes(app, variants)
+    add_audience_route(app, variants)
     _add_write_routes(app, variants)
     _add_status_routes(app, variants)
     for path, (name, media_type) in PAGE.items():
