@@ -13,7 +13,8 @@ from contextrec.data.dataset import Dataset
 from contextrec.data.sources import Sources
 from contextrec.io.files import StrPath
 from contextrec.kernels.threads import limit_blas
-from contextrec.live.address import default_path, is_postgresql, open_reader, reopen
+from contextrec.live.address import default_path, open_reader, reopen
+from contextrec.live.names import is_postgresql
 from contextrec.pipeline.business.plan import check_default_rules
 from contextrec.pipeline.business.rule_set import NO_RULES, RuleSet
 from contextrec.pipeline.fitted import FittedModel

@@ -54,13 +54,15 @@ class RawContext:
 @stored("live-sources")
 @dataclass(frozen=True)
 class LiveSources:
-    """What was read from events databases, besides their events."""
+    """What a fit leaves for live state to build on: what it read from events databases, besides their events."""
 
     positions: dict[str, int] = field(default_factory=dict)
     """The last number that was taken from each branch."""
     paths: list[str] = field(default_factory=list)
     hidden: list[str] = field(default_factory=list)
     """The ids of the items that were hidden."""
+    unidentified: Flags | None = field(default=None, compare=False)
+    """For each user, whether their id is only that of a session or a browser, which somebody may yet sign in to."""
 
 
 @dataclass(frozen=True, repr=False, eq=False)

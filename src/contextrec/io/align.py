@@ -173,4 +173,5 @@ def _widened(data: Dataset, users: Vocabulary, items: Vocabulary, guest_ids: lis
         user=new_user[data.user],
         item=new_item[data.item],
         guests=guests if guests.any() else None,
+        live=data.live and replace(data.live, unidentified=None),  # those flags follow the old vocabulary
     )

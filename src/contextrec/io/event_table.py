@@ -14,6 +14,7 @@ from contextrec.io import cells, roles
 from contextrec.io.tables import Table
 from contextrec.kernels.jit import Flags
 from contextrec.kernels.threads import parallel_map
+from contextrec.live.records import SignIn
 
 BY_POSITION = ("user", "item", "rating", "timestamp")
 """The roles of the columns of a table with no header."""
@@ -32,12 +33,16 @@ class EventTable:
     """Why the time column could not be read."""
     guests: pl.Series | None = None
     """Which rows are those of unidentified visitors, if any are."""
+    unidentified: pl.Series | None = None
+    """Which rows name no user: those of `guests`, and those whose user is a session, as in a table with no other."""
     guest_markers: frozenset[str] = frozenset()
     """The texts of the user column that stood for nobody."""
     log: LiveSources | None = None
     """Set for the events of the live store."""
     erased: Mapping[str, int | None] = field(default_factory=dict)
     """For the live store: the users who asked to be forgotten, and when."""
+    erased_sign_ins: Sequence[SignIn] = ()
+    """For the live store: when erased users were signed in to which sessions."""
     scales: Sequence[str | None] = ()
     """For the live store: the scale on which each event was accepted."""
 
@@ -95,6 +100,7 @@ class EventTable:
             table=filter_table(self.table, rows),
             times=None if self.times is None else self.times.filter(rows),
             guests=None if self.guests is None else self.guests.filter(rows),
+            unidentified=None if self.unidentified is None else self.unidentified.filter(rows),
             scales=scales,
         )
 

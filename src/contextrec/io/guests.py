@@ -6,10 +6,11 @@ import numpy as np
 import polars as pl
 
 from contextrec.core.notes import Note, counted, some
+from contextrec.data.names import guest_id
 from contextrec.io import cells
 from contextrec.io.event_table import EventTable
 
-GUEST_PREFIX = "guest:"
+CUSTOMER_NUMBER = r"^\d{1,12}$"
 _NO_ID = {"", "NULL", "\\N", "<NA>", "#N/A", "(not set)"}
 # These could also be somebody's id, so the number of their rows decides.
 _PLACEHOLDER_WORDS = {"na", "n/a", "null", "nan", "none", "undefined", "unknown", "guest", "anonymous", "-", "-1"}
@@ -48,6 +49,11 @@ def with_guests(events: EventTable, known_markers: frozenset[str]) -> EventTable
     return replace(events, table=table, guests=guests, guest_markers=frozenset(markers)).filter(user.is_not_null())
 
 
+def stand_in_ids(events: EventTable, role: str) -> pl.Series:
+    """Return the ids of a role that tells guests apart, with null wherever a cell stands for nothing."""
+    return events.texts(role).replace(list(_NO_ID | _PLACEHOLDERS), None)
+
+
 def _guest_markers(events: EventTable, users: cells.Coded) -> set[str]:
     """Return the texts of the user column that stand for nobody."""
     suspects = (_NO_ID | _PLACEHOLDERS | {"0"}).intersection(users.texts)
@@ -83,15 +89,14 @@ def _visitor_ids(events: EventTable, is_guest: pl.Series) -> tuple[pl.Series, li
     visitors = pl.repeat(None, len(events), dtype=pl.String, eager=True)
     used = []
     for role in _stand_in_roles(events):
-        ids = events.texts(role)
-        is_id = ~ids.is_in(_NO_ID | _PLACEHOLDERS)
-        rows = (is_guest & visitors.is_null() & is_id).fill_null(value=False)
+        ids = stand_in_ids(events, role)
+        rows = is_guest & visitors.is_null() & ids.is_not_null()
         if not rows.any():
             continue
-        names = f"{GUEST_PREFIX}{role}:" + ids
+        names = guest_id(role, "") + ids
         if role == "anonymous_id":
             # Live events and requests know a visitor by this id, so it stays unless it could be a customer's number.
-            names = names.zip_with(ids.str.contains(r"^\d{1,12}$").fill_null(value=False), ids)
+            names = names.zip_with(ids.str.contains(CUSTOMER_NUMBER).fill_null(value=False), ids)
         visitors = names.zip_with(rows, visitors)
         used.append(role)
     return visitors, used

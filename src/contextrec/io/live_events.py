@@ -16,7 +16,9 @@ from contextrec.data.pooling import credible, superseded_ratings
 from contextrec.io import cells
 from contextrec.io.event_table import EventTable, filter_table, key_column
 from contextrec.io.tables import Source, Table, is_path
-from contextrec.live.address import is_postgresql, open_reader
+from contextrec.kernels.jit import Flags
+from contextrec.live.address import open_reader
+from contextrec.live.names import is_postgresql
 from contextrec.live.records import LiveEvent, Snapshot
 
 ROLES = {"user": pl.String, "item": pl.String, "rating": pl.Float64, "event": pl.String, "timestamp": pl.Int64}
@@ -79,6 +81,7 @@ def read_logs(sources: Sequence[Source], context_keys: Sequence[str]) -> EventTa
         times=frame["timestamp"],
         log=LiveSources(positions, [reader.name for reader in readers], hidden),
         erased=erased,
+        erased_sign_ins=[sign_in for snapshot in snapshots for sign_in in snapshot.erased_sign_ins],
         scales=scales.to_list(),
     )
 
@@ -121,17 +124,17 @@ def _merged_events(snapshots: Sequence[Snapshot], erased: Mapping[str, int | Non
     return list(distinct.values())
 
 
-def without_erased(part: EventTable, erased: Mapping[str, int | None]) -> EventTable:
-    """Drop the rows of erased users, but for those that are dated after the erasure."""
+def survives_erasure(part: EventTable, erased: Mapping[str, int | None]) -> Flags:
+    """Flag the rows that are not of an erased user, or are dated after the erasure."""
     if not erased:
-        return part
+        return np.ones(len(part), np.bool_)
     users = part.coded("user")
     keep = users.lookup([user not in erased for user in users.texts]) > 0
     if part.times is not None:
         never = np.iinfo(np.int64).max
         erased_at = np.array([erased.get(user) or never for user in users.texts], np.int64)
         keep |= credible(part.times.fill_null(NO_TIME).to_numpy()) > erased_at[users.codes]
-    return part.filter(keep)
+    return keep
 
 
 def without_erased_rows(users: Table, events_name: str, erased: Mapping[str, int | None]) -> Table:

@@ -9,14 +9,14 @@ import numpy as np
 from contextrec.core.errors import DataError
 from contextrec.core.notes import Note, counted
 from contextrec.data.context import AGE_BANDS
-from contextrec.data.dataset import YEAR, Dataset
+from contextrec.data.dataset import YEAR, Dataset, LiveSources
 from contextrec.data.event_types import EventType
 from contextrec.data.names import plain_name
 from contextrec.io import movielens
 from contextrec.io.duplicates import without_duplicates
 from contextrec.io.event_table import EventTable
 from contextrec.io.joined import Joined, join
-from contextrec.io.live_events import is_log, read_logs, without_erased, without_erased_rows, without_superseded
+from contextrec.io.live_events import is_log, read_logs, without_erased_rows, without_superseded
 from contextrec.io.loading import EmptyTable, expand, load
 from contextrec.io.options import ReadOptions, checked_options
 from contextrec.io.plausibility import check_plausible
@@ -25,6 +25,7 @@ from contextrec.io.read_context import read_context
 from contextrec.io.read_events import read_events
 from contextrec.io.read_feedback import read_feedback
 from contextrec.io.sequences import group_numbers, positions
+from contextrec.io.sign_ins import unidentified_users, with_guests_joined
 from contextrec.io.sources import sources_of
 from contextrec.io.tables import Source
 from contextrec.kernels.jit import Ints
@@ -151,9 +152,7 @@ def _event_tables(sources: list[Source], options: ReadOptions) -> list[EventTabl
     for place, part in enumerate(parts):
         if markers and not markers.isdisjoint(part.coded("user").texts):
             parts[place] = read_events(tables[place], options, markers)
-    if live is None:
-        return parts
-    return [*(without_erased(part, live.erased) for part in parts), live]
+    return with_guests_joined(parts if live is None else [*parts, live])
 
 
 def join_sources(
@@ -227,7 +226,7 @@ def assemble(joined: Joined, options: ReadOptions, notes: list[Note]) -> Dataset
         session=group_numbers(joined.events, "session", joined.user),
         order=group_numbers(joined.events, "order", joined.user),
         guests=joined.guests,
-        live=joined.events[-1].log,
+        live=_live_sources(joined),
         options=options,
         notes=notes,
     )
@@ -238,6 +237,12 @@ def assemble(joined: Joined, options: ReadOptions, notes: list[Note]) -> Dataset
         text = "{events} dated over a year after the rest: not counted as recent."
         notes.append(Note("late_events", text, events=counted(late, "event")))
     return _without_impressions(data)
+
+
+def _live_sources(joined: Joined) -> LiveSources | None:
+    live = joined.events[-1].log
+    unidentified = unidentified_users(joined.events, joined.users)
+    return live if unidentified is None else replace(live or LiveSources(), unidentified=unidentified)
 
 
 def _event_times(joined: Joined, notes: list[Note]) -> Ints | None:

@@ -90,11 +90,12 @@ def positions(parts: Sequence[EventTable]) -> Ints | None:
             last = max(int(piece.max(initial=0)) for piece in pieces)
             pieces.append(last + part.times.rank("dense").to_numpy().astype(np.int64))
         else:
-            pieces.append(_own_positions(part))
+            pieces.append(own_positions(part))
     return np.concatenate(pieces)
 
 
-def _own_positions(part: EventTable) -> Ints:
+def own_positions(part: EventTable) -> Ints:
+    """Return the positions that a table gives its events, or zeros."""
     if "position" not in part.roles:
         return np.zeros(len(part), np.int64)
     plain = part.column("position").cast(pl.String).cast(pl.Int64, strict=False)

@@ -1,8 +1,8 @@
 """Opening the database that an address names. PostgreSQL's driver is imported only for PostgreSQL."""
 
 from contextrec.core.database_urls import needs_driver
-from contextrec.live.address import Address, is_postgresql, store_name
 from contextrec.live.database import Sink, Source
+from contextrec.live.names import Address, is_postgresql, store_name
 from contextrec.live.sqlite import SqliteSink, SqliteSource
 
 

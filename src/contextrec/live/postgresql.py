@@ -16,8 +16,8 @@ from sqlalchemy.dialects import postgresql
 from contextrec.core.database_urls import cause_of, parse_url
 from contextrec.core.errors import SettingError, StorageError
 from contextrec.live import tables
-from contextrec.live.address import store_name
 from contextrec.live.database import Query, not_stored, unreadable
+from contextrec.live.names import store_name
 
 SCHEMA = "contextrec"  # of its own, since the database may well have another table called `events`
 CONNECT_SECONDS = 5

@@ -8,8 +8,8 @@ from typing import Any
 import sqlalchemy as sql
 
 from contextrec.live import queries, tables
-from contextrec.live.address import Address, is_postgresql, store_name
 from contextrec.live.database import Query, Source, moved
+from contextrec.live.names import Address, is_postgresql, store_name
 from contextrec.live.opening import open_source
 from contextrec.live.records import ItemUpdate, LiveEvent, SignIn, Snapshot, UserChanges
 from contextrec.live.sqlite import SqliteSource, image_of

@@ -9,8 +9,8 @@ import sqlalchemy as sql
 
 from contextrec.core.errors import ContextRecError
 from contextrec.core.notes import Note
-from contextrec.live.address import Address
 from contextrec.live.database import Source
+from contextrec.live.names import Address
 from contextrec.live.opening import open_source
 from contextrec.live.reader import EventsReader
 from contextrec.live.records import ItemUpdate, LiveStoreError, SignIn, UserChanges

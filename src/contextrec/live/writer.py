@@ -10,8 +10,8 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 import sqlalchemy as sql
 
 from contextrec.live import sign_ins, tables
-from contextrec.live.address import Address, store_name
 from contextrec.live.database import insert, moved
+from contextrec.live.names import Address, store_name
 from contextrec.live.opening import open_sink
 from contextrec.live.records import Erasure, LiveEvent, LiveStoreError
 from contextrec.live.serving import ServingReader

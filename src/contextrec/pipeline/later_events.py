@@ -47,7 +47,12 @@ def live_events(fitted: FittedModel, live: Live, row: int) -> EventLog:
         leaders = np.where(orders >= 0, first_lines[order], leaders)
     ordering = np.lexsort((leaders, times[leaders]))
     counts = (items >= 0) & (types != EventType.IMPRESSION)
-    return log.take(ordering[counts[ordering]])
+    log = log.take(ordering[counts[ordering]])
+    if not live.guests:
+        return log
+    as_guest = fitted.events.of_users(np.array(live.guests))
+    as_guest = replace(as_guest, user=np.full(len(as_guest), row, np.int32))
+    return EventLog.joined([as_guest.take(np.argsort(as_guest.column("time"), kind="stable")), log])
 
 
 def _group_numbers(ids: Sequence[str | None]) -> Ints | None:

@@ -14,6 +14,7 @@ from contextrec.live.address import open_reader
 from contextrec.live.records import LiveEvent
 from contextrec.pipeline.fitted import FittedModel
 from contextrec.pipeline.habits import LiveSituations
+from contextrec.pipeline.sign_ins import StoredGuests
 
 if TYPE_CHECKING:
     from contextrec.live.reader import EventsReader
@@ -31,6 +32,8 @@ class Live(NamedTuple):
     """The items that are not hidden, or None if all are shown."""
     situations: Ints | None = None
     """The context of each of `events` as in `EventLog.situation`, if the model goes by that."""
+    guests: Sequence[int] = ()
+    """The model's guests who turned out to be this user. Their stored events come before `events`."""
 
 
 class Overlay:
@@ -83,7 +86,8 @@ class Overlay:
             came_back = bool(events) or self._fitted.users.index(str(user)) >= 0
             erased = changes.erasure > self._taken or not came_back
         situations = self._situations.find(events) if self._situations and events else None
-        return Live(events, erased, shown, situations)
+        guests = StoredGuests(self._fitted, self.store, self._taken)
+        return Live(events, erased or guests.has_signed_in(user), shown, situations, guests.joined_to(user, events))
 
     def shown(self) -> Flags | None:
         """Return the items that are not hidden, or None if all are shown."""

@@ -21,7 +21,8 @@ from contextrec.fitting import load
 from contextrec.io.files import TEMPORARY_FOLDER, writing_to
 from contextrec.io.workspace import Workspace, remove_abandoned
 from contextrec.kernels.threads import thread_count
-from contextrec.live.address import Address, default_path
+from contextrec.live.address import default_path
+from contextrec.live.names import Address
 from contextrec.live.writer import EventsDatabase
 from contextrec.server.application import free_port, run
 from contextrec.server.copies import SharedCopies
