@@ -54,8 +54,8 @@ def test_a_placeholder_means_the_same_in_every_file():
 
 
 def test_an_identified_user_wins_over_an_anonymous_id():
-    table = {"userId": ["7", None, None, None], "anonymousId": ["x", "y", "7", None], "session": 1, "item": "a"}
-    data = cr.read(table)
+    table = {"userId": ["7", None, None, None], "anonymousId": ["x", "y", "7", None], "session": [2, 2, 1, 1]}
+    data = cr.read(table | {"item": "a"})
     assert column(data, "user") == ["7", "y", "guest:anonymous_id:7", "guest:session:1"]
     assert data.guests[data.user].tolist() == [False, True, True, True]
     nobody_signed_in = cr.read({"userId": [None, None], "anonymousId": ["x", "y"], "item": "a"})

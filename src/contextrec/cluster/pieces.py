@@ -14,6 +14,7 @@ from contextrec.io.live_events import is_log
 from contextrec.io.loading import expand, load
 from contextrec.io.options import ReadOptions
 from contextrec.io.read_events import read_events
+from contextrec.io.sign_ins import with_guests_joined
 from contextrec.io.tables import Table, is_path
 
 PIECE_ROWS = 250_000
@@ -47,7 +48,12 @@ class Piece(NamedTuple):
 
     def read(self, options: ReadOptions) -> EventTable:
         """Return the rows as events."""
-        return read_events(self.load(options), options, self.guest_markers)
+        return self.events_of(self.load(options), options)
+
+    def events_of(self, table: Table, options: ReadOptions) -> EventTable:
+        """Return the events of the rows that `load` gave."""
+        (events,) = with_guests_joined([read_events(table, options, self.guest_markers)])
+        return events
 
 
 def pieces_of(events: Any) -> Iterator[Piece]:

@@ -18,7 +18,6 @@ from contextrec.data.names import plain_name
 from contextrec.data.vocabulary import Vocabulary
 from contextrec.io.event_table import EventTable
 from contextrec.io.options import ReadOptions
-from contextrec.io.read_events import read_events
 from contextrec.io.reader import assemble, join_sources
 from contextrec.io.tables import Source, Table
 from contextrec.io.times import CALENDAR, calendar
@@ -144,7 +143,7 @@ def _count_users(client: Any, pieces: Sequence[Piece], options: ReadOptions) -> 
 
 def _census_of(options: ReadOptions, piece: Piece) -> _Census:
     table = piece.load(options)
-    events = read_events(table, options, piece.guest_markers)
+    events = piece.events_of(table, options)
     users = events.ids("user", [])
     events.ids("item", [])  # a missing item is reported now, with its place in the file
     guest_codes = users.codes[:0] if events.guests is None else users.codes[events.guests.to_numpy()]
