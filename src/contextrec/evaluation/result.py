@@ -11,7 +11,6 @@ from contextrec.core.notes import Note, Option
 from contextrec.core.rows import Rows, printable
 from contextrec.evaluation.measurements import Measurements
 from contextrec.evaluation.metric_table import NO_CONTEXT, SHUFFLED, MetricTable, Setup, as_columns, interval
-from contextrec.evaluation.scenarios import Scenario
 from contextrec.evaluation.verdict import verdict
 from contextrec.metrics.lists import Key
 
@@ -48,14 +47,15 @@ class Evaluation(Findings):
 
     def __init__(self, measurements: Measurements, notes: Sequence[Note], *, has_context: bool) -> None:
         table = measurements.table
-        main_key = _main_key(measurements)
+        main = main_key(measurements)
+        novelty = measurements.options.novelty
         rows = []
         for setup, rival in _comparisons(table.setups):
             for key in table.keys(setup):
                 rows += table.row(setup, key, rival)
-        summary = _summary(table, main_key, measurements.options.at, measurements.protocol.scenario)
-        lines = verdict(table, main_key, measurements.baselines, has_context=has_context)
-        super().__init__(as_columns(rows), notes, summary, lines)
+        summary = _summary(measurements, main)
+        lines = verdict(table, main, measurements.baselines, has_context=has_context, novelty=novelty)
+        super().__init__(as_columns(rows), _with_fits_apart(notes, novelty), summary, lines)
         self._per_query = measurements.per_query
 
     def per_user(self) -> pl.DataFrame:
@@ -77,8 +77,28 @@ def _paragraphs(lines: Iterable[str]) -> str:
     return "".join(f"<p>{html.escape(line)}</p>" for line in lines)
 
 
-def _main_key(measurements: Measurements) -> Key:
-    """The metric that the summary and the verdict go by."""
+def is_from_a_fit(note: Note) -> bool:
+    """Return whether a note of an evaluation is one that the fit of a set-up made."""
+    return "setup" in note.fields
+
+
+def _with_fits_apart(notes: Sequence[Note], novelty: float | None) -> list[Note]:
+    """The fits' notes come last and are labelled, since they quote gains that could be taken for results."""
+    own = [note for note in notes if not is_from_a_fit(note)]
+    of_fits = [note for note in notes if is_from_a_fit(note)]
+    if novelty is not None:
+        of_fits = [note for note in of_fits if note.code != "novelty_default"]  # the defaults were not used
+    if not of_fits:
+        return own
+    text = (
+        "The fits' own notes follow. Their figures come from tuning inside the training side, so they are not "
+        "results, and may differ from the verdict's."
+    )
+    return [*own, Note("fit_notes", text), *(note.within("Fit of {note}") for note in of_fits)]
+
+
+def main_key(measurements: Measurements) -> Key:
+    """Return the metric that the summary and the verdict go by."""
     table, at = measurements.table, measurements.options.at
     as_in_paper = measurements.protocol.kind.as_in_paper
     usual = PAPER_CUTOFF if as_in_paper else USUAL_CUTOFF
@@ -102,35 +122,50 @@ def _comparisons(setups: list[Setup]) -> list[tuple[Setup, Setup | None]]:
     return comparisons
 
 
-def _summary(table: MetricTable, main: Key, at: Sequence[int], scenario: Scenario) -> dict[str, Rows]:
+def side_keys(measurements: Measurements, main: Key) -> list[Key]:
+    """Return the other metrics that a summary shows."""
+    keys = [
+        main._replace(name="ndcg"),
+        *(Key("recall", at=n) for n in measurements.options.at),
+        Key("mrr" if measurements.protocol.scenario.name == "next" else "hit_rate", at=main.at),
+        Key("tail_share", at=main.at),
+        Key("mae"),
+    ]
+    measured = _measured(measurements.table)
+    return [key for key in keys if key in measured and key != main]
+
+
+def slices_of(table: MetricTable) -> list[str]:
+    """Return the context values that were measured apart."""
+    return list(dict.fromkeys(key.slice for key in _measured(table) if key.slice))
+
+
+def _measured(table: MetricTable) -> dict[Key, None]:
+    return dict.fromkeys(key for setup in table.setups for key in table.keys(setup))
+
+
+def _summary(measurements: Measurements, main: Key) -> dict[str, Rows]:
+    table = measurements.table
     setups = table.setups
-    measured = dict.fromkeys(key for setup in setups for key in table.keys(setup))
     labels = [str(setup) for setup in setups]
 
     def intervals(key: Key) -> list[str | None]:
         return [interval(table.estimate(setup, key)) for setup in setups]
 
     overall: dict[str, Sequence[Any]] = {"set-up": labels, main.metric: intervals(main)}
-    recalls = [Key("recall", at=n) for n in at]
-    for key in [
-        main._replace(name="ndcg"),
-        *recalls,
-        Key("mrr" if scenario.name == "next" else "hit_rate", at=main.at),
-        Key("tail_share", at=main.at),
-        Key("mae"),
-    ]:
-        if key in measured and key != main:
-            estimates = [table.estimate(setup, key) for setup in setups]
-            overall[key.metric] = [None if estimate is None else f"{estimate.value:.4f}" for estimate in estimates]
+    for key in side_keys(measurements, main):
+        estimates = [table.estimate(setup, key) for setup in setups]
+        overall[key.metric] = [None if estimate is None else f"{estimate.value:.4f}" for estimate in estimates]
 
-    segment_keys = [main._replace(segment=segment) for segment in ("guests", "customers", "head", "tail", "cold")]
-    by_segment = {key.segment: intervals(key) for key in segment_keys if key in measured}
+    by_segment = {}
+    for key in _measured(table):
+        if key.metric == main.metric and key.segment != "all":
+            by_segment[key.segment] = intervals(key)
     tables = {
         "All cases, with 95% intervals": Rows(overall),
         f"{main.metric} by segment": Rows({"set-up": labels, **by_segment}),
     }
-    slices = list(dict.fromkeys(key.slice for key in measured if key.slice))
-    if slices:
+    if slices := slices_of(table):
         tables[f"{main.metric} by context"] = _by_context(table, main, slices)
     return tables
 

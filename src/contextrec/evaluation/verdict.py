@@ -9,9 +9,18 @@ from contextrec.metrics.lists import Key
 
 MIN_USERS = 10
 MIN_COLD_USERS = 100
+LEAST_AT_FOUR_DIGITS = 0.0005
 # By the direction of a difference.
 EFFECTS = {1: "helped", 0: "made no difference beyond noise", -1: "harmed"}
 COMPARISONS = {1: "clearly beats", 0: "cannot be told apart from", -1: "is clearly worse than"}
+SEGMENT_NAMES = {
+    "all": "all cases",
+    "guests": "guests",
+    "customers": "customers",
+    "head": "popular items",
+    "tail": "unpopular items",
+    "cold": "new users and contexts",
+}
 
 
 def direction(difference: Estimate | None) -> int:
@@ -23,28 +32,80 @@ def direction(difference: Estimate | None) -> int:
     return -1 if difference.high < 0 else 0
 
 
-def verdict(table: MetricTable, key: Key, baselines: Sequence[Setup], *, has_context: bool) -> list[Note]:
-    """Say which set-up is best, and what context and other domains did for it.
+def relative_change(difference: Estimate | None, base: Estimate | None) -> float | None:
+    """Return a difference as a share of what it is measured from, or None where that share would mislead.
+
+    It misleads where the difference could be noise, and where the base could be under half of what was measured.
+    """
+    if difference is None or base is None or base.low is None:
+        return None
+    if direction(difference) == 0 or base.low <= base.value / 2:
+        return None
+    return difference.value / base.value
+
+
+def difference_text(difference: Estimate) -> str:
+    """Return a difference with its interval, in enough digits that a clear one does not read as zero."""
+    is_tiny = direction(difference) != 0 and abs(difference.value) < LEAST_AT_FOUR_DIGITS
+    return str(interval(difference, signed=True, digits=6 if is_tiny else 4))
+
+
+def estimates_of(table: MetricTable, setups: Sequence[Setup], key: Key) -> dict[Setup, Estimate]:
+    """Return a metric of each set-up that has it, from the highest value to the lowest."""
+    found = []
+    for setup in setups:
+        if estimate := table.estimate(setup, key):
+            found.append((setup, estimate))
+    return dict(sorted(found, key=lambda pair: -pair[1].value))
+
+
+def candidates_of(table: MetricTable, key: Key, baselines: Sequence[Setup]) -> list[Setup]:
+    """Return the set-ups that are neither controls nor baselines, the best first."""
+    candidates = [setup for setup in table.setups if not setup.control and setup not in baselines]
+    return list(estimates_of(table, candidates, key))
+
+
+def segment_keys(table: MetricTable, setup: Setup, key: Key) -> list[Key]:
+    """Return the keys of a metric on each segment that holds only a part of the cases."""
+    overall = table.estimate(setup, key)
+    keys = []
+    for measured in table.keys(setup):
+        if measured.metric != key.metric or measured.slice is not None:
+            continue
+        estimate = table.estimate(setup, measured)
+        if estimate and overall and (estimate.cases, estimate.value) != (overall.cases, overall.value):
+            keys.append(measured)
+    return keys
+
+
+def segment_name(segment: str) -> str:
+    """Return a segment in words, such as `unpopular items`."""
+    return SEGMENT_NAMES.get(segment, segment)
+
+
+def verdict(
+    table: MetricTable, key: Key, baselines: Sequence[Setup], *, has_context: bool, novelty: float | None = None
+) -> list[Note]:
+    """Say which set-up is best, and what context and other domains did for each.
 
     Args:
         table: The metrics.
         key: The metric to judge by.
         baselines: What the best set-up is compared with.
         has_context: Whether the data has context.
+        novelty: The novelty that was asked for, in place of each set-up's default.
 
     Returns:
         The lines of the verdict.
     """
-    estimates = _estimates(
-        table, [setup for setup in table.setups if not setup.control and setup not in baselines], key
-    )
-    ranking = sorted(estimates, key=lambda setup: -estimates[setup].value)
+    ranking = candidates_of(table, key, baselines)
     best = ranking[0]
+    estimate = estimates_of(table, ranking, key)[best]
     text = "The best set-up, {setup}, has {metric} {value}." if len(ranking) > 1 else "{setup} has {metric} {value}."
-    lines = [Note("best_setup", text, setup=str(best), metric=key.metric, value=interval(estimates[best]))]
-    if estimates[best].users < MIN_USERS:
+    lines = [Note("best_setup", text, setup=str(best), metric=key.metric, value=interval(estimate))]
+    if estimate.users < MIN_USERS:
         text = "With under {least} test users, no difference can be told from noise."
-        return [*lines, Note("too_few_users", text, least=MIN_USERS)]
+        return [*lines, Note("too_few_users", text, least=MIN_USERS), *_on_novelty(novelty)]
 
     runner_up = ranking[1:2]
     for rival in [*baselines, *runner_up]:
@@ -52,36 +113,43 @@ def verdict(table: MetricTable, key: Key, baselines: Sequence[Setup], *, has_con
         change = _change(table, best, key, rival)
         text = "It {compares} {rival}: {change}."
         lines.append(Note("comparison", text, compares=COMPARISONS[sign], rival=str(rival), change=change, sign=sign))
+    lines += _on_novelty(novelty)
     lines += _on_context(table, ranking, key, has_context=has_context)
     lines += _on_domains(table, ranking, key)
+    lines += _on_new_users(table, ranking, key, lines)
     lines += _on_ratings(table, ranking)
     return lines
 
 
-def _estimates(table: MetricTable, setups: Sequence[Setup], key: Key) -> dict[Setup, Estimate]:
-    estimates = {setup: table.estimate(setup, key) for setup in setups}
-    return {setup: estimate for setup, estimate in estimates.items() if estimate is not None}
+def _on_novelty(novelty: float | None) -> list[Note]:
+    if novelty is None:
+        return []
+    text = (
+        "The models were measured at {--novelty:{novelty:g}}, and not at their defaults. The baselines have no novelty."
+    )
+    return [Note("novelty_given", text, novelty=novelty)]
 
 
 def _on_context(table: MetricTable, ranking: Sequence[Setup], key: Key, *, has_context: bool) -> Iterator[Note]:
-    """Each re-ranker is judged on its best set-up."""
-    reranks = set()
+    is_tested = False
+    shuffled_gains = False
     for setup in ranking:
         plain, shuffled = setup.control_of_kind(NO_CONTEXT), setup.control_of_kind(SHUFFLED)
-        if plain is None or shuffled is None or setup.rerank in reranks:
+        if plain is None or shuffled is None:
             continue
-        reranks.add(setup.rerank)
+        is_tested = True
         yield from _effects("context", table, setup, key, plain)
         if direction(table.estimate(shuffled, key, plain)) > 0:
-            text = "Shuffled context gains too, so that gain does not all come from the context itself."
-            yield Note("shuffled_gains", text)
-        else:
-            yield Note("shuffled_gains_nothing", "Shuffled context, the control, gains nothing.")
+            shuffled_gains = True
+            text = "  Shuffled context gains over none, so a gain here need not come from the context itself."
+            yield Note("shuffled_gains", text, setup=str(setup))
 
     if not has_context:
         yield Note("context_not_tested", "Context was not tested: name its columns with {--context}.")
-    elif not reranks:
+    elif not is_tested:
         yield Note("context_not_tested", "Context was not tested: add {--rerank:boost}.")
+    elif not shuffled_gains:
+        yield Note("shuffled_gains_nothing", "Shuffled context, the control, gains nothing.")
 
 
 def _on_domains(table: MetricTable, ranking: Sequence[Setup], key: Key) -> Iterator[Note]:
@@ -94,12 +162,27 @@ def _on_domains(table: MetricTable, ranking: Sequence[Setup], key: Key) -> Itera
         if difference is not None:
             sign = -direction(difference)  # a lower error is better
             change = _change(table, setup, Key("mae"), local)
-            text = "For ratings, the other domains {effect}: {change}."
-            yield Note("effect_on_ratings", text, effect=EFFECTS[sign], change=change, sign=sign)
+            text = "  For ratings, the other domains {effect}: {change}."
+            yield Note("effect_on_ratings", text, effect=EFFECTS[sign], change=change, sign=sign, setup=str(setup))
+
+
+def _on_new_users(table: MetricTable, ranking: Sequence[Setup], key: Key, lines: Sequence[Note]) -> list[Note]:
+    """Where the lines are silent on new users because there are few, and not because nothing changed, say so."""
+    segments_judged = {line.fields.get("segment") for line in lines}
+    if "all" not in segments_judged or "cold" in segments_judged:
+        return []
+    overall = table.estimate(ranking[0], key)
+    cold = table.estimate(ranking[0], key._replace(segment="cold"))
+    users = cold.users if cold else 0
+    all_are_cold = cold is not None and overall is not None and cold.cases == overall.cases
+    if all_are_cold or users >= MIN_COLD_USERS:
+        return []
+    text = "For new users and contexts, this split has too few cases to tell ({users}); {--split:users} tests them."
+    return [Note("too_few_cold_users", text, users=counted(users, "user"))]
 
 
 def _on_ratings(table: MetricTable, ranking: Sequence[Setup]) -> Iterator[Note]:
-    errors = _estimates(table, ranking, Key("mae"))
+    errors = estimates_of(table, ranking, Key("mae"))
     if not errors:
         return
     best = min(errors, key=lambda setup: errors[setup].value)
@@ -114,38 +197,27 @@ def _on_ratings(table: MetricTable, ranking: Sequence[Setup]) -> Iterator[Note]:
 
 
 def _effects(cause: str, table: MetricTable, setup: Setup, overall_key: Key, control: Setup) -> Iterator[Note]:
-    """What `cause` did for all cases, for unpopular items and for new users."""
-    overall = table.estimate(setup, overall_key, control)
-    openings = {"all": f"For {setup},", "tail": "On unpopular items,", "cold": "For new users and contexts,"}
-    for segment, opening in openings.items():
-        key = overall_key._replace(segment=segment)
+    """What `cause` did for all cases, and then each segment that it clearly helped or harmed."""
+    for key in [overall_key, *segment_keys(table, setup, overall_key)]:
         difference = table.estimate(setup, key, control)
         sign = direction(difference)
-        fields = {"opening": opening, "cause": cause, "setup": str(setup), "segment": segment, "sign": sign}
-        if segment == "cold":
-            if difference and overall and difference.cases == overall.cases:
-                continue  # every case is cold, so the first line has said it
-            users = difference.users if difference else 0
-            if sign == 0 and users < MIN_COLD_USERS:
-                text = "{opening} this split has too few cases to tell ({users}); {--split:users} tests them."
-                yield Note("too_few_cold_users", text, users=counted(users, "user"), **fields)
-                continue
-        if difference is None:
+        is_overall = key == overall_key
+        if difference is None or (sign == 0 and not is_overall):
             continue
-        if not difference.low == difference.high == 0:
-            text = "{opening} {cause} {effect}: {change}."
-            yield Note("effect", text, effect=EFFECTS[sign], change=_change(table, setup, key, control), **fields)
-        elif segment == "all":
-            text = "{opening} {cause} made no difference: the fit found no gain there, or no hit changed."
+        fields = {"cause": cause, "setup": str(setup), "segment": key.segment, "sign": sign}
+        if difference.low == difference.high == 0:
+            text = "For {setup}, {cause} made no difference: the fit found no gain there, or no hit changed."
             yield Note("no_effect", text, **fields)
-        else:
-            yield Note("no_effect", "{opening} {cause} made no difference.", **fields)
+            continue
+        text = "For {setup}, {cause} {effect}: {change}." if is_overall else "  On {cases}, {cause} {effect}: {change}."
+        change = _change(table, setup, key, control)
+        yield Note("effect", text, cases=segment_name(key.segment), effect=EFFECTS[sign], change=change, **fields)
 
 
 def _change(table: MetricTable, setup: Setup, key: Key, rival: Setup) -> str:
     difference = table.estimate(setup, key, rival)
-    base = table.estimate(rival, key)
-    text = f"{key.metric} {interval(difference, signed=True)}"
-    if difference and base and base.value > 0:
-        text += f", or {difference.value / base.value:+.1%}"
-    return text
+    if difference is None:
+        return f"{key.metric} was not measured for both"
+    text = f"{key.metric} {difference_text(difference)}"
+    relative = relative_change(difference, base=table.estimate(rival, key))
+    return text if relative is None else f"{text}, or {relative:+.1%}"

@@ -1,131 +1,218 @@
-"""Charts as SVG text."""
+"""The charts of a report, with their geometry. `templates/blocks.html` draws them.
 
-import io
-import warnings
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from typing import Any
+Positions are percentages of the plot and labels are plain text, so a chart fits any width and wraps long labels.
+"""
 
-import matplotlib as mpl
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import ClassVar, Literal, NamedTuple
+
 import numpy as np
-from matplotlib.colors import LogNorm
-from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
-from contextrec.kernels.jit import Floats, Ints
+from contextrec.evaluation.verdict import MIN_USERS, direction
+from contextrec.kernels.jit import Floats
+from contextrec.metrics.estimates import Estimate
 
-COLOURS = ("#0b62a4", "#d55e00", "#00876c", "#a23b9a", "#8a6d00", "#3a3a3a", "#56b4e9", "#e69f00")
-DASHES = ("-", "--", ":", "-.")
-STYLE: Any = {
-    "svg.fonttype": "none",
-    "svg.hashsalt": "contextrec",
-    "text.parse_math": False,  # a "$" in a user's label is a dollar sign
-    "font.size": 9,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-}
-MAX_SERIES_IN_ONE_COLUMN = 6
-MIN_LABEL_GAP = 0.06  # of an axis's range; closer labels would overlap
-MIN_LIFT = 1e-3  # a logarithmic scale cannot show 0
+MAX_LINES = 6  # the style sheet has this many pairs of a colour and a dash, beside the grey of a reference
+MOST_STEPS = 5  # between the ticks of an axis
+MARGIN = 0.03  # of an axis's range
+SAME_LINE_WITHIN = 1.5  # percent of the plot's height, which is about a line's thickness
+MIN_LABEL_GAP = 9.0  # percent of the plot; closer labels would overlap
+LONGEST_COLUMN_LABEL = 24
+STRONGEST_LIFT = 2.5  # and its inverse; beyond those the shade is full
+HOW_TO_READ = "A dot is a difference, and its bar is the 95% interval. Where the bar crosses zero, it could be noise."
 
-Series = Mapping[tuple[str, str], Sequence[float]]
-"""Values by (group, variant). A group has one colour, and a variant one dash."""
+Tone = Literal["good", "bad", "neutral"]
+Point = tuple[float, float]
+TONES: dict[int, Tone] = {1: "good", 0: "neutral", -1: "bad"}
 
 
-def lines(title: str, x: Sequence[Any], series: Series, x_label: str, y_label: str) -> str:
-    """Draw a line for each series over the same `x`."""
-    groups = list(dict.fromkeys(group for group, _ in series))
-    variants = list(dict.fromkeys(variant for _, variant in series))
-    legend_columns = 2 if len(series) > MAX_SERIES_IN_ONE_COLUMN else 1
-    with _axes(height=3.6 + 0.17 * len(series) / legend_columns) as axes:
-        for (group, variant), values in series.items():
-            axes.plot(
-                x,
-                values,
-                marker=".",
-                label=_label(f"{group}, {variant}" if variant else group, max_length=60),
-                color=COLOURS[groups.index(group) % len(COLOURS)],
-                linestyle=DASHES[variants.index(variant) % len(DASHES)],
-            )
-        axes.set(title=title, xlabel=x_label, ylabel=y_label)
-        axes.grid(alpha=0.25)
-        if isinstance(x[0], str):
-            axes.tick_params(axis="x", labelrotation=45)
-        elif isinstance(x, range):
-            axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-        axes.figure.legend(loc="outside lower center", frameon=False, ncols=legend_columns, fontsize=8)
-        return _svg(axes)
+class Badge(NamedTuple):
+    """An outcome in a word or two. Its tone gives it a colour and a sign."""
+
+    text: str
+    tone: Tone
 
 
-def trade_off(points: Mapping[str, tuple[float, float]], x_label: str, y_label: str) -> str:
-    """Draw a path through labelled points."""
-    coordinates = np.array(list(points.values()))
-    min_gap = MIN_LABEL_GAP * np.ptp(coordinates, axis=0)
-    with _axes() as axes:
-        axes.plot(coordinates[:, 0], coordinates[:, 1], marker="o", color=COLOURS[0])
-        last_labelled = None
-        for label, point in zip(points, coordinates, strict=True):
-            if last_labelled is None or (np.abs(point - last_labelled) > min_gap).any():
-                axes.annotate(label, point, xytext=(4, 5), textcoords="offset points")
-                last_labelled = point
-        axes.set(xlabel=x_label, ylabel=y_label)
-        axes.margins(0.08)
-        axes.grid(alpha=0.25)
-        return _svg(axes)
+class Axis(NamedTuple):
+    """A range with its labelled ticks."""
+
+    low: float
+    high: float
+    ticks: Mapping[float, str]
+
+    @classmethod
+    def covering(cls, values: Iterable[float], *, signed: bool = False) -> "Axis":
+        """Return an axis with round ticks that holds every value but NaN."""
+        known = [value for value in values if not math.isnan(value)]
+        low, high = min(known, default=0.0), max(known, default=0.0)
+        step = _round_step((high - low or abs(high) or 1) / MOST_STEPS)
+        first = math.floor(low / step)
+        last = max(math.ceil(high / step), first + 1)
+        digits = max(0, -math.floor(math.log10(step)))
+        ticks = {}
+        for multiple in range(first, last + 1):
+            style = f"+,.{digits}f" if signed else f",.{digits}f"
+            ticks[multiple * step] = format(multiple * step, style) if multiple else "0"
+        return cls(first * step, last * step, ticks)
+
+    @classmethod
+    def at(cls, values: Sequence[int]) -> "Axis":
+        """Return an axis with a tick at each of some rising values."""
+        return cls(values[0], values[-1], {value: str(value) for value in values})
+
+    def cut_to(self, low: float, high: float) -> "Axis":
+        """Return the part of the axis that holds a range, with a small margin and the ticks that lie in it."""
+        margin = MARGIN * (self.high - self.low)
+        low, high = low - margin, high + margin
+        return Axis(low, high, {tick: text for tick, text in self.ticks.items() if low <= tick <= high})
+
+    def place(self, value: float) -> float:
+        """Return how far along the axis a value lies, in percent."""
+        return round(100 * (value - self.low) / (self.high - self.low), 2)
 
 
-def popularity(counts: Ints, head: int) -> str:
-    """Draw the long tail from `counts` in falling order, of which the first `head` are the head."""
-    areas = [
-        (f"head: {head:,} items", 1, head, COLOURS[1]),
-        (f"tail: {len(counts) - head:,} items", head, len(counts), COLOURS[0]),  # from `head`, to leave no gap
-    ]
-    with _axes() as axes:
-        for label, first_rank, last_rank, colour in areas:
-            ranks = np.unique(np.geomspace(first_rank, last_rank, num=200).round().astype(np.int64))
-            axes.fill_between(ranks, counts[ranks - 1], color=colour, alpha=0.75, linewidth=0, label=label)
-        axes.set(xlabel="items, most popular first", ylabel="people", ylim=0)
-        axes.legend(frameon=False)
-        return _svg(axes)
+def _round_step(least: float) -> float:
+    """The smallest of 1, 2, 5, 10, 20 and so on, or of their tenths, that is at least this large."""
+    power = 10.0 ** math.floor(math.log10(least))
+    return next(power * factor for factor in (1, 2, 5, 10) if power * factor >= least)
 
 
-def heat_map(values: Floats, rows: Sequence[str], columns: Sequence[str], *, lifts: bool = True) -> str:
-    """Draw a table of shaded values, where NaN is blank. `lifts` get a scale that is centred on 1."""
-    shaded = np.maximum(values, MIN_LIFT) if lifts else values
-    scale = {"norm": LogNorm(0.4, 2.5), "cmap": "RdBu_r"} if lifts else {"cmap": "Blues"}
-    with _axes(width=2.4 + 0.46 * len(columns), height=1.5 + 0.28 * len(rows)) as axes:
-        mesh = axes.pcolormesh(shaded, edgecolors="white", linewidth=0.5, **scale)
-        for (row, column), value in np.ndenumerate(values):
-            if np.isnan(value):
-                continue
-            shade = float(mesh.norm(shaded[row, column]))
-            is_dark = abs(shade - 0.5) > 0.33 if lifts else shade > 0.6
-            text = f"{value:.2f}" if lifts else f"{value:.3f}"
-            colour = "white" if is_dark else "black"
-            axes.text(column + 0.5, row + 0.5, text[:5], ha="center", va="center", fontsize=7, color=colour)
-        column_labels = [_label(name, max_length=22) for name in columns]
-        axes.set_xticks(np.arange(len(columns)) + 0.5, column_labels, rotation=45, ha="right")
-        axes.set_yticks(np.arange(len(rows)) + 0.5, [_label(name, max_length=28) for name in rows])
-        axes.invert_yaxis()
-        axes.spines[:].set_visible(False)
-        return _svg(axes)
+class Difference(NamedTuple):
+    """A row of a chart of differences."""
+
+    label: str
+    estimate: Estimate
+    text: str
+    """The estimate as it is printed."""
+    badge: Badge
+    published: float | None = None
 
 
-@contextmanager
-def _axes(width: float = 5.4, height: float = 3.9) -> Iterator[Any]:
-    """The style applies until the block ends, so call `_svg` inside it."""
-    with mpl.rc_context(STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser draws the text, with its own fonts
-        yield Figure((width, height), layout="constrained").subplots()
+def outcome_of(difference: Estimate, *, better: int = 1, words: tuple[str, str] = ("better", "worse")) -> Badge:
+    """Return the badge of a difference. `better` is the sign of an improvement."""
+    sign = direction(difference) * better
+    if sign:
+        return Badge(words[0] if sign > 0 else words[1], TONES[sign])
+    if difference.users < MIN_USERS:
+        return Badge("too few users", "neutral")
+    return Badge("no change" if difference.low == difference.high == 0 else "unclear", "neutral")
 
 
-def _svg(axes: Any) -> str:
-    text = io.StringIO()
-    axes.figure.savefig(text, format="svg", metadata={"Date": None, "Creator": None, "Format": None, "Type": None})
-    return text.getvalue()
+@dataclass(frozen=True)
+class DifferenceChart:
+    """Differences with their intervals, either side of zero, in groups by heading. A heading may be empty."""
+
+    kind: ClassVar[str] = "differences"
+    title: str
+    groups: Mapping[str, Sequence[Difference]]
+    unit: float = 1
+    """What the axis multiplies by: 100 for points of percent."""
+
+    @cached_property
+    def axis(self) -> Axis:
+        """The axis that all groups share."""
+        values = [0.0]
+        for rows in self.groups.values():
+            for row in rows:
+                ends = (row.estimate.value, row.estimate.low, row.estimate.high, row.published)
+                values += [self.unit * end for end in ends if end is not None]
+        return Axis.covering(values, signed=True).cut_to(min(values), max(values))
+
+    def place(self, value: float) -> float:
+        """Return how far along the axis a difference lies, in percent."""
+        return self.axis.place(self.unit * value)
 
 
-def _label(text: str, max_length: int) -> str:
-    text = "".join(letter if letter.isprintable() else " " for letter in text)
-    text = text.lstrip("_")  # matplotlib leaves such labels out of a legend
-    return text if len(text) <= max_length else text[: max_length - 1] + "\u2026"
+class Line(NamedTuple):
+    """A line as it is drawn. It has several labels where their lines would hide each other."""
+
+    labels: list[str]
+    style: int
+    points: list[Point]
+    """From the top left corner, in percent."""
+
+
+@dataclass(frozen=True)
+class LineChart:
+    """Up to `MAX_LINES` lines, each in a colour and a dash of its own. A point whose y is NaN is left out."""
+
+    kind: ClassVar[str] = "lines"
+    title: str
+    series: Mapping[str, Sequence[Point]]
+    x_label: str
+    y_label: str
+    x: Axis
+    y: Axis
+    filled: bool = False
+    has_reference: bool = False
+    """Whether the first line is the one that the others are read against. It is drawn in grey."""
+    point_labels: Mapping[str, Point] = field(default_factory=dict)
+    """The most important first, since one that would overlap an earlier one is left out."""
+
+    def __post_init__(self) -> None:
+        assert len(self.series) <= MAX_LINES
+
+    @property
+    def lines(self) -> list[Line]:
+        """The lines to draw."""
+        lines: list[Line] = []
+        for style, (label, values) in enumerate(self.series.items(), start=0 if self.has_reference else 1):
+            points = [self._placed(point) for point in values if not math.isnan(point[1])]
+            twin = next((line for line in lines if _coincide(line.points, points)), None)
+            if twin is not None:
+                twin.labels.append(label)
+            elif points:
+                lines.append(Line([label], style, points))
+        return lines
+
+    @property
+    def labels(self) -> dict[str, Point]:
+        """The labels of points that have room, with their places."""
+        placed: dict[str, Point] = {}
+        for label, point in self.point_labels.items():
+            place = self._placed(point)
+            if all(math.dist(place, other) > MIN_LABEL_GAP for other in placed.values()):
+                placed[label] = place
+        return placed
+
+    def _placed(self, point: Point) -> Point:
+        return self.x.place(point[0]), round(100 - self.y.place(point[1]), 2)
+
+
+def _coincide(first: Sequence[Point], second: Sequence[Point]) -> bool:
+    return len(first) == len(second) and np.allclose(first, second, rtol=0, atol=SAME_LINE_WITHIN)
+
+
+def heights(series: Iterable[Sequence[Point]]) -> list[float]:
+    """Return the y of every point, for an axis that several lines or charts share."""
+    return [y for points in series for _, y in points]
+
+
+@dataclass(frozen=True)
+class HeatMap:
+    """A table of lifts, shaded either side of 1. NaN is blank."""
+
+    kind: ClassVar[str] = "heat_map"
+    title: str
+    values: Floats
+    rows: Sequence[str]
+    columns: Sequence[str]
+
+    @property
+    def numbers_columns(self) -> bool:
+        """Whether the labels are too long to head the columns, so that a key below lists them in full."""
+        return any(len(label) > LONGEST_COLUMN_LABEL for label in self.columns)
+
+    def text(self, value: float) -> str:
+        """Return a value as its cell shows it."""
+        if math.isnan(value):
+            return ""
+        return f"{value:.2f}" if value < 10 else f"{value:.0f}"
+
+    def shade(self, value: float) -> float:
+        """Return the strength of a cell's colour, from -1 to 1. Below 0 it is the colour of a lift under 1."""
+        limited = min(max(value, 1 / STRONGEST_LIFT), STRONGEST_LIFT)
+        return math.log(limited, STRONGEST_LIFT)

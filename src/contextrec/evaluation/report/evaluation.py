@@ -1,138 +1,150 @@
 """The report of `evaluate`."""
 
-from functools import partial
-from typing import Any
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from pathlib import PurePath
 
-import numpy as np
-
-from contextrec.context.rules import RuleSettings, mine
-from contextrec.core.notes import counted
-from contextrec.core.rows import Rows, as_text
+from contextrec.core.notes import Note, counted, some
 from contextrec.data.dataset import Dataset
-from contextrec.evaluation.measurements import CURVE_CUTOFFS, CURVE_SEGMENTS, NOVELTY_CUTOFF, Example, Measurements
-from contextrec.evaluation.metric_table import MetricTable
-from contextrec.evaluation.report import charts
-from contextrec.evaluation.report.page import Section, write_page
-from contextrec.evaluation.result import Evaluation
-from contextrec.evaluation.scenarios import RULES, Scenario
+from contextrec.evaluation.measurements import Measurements
+from contextrec.evaluation.metric_table import NO_CONTEXT, NO_REMOTES
+from contextrec.evaluation.report import illustrations
+from contextrec.evaluation.report.charts import TONES
+from contextrec.evaluation.report.comparisons import Comparisons
+from contextrec.evaluation.report.page import Report, Section, Statement, Statements, write_page
+from contextrec.evaluation.report.terms import CONTEXT_RS, DISTRIBUTED_CF, SAMPLED_RECALL
+from contextrec.evaluation.result import Evaluation, is_from_a_fit
+from contextrec.evaluation.scenarios import RULES
 from contextrec.io.files import StrPath
-from contextrec.kernels.jit import Floats, Ints
-from contextrec.metrics.lists import Key
-from contextrec.recommender import Recommender
 
-MAP_ROWS = 28
-MAP_COLUMNS = 18
-MIN_EXPECTED_EVENTS = 5
-EXAMPLE_LENGTH = 5
-EXAMPLE_COLUMNS = ("rank", "item", "title", "reason")
-
-
-def write_report(path: StrPath, data: Dataset, measurements: Measurements, result: Evaluation) -> None:
-    """Write the report of an evaluation that was measured `for_report`."""
-    example, scenario = measurements.example, measurements.protocol.scenario
-    sections = [_recall_curves(measurements.curves), _baselines(measurements), _head_and_tail(data), _lift_map(data)]
-    if example is not None:  # there is none where only another tool's lists were measured
-        sections.insert(2, _novelty(example))
-        sections.append(_example_lists(example, scenario))
-    sizes, _, _ = repr(data).partition(";")
-    subject = "Evaluation of" if scenario.name == "home" else f"Evaluation of {scenario.name} lists on"
-    write_page(path, f"{subject} {sizes}", result, sections)
+MOST_NAMED = 8
+# By scenario: the report's title, and what a list was asked to do.
+QUESTIONS = {
+    "home": ("Home lists", "Find the held-out items that a user liked, from their history and context."),
+    "next": ("Next-item lists", "Find what a user did next, from all that they did before."),
+    "cart": ("Cart lists", "Find the rest of an order, from up to three of its items."),
+    "again": ("Buy-again lists", "Find which of their own items a user came back to."),
+    "trending": ("Trending lists", "Find the held-out items that users liked, from what is rising."),
+}
+# The notes that the top of the page shows, by code. Method has the others.
+CAUTIONS = ("novelty_given", "too_few_users", "future_leaks", "lists_need_same_split")
+IN_FACTS = ("split", "tested")
+IN_TERMS = ("baseline",)
 
 
-def _baselines(measurements: Measurements) -> Section:
-    names = [setup.model for setup in measurements.baselines]
-    rules = Rows({"baseline": names, "ranks by": [RULES[name] for name in names]})
-    return Section("Baselines", "Simple rules that a model should beat.", tables={"Nothing in them is tuned": rules})
-
-
-def _recall_curves(curves: MetricTable) -> Section:
-    plots = []
-    for segment in CURVE_SEGMENTS:
-        series = {}
-        for setup in curves.setups:
-            estimates = [curves.estimate(setup, Key("recall", segment, at=n)) for n in CURVE_CUTOFFS]
-            values = [estimate.value for estimate in estimates if estimate is not None]
-            if values:
-                series[str(setup._replace(control="")), setup.control] = values
-        if series:
-            title = f"{segment.capitalize()} items"
-            plots.append(charts.lines(title, CURVE_CUTOFFS, series, x_label="N", y_label="recall"))
-    return Section("Recall at N", "The share of held-out items found in the first N places.", plots)
-
-
-def _novelty(example: Example) -> Section:
-    tail_share, ndcg = Key("tail_share", at=NOVELTY_CUTOFF), Key("ndcg", at=NOVELTY_CUTOFF)
-    points = {
-        f"{novelty:g}": (metrics[tail_share].value, metrics[ndcg].value)
-        for novelty, metrics in example.by_novelty.items()
-        if tail_share in metrics
+def write_report(
+    path: StrPath, data: Dataset, measurements: Measurements, result: Evaluation, *, tune: bool | None, seed: int
+) -> None:
+    """Write the report of an evaluation that was measured `for_report`, with this `tune` and `seed`."""
+    comparisons = Comparisons(measurements)
+    protocol = measurements.protocol
+    lines = result.verdict.fields["lines"]
+    subject, question = QUESTIONS[protocol.scenario.name]
+    file_name = _file_name(data)
+    facts = {
+        "Task": question,
+        "Compared": _compared(measurements, comparisons),
+        "Data": _data_fact(data),
+        "Settings": _settings(measurements, comparisons, tune=tune, seed=seed),
+        "Split": _text_of(result.notes, "split").removeprefix("Split: "),
+        "Cases": _text_of(result.notes, "tested"),
     }
-    plots = []
-    if points:
-        plots.append(charts.trade_off(points, x_label="share of the lists from the tail", y_label=ndcg.metric.upper()))
-    default = example.pipeline.novelty.known
-    text = f"The first set-up as the novelty dial goes from 0 to 1. Its default is {default:g}."
-    return Section("The price of novelty", text, plots)
-
-
-def _head_and_tail(data: Dataset) -> Section:
-    counts = np.sort(data.item_audience[data.item_audience > 0])[::-1]
-    text = "The head is the most popular items that together hold a third of all popularity."
-    return Section("Head and tail", text, [charts.popularity(counts, head=int(data.head.sum()))])
-
-
-def _lift_map(data: Dataset) -> Section:
-    title = "Lift by context and feature"
-    rules = mine(data, RuleSettings(min_support=0, min_confidence=0, min_lift=0, max_length=1))
-    if not len(rules):
-        return Section(title, "This needs both context and item features.")
-    contexts = _commonest(rules.part_sizes, MAP_ROWS)
-    labels = _commonest(rules.label_counts, MAP_COLUMNS)
-    observed = rules.counts.take(contexts).dense()[:, labels]
-    expected = np.outer(rules.part_sizes[contexts], rules.label_counts[labels]) / rules.total
-    lifts = np.where(expected >= MIN_EXPECTED_EVENTS, observed / np.maximum(expected, 1), np.nan)
-
-    rows = [as_text(data.context.named(codes)) for codes in rules.parts.conditions[contexts].tolist()]
-    columns = [data.catalogue.labels[label][1] for label in labels]
-    text = (
-        "How many times as often as everyone a context likes a feature, in all the data. Red is more often. "
-        f"The commonest values are shown; a cell is blank where under {MIN_EXPECTED_EVENTS} events were expected."
+    own_terms = {setup.model: f"The baseline that ranks by {RULES[setup.model]}." for setup in measurements.baselines}
+    report = Report(
+        kind="Evaluation",
+        title=f"{subject} on {file_name}" if file_name else subject,
+        facts=facts,
+        cautions=[note for note in [*lines, *result.notes] if note.code in CAUTIONS],
+        headline=comparisons.headline(),
+        tiles=comparisons.tiles(),
+        sections=[
+            comparisons.against_baseline(),
+            comparisons.effects(NO_CONTEXT),
+            comparisons.effects(NO_REMOTES),
+            _verdict(lines),
+            comparisons.tables(),
+            *_illustrations(data, measurements, comparisons),
+            _method(result.notes),
+        ],
+        sources=_sources(measurements),
+        own_terms=own_terms | SAMPLED_RECALL if protocol.kind.as_in_paper else own_terms,
     )
-    return Section(title, text, [charts.heat_map(lifts, rows, columns)])
+    write_page(path, report)
 
 
-def _commonest(counts: Ints | Floats, n: int) -> Ints:
-    """The positions of the n largest counts, in their own order."""
-    return np.sort(np.argsort(-counts, kind="stable")[:n])
+def _text_of(notes: Sequence[Note], code: str) -> str:
+    return " ".join(note.for_command_line() for note in notes if note.code == code)
 
 
-def _example_lists(example: Example, scenario: Scenario) -> Section:
-    """The captions name no user, since a report gets passed around."""
-    fitted = example.fitted
-    request: dict[str, Any] = {"n": EXAMPLE_LENGTH, "scenario": scenario.name, "include_seen": scenario.include_seen}
-    text = "From the first set-up, fitted on the first split."
-    if scenario.name == "cart":
-        best_seller = fitted.catalogue.items.ids[int(np.nanargmax(fitted.pipeline.fallback.scores))]
-        request["cart"] = [best_seller]
-        text += f" Each cart holds the best seller, item {best_seller}."
-    recommend = partial(Recommender(fitted).recommend, **request)
-    lengths = fitted.histories.between(0, len(fitted.users)).strengths.lengths()
-    by_length = np.argsort(lengths, kind="stable")
-    by_length = by_length[lengths[by_length] > 0]
-    if example.guests is not None and not example.guests[by_length].all():
-        by_length = by_length[~example.guests[by_length]]
-    quartiles = {"lighter": by_length[len(by_length) // 4], "heavier": by_length[3 * len(by_length) // 4]}
-
-    tables = {}
-    for kind, user in quartiles.items():
-        caption = f"A {kind} user, with {counted(lengths[user], 'item')} in the history"
-        tables[caption] = _shown(recommend(user=fitted.users.ids[user]))
-    if scenario.name != "again":  # a new user has nothing to take again
-        context = {key.name: key.values[len(key.values) // 2] for key in fitted.context.keys[:2] if key.values}
-        caption = f"A new user, with {as_text(context)}" if context else "A new user"
-        tables[caption] = _shown(recommend(context=context))
-    return Section("Example lists", text, tables=tables)
+def _file_name(data: Dataset) -> str | None:
+    """The events file and its folder. The rest of a path, or a database's address, is not for passing around."""
+    tables = [note.fields["table"] for note in data.notes if note.code == "columns"]
+    if not tables or "://" in tables[0]:
+        return None
+    path = PurePath(tables[0])
+    return "/".join(path.relative_to(path.anchor).parts[-2:]) if path.suffix else None
 
 
-def _shown(rows: Rows) -> Rows:
-    return Rows({name: cells for name, cells in rows.columns.items() if name in EXAMPLE_COLUMNS})
+def _data_fact(data: Dataset) -> str:
+    text = f"{data!r}."
+    if data.time is not None and len(data):
+        first, last = (datetime.fromtimestamp(time / 1000, UTC) for time in (data.time.min(), data.time.max()))
+        text += f" From {first:%Y-%m-%d} to {last:%Y-%m-%d}."
+    return f"{text} {_text_of(data.notes, 'feedback')}"
+
+
+def _compared(measurements: Measurements, comparisons: Comparisons) -> str:
+    setups = [setup for setup in measurements.table.setups if setup in comparisons.candidates]
+    baselines = measurements.baselines
+    return (
+        f"{counted(len(setups), 'set-up')}: {some(setups, MOST_NAMED)}. "
+        f"{counted(len(baselines), 'baseline')}: {some(baselines, MOST_NAMED)}."
+    )
+
+
+def _settings(measurements: Measurements, comparisons: Comparisons, *, tune: bool | None, seed: int) -> str:
+    novelty = measurements.options.novelty
+    settings = [f"Judged by {comparisons.key.metric}"]
+    settings.append("each model's default novelty" if novelty is None else f"novelty {novelty:g}")
+    if tune is not None:
+        settings.append("tuning on" if tune else "tuning off")
+    if measurements.protocol.scenario.include_seen:
+        settings.append("items that a user already has count")
+    return "; ".join([*settings, f"seed {seed}."])
+
+
+def _verdict(lines: Sequence[Note]) -> Section:
+    statements = [Statement(line.for_command_line(), tone=TONES[line.fields.get("sign", 0)]) for line in lines]
+    return Section("Verdict", "", [Statements("", statements)])
+
+
+def _illustrations(data: Dataset, measurements: Measurements, comparisons: Comparisons) -> list[Section]:
+    example, novelty = measurements.example, measurements.options.novelty
+    first = measurements.table.setups[0]
+    sections = [
+        illustrations.recall_curves(measurements.curves, comparisons.candidates, comparisons.baseline),
+        illustrations.novelty_and_popularity(data, example, first, novelty),
+        illustrations.lift_map(data),
+    ]
+    if example is not None:  # there is none where only another tool's lists were measured
+        sections.append(illustrations.example_lists(example, first, measurements.protocol.scenario, novelty))
+    return sections
+
+
+def _method(notes: Sequence[Note]) -> Section:
+    remaining = [note for note in notes if note.code not in (*CAUTIONS, *IN_FACTS, *IN_TERMS)]
+    of_fits = [note for note in remaining if is_from_a_fit(note) or note.code == "fit_notes"]
+    own = [note for note in remaining if note not in of_fits]
+    lists = {"The evaluation": own, "Tuning, on training data only": of_fits}
+    return Section("Method", "", [Statements.of(title, chosen) for title, chosen in lists.items() if chosen])
+
+
+def _sources(measurements: Measurements) -> list[str]:
+    """The papers whose methods were measured."""
+    setups = measurements.table.setups
+    sources = []
+    if measurements.protocol.kind.as_in_paper or any(setup.rerank == "filter" for setup in setups):
+        sources.append(CONTEXT_RS)
+    if any(setup.model == "cross-domain" for setup in setups):
+        sources.append(DISTRIBUTED_CF)
+    return sources

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from contextrec import datasets
 from contextrec.core.errors import DataError, SettingError
 from contextrec.core.notes import unknown
+from contextrec.evaluation.report.page import write_page
 from contextrec.evaluation.result import Findings
 from contextrec.io.files import StrPath, check_writable
 from contextrec.kernels.threads import limit_blas
@@ -16,7 +17,7 @@ MAX_REPEATS = 100
 
 
 class StudyEntry(NamedTuple):
-    """Where a study is, and how it runs by default. Its module has a `Study` and a `TITLE`."""
+    """Where a study is, and how it runs by default. Its module has a `Study`, with `findings` and `report`."""
 
     module: str
     data: str
@@ -24,8 +25,8 @@ class StudyEntry(NamedTuple):
 
 
 STUDIES = {
-    "context-rules": StudyEntry("context_rules", data="ml-1m", repeats=5),
-    "cross-domain": StudyEntry("cross_domain", data="ml-1m", repeats=1),
+    "context-rules": StudyEntry("context_rules.study", data="ml-1m", repeats=5),
+    "cross-domain": StudyEntry("cross_domain.study", data="ml-1m", repeats=1),
     "item-selection": StudyEntry("item_selection", data="ml-100k", repeats=1),
 }
 
@@ -78,9 +79,7 @@ def reproduce(
     outcome = module.Study(path, repeats or entry.repeats, checked_seed(seed))
     findings: Findings = outcome.findings()
     if report:
-        from contextrec.evaluation.report.page import write_page
-
-        write_page(report, module.TITLE, findings, outcome.sections())
+        write_page(report, outcome.report())
     return findings
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -12,9 +12,23 @@ from contextrec.core.rows import Rows
 from contextrec.data import splits
 from contextrec.data.dataset import Dataset
 from contextrec.evaluation.metric_table import COLUMNS, MetricTable, Setup, as_columns, interval
+from contextrec.evaluation.report.charts import (
+    HOW_TO_READ,
+    Axis,
+    Difference,
+    DifferenceChart,
+    LineChart,
+    heights,
+    outcome_of,
+)
+from contextrec.evaluation.report.page import Report, Section
+from contextrec.evaluation.report.tables import Cell, Table, marked_cells
+from contextrec.evaluation.report.terms import DISTRIBUTED_CF, MOVIELENS
 from contextrec.evaluation.result import Findings
 from contextrec.evaluation.run import rating_errors
-from contextrec.evaluation.studies.claims import judged
+from contextrec.evaluation.studies.claims import Claim, Outcome, headline, judged, listed, tiles
+from contextrec.evaluation.studies.movielens import data_name
+from contextrec.evaluation.verdict import difference_text
 from contextrec.io.reader import read
 from contextrec.kernels.jit import Flags, Floats
 from contextrec.metrics.estimates import Metric
@@ -22,12 +36,10 @@ from contextrec.metrics.lists import Key
 from contextrec.models.userknn import UserKNN
 from contextrec.training.fit import finish, fit_base
 
-if TYPE_CHECKING:
-    from contextrec.evaluation.report.page import Section
-
-TITLE = "Adaptive item selection: the slides' claims on MovieLens"
-SELECTIONS: tuple[Any, ...] = ("variance", "ipcc", "mutual-information", "genre", "random")
+SOURCE = "Slide 37"
+WEIGHTS = ("variance", "ipcc", "mutual-information", "genre")
 CONTROL = "random"
+SELECTIONS: tuple[Any, ...] = (*WEIGHTS, CONTROL)
 ITEMS_KEPT = (5, 10, 20, 40, 80)
 JUDGED_AT = 20
 MOST_CASES = 20_000
@@ -35,10 +47,25 @@ MOST_HELD_OUT = 0.2
 METRICS = {"mae": -1, "precision": 1, "recall": 1}
 """Each with the sign of an improvement."""
 ALL_ITEMS = Setup("userknn", setting="all items")
+SETTINGS = "Cosine of ratings less each user's mean, 6 items in common, 20 neighbours."
+WHY_JUDGED_AT = f"Claims are judged at {JUDGED_AT} items kept, so that the best of many is not what gets tested."
+TERMS = {
+    "genre": "The weight that favours items which share more genres with the target item.",
+    "ipcc": "The weight that favours items whose ratings correlate (Pearson) with the target item's.",
+    "mutual-information": "The weight that favours items whose ratings say most about the target item's.",
+    "precision": "Of the ratings that were predicted to be positive, the share that are.",
+    "random": "The control: items are kept at random.",
+    "recall": "Of the positive ratings, the share that were predicted to be.",
+    "variance": "The weight that favours items on which users disagree.",
+}
 
 
 def _setup(selection: str, kept: int) -> Setup:
     return Setup("userknn", setting=f"selection={selection}, selected={kept}")
+
+
+def _which_is_better(metric: str) -> str:
+    return "higher is better" if METRICS[metric] > 0 else "lower is better"
 
 
 def _models() -> dict[Setup, UserKNN]:
@@ -67,13 +94,16 @@ class Study:
 
     def __init__(self, folder: Path, repeats: int, seed: int) -> None:
         self._data = read(folder).without_time()
+        self._data_name = data_name(self._data, folder)
+        self._held_out = min(MOST_HELD_OUT, MOST_CASES / len(self._data))
         self._table = MetricTable(seed)
+        self._seed = seed
         self._repeats = repeats
         for split_seed in range(seed, seed + repeats):
             self._run_split(split_seed)
 
     def _run_split(self, seed: int) -> None:
-        train, test = splits.probe(self._data, min(MOST_HELD_OUT, MOST_CASES / len(self._data)), seed)
+        train, test = splits.probe(self._data, self._held_out, seed)
         models = _models()
         errors = {}
         for setup, model in track(models.items(), "Selections", len(models)):
@@ -96,7 +126,8 @@ class Study:
                 for metric in METRICS:
                     rows += [(*row, None) for row in self._table.row(setup, Key(metric), rival)]
         columns = as_columns(rows, (*COLUMNS, "published"))
-        return Findings(columns, self._notes(), self._summary(), list(self._claims()))
+        verdict = [self._other_data(), *(claim.note() for claim in [*self._claims(), self._control()])]
+        return Findings(columns, self._notes(), self._summary(), verdict)
 
     def _summary(self) -> dict[str, Rows]:
         tables = {}
@@ -109,58 +140,106 @@ class Study:
             tables[f"{metric} by number of items kept; with all items, {with_all_items}"] = Rows(columns)
         return tables
 
+    def report(self) -> Report:
+        """Return what the HTML report says."""
+        claims = list(self._claims())
+        lists = [listed("From the slides", claims), listed("The control, which should not hold", [self._control()])]
+        return Report(
+            kind="Study",
+            title="Adaptive item selection",
+            facts={
+                "Source": "Slides by Ricci, with Berkovsky, Kuflik and Baltrunas.",
+                "Task": "Predict a rating, comparing users on only the shared items that weigh most for it.",
+                "Data": self._data_text(),
+                "Settings": f"{SETTINGS} Seed {self._seed}.",
+                "Split": self._split_text(),
+            },
+            cautions=[self._other_data()],
+            headline=headline(claims, "the slides'"),
+            tiles=tiles(claims),
+            sections=[self._differences(), Section("Claims", WHY_JUDGED_AT, lists), self._curves(), self._tables()],
+            sources=[DISTRIBUTED_CF, MOVIELENS],
+            own_terms=TERMS,
+        )
+
+    def _data_text(self) -> str:
+        return f"{self._data_name}: {self._data!r}."
+
+    def _split_text(self) -> str:
+        held_out = round(self._held_out * len(self._data))
+        runs = counted(self._repeats, "split")
+        return f"About {held_out:,} ratings held out at random, in {runs}. Only cases that every weight answers count."
+
+    def _other_data(self) -> Note:
+        text = (
+            "This ran on {data}. The slides name no data for this experiment, and used EachMovie for their other one, "
+            "so an outcome here need not be the outcome there."
+        )
+        return Note("other_data", text, data=self._data_name)
+
     def _notes(self) -> list[Note]:
+        precision = "Precision and recall are of predictions that are positive ratings, against ratings that are."
         return [
-            Note(
-                "study_data",
-                "Data: {data}; up to {cases:,} ratings held out, {repeats}; only cases that all answer.",
-                data=repr(self._data),
-                cases=MOST_CASES,
-                repeats=counted(self._repeats, "time"),
-            ),
-            Note("study_method", "Cosine of ratings less each user's mean, 6 items in common, 20 neighbours."),
-            Note(
-                "study_method",
-                "Precision and recall are of predictions that are positive ratings, against ratings that are.",
-            ),
-            Note(
-                "study_method",
-                "Claims are judged at {kept} items kept, so that the best of many is not what gets tested.",
-                kept=JUDGED_AT,
-            ),
+            Note("study_data", "Data: {data}", data=self._data_text()),
+            Note("split", "Split: {split}", split=self._split_text()),
+            *(Note("study_method", text) for text in (SETTINGS, precision, WHY_JUDGED_AT)),
         ]
 
-    def _claims(self) -> Iterator[Note]:
-        for metric, sign in METRICS.items():
-            selections = SELECTIONS if metric == "mae" else ["ipcc"]
-            for selection in selections:
-                claim = f"Selecting by {selection} improves {metric}"
-                if selection == CONTROL:
-                    claim += " (the control)"
-                yield judged(claim, self._table, _setup(selection, JUDGED_AT), Key(metric), ALL_ITEMS, sign=sign)
-        best = {metric: self._best_selection(metric) for metric in METRICS}
-        outcome = "holds" if len(set(best.values())) > 1 else "does not hold"
+    def _judged(self, selection: str, metric: str) -> Claim:
+        text = f"Selecting by {selection} improves {metric}"
+        setup = _setup(selection, JUDGED_AT)
+        return judged(text, SOURCE, self._table, setup=setup, key=Key(metric), rival=ALL_ITEMS, sign=METRICS[metric])
+
+    def _control(self) -> Claim:
+        claim = self._judged(CONTROL, "mae")
+        return claim._replace(text=f"{claim.text} (the control)", source="")
+
+    def _claims(self) -> Iterator[Claim]:
+        for selection in WEIGHTS:
+            yield self._judged(selection, "mae")
+        yield self._judged("ipcc", "precision")
+        yield self._judged("ipcc", "recall")
+        best = {metric: self._best_weight(metric) for metric in METRICS}
+        outcome = Outcome.HOLDS if len(set(best.values())) > 1 else Outcome.FAILS
         winners = ", ".join(f"{selection} for {metric}" for metric, selection in best.items())
-        text = "The best weight depends on the measure: {outcome} ({winners})."
-        yield Note("claim", text, outcome=outcome, winners=winners)
+        yield Claim("The best weight depends on the measure", SOURCE, outcome, f"It is {winners}.")
 
-    def _best_selection(self, metric: str) -> str:
-        candidates: list[str] = [selection for selection in SELECTIONS if selection != CONTROL]
+    def _best_weight(self, metric: str) -> str:
         sign = METRICS[metric]
-        return max(candidates, key=lambda selection: sign * self._value(_setup(selection, JUDGED_AT), metric))
+        return max(WEIGHTS, key=lambda selection: sign * self._value(_setup(selection, JUDGED_AT), metric))
 
-    def sections(self) -> list["Section"]:
-        """Return the charts of the report."""
-        from contextrec.evaluation.report import charts
-        from contextrec.evaluation.report.page import Section
+    def _differences(self) -> Section:
+        groups = {}
+        for metric, sign in METRICS.items():
+            rows = []
+            for selection in SELECTIONS:
+                if difference := self._table.estimate(_setup(selection, JUDGED_AT), Key(metric), ALL_ITEMS):
+                    outcome = outcome_of(difference, better=sign)
+                    rows.append(Difference(selection, difference, difference_text(difference), outcome))
+            groups[f"{metric}: {_which_is_better(metric)}"] = rows
+        chart = DifferenceChart(f"Difference that keeping {JUDGED_AT} items makes", groups)
+        return Section("Against all items", HOW_TO_READ, [chart])
 
-        labels = [str(kept) for kept in ITEMS_KEPT]
-        drawn = [charts.lines(metric, labels, self._curves(metric), "items kept", metric) for metric in METRICS]
-        return [Section("By number of items kept", charts=drawn)]
+    def _curves(self) -> Section:
+        x = Axis(0, len(ITEMS_KEPT) - 1, {place: str(kept) for place, kept in enumerate(ITEMS_KEPT)})
+        charts = []
+        for metric in METRICS:
+            values = {"all items": [self._value(ALL_ITEMS, metric)] * len(ITEMS_KEPT)}
+            for selection in SELECTIONS:
+                values[selection] = [self._value(_setup(selection, kept), metric) for kept in ITEMS_KEPT]
+            series = {label: list(enumerate(line)) for label, line in values.items()}
+            y = Axis.covering(heights(series.values()))
+            better = _which_is_better(metric)
+            charts.append(LineChart(metric, series, "items kept", better, x=x, y=y, has_reference=True))
+        return Section("By number of items kept", "", charts)
 
-    def _curves(self, metric: str) -> dict[tuple[str, str], list[float]]:
-        curves = {}
-        for selection in SELECTIONS:
-            curves[selection, ""] = [self._value(_setup(selection, kept), metric) for kept in ITEMS_KEPT]
-        curves["all items", "no selection"] = [self._value(ALL_ITEMS, metric)] * len(ITEMS_KEPT)
-        return curves
+    def _tables(self) -> Section:
+        tables = []
+        for metric, sign in METRICS.items():
+            columns = {"weight": [Cell(selection) for selection in SELECTIONS]}
+            for kept in ITEMS_KEPT:
+                estimates = [self._table.estimate(_setup(selection, kept), Key(metric)) for selection in SELECTIONS]
+                columns[f"{kept} items"] = marked_cells(estimates, better=sign)
+            title = f"{metric}; with all items, {interval(self._table.estimate(ALL_ITEMS, Key(metric)))}"
+            tables.append(Table(title, list(columns), list(zip(*columns.values(), strict=True))))
+        return Section("Results", "Each value stands over its 95% interval. The best of each column is marked.", tables)

@@ -1,0 +1,1 @@
+"""Cremonesi, Garza, Quintarelli and Turrin, "Top-N recommendations on Unpopular Items with Contextual Knowledge"."""
