@@ -10,6 +10,7 @@ from contextrec.core.scenarios import checked_scenario
 from contextrec.data.dataset import Dataset
 from contextrec.evaluation.measurements import Measurements, MeasureOptions
 from contextrec.evaluation.protocol import Protocol, default_split
+from contextrec.evaluation.report.evaluation import write_report
 from contextrec.evaluation.result import Evaluation
 from contextrec.evaluation.run import Run
 from contextrec.evaluation.scenarios import Scenario
@@ -140,9 +141,7 @@ def evaluate(
     if per_user:
         save([result.per_user()], per_user)
     if report:
-        from contextrec.evaluation.report.evaluation import write_report  # matplotlib is slow to import
-
-        write_report(report, data, measurements, result)
+        write_report(report, data, measurements, result, tune=tune, seed=seed)
     return result
 
 
