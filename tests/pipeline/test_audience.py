@@ -41,7 +41,7 @@ def test_the_scores_are_those_of_the_dense_formula(monkeypatch):
     assert (likes != ratings).any()
     weights = ((likes[:, 3] > 0) / (ratings > 0).sum(axis=1)) @ likes
     weights[3] = 0
-    profile = (weights / np.sqrt((likes > 0).sum(axis=0))) ** 1.5
+    profile = weights / np.sqrt((likes > 0).sum(axis=0))
     cosines = likes @ profile / np.linalg.norm(profile) / np.linalg.norm(ratings, axis=1)
     expected = [user for user in np.argsort(-cosines) if not ratings[user, 3]][:10]
 

@@ -12,10 +12,12 @@ from contextrec.core.errors import SettingError, StorageError
 from contextrec.core.notes import Note
 from contextrec.core.progress import track
 from contextrec.core.urls import is_url, redact
+from contextrec.core.request import RULE_OPTIONS, Request
 from contextrec.fitting import load
 from contextrec.io.files import StrPath, replacing, replacing_folder
 from contextrec.io.output import save
 from contextrec.kernels.threads import spans
+from contextrec.pipeline.business.rule_set import RuleSet
 from contextrec.pipeline.queries import listed_users
 from contextrec.recommender import Recommender
 
@@ -70,6 +72,9 @@ def write_lists(
     live_state = pickle.dumps(recommender.overlay.store)
     version = recommender.version
     user_count = len(listed_users(recommender.fitted))
+    # As plain values the rules can be sent to the workers, even where the caller gave an iterator.
+    given_rules = {name: options.pop(name) for name in RULE_OPTIONS if name in options}
+    options |= RuleSet.of(Request(**given_rules)).arguments()
     # Listing one user gives the notes, and makes bad options fail before any work is sent out.
     notes: list[Note] = []
     list(recommender.batches(span=(0, 1), n=n, notes=notes, **options))

@@ -26,8 +26,6 @@ from contextrec.pipeline.overlay import Live
 from contextrec.pipeline.queries import CHUNK, erased_users, listed_users, of_users
 
 NEIGHBORS = 10  # items whose fans stand in for those of a new item
-POPULARITY_DISCOUNT = 0.5  # the power of an item's number of fans by which its weight in a profile is divided
-SHARPNESS = 1.5  # the power of a profile's weights, so that the items that go best with it count most
 
 
 class _Users(NamedTuple):
@@ -97,7 +95,7 @@ def _profile_of(
             seeds[similar[is_related]] = similarities[is_related] ** 2
             weights, _ = _liked_along_with(seeds, _everyone(fitted, changes))
             notes.append(Note("audience_of_new_item", "The item has too few events, so this goes by similar items."))
-    profile = (weights / np.maximum(fans, 1) ** POPULARITY_DISCOUNT) ** SHARPNESS
+    profile = weights / np.sqrt(np.maximum(fans, 1))  # best sellers go with everything, so they count less
     return (profile / max(float(np.linalg.norm(profile)), 1e-30)).astype(np.float32), notes
 
 
