@@ -1,15 +1,20 @@
 """Whether a new model is clearly worse than the old one on the latest events.
 
 Both have been fitted on those events, or some of them, and a model finds its own training events far too well. So each
-is judged by a stand-in: its own settings, fitted on its own events less the ones that are tested.
+is judged by a stand-in, which is fitted on that model's events less the ones that are tested.
+
+Both stand-ins have the old model's settings. `auto` picks slightly different ones from night to night, by a test of its
+own, and on MovieLens that alone moves this one by up to a fifth.
 """
 
 import numpy as np
 import polars as pl
 
 from contextrec.context.base import NoReranking
+from contextrec.core.errors import ContextRecError
 from contextrec.core.notes import Note, counted
 from contextrec.metrics.estimates import Metric, resample
+from contextrec.models.base import Model
 from contextrec.models.rp3beta import RP3beta
 from contextrec.recommender import Recommender
 from contextrec.refitting.checks import Check
@@ -24,6 +29,8 @@ TESTED_ITEMS = 5  # of one user, and at most a third of theirs
 LEAST_USERS = 20
 TOLERANCE = 0.05
 """The share of the old model's NDCG that the new one may lose, even where the loss is certain."""
+ANY_DATA = RP3beta()
+"""The settings of the stand-ins where the model's own cannot be used."""
 
 
 def accuracy(old: Evidence, new: Evidence, seed: int) -> tuple[Check, Note]:
@@ -43,7 +50,14 @@ def accuracy(old: Evidence, new: Evidence, seed: int) -> tuple[Check, Note]:
         text = "Accuracy was not compared: that takes {least} users with three liked items, and there are {users}."
         return Check(NAME, None, None), Note("refit_too_few_users", text, least=LEAST_USERS, users=len(users))
 
-    metrics = [_ndcg(_lists(model, users, tested, seed), users, tested) for model in (old, new)]
+    def judged(settings: Model) -> list[Metric]:
+        return [_ndcg(_lists(model, settings, seed, users, tested), users, tested) for model in (old, new)]
+
+    try:
+        # Other domains cannot be made to forget the tested events, so only this one's data is judged.
+        metrics = judged(ANY_DATA if old.fitted.model.takes_remotes else old.fitted.model)
+    except ContextRecError:  # the old settings need what the new data lacks, such as times, or too much memory
+        metrics = judged(ANY_DATA)
     of_old, of_new = resample(metrics, seed)
     before, after = of_old.metric.value, of_new.metric.value
     change = of_new.estimate(versus=of_old)
@@ -85,14 +99,12 @@ def _latest(pairs: pl.DataFrame) -> pl.DataFrame:
     return last.join(chosen, on="user", how="semi").select(PAIR)
 
 
-def _lists(model: Evidence, users: pl.Series, tested: pl.DataFrame, seed: int) -> pl.DataFrame:
+def _lists(model: Evidence, settings: Model, seed: int, users: pl.Series, tested: pl.DataFrame) -> pl.DataFrame:
     """The lists of a stand-in that has seen no event of a tested user and item."""
     untested = model.events.with_row_index().join(tested, on=PAIR, how="anti")
     if untested.is_empty():
         return tested.clear().with_columns(rank=pl.lit(1))
     training = model.data.take(untested["index"].sort().to_numpy())
-    # Other domains cannot be made to forget the tested events, so only this one's data is judged.
-    settings = RP3beta() if model.fitted.model.takes_remotes else model.fitted.model
     stand_in = fit_recipe(training, Recipe(settings, NoReranking(), seed, tune=False, scenarios=("home",)))
     return pl.concat(Recommender(stand_in).batches(users.to_frame(), n=LIST_LENGTH)).select(*PAIR, "rank")
 

@@ -1,7 +1,7 @@
 """What a new model must not have lost."""
 
-from collections.abc import Collection, Iterator
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import NamedTuple, TypeVar
 
 import polars as pl
 
@@ -9,6 +9,7 @@ from contextrec.core.notes import Note, some
 from contextrec.pipeline.fitted import FittedModel
 from contextrec.refitting.evidence import PAIR, Evidence
 
+T = TypeVar("T")
 LATEST_SHARE = 0.1  # of the old model's events, by time
 
 
@@ -26,13 +27,13 @@ def losses(old: Evidence, new: Evidence) -> Iterator[Check]:
     """Count how much of the old model is still in the new one. What is new does not make up for what is gone."""
     yield _most_kept("users", set(old.identified["user"].unique()), set(new.events["user"].unique()))
     yield _most_kept("items", set(old.events["item"].unique()), set(new.events["item"].unique()))
-    yield _most_kept("titles", _titled_items(old.fitted), _titled_items(new.fitted))
+    yield _most_kept("titles", _titles(old.fitted), _titles(new.fitted))
     yield _latest_events_kept(old, new)
     yield _scenarios_kept(old.fitted, new.fitted)
     yield _live_store_kept(old.fitted, new.fitted)
 
 
-def _most_kept(name: str, old: set[str], new: set[str]) -> Check:
+def _most_kept(name: str, old: set[T], new: set[T]) -> Check:
     return _at_least_half(name, had=len(old), kept=len(old & new))
 
 
@@ -44,9 +45,10 @@ def _at_least_half(name: str, *, had: int, kept: int) -> Check:
     return Check(name, had, kept, fault)
 
 
-def _titled_items(fitted: FittedModel) -> set[str]:
+def _titles(fitted: FittedModel) -> set[tuple[str, str]]:
+    """With their items, since a title that has moved to another item is lost too."""
     catalogue = fitted.catalogue
-    return {item for item, title in zip(catalogue.items.ids, catalogue.titles or (), strict=False) if title}
+    return {(item, title) for item, title in zip(catalogue.items.ids, catalogue.titles or (), strict=False) if title}
 
 
 def _latest_events_kept(old: Evidence, new: Evidence) -> Check:
@@ -58,7 +60,7 @@ def _latest_events_kept(old: Evidence, new: Evidence) -> Check:
 
 
 def _scenarios_kept(old: FittedModel, new: FittedModel) -> Check:
-    lost = _missing(old.scenarios, new.scenarios)
+    lost = [name for name in old.scenarios if name not in new.scenarios]
     fault = None
     if lost:
         text = "The data no longer supports {scenarios}, so requests for that would fail."
@@ -69,16 +71,12 @@ def _scenarios_kept(old: FittedModel, new: FittedModel) -> Check:
 def _live_store_kept(old: FittedModel, new: FittedModel) -> Check:
     """Counts the writes that the old model had taken. Without them, erased users and hidden items would be back."""
     had = max(old.live.positions.values(), default=0)
-    lost = [name for name, end in old.live.positions.items() if new.live.positions.get(name, 0) < end]
+    lost = [name for name, end in old.live.positions.items() if new.live.positions.get(name, -1) < end]
     if not lost:
         return Check("live store", had, had)
     kept = min(new.live.positions.get(name, 0) for name in lost)
     text = (
-        "The live store lacks writes that the old model had read, so users who were erased may be back. "
-        "Name the right store with {--events:STORE}."
+        "The live store that the old model read is missing, or has lost writes, so erased users may be back. "
+        "Name the right one with {--events:STORE}."
     )
     return Check("live store", had, kept, Note("refit_lost_live_store", text))
-
-
-def _missing(old: Collection[str], new: Collection[str]) -> list[str]:
-    return [name for name in old if name not in new]
