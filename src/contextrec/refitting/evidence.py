@@ -72,6 +72,11 @@ class Evidence:
         return self.events.filter("identified")
 
 
+def sampled_share(*models: FittedModel) -> float:
+    """Return the share of users on which models are compared."""
+    return min(1.0, MOST_USERS / max(len(model.users) for model in models))
+
+
 def draw(user: str) -> float:
     """Return a number from 0 to 1 that looks random, and is always the same for an id."""
     return crc32(user.encode(errors="surrogatepass")) / 2**32

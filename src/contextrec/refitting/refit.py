@@ -17,8 +17,8 @@ from contextrec.pipeline.fitted import FittedModel
 from contextrec.recommender import Recommender
 from contextrec.refitting.accuracy import accuracy
 from contextrec.refitting.checks import Check, losses
-from contextrec.refitting.evidence import MOST_USERS, Evidence
-from contextrec.refitting.repeat import erased_users, live_stores, repeat_fit
+from contextrec.refitting.evidence import Evidence, sampled_share
+from contextrec.refitting.repeat import erased_users, live_stores, password_hint, repeat_fit
 from contextrec.storage import model_file
 
 
@@ -87,7 +87,7 @@ def refit(
 
     path = Path(path).expanduser()
     _refittable(path)  # fail before a lock file is made
-    with _one_at_a_time(path, say):
+    with _one_at_a_time(path, say), password_hint():
         old, old_version = _refittable(path)
         assert old.origin is not None
         stores = live_stores(old, path, events)
@@ -145,7 +145,7 @@ def _compare(
     old: FittedModel, new: FittedModel, erased: set[str], seed: int, say: Callable[[Note], None]
 ) -> list[Check]:
     """Erased users are left out on both sides, so that erasing many is not taken for a loss."""
-    share = MOST_USERS / max(len(old.users), len(new.users))
+    share = sampled_share(old, new)
     before = Evidence.of(old, share=share, erased=erased)
     after = Evidence.of(new, share=share, erased=erased)
     if share < 1:

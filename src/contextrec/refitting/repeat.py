@@ -1,19 +1,21 @@
 """Running a recorded fit again."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from contextrec.cluster.scan import scan
+from contextrec.cluster.scan import Scan, scan
 from contextrec.core.errors import ContextRecError, DataError, SettingError
 from contextrec.core.notes import Note, some
-from contextrec.core.urls import is_url, redact
+from contextrec.core.urls import is_url, redact, split_table
+from contextrec.data.dataset import Dataset
 from contextrec.data.sources import Sources
 from contextrec.fitting import fit
 from contextrec.io.files import StrPath
 from contextrec.io.live_events import is_log
 from contextrec.io.reader import read
-from contextrec.live.address import default_path, open_reader
+from contextrec.live.address import default_path, is_postgresql, open_reader
 from contextrec.pipeline.fitted import FittedModel
 from contextrec.pipeline.options import listed
 from contextrec.recommender import Recommender
@@ -42,7 +44,31 @@ def live_stores(old: FittedModel, path: Path, events: StrPath | Sequence[StrPath
         return stores
     # One that is gone may have moved along with the model. If its writes are nowhere, a check says so.
     candidates = [*old.live.paths, str(default_path(path).resolve())]
-    return [store for store in dict.fromkeys(candidates) if is_log(store)]
+    return list(dict.fromkeys(_present_place(store) for store in candidates if is_log(store)))
+
+
+def _present_place(store: str) -> str:
+    """A store that was moved says where to."""
+    try:
+        open_reader(store).close()
+    except ContextRecError as error:
+        if error.code == "store_moved":
+            return _present_place(error.fields["target"])
+        raise
+    return store
+
+
+@contextmanager
+def password_hint() -> Iterator[None]:
+    """Add to a failure of PostgreSQL where a refit takes its password from."""
+    try:
+        yield
+    except ContextRecError as error:
+        place = str(error.fields.get("name") or error.fields.get("path"))
+        if error.code not in ("database_error", "unreadable_events") or not is_postgresql(split_table(place)[0]):
+            raise
+        text = "{note} A model file holds no password: a refit takes it from PGPASSWORD or ~/.pgpass."
+        raise type(error)(error.note.within(text), error.field) from None
 
 
 def erased_users(stores: Sequence[str]) -> set[str]:
@@ -79,34 +105,20 @@ def repeat_fit(
         say(Note("refit_unread_files", text, files=some(unread)))
 
     options = {"users": sources.users, "items": sources.items, **sources.options}
-    try:
-        data: Any
-        if origin.cluster is None:
-            data = read([*sources.events, *stores], **options)
-            for note in [*data.notes, Note("refit_read", "Read {data}.", data=repr(data))]:
-                say(note)
-        else:
-            data = scan(sources.events, scratch=folder, **options)
-            if stores:
-                text = "A cluster reads no live store. Its events, erasures and item updates still apply to each list."
-                say(Note("refit_without_store", text))
-        new = fit(data, cluster=cluster or origin.cluster, **fit_arguments(origin), **old.default_rules)
-    except ContextRecError as error:
-        if error.code in ("database_error", "unreadable_events") and _has_server([*stores, *_tables(sources)]):
-            text = "{note} A model file holds no password, so give it in PGPASSWORD or ~/.pgpass."
-            raise type(error)(error.note.within(text), error.field) from None
-        raise
+    data: Dataset | Scan
+    if origin.cluster is None:
+        data = read([*sources.events, *stores], **options)
+        for note in [*data.notes, Note("refit_read", "Read {data}.", data=repr(data))]:
+            say(note)
+    else:
+        data = scan(sources.events, scratch=folder, **options)
+        if stores:
+            text = "A cluster reads no live store. Its events, erasures and item updates still apply to each list."
+            say(Note("refit_without_store", text))
+    new = fit(data, cluster=cluster or origin.cluster, **fit_arguments(origin), **old.default_rules)
     for note in new.notes:
         say(note)
     return new
-
-
-def _tables(sources: Sources) -> list[str]:
-    return [table for table in (*sources.events, sources.users, sources.items) if table is not None]
-
-
-def _has_server(sources: Sequence[str]) -> bool:
-    return any(is_url(source) and source.startswith("postgres") for source in sources)
 
 
 def _unread_neighbors(sources: Sources) -> list[str]:
@@ -117,5 +129,5 @@ def _unread_neighbors(sources: Sources) -> list[str]:
     newest = max(file.stat().st_mtime for file in files)
     kinds = {(file.parent, file.suffix) for file in files}
     neighbors = {neighbor for folder, suffix in kinds for neighbor in folder.glob(f"*{suffix}") if neighbor.is_file()}
-    unread = neighbors - set(map(Path, _tables(sources)))
+    unread = neighbors - {Path(table) for table in (sources.users, sources.items) if table is not None}
     return sorted(file.name for file in unread if file.stat().st_mtime > newest)
