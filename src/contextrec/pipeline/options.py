@@ -41,6 +41,8 @@ def unknown_items(shown: Sequence[str], field: str) -> Note:
 
 def listed(values: Any) -> list[Any]:
     """Return one value or several as a list. A text is one value."""
+    if type(values) is list:  # the usual case, and much quicker to tell
+        return values.copy()
     if isinstance(values, Iterable) and not isinstance(values, str | bytes):
         return list(values)
     return [values]

@@ -86,26 +86,29 @@ def _capped(ranking: Ranking, best: Lists, plan: ListPlan, pins: Sequence[Sequen
 
 def _fitting(ranked: Lists, plan: ListPlan, pins: Sequence[Sequence[int]], length: int) -> tuple[Lists, list[int]]:
     """The items of `ranked` that fit the caps, and the rows for which a longer ranking could give more."""
-    places = np.full((len(pins), length), -1)
-    short = []
+    places, short = [], []
+    has_gaps = False
     for row, pinned in enumerate(pins):
         items, capped = ranked.items[row], CappedList(plan.caps, pinned)
         wanted = max(length - len(pinned), 0)
         chosen = capped.choose(items, wanted)
-        places[row, : len(chosen)] = chosen
         if len(chosen) < wanted and items[-1] >= 0 and not capped.is_closed():
             short.append(row)
-    lists = _at(ranked, places)
-    if places[:, -1].min() < 0:
-        lists.items[places < 0] = -1
-        lists.scores[places < 0] = np.nan
+        has_gaps |= len(chosen) < length
+        places.append(chosen + [-1] * (length - len(chosen)))
+    table = np.array(places)
+    lists = _at(ranked, table)
+    if has_gaps:
+        lists.items[table < 0] = -1
+        lists.scores[table < 0] = np.nan
     return lists, short
 
 
 def _at(lists: Lists, places: Ints) -> Lists:
     """A copy with the entries at these places of each row."""
-    cells = places + lists.items.shape[1] * np.arange(len(places))[:, None]
-    return Lists._make(None if column is None else column.take(cells) for column in lists)
+    queries, width = lists.items.shape
+    cells = places if queries == 1 else places + width * np.arange(queries)[:, None]
+    return Lists._make([None if column is None else column.take(cells) for column in lists])
 
 
 def _joined(left: Lists, right: Lists) -> Lists:

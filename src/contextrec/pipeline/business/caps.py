@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from contextrec.kernels.jit import Flags, Ints
-from contextrec.kernels.sparse import Sparse
+from contextrec.pipeline.business.value_index import ValueIndex
 
 FIRST_STRETCH = 128  # items that are tried one by one, before those that no longer fit are dropped in bulk
 
@@ -14,22 +14,18 @@ FIRST_STRETCH = 128  # items that are tried one by one, before those that no lon
 class Cap:
     """A limit on the items for each value of one column."""
 
-    def __init__(self, values: Sparse, most: int, allowed: Flags | None) -> None:
-        """`values` is items x the column's values, and `allowed` are the items that the filters let through."""
-        self.values = values
+    def __init__(self, column: ValueIndex, most: int, allowed: Flags | None) -> None:
+        """`allowed` are the items that the filters let through."""
+        self.column = column
         self.most = most
         self._allowed = allowed
-        # Reading single numbers is several times quicker through a memory view than from an array.
-        self._starts, self._codes = values.indptr.data, values.indices.data
-
-    def values_of(self, item: int) -> list[int]:
-        """Return the codes of an item's values."""
-        return self._codes[self._starts[item] : self._starts[item + 1]].tolist()
 
     @cached_property
     def values_in_play(self) -> int | None:
         """The number of values that the allowed items have, or None if one has none and so can never be capped."""
-        values = self.values if self._allowed is None else self.values.take(np.flatnonzero(self._allowed))
+        values = self.column.by_item
+        if self._allowed is not None:
+            values = values.take(np.flatnonzero(self._allowed))
         if not values.lengths().all():
             return None
         return int(np.count_nonzero(np.bincount(values.indices)))
@@ -68,21 +64,21 @@ class CappedList:
 
     def _fits(self, item: int) -> bool:
         for cap, counts in self._tallies:
-            for value in cap.values_of(item):
+            for value in cap.column.codes_of(item):
                 if counts.get(value, 0) >= cap.most:
                     return False
         return True
 
     def _count(self, item: int) -> None:
         for cap, counts in self._tallies:
-            for value in cap.values_of(item):
+            for value in cap.column.codes_of(item):
                 counts[value] = counts.get(value, 0) + 1
 
     def _still_fitting(self, items: Ints) -> list[int]:
         """The places of the items that have no value whose cap is reached."""
         fits = np.ones(len(items), np.bool_)
         for cap, counts in self._tallies:
-            values = cap.values.take(items)
+            values = cap.column.by_item.take(items)
             fits &= values.row_sums(np.isin(values.indices, _full_values(cap, counts))) == 0
         places: list[int] = np.flatnonzero(fits).tolist()
         return places

@@ -80,7 +80,7 @@ class RuleBook:
         promotion, promotion_notes = self._cached_factors(rules.promote, defaults.promote)
         notes = [*filter_notes, *promotion_notes]
         caps = tuple(
-            Cap(self._matcher.attribute(column, "max_per").main.by_item, most, allowed)
+            Cap(self._matcher.attribute(column, "max_per").main, most, allowed)
             for column, most in rules.max_per + defaults.max_per
         )
         pinned = self._indices(rules.pin, "pin", notes) + self._indices(defaults.pin, "pin", [])

@@ -20,6 +20,9 @@ NO_VALUE = ""
 """Stands for an empty cell."""
 LEAST_FACTOR, LARGEST_FACTOR = 1e-6, 1e6
 
+_PLAIN_VALUE = (str, int, float)
+_NESTED = (dict, list, tuple, set)
+
 
 class Condition(NamedTuple):
     """One test of a column. A range operator has one value."""
@@ -100,7 +103,7 @@ def _conditions(where: Any, field: str) -> tuple[Condition, ...]:
     _check_size(by_column, MOST_RULES, field)
     conditions = []
     for column, wanted in by_column.items():
-        by_operator = wanted if isinstance(wanted, Mapping) else {"in": wanted}
+        by_operator = wanted if isinstance(wanted, dict) else {"in": wanted}
         if not by_operator:
             text = "The condition on {column!r} is empty. Give a value, or one of: {operators}."
             raise SettingError(text, field, code="empty_condition", column=column, operators=", ".join(OPERATORS))
@@ -112,15 +115,26 @@ def _conditions(where: Any, field: str) -> tuple[Condition, ...]:
 def _condition(column: str, operator: str, given: Any, field: str) -> Condition:
     if operator not in OPERATORS:
         raise SettingError(unknown("operator", operator, OPERATORS), field)
+    values = [given] if isinstance(given, _PLAIN_VALUE) else _flat_list(given)
+    is_range = operator in RANGE_OPERATORS
+    if values is not None:
+        texts = tuple(map(_as_text, values))
+        if not is_range or (len(texts) == 1 and texts[0] != NO_VALUE):
+            return Condition(column, operator, texts)
+    wanted = "one number or date" if is_range else "a value or a flat list of values"
+    text = "{operator!r} on {column!r} got {given!r}. Give {wanted}."
+    raise SettingError(text, field, code="bad_condition", operator=operator, column=column, given=given, wanted=wanted)
+
+
+def _flat_list(given: Any) -> list[Any] | None:
+    """One value or several as a list, or None if they are nested."""
+    if isinstance(given, Mapping):
+        return None
     values = listed(given)
-    if isinstance(given, Mapping) or any(isinstance(value, dict | list | tuple | set) for value in values):
-        text = "{operator!r} on {column!r} got {given!r}. Give a value or a flat list of values."
-        raise SettingError(text, field, code="bad_condition", operator=operator, column=column, given=given)
-    texts = tuple(map(_as_text, values))
-    if operator in RANGE_OPERATORS and (len(texts) != 1 or texts[0] == NO_VALUE):
-        text = "{operator!r} on {column!r} got {given!r}. Give one number or date."
-        raise SettingError(text, field, code="bad_condition", operator=operator, column=column, given=given)
-    return Condition(column, operator, texts)
+    for value in values:
+        if isinstance(value, _NESTED):
+            return None
+    return values
 
 
 def _as_text(value: Any) -> str:

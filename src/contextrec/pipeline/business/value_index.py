@@ -7,10 +7,13 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import NDArray
 
+from contextrec.core.caching import cached_method
 from contextrec.data.columns import Column, Kind
 from contextrec.data.vocabulary import as_id
 from contextrec.kernels.jit import Flags, Ints
 from contextrec.kernels.sparse import Sparse, count_pairs
+
+CACHED_ITEMS = 2**14
 
 
 class ValueIndex:
@@ -21,6 +24,7 @@ class ValueIndex:
         values: The distinct values, each at the place of its code. Numbers, booleans and dates ascend. Texts that
             differ only in case are one value.
         by_item: Items x codes.
+        codes_of: Gives the codes of one item's values.
     """
 
     def __init__(self, column: Column, size: int) -> None:
@@ -40,6 +44,8 @@ class ValueIndex:
             self.values = np.array(spellings, object)
             codes = np.array(text_codes, np.int32)[column.values]
         self.by_item: Sparse = count_pairs(column.items, codes.astype(np.int32), size, len(self.values))[0]
+        # A cap asks for the same few items again and again.
+        self.codes_of = cached_method(self._codes_of, size=CACHED_ITEMS)
 
     def code_of(self, text: str) -> int | None:
         """Return the code of a text in any letter case, or None if no item has it."""
@@ -64,6 +70,10 @@ class ValueIndex:
     def as_numbers(self) -> NDArray[np.float64]:
         """Each of a text column's `values` as a number, or NaN where it is none."""
         return np.array([as_number(text) for text in self.values], np.float64)
+
+    def _codes_of(self, item: int) -> list[int]:
+        codes: list[int] = self.by_item.indices[self.by_item.row(item)].tolist()
+        return codes
 
     @cached_property
     def _by_value(self) -> Sparse:
