@@ -272,3 +272,13 @@ def test_a_default_fit_serves_every_scenario(client, shop, tmp_path, monkeypatch
             assert np.median([int(item) for item in ids(recommender.recommend(customer, **scenario, **asked))]) < 20
         for scenario in ("home", "trending"):
             assert len(recommender.recommend(customer, scenario=scenario, **asked)) == 3
+
+
+def test_business_rules_give_the_lists_of_one_machine(client, demo, tmp_path):
+    recommender = cr.fit(demo, "ease", None, where={"genre": {"not": "Horror"}})
+    recommender.save(tmp_path / "films.crec")
+    promote = [{"where": {"genre": "Drama"}, "factor": 2}]
+    rules = {"max_per": {"genre": 1}, "pin": ["7", "9"], "offset": 1, "n": 4}
+    cr.write_lists(tmp_path / "films.crec", tmp_path / "lists", cluster=client, promote=iter(promote), **rules)
+    written = pl.read_parquet(tmp_path / "lists/*.parquet").select("user", "rank", "item")
+    assert written.equals(recommender.recommend_all(promote=promote, **rules).drop("score"))

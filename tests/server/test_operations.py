@@ -238,14 +238,11 @@ class Stalls:
         print(flush=True)
         input()
 
-    def __iter__(self):
-        return iter(())
-
 cr.set_threads(1)
 with connected("local") as client:
     model = cr.fit(cr.scan(sys.argv[1], scratch="."), "toppop", None, cluster=client)
     model.save("m.crec")
-    write_lists("m.crec", "lists", cluster=client, exclude=Stalls())
+    write_lists("m.crec", "lists", cluster=client, explain=Stalls())
 """
 
 
