@@ -21,13 +21,13 @@ from contextrec.core.stored import without_caches
 from contextrec.data.query import Batch, Trace
 from contextrec.data.vocabulary import as_id
 from contextrec.io.files import StrPath
-from contextrec.kernels.jit import Flags, Ints
+from contextrec.kernels.jit import Ints
 from contextrec.kernels.threads import limit_blas
 from contextrec.models.base import Model
 from contextrec.pipeline import pages, results
 from contextrec.pipeline import queries as query_builder
 from contextrec.pipeline.audience import audience
-from contextrec.pipeline.business.plan import RuleBook, RuleBooks, resolve_request
+from contextrec.pipeline.business.plan import RuleBooks, resolve_request
 from contextrec.pipeline.explain import Explainer, context_notes
 from contextrec.pipeline.fitted import FittedModel
 from contextrec.pipeline.options import checked_count
@@ -150,18 +150,18 @@ class Recommender:
         scenario = chosen_scenario(request.scenario, fitted.scenarios, has_cart=cart is not None)
         pipeline = fitted.pipeline_for(scenario, include_seen=request.include_seen)
         user = query_builder.user_id(user)
-        live = self.overlay.of_user(user)
-        query = query_builder.one_query(fitted, user, live, history=history, cart=cart, context=context)
+        live, items = self.overlay.for_request(user)
+        query = query_builder.one_query(items.model, user, live, history=history, cart=cart, context=context)
         trace = query.trace
         assert trace is not None
 
-        plan = resolve_request(request, self._rule_book(live.shown), trace.notes)
-        page = pages.recommended(pipeline, query, plan)
+        plan = resolve_request(request, self._rule_books.of(items.catalogue, live.shown), trace.notes)
+        page = pages.recommended(pipeline, items, query, plan)
         columns = results.list_columns(plan, user, page.lists)
         if request.explain:
-            columns |= pages.reasons(self._explainer(pipeline), query, page, 0, plan)
+            columns |= pages.reasons(self._explainer(pipeline), query, page, 0, plan, items=items)
 
-        is_new = not len(query.histories.values) and user not in trace.helped
+        is_new = not len(query.histories.values) and not query.added and user not in trace.helped
         trace.notes += _notes_on_query(query, scenario, user, is_new=is_new)
         if context is not None and len(context):
             trace.notes += context_notes(pipeline, new=is_new)
@@ -266,13 +266,14 @@ class Recommender:
             100
         """
         check_polars_works()
-        fitted, trace = self.fitted, Trace(notes)
+        live, items = self.overlay.for_request(None)
+        fitted, trace = items.model, Trace(notes)
         request = Request(**{"explain": False, **options})
-        plan = resolve_request(request, self._rule_book(self.overlay.shown()), trace.notes)
+        plan = resolve_request(request, self._rule_books.of(items.catalogue, live.shown), trace.notes)
         changes, has_carts = self.overlay.changes(), False
         if queries is None:
             users = self._listed_users[slice(*span) if span else slice(None)]
-            count, chunks = len(users), self._everyone(users, context, changes, trace)
+            count, chunks = len(users), self._everyone(fitted, users, context, changes, trace)
         else:
             from contextrec.pipeline.query_tables import read_queries  # it imports Polars
 
@@ -283,7 +284,7 @@ class Recommender:
         def frames() -> Iterator["pl.DataFrame"]:
             frame = None
             for frame in results.list_frames(
-                pipeline, chunks, plan, self._explainer(pipeline) if request.explain else None
+                pipeline, items, chunks, plan, self._explainer(pipeline) if request.explain else None
             ):
                 yield frame
             if frame is None:
@@ -293,16 +294,21 @@ class Recommender:
         return iter(track(frames(), "Listing", total=math.ceil(rows / results.FRAME_ROWS)))
 
     def _everyone(
-        self, users: Ints, context: Mapping[str, Any] | None, changes: Mapping[str, Live], trace: Trace
+        self,
+        fitted: FittedModel,
+        users: Ints,
+        context: Mapping[str, Any] | None,
+        changes: Mapping[str, Live],
+        trace: Trace,
     ) -> Iterator[results.Chunk]:
         """The context is checked at once, and the queries are made as they are needed."""
         given = query_builder.given_context(self.fitted.context, {} if context is None else context, trace.notes)
-        batches = query_builder.everyone(self.fitted, users, changes, trace)
+        batches = query_builder.everyone(fitted, users, changes, trace)
         return (results.Chunk(given.laid_over(batch), ids) for batch, ids in batches)
 
     @takes_request(similar=True)
     def similar(self, item: Any, n: int = 10, **options: Any) -> Rows:
-        """List the items that are most like an item: by the model or, where it knows none, by features.
+        """List the items that are most like an item: by the model or, where it knows none, by words and features.
 
         Args:
             item: The item's id.
@@ -342,7 +348,7 @@ class Recommender:
             >>> sum(len(rows) for rows in cr.fit(cr.datasets.demo(), "ease").similar_batches(n=1))
             160
         """
-        items = np.arange(len(self.fitted.catalogue), dtype=np.int32)
+        items = np.arange(len(self.overlay.catalogue()), dtype=np.int32)
         return self._similar(items[slice(*span)] if span else items, n=n, **options)
 
     def _similar(self, items: Ints, **options: Any) -> Iterator[Rows]:
@@ -353,8 +359,9 @@ class Recommender:
             others = models_that("finds_similar")
             raise SettingError(text, "model", code="cannot_relate_items", model=self.model.name(), others=others)
         notes: list[Note] = []
-        plan = resolve_request(Request(**options), self._rule_book(self.overlay.shown()), notes)
-        blocks = pages.similar(self.fitted, items, plan)
+        live, state = self.overlay.for_request(None)
+        plan = resolve_request(Request(**options), self._rule_books.of(state.catalogue, live.shown), notes)
+        blocks = pages.similar(self.fitted.pipeline, state.placement, items, plan)
         return (Rows(results.similar_columns(plan, *block), notes) for block in blocks)
 
     def audience(self, item: Any, n: int = 100) -> Rows:
@@ -377,8 +384,8 @@ class Recommender:
             >>> len(cr.fit(cr.datasets.demo(), "ease").audience("12", n=20))
             20
         """
-        index, catalogue = self._index_of(item), self.overlay.catalogue()
-        return audience(self.fitted, catalogue, self.overlay.changes(), index, checked_count(n))
+        index, items = self._index_of(item), self.overlay.state()
+        return audience(self.fitted, items, self.overlay.changes(), index, checked_count(n))
 
     def _index_of(self, item: Any) -> int:
         index = self.overlay.catalogue().items.index(as_id(item))
@@ -468,9 +475,6 @@ class Recommender:
     def _listed_users(self) -> Ints:
         return query_builder.listed_users(self.fitted)
 
-    def _rule_book(self, shown: Flags | None) -> RuleBook:
-        return self._rule_books.of(self.overlay.catalogue(), shown)
-
     @cached_property
     def _rule_books(self) -> RuleBooks:
         return RuleBooks(self.fitted.default_rules, self.fitted.context.timezone)
@@ -489,9 +493,10 @@ def _notes_on_query(query: Batch, scenario: ScenarioName, user: str | None, *, i
     """Say what one query lacks that its scenario goes by."""
     notes = []
     in_cart = 0 if query.carts is None else len(query.carts.indices)
-    if scenario == "cart" and not in_cart:
+    added = query.added[0].values() if query.added else ()
+    if scenario == "cart" and not in_cart and not any(own.in_cart for own in added):
         notes.append(Note("empty_cart", "The cart has no known item, so the list goes by the user alone."))
-    has_only_cart = in_cart > 0 and len(query.histories.values) == in_cart
+    has_only_cart = in_cart > 0 and len(query.histories.values) == in_cart and not added
     if scenario == "again" and has_only_cart:
         return [Note("no_history", "There is nothing to reorder: the history has no item outside the cart.")]
     if is_new and scenario == "again":

@@ -151,7 +151,7 @@ def test_novelty_moves_lists_to_the_tail(fitted, demo, query):
 @pytest.mark.parametrize("model", ["auto", "ease", "nncosngbr"])
 def test_items_with_no_events_are_found_by_their_features(model):
     ratings, _, films = demo_tables()
-    new = pl.DataFrame({"item": [901, 902], "title": ["Fresh Fear", "Fresh Love"], "genre": ["Horror", "Romance"]})
+    new = pl.DataFrame({"item": [901, 902], "title": ["Fresh Fear", "First Love"], "genre": ["Horror", "Romance"]})
     lists = cr.fit(cr.read(ratings, items=pl.concat([films, new]), features="genre"), model)
     horror = films.filter(genre="Horror")["item"]
     assert {int(row.similar) for row in lists.similar(901)} <= set(horror)

@@ -157,7 +157,7 @@ def _load(model: str, events: str, remote: list[str] | None = None) -> "cr.Recom
 
 def _parse_history(texts: list[str] | None, recommender: "cr.Recommender") -> list[Any] | None:
     """Each `ITEM[=RATING]` as an item and its rating. A known id may itself hold an equals sign."""
-    items = recommender.fitted.catalogue.items
+    items = recommender.overlay.catalogue().items
     history: list[tuple[str, str | None]] = []
     for text in texts or ():
         item, equals, rating = text.rpartition("=")

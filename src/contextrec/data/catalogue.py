@@ -1,9 +1,9 @@
 """What is known of the items: ids, titles, descriptions, features and the columns of the items table."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -19,6 +19,17 @@ from contextrec.kernels.sparse import Sparse
 
 if TYPE_CHECKING:
     import polars as pl
+
+PLACEHOLDERS = frozenset({"", "(no genres listed)", "unknown", "none", "-", "?"})
+"""Feature values that stand for no value, in folded form."""
+
+# Each cached property of a catalogue, with the fields that it is worked out from.
+_DERIVED = {
+    "names": {"items", "titles"},
+    "title_series": {"titles"},
+    "holders": {"features"},
+    "labels_by_feature": {"labels"},
+}
 
 
 def same_name(first: str, second: str) -> bool:
@@ -41,6 +52,9 @@ class Catalogue:
     """A sequence with each item's longer text, such as a plot, or None for an item that has none."""
     columns: dict[str, Column] = field(default_factory=dict)
     """The columns of the items table by name, other than the id, the title and the description."""
+    title_header: str | None = None
+    """The name of the column that the titles were read from."""
+    description_header: str | None = None
 
     def __len__(self) -> int:
         return len(self.items)
@@ -48,14 +62,26 @@ class Catalogue:
     def take(self, items: Vocabulary) -> "Catalogue":
         """Return the catalogue of another vocabulary. An id that is unknown here gets no title, feature or cell."""
         indices = self.items.indices(items.ids)
-        return Catalogue(
+        return replace(
+            self,
             items=items,
             titles=None if self.titles is None else _texts_at(self.titles, indices),
-            labels=self.labels,
             features=self.features.take(indices),
             descriptions=None if self.descriptions is None else Texts.of(_texts_at(self.descriptions, indices)),
             columns={name: column.take(indices) for name, column in self.columns.items()},
         )
+
+    def changed(self, **fields: Any) -> "Catalogue":
+        """Return the catalogue with other values in some fields. It keeps what was worked out from the rest."""
+        catalogue = replace(self, **fields)
+        for name, sources in _DERIVED.items():
+            if name in vars(self) and sources.isdisjoint(fields):
+                catalogue.remember(**{name: vars(self)[name]})
+        return catalogue
+
+    def remember(self, **properties: Any) -> None:
+        """Set cached properties, where the caller has a quicker way to their values."""
+        vars(self).update(properties)
 
     @cached_property
     def names(self) -> list[str]:
@@ -77,11 +103,16 @@ class Catalogue:
         return self.features.transposed()
 
     @cached_property
-    def _labels_by_feature(self) -> dict[str, dict[str, int]]:
+    def labels_by_feature(self) -> dict[str, dict[str, int]]:
+        """For each feature, the label of each of its values, by folded value."""
         found: dict[str, dict[str, int]] = {}
         for label, (feature, value) in enumerate(self.labels):
             found.setdefault(feature, {})[folded(value)] = label
         return found
+
+    def feature_named(self, name: str) -> str | None:
+        """Return the feature that a name stands for, if there is one."""
+        return next((feature for feature in self.labels_by_feature if same_name(feature, name)), None)
 
     def values_of(self, feature: str, field: str = "where") -> dict[str, int]:
         """Return the label of each of a feature's values, by folded value.
@@ -93,13 +124,12 @@ class Catalogue:
         Raises:
             SettingError: There is no such feature.
         """
-        for name, values in self._labels_by_feature.items():
-            if same_name(name, feature):
-                return values
+        if name := self.feature_named(feature):
+            return self.labels_by_feature[name]
         if not self.labels:
             text = "Feature {feature!r} was given, but the items have no features. Name them with {--features}."
             raise SettingError(text, field, code="no_features", feature=feature)
-        raise SettingError(unknown("feature", feature, self._labels_by_feature), field)
+        raise SettingError(unknown("feature", feature, self.labels_by_feature), field)
 
     def matching(self, where: Mapping[str, Iterable[object]], notes: list[Note]) -> Flags:
         """Return which items have one of the given values of every given feature.

@@ -61,6 +61,8 @@ class LiveSources:
     paths: list[str] = field(default_factory=list)
     hidden: list[str] = field(default_factory=list)
     """The ids of the items that were hidden."""
+    item_updates: dict[str, int] = field(default_factory=dict)
+    """The time of the last item update that was taken from each log."""
     unidentified: Flags | None = field(default=None, compare=False)
     """For each user, whether their id is only that of a session or a browser, which somebody may yet sign in to."""
 

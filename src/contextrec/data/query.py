@@ -8,6 +8,7 @@ import numpy as np
 
 from contextrec.core.notes import Note
 from contextrec.data.event_log import EventLog, EventSource
+from contextrec.data.event_types import EventType
 from contextrec.data.histories import Histories, UserHistories
 from contextrec.data.timeline import Timeline
 from contextrec.data.vocabulary import Vocabulary
@@ -34,6 +35,22 @@ class Trace:
         self.memory: dict[object, Any] = {}
 
 
+class OwnItem(NamedTuple):
+    """What a query holds of one item that the model has no events of."""
+
+    value: float
+    """The rating or the amount, as in `Histories.values`."""
+    purchases: int
+    """The number of its events that are purchases, or name no type."""
+    in_cart: bool
+
+    @classmethod
+    def of(cls, events: EventLog, value: float, *, in_cart: bool) -> "OwnItem":
+        """Sum up one query's events on one item."""
+        is_purchase = np.isin(events.column("type"), [EventType.PURCHASE, EventType.NONE])
+        return cls(value, int(is_purchase.sum()), in_cart)
+
+
 class Batch(NamedTuple):
     """The queries that a model scores at once, one a row. A single request is a batch of one.
 
@@ -53,6 +70,8 @@ class Batch(NamedTuple):
         event_source: Where `events` come from.
         event_users: Each query's user in that source.
         timeline: The result of `in_steps`, where several models need it.
+        added: For each query, the items of its history and cart that were added after the fit, by index. No other
+            field holds them, since no model knows them. None if no query has any.
 
     Example:
         >>> import contextrec as cr
@@ -73,6 +92,7 @@ class Batch(NamedTuple):
     event_source: EventSource | None = None
     event_users: Ints | None = None
     timeline: Timeline | None = None
+    added: Sequence[dict[int, OwnItem]] | None = None
 
     @classmethod
     def of_stored(
@@ -135,6 +155,7 @@ class Batch(NamedTuple):
             stored=None,
             event_source=None,
             timeline=None,
+            added=None,
         )
 
     def _part(
@@ -143,6 +164,9 @@ class Batch(NamedTuple):
         def part_of(column: Ints | None) -> Ints | None:
             return None if column is None else column[rows]
 
+        added = self.added
+        if added is not None:
+            added = added[rows] if isinstance(rows, slice) else [added[row] for row in rows.tolist()]
         return Batch(
             histories=histories,
             users=users,
@@ -153,6 +177,7 @@ class Batch(NamedTuple):
             times=part_of(self.times),
             event_source=self.event_source,
             event_users=part_of(self.event_users),
+            added=added,
         )
 
     def once(self, key: object, compute: Callable[[], T]) -> T:

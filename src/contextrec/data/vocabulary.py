@@ -73,9 +73,30 @@ class Vocabulary:
         known = {text: index for index, text in enumerate(self.ids)}
         return np.array([known.get(text, -1) for text in texts], np.int32)
 
+    def with_ids(self, ids: list[str]) -> "Vocabulary":
+        """Return a vocabulary in which these ids, which must be new, come after all others."""
+        return ExtendedVocabulary(self.ids + ids, self, {text: len(self) + place for place, text in enumerate(ids)})
+
     @cached_property
     def series(self) -> "pl.Series":
         """The ids as a Polars column."""
         import polars as pl
 
         return pl.Series(self.ids, dtype=pl.String)
+
+
+@dataclass(frozen=True)
+class ExtendedVocabulary(Vocabulary):
+    """A vocabulary with further ids at its end, in the order in which they came."""
+
+    base: Vocabulary
+    added: dict[str, int]
+
+    def index(self, text: str) -> int:
+        """See `Vocabulary.index`."""
+        return self.added[text] if text in self.added else self.base.index(text)
+
+    def with_ids(self, ids: list[str]) -> Vocabulary:
+        """See `Vocabulary.with_ids`."""
+        added = self.added | {text: len(self) + place for place, text in enumerate(ids)}
+        return ExtendedVocabulary(self.ids + ids, self.base, added)

@@ -25,4 +25,6 @@ def read_catalogue(joined: Joined, options: ReadOptions) -> Catalogue:
         features=features,
         descriptions=Texts.of(item_texts(joined, description)) if description else None,
         columns=read_columns(joined, options, without=[name for name in (title, description) if name]),
+        title_header=title,
+        description_header=description,
     )

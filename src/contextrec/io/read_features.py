@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from contextrec.data.catalogue import PLACEHOLDERS
 from contextrec.data.context import folded
 from contextrec.io import cells
 from contextrec.io.joined import Joined
@@ -18,7 +19,6 @@ from contextrec.kernels.codes import distinct_rows
 from contextrec.kernels.jit import Ints
 from contextrec.kernels.sparse import Sparse, count_pairs
 
-PLACEHOLDERS = frozenset({"", "(no genres listed)", "unknown", "none", "-", "?"})
 _FLAGS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False, "": False}
 
 

@@ -24,6 +24,7 @@ from contextrec.io.read_catalogue import read_catalogue
 from contextrec.io.read_context import read_context
 from contextrec.io.read_events import read_events
 from contextrec.io.read_feedback import read_feedback
+from contextrec.io.read_item_updates import with_item_updates
 from contextrec.io.sequences import group_numbers, positions
 from contextrec.io.sign_ins import unidentified_users, with_guests_joined
 from contextrec.io.sources import sources_of
@@ -236,7 +237,7 @@ def assemble(joined: Joined, options: ReadOptions, notes: list[Note]) -> Dataset
     if late:
         text = "{events} dated over a year after the rest: not counted as recent."
         notes.append(Note("late_events", text, events=counted(late, "event")))
-    return _without_impressions(data)
+    return with_item_updates(_without_impressions(data))
 
 
 def _live_sources(joined: Joined) -> LiveSources | None:

@@ -8,10 +8,11 @@ from contextrec.core.errors import DataError
 from contextrec.core.settings import setting
 from contextrec.core.stored import stored
 from contextrec.data.catalogue import Catalogue
+from contextrec.data.terms import at_unit_length, count_terms, has_text
 from contextrec.data.training_data import TrainingData
 from contextrec.kernels.nearest import nearest
 from contextrec.kernels.similarity import DOT
-from contextrec.kernels.sparse import Sparse, count_pairs
+from contextrec.kernels.sparse import Sparse
 from contextrec.models.base import Model
 from contextrec.models.neighbors import neighbor_memory
 from contextrec.models.related import RelatedItemsScorer
@@ -50,43 +51,18 @@ class TextKNN(Model):
         return neighbor_memory(data, self.neighbors)
 
 
-def has_text(catalogue: Catalogue) -> bool:
-    """Return whether anything is known of the items but their ids."""
-    return bool(catalogue.titles or catalogue.descriptions or catalogue.labels)
-
-
 def tf_idf(catalogue: Catalogue) -> Sparse:
     """Return items x terms, where a term is a word or a feature value. The product of two rows is their cosine.
 
     Terms that too many items share count for the length of a row, but are then left out.
     """
-    counts = _term_counts(catalogue)
+    counts = count_terms(catalogue).counts
     holders = counts.column_sums()
     rarity = np.log((1 + len(catalogue)) / np.maximum(holders, 1))
     weighted = counts.with_values(1 + np.log(counts.values)).scaled(columns=rarity)
-    squared_lengths = np.maximum(weighted.row_sums(weighted.values**2), 1e-12)
-    vectors = weighted.scaled(rows=squared_lengths**-0.5)
+    vectors = at_unit_length(weighted)
 
     budget = max(MOST_COMPARISONS, MOST_COMPARISONS_PER_ITEM * len(catalogue))
     sizes, terms_of_size = np.unique(holders, return_counts=True)
     affordable = sizes[np.cumsum(terms_of_size * sizes**2) <= budget]
     return vectors.where(holders[vectors.indices] <= affordable.max(initial=0))
-
-
-def _term_counts(catalogue: Catalogue) -> Sparse:
-    """Items x terms: first the feature values, and then the words."""
-    import polars as pl
-
-    items, terms = catalogue.features.rows(), catalogue.features.indices
-    width = len(catalogue.labels)
-    texts = [pl.Series(column, dtype=pl.String) for column in (catalogue.titles, catalogue.descriptions) if column]
-    if texts:
-        text = pl.concat_str(texts, separator=" ", ignore_nulls=True)
-        words = text.str.to_lowercase().str.extract_all(r"\w\w+")
-        found = pl.select(word=words).with_row_index("item").explode("word").drop_nulls()
-        numbers = found["word"].rank("dense").to_numpy()  # from 1
-        items = np.append(items, found["item"].to_numpy())
-        terms = np.append(terms, width + numbers - 1)
-        width += int(numbers.max(initial=0))
-    counts, _ = count_pairs(items, terms, len(catalogue), width)
-    return counts

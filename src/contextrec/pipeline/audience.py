@@ -12,7 +12,6 @@ import numpy as np
 
 from contextrec.core.notes import Note, counted
 from contextrec.core.rows import Rows
-from contextrec.data.catalogue import Catalogue
 from contextrec.data.histories import Histories
 from contextrec.data.query import Trace
 from contextrec.kernels.jit import Flags, Floats
@@ -21,6 +20,7 @@ from contextrec.kernels.threads import spans
 from contextrec.pipeline import pages
 from contextrec.pipeline.business.plan import ListPlan
 from contextrec.pipeline.fitted import FittedModel
+from contextrec.pipeline.live_catalogue import CatalogueState
 from contextrec.pipeline.options import ListOptions
 from contextrec.pipeline.overlay import Live
 from contextrec.pipeline.queries import CHUNK, erased_users, listed_users, of_users
@@ -38,18 +38,18 @@ class _Users(NamedTuple):
     listable: Flags
 
 
-def audience(fitted: FittedModel, catalogue: Catalogue, changes: Mapping[str, Live], item: int, n: int) -> Rows:
+def audience(fitted: FittedModel, items: CatalogueState, changes: Mapping[str, Live], item: int, n: int) -> Rows:
     """Return the n users whose histories best match an item, among those who do not have it.
 
     Args:
         fitted: The model.
-        catalogue: The items as they are now.
+        items: The items as they are now.
         changes: The live state of the users who have any.
-        item: The item's index in `catalogue`.
+        item: The item's index among them.
         n: The number of users.
     """
-    item_id = catalogue.items.ids[item]
-    profile, notes = _profile_of(fitted, catalogue, changes, item)
+    item_id = items.catalogue.items.ids[item]
+    profile, notes = _profile_of(fitted, items, changes, item)
     # The histories have no place for an item that was added after the fit.
     has_it_live = {user for user, live in changes.items() if any(event.item == item_id for event in live.events)}
 
@@ -80,16 +80,18 @@ def audience(fitted: FittedModel, catalogue: Catalogue, changes: Mapping[str, Li
 
 
 def _profile_of(
-    fitted: FittedModel, catalogue: Catalogue, changes: Mapping[str, Live], item: int
+    fitted: FittedModel, items: CatalogueState, changes: Mapping[str, Live], item: int
 ) -> tuple[Floats, list[Note]]:
     """The item's profile, of unit length unless it is all 0."""
-    seeds = (np.arange(len(catalogue)) == item).astype(np.float32)
+    seeds = (np.arange(len(items.catalogue)) == item).astype(np.float32)
     weights, fans = _liked_along_with(seeds, _everyone(fitted, changes))
     weights[seeds > 0] = 0
     notes = []
     if not weights.any():
-        plan = ListPlan(ListOptions(NEIGHBORS, allowed=fans > 0), catalogue)
-        _, similar, similarities = next(pages.similar(fitted, np.array([item], np.int32), plan))
+        plan = ListPlan(ListOptions(NEIGHBORS, allowed=fans > 0), items.catalogue)
+        _, similar, similarities = next(
+            pages.similar(fitted.pipeline, items.placement, np.array([item], np.int32), plan)
+        )
         is_related = similarities > 0
         if is_related.any():
             seeds[similar[is_related]] = similarities[is_related] ** 2

@@ -1,6 +1,6 @@
 """Stage 7: a reason for each listed item, as a sentence and as data."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -48,7 +48,9 @@ class Explainer:
         self._finder = CauseFinder(fitted, pipeline)
         self._cached_lift = cached_method(self._lift, size=2**17)
 
-    def columns(self, query: Batch, lists: Lists, row: int, novelty: float | None) -> dict[str, list[Any]]:
+    def columns(
+        self, query: Batch, lists: Lists, row: int, novelty: float | None, *, names: Sequence[str]
+    ) -> dict[str, list[Any]]:
         """Return the columns `reason` and `evidence` of a list.
 
         Args:
@@ -56,11 +58,12 @@ class Explainer:
             lists: The lists of a block of queries.
             row: The list's row in `lists`.
             novelty: The amount that the caller asked for, if any.
+            names: What each item is called by now.
         """
         items = lists.items[row].tolist()
         if items[-1] < 0:
             items = items[: items.index(-1)]
-        names, ids, head = self._catalogue.names, self._catalogue.items.ids, self._pipeline.novelty.head
+        ids, head = self._catalogue.items.ids, self._pipeline.novelty.head
         notable_novelty = novelty is not None and novelty >= NOTABLE_NOVELTY
 
         reasons, evidence = [], []

@@ -1,6 +1,7 @@
 """All that a fit leaves behind, which is all that a model file holds."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from contextrec.context.basket_rules import BasketRules
@@ -15,6 +16,7 @@ from contextrec.data.event_log import EventSource
 from contextrec.data.feedback import Feedback
 from contextrec.data.histories import UserHistories
 from contextrec.data.query import Batch, Trace
+from contextrec.data.text_index import TextIndex
 from contextrec.data.vocabulary import Vocabulary
 from contextrec.kernels.jit import Flags, Ints
 from contextrec.models.base import Model
@@ -57,6 +59,13 @@ class FittedModel:
     """The business rules of every list, as the keyword arguments of `fit`."""
     origin: Origin | None = None
     """How it was made, if that can be done again."""
+    text_index: TextIndex | None = None
+    """The items' words and features, by which new items are placed. A file of format 1 has none."""
+
+    @cached_property
+    def indexed_texts(self) -> TextIndex:
+        """`text_index`, which is made now if the file had none."""
+        return self.text_index or TextIndex.of(self.catalogue, self.histories, len(self.users))
 
     def pipeline_for(self, scenario: ScenarioName, *, include_seen: bool = False) -> Pipeline:
         """Return the pipeline that answers a scenario.

@@ -11,7 +11,7 @@ from contextrec.data.event_types import EventType
 from contextrec.data.feedback import Feedback
 from contextrec.data.histories import Histories
 from contextrec.data.pooling import pool_later
-from contextrec.data.query import Batch
+from contextrec.data.query import Batch, OwnItem
 from contextrec.data.timeline import OPEN_ORDER, cart_events
 from contextrec.kernels.jit import Ints
 from contextrec.kernels.sparse import Sparse, find
@@ -97,6 +97,8 @@ def with_later_events(fitted: FittedModel, batch: Batch, parts: Sequence[EventLo
     if carts is not None:
         batch = batch._replace(carts=carts)
         parts = [*parts, cart_events(carts, fitted.feedback)]
+    if len(fitted.catalogue) > batch.histories.strengths.width:
+        batch, parts = _with_added_items_apart(batch, parts, fitted.feedback)
     parts = [part for part in parts if len(part)]
     if not parts:
         return batch
@@ -115,6 +117,32 @@ def with_later_events(fitted: FittedModel, batch: Batch, parts: Sequence[EventLo
         event_source=AppendedEvents(fitted.events, batch.event_users, OrderedEvents(later)),
         event_users=np.arange(batch.size),
     )
+
+
+def _with_added_items_apart(
+    batch: Batch, parts: Sequence[EventLog], feedback: Feedback
+) -> tuple[Batch, list[EventLog]]:
+    """Move what concerns items that were added after the fit into `Batch.added`. Return the other events too."""
+    width, carts = batch.histories.strengths.width, batch.carts
+    in_carts: set[tuple[int, int]] = set()
+    if carts is not None:
+        in_carts = set(zip(carts.rows().tolist(), carts.indices.tolist(), strict=True))
+        batch = batch._replace(carts=carts.where(carts.indices < width)._replace(width=width))
+    on_added = [part.take(part.item >= width) for part in parts if (part.item >= width).any()]
+    if not on_added:
+        return batch, list(parts)
+
+    events = EventLog.joined(on_added)
+    by_pair: dict[tuple[int, int], list[int]] = {}
+    for event, pair in enumerate(zip(events.user.tolist(), events.item.tolist(), strict=True)):
+        by_pair.setdefault(pair, []).append(event)
+    no_history, no_events = batch.histories.take(np.array([-1])), events.take(np.zeros(0, np.int64))
+    added: list[dict[int, OwnItem]] = [{} for _ in range(batch.size)]
+    for (row, item), places in by_pair.items():
+        own = events.take(np.array(places))
+        (value,) = pool_later(no_history, no_events, own, feedback).values.tolist()
+        added[row][item] = OwnItem.of(own, value, in_cart=(row, item) in in_carts)
+    return batch._replace(added=added), [part.take(part.item < width) for part in parts]
 
 
 def _pool_later_in_rows(histories: Histories, earlier: EventLog, later: EventLog, feedback: Feedback) -> Histories:

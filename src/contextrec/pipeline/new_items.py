@@ -8,15 +8,8 @@ import numpy as np
 from contextrec.core.stored import stored
 from contextrec.data.training_data import TrainingData
 from contextrec.kernels.jit import Floats, Ints
-from contextrec.kernels.products import times_sparse
 from contextrec.kernels.scores import impute
-from contextrec.kernels.select import strongest
-from contextrec.kernels.sparse import Sparse, stacked
-from contextrec.kernels.threads import parallel_map, spans
-
-NEIGHBORS = 10
-SHARPNESS = 4  # the power of the cosines, so that the closest neighbours count most
-BLOCK_CELLS = 2**22
+from contextrec.kernels.sparse import Sparse
 
 
 @stored("new-items")
@@ -32,22 +25,9 @@ class NewItems:
 
     @classmethod
     def of(cls, data: TrainingData) -> "NewItems":
-        """Find the items with no events, and their nearest neighbours among the others."""
+        """Find the items with no events."""
         items = np.flatnonzero(data.item_events == 0).astype(np.int32)
-        width = len(data.items)
-        if not len(items) or not data.catalogue.labels:
-            return cls(items, Sparse.of(np.zeros((len(items), 0)))._replace(width=width))
-        profiles = data.catalogue.profiles
-        known_by_label = profiles.where(data.item_events[profiles.rows()] > 0).transposed()
-
-        def nearest(span: tuple[int, int]) -> Sparse:
-            start, stop = span
-            cosines = strongest(times_sparse(profiles.take(items[start:stop]), known_by_label), NEIGHBORS)
-            return cosines.with_values(cosines.values**SHARPNESS)
-
-        neighbors = stacked(parallel_map(nearest, spans(len(items), max(1, BLOCK_CELLS // width))))
-        totals = np.maximum(neighbors.row_sums(neighbors.values), 1e-30)
-        return cls(items, neighbors.scaled(rows=1 / totals))
+        return cls(items, Sparse.empty(len(items), len(data.items)))
 
     def left_to_the_scorer(self) -> "NewItems":
         """Return an instance that changes no score, for a scorer that deals with new items itself."""

@@ -1,9 +1,9 @@
-"""Live state laid over a fitted model: later events, erased users and hidden items."""
+"""Live state laid over a fitted model: later events, erased users, hidden items and item updates."""
 
 import time
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from contextrec.live.address import open_reader
 from contextrec.live.records import LiveEvent
 from contextrec.pipeline.fitted import FittedModel
 from contextrec.pipeline.habits import LiveSituations
+from contextrec.pipeline.live_catalogue import CatalogueState, LiveCatalogue
 from contextrec.pipeline.sign_ins import StoredGuests
 
 if TYPE_CHECKING:
@@ -45,10 +46,14 @@ class Overlay:
         self._situations = LiveSituations.of(fitted)
         self._awaited = awaited
         self._next_look = 0.0
-        self._at_fit = Live(shown=self._shown_without(fitted.live.hidden))
-        self._shown: tuple[int, Flags | None] = (-1, None)
+        self.live_catalogue = LiveCatalogue(fitted)
+        self._at_fit = Live(shown=_shown_without(fitted.catalogue, fitted.live.hidden))
+        self._shown: tuple[tuple[int, int], Flags | None] = ((-1, 0), None)
         self._taken = 0 if store is None else store.taken_by(fitted.live.positions)
         self._store = store
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Overlay, (self._fitted, self._store, self._awaited)
 
     @property
     def store(self) -> "EventsReader | None":
@@ -66,17 +71,26 @@ class Overlay:
 
         The items of the fit keep their indices, and items that were added later come after them.
         """
-        return self._fitted.catalogue
+        return self.state().catalogue
+
+    def state(self) -> CatalogueState:
+        """Return the items as they are now."""
+        return self.for_request(None)[1]
 
     def of_user(self, user: str | None) -> Live:
         """Return the live state as it concerns one user, or a visitor with no id."""
+        return self.for_request(user)[0]
+
+    def for_request(self, user: str | None) -> tuple[Live, CatalogueState]:
+        """Return what `of_user` and `state` do, as of one moment."""
         if self.store is None:
-            return self._at_fit
+            return self._at_fit, self.live_catalogue.state
         changes = self.store.changes(user, after=self._taken)
+        items = self.live_catalogue.caught_up(self.store, changes.last_item_update)
         version, shown = self._shown
-        if version != changes.hidden_changes:
-            shown = self._shown_without(self.hidden())
-            self._shown = changes.hidden_changes, shown
+        if version != (changes.hidden_changes, len(items.catalogue)):
+            shown = _shown_without(items.catalogue, self.hidden())
+            self._shown = (changes.hidden_changes, len(items.catalogue)), shown
         events, erased = changes.events, False
         if changes.erasure is not None:
             types, _ = self._fitted.feedback.classified([event.event for event in events])
@@ -87,7 +101,8 @@ class Overlay:
             erased = changes.erasure > self._taken or not came_back
         situations = self._situations.find(events) if self._situations and events else None
         guests = StoredGuests(self._fitted, self.store, self._taken)
-        return Live(events, erased or guests.has_signed_in(user), shown, situations, guests.joined_to(user, events))
+        live = Live(events, erased or guests.has_signed_in(user), shown, situations, guests.joined_to(user, events))
+        return live, items
 
     def shown(self) -> Flags | None:
         """Return the items that are not hidden, or None if all are shown."""
@@ -110,10 +125,11 @@ class Overlay:
         at_fit = self._fitted.live.hidden
         return at_fit if self.store is None else self.store.hidden(by_model=at_fit)
 
-    def _shown_without(self, hidden: list[str]) -> Flags | None:
-        if not hidden:
-            return None
-        indices = self._fitted.catalogue.items.indices(hidden)
-        shown = np.ones(len(self._fitted.catalogue), np.bool_)
-        shown[indices[indices >= 0]] = False
-        return shown
+
+def _shown_without(catalogue: Catalogue, hidden: list[str]) -> Flags | None:
+    if not hidden:
+        return None
+    indices = catalogue.items.indices(hidden)
+    shown = np.ones(len(catalogue), np.bool_)
+    shown[indices[indices >= 0]] = False
+    return shown

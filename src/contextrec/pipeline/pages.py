@@ -1,6 +1,7 @@
 """The pages of `recommend` and of `similar`: each ranking under the same business rules."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,35 +13,44 @@ from contextrec.pipeline.business.arrange import Page, arrange
 from contextrec.pipeline.business.plan import ListPlan
 from contextrec.pipeline.business.reasons import explained
 from contextrec.pipeline.explain import Explainer
-from contextrec.pipeline.fitted import FittedModel
+from contextrec.pipeline.live_catalogue import CatalogueState
+from contextrec.pipeline.new_item_reasons import with_new_items
 from contextrec.pipeline.options import ListOptions
 from contextrec.pipeline.page import Lists
 from contextrec.pipeline.pipeline import Pipeline
+from contextrec.pipeline.placement import Placement
 from contextrec.pipeline.similar import best_similar
 
 
-def recommended(pipeline: Pipeline, batch: Batch, plan: ListPlan) -> Page:
+def recommended(pipeline: Pipeline, items: CatalogueState, batch: Batch, plan: ListPlan) -> Page:
     """Return the page of each query."""
 
     def ranking(rows: Ints | None, options: ListOptions) -> Lists:
         queries = batch if rows is None or len(rows) == batch.size else batch.take(rows)
-        return pipeline.lists(queries, options)
+        return items.placement.lists(pipeline, queries, options)
 
     return arrange(ranking, plan)
 
 
-def reasons(explainer: Explainer, query: Batch, page: Page, row: int, plan: ListPlan) -> dict[str, list[Any]]:
+def reasons(
+    explainer: Explainer, query: Batch, page: Page, row: int, plan: ListPlan, *, items: CatalogueState
+) -> dict[str, list[Any]]:
     """Return the columns `reason` and `evidence` of one row of a page. `query` is that row's, as a batch of one."""
-    novelty = plan.options.novelty
-    return explained(lambda lists, row: explainer.columns(query, lists, row, novelty), page, row, plan)
+
+    def by_pipeline(lists: Lists, row: int) -> dict[str, list[Any]]:
+        return explainer.columns(query, lists, row, plan.options.novelty, names=items.catalogue.names)
+
+    return explained(partial(with_new_items, by_pipeline, items, query), page, row, plan)
 
 
-def similar(fitted: FittedModel, items: Ints, plan: ListPlan) -> Iterator[tuple[Ints, Ints, Floats]]:
+def similar(
+    pipeline: Pipeline, placement: Placement, items: Ints, plan: ListPlan
+) -> Iterator[tuple[Ints, Ints, Floats]]:
     """Yield, for each block of `items`: those items, the page of similar items for each, and their scores."""
 
     def answer(block: Ints) -> tuple[Ints, Ints, Floats]:
         def ranking(rows: Ints | None, options: ListOptions) -> Lists:
-            return _as_lists(*best_similar(fitted, block if rows is None else block[rows], options))
+            return _as_lists(*best_similar(pipeline.scorer, placement, block if rows is None else block[rows], options))
 
         def all_but_itself(rows: Ints | None, options: ListOptions) -> Lists:
             """A pinned item need not be similar."""
@@ -51,7 +61,7 @@ def similar(fitted: FittedModel, items: Ints, plan: ListPlan) -> Iterator[tuple[
         lists = arrange(ranking, plan, pinnable=all_but_itself).lists
         return block, lists.items, lists.scores
 
-    return parallel_imap(answer, [items[start:stop] for start, stop in fitted.pipeline.block_spans(len(items))])
+    return parallel_imap(answer, [items[start:stop] for start, stop in pipeline.block_spans(len(items))])
 
 
 def _as_lists(items: Ints, scores: Floats) -> Lists:

@@ -15,6 +15,7 @@ from contextrec.pipeline import pages
 from contextrec.pipeline.business.plan import ListPlan
 from contextrec.pipeline.explain import Explainer
 from contextrec.pipeline.fitted import FittedModel
+from contextrec.pipeline.live_catalogue import CatalogueState
 from contextrec.pipeline.page import CROSS_DOMAIN, HISTORY, POPULAR, SOURCES, Lists
 from contextrec.pipeline.pipeline import Pipeline
 
@@ -60,23 +61,24 @@ def list_columns(plan: ListPlan, user: str | None, lists: Lists) -> dict[str, Se
 
 
 def list_frames(
-    pipeline: Pipeline, chunks: Iterable[Chunk], plan: ListPlan, explainer: Explainer | None
+    pipeline: Pipeline, items: CatalogueState, chunks: Iterable[Chunk], plan: ListPlan, explainer: Explainer | None
 ) -> Iterator["pl.DataFrame"]:
     """Yield the lists of many queries, in frames of about `FRAME_ROWS` rows at most.
 
     Args:
         pipeline: That of the scenario.
+        items: The items as they are now.
         chunks: The queries.
         plan: The request.
         explainer: Gives each row a reason and its evidence, if there is to be one.
     """
 
     def answer(block: Batch, first_row: int) -> _Block:
-        page = pages.recommended(pipeline, block, plan)
+        page = pages.recommended(pipeline, items, block, plan)
         reasons, evidence = [], []
         if explainer is not None:
             for row in range(block.size):
-                explained = pages.reasons(explainer, block.between(row, row + 1), page, row, plan)
+                explained = pages.reasons(explainer, block.between(row, row + 1), page, row, plan, items=items)
                 reasons += explained["reason"]
                 evidence += explained["evidence"]
         return _Block(page.lists, reasons, evidence)

@@ -3,40 +3,60 @@
 import numpy as np
 
 from contextrec.kernels.jit import Floats, Ints
-from contextrec.kernels.products import times_sparse
 from contextrec.kernels.scores import adjust, mask_items
 from contextrec.kernels.select import top_rows
-from contextrec.pipeline.fitted import FittedModel
+from contextrec.models.base import Scorer
+from contextrec.pipeline.affinity import LEAST_COSINE, NEIGHBORS
 from contextrec.pipeline.options import ListOptions
+from contextrec.pipeline.placement import Placement, scores_at
 
-NEW_ITEM_WEIGHT = 0.9  # a new item stands just behind the items that it resembles
+PLACES_A_RANK = 2  # the item that is third by its words stands sixth, since the model's neighbours rest on events
 
 
-def best_similar(fitted: FittedModel, items: Ints, options: ListOptions) -> tuple[Ints, Floats]:
+def best_similar(scorer: Scorer, placement: Placement, items: Ints, options: ListOptions) -> tuple[Ints, Floats]:
     """Return the n items that are most like each of `items`, and their scores.
 
-    They go by the model or, where it knows nothing like an item, as with a new one, by features.
+    They go by the model or, where it knows nothing like an item, as with a new one, by words and features.
     """
-    pipeline, catalogue = fitted.pipeline, fitted.catalogue
-    scores = pipeline.scorer.similar(items)
-    if scores is None:
-        scores = np.full((len(items), len(catalogue)), np.nan, np.float32)
-    pipeline.new_items.impute_scores(scores, weight=NEW_ITEM_WEIGHT)
-    itself = np.arange(len(items)), items
-    scores[itself] = np.nan
-    n = min(options.n, len(catalogue))
-    best_items, best_scores = top_rows(scores, n)
-
-    is_new = np.array([item in pipeline.new_items.places for item in items.tolist()])
-    unknown_to_model = is_new | ~(best_scores[:, 0] > 0)
-    if not unknown_to_model.any() and options.allowed is None and options.promotion is None:
-        return best_items, best_scores
-    if unknown_to_model.any():
-        profiles = catalogue.profiles.take(items[unknown_to_model])
-        scores[unknown_to_model] = times_sparse(profiles, catalogue.profile_holders, empty=np.nan)
-        scores[itself] = np.nan
+    scores = _by_model(scorer, placement, items)
+    unknown_to_model = ~(np.fmax.reduce(scores, axis=1) > 0)
+    if len(placement.new_items) or unknown_to_model.any():
+        rows = np.arange(len(items)) if len(placement.new_items) else np.flatnonzero(unknown_to_model)
+        for row, likeness in zip(rows.tolist(), placement.affinity.likeness(items[rows]), strict=True):
+            if unknown_to_model[row]:
+                scores[row] = np.where(likeness > 0, likeness, np.nan)
+            else:
+                _place_new_items(scores[row], likeness, placement.new_items)
     if options.allowed is not None:
         mask_items(scores, options.allowed)
     if options.promotion is not None:
         adjust(scores, options.promotion[None], np.zeros(len(items), np.int32))
-    return top_rows(scores, n)
+    return top_rows(scores, min(options.n, placement.size))
+
+
+def _by_model(scorer: Scorer, placement: Placement, items: Ints) -> Floats:
+    """`items` x all items, with NaN wherever one of the two is new."""
+    is_known = ~placement.is_new[items]
+    of_known = scorer.similar(items[is_known]) if is_known.any() else None
+    if of_known is not None and of_known.shape == (len(items), placement.size):
+        scores = of_known
+    else:
+        scores = np.full((len(items), placement.size), np.nan, np.float32)
+        if of_known is not None:
+            scores[is_known, : of_known.shape[1]] = of_known
+    scores[:, placement.new_items] = np.nan
+    scores[np.arange(len(items)), items] = np.nan
+    return scores
+
+
+def _place_new_items(scores: Floats, likeness: Floats, new_items: Ints) -> None:
+    """Give each related new item the model's score at the place that its likeness earns among all items."""
+    related = new_items[likeness[new_items] >= LEAST_COSINE]
+    if not len(related):
+        return
+    _, (nearest,) = top_rows(likeness[None], min(NEIGHBORS, len(likeness)))
+    _, (reference,) = top_rows(scores[None], min(PLACES_A_RANK * NEIGHBORS, len(scores)))
+    ranks = 1 + np.searchsorted(-nearest, -likeness[related])
+    placed = scores_at(PLACES_A_RANK * ranks.astype(np.float64), reference[reference > 0])
+    # Past the nearest items, the order is that of likeness alone.
+    scores[related] = placed * np.minimum(likeness[related] / max(nearest[-1], LEAST_COSINE), 1)

@@ -5,7 +5,7 @@ import socket
 import sys
 import threading
 import time
-from collections.abc import Callable, Collection, Coroutine
+from collections.abc import Callable, Collection, Coroutine, Mapping
 from typing import Any, get_type_hints
 
 import uvicorn
@@ -63,13 +63,20 @@ class Problem(BaseModel):
     code: str
 
 
-def application(title: str, max_body_bytes: int, public: Collection[str] = (), **options: Any) -> FastAPI:
+def application(
+    title: str,
+    max_body_bytes: int,
+    public: Collection[str] = (),
+    larger_bodies: Mapping[str, int] | None = None,
+    **options: Any,
+) -> FastAPI:
     """Return an application with no routes yet, which guards every request and gives errors as JSON.
 
     Args:
         title: Its name in the OpenAPI description.
         max_body_bytes: The limit of a body's size.
         public: The paths that need no key, besides `/health` and `/openapi.json`.
+        larger_bodies: The limits of the paths that have their own.
         **options: For `FastAPI`.
     """
     app = FastAPI(
@@ -83,7 +90,9 @@ def application(title: str, max_body_bytes: int, public: Collection[str] = (), *
     )
     public = {"/health", "/openapi.json", *public}
     keys = Keys.from_environment()
-    app.add_middleware(Guard, keys=keys, max_body_bytes=max_body_bytes, public=public)
+    app.add_middleware(
+        Guard, keys=keys, max_body_bytes=max_body_bytes, public=public, larger_bodies=larger_bodies or {}
+    )
     app.exception_handler(RequestValidationError)(_refuse_invalid_body)
     app.exception_handler(ContextRecError)(_refuse_for_error)
     app.exception_handler(HTTPException)(_refuse_unrouted)

@@ -1,6 +1,6 @@
 """What every request passes before a handler sees it: the key, the origin, and the size."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
@@ -73,12 +73,16 @@ class Guard:
         keys: Clients must send one of them. If none is set, only direct requests from this machine pass.
         max_body_bytes: The limit of a body's size.
         public: The paths that need no key.
+        larger_bodies: The limits of the paths that have their own.
     """
 
-    def __init__(self, app: ASGIApp, keys: Keys, max_body_bytes: int, public: Collection[str]) -> None:
+    def __init__(
+        self, app: ASGIApp, keys: Keys, max_body_bytes: int, public: Collection[str], larger_bodies: Mapping[str, int]
+    ) -> None:
         self._app = app
         self._keys = keys
         self._max_body_bytes = max_body_bytes
+        self._larger_bodies = larger_bodies
         self._public = public
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -98,8 +102,8 @@ class Guard:
                 return None
             body += message.get("body", b"")
             more_body = message.get("more_body", False)
-            if len(body) > self._max_body_bytes:
-                return await self._too_large()(scope, receive, send)
+            if len(body) > self._limit(scope):
+                return await self._too_large(scope)(scope, receive, send)
         unread: list[Message] = [{"type": "http.request", "body": bytes(body)}]
 
         async def replay() -> Message:
@@ -135,15 +139,18 @@ class Guard:
         return None
 
     def _check_body_headers(self, scope: Scope, headers: dict[bytes, bytes]) -> JSONResponse | None:
-        if int(headers.get(b"content-length", 0)) > self._max_body_bytes:
-            return self._too_large()
+        if int(headers.get(b"content-length", 0)) > self._limit(scope):
+            return self._too_large(scope)
         is_json = headers.get(b"content-type", b"").lower().startswith(b"application/json")
         if scope["method"] == "POST" and not is_json:
             return refusal(415, "Send JSON, with the header Content-Type: application/json", "body")
         return None
 
-    def _too_large(self) -> JSONResponse:
-        return refusal(413, f"The body is over {self._max_body_bytes:,} bytes. Send it in parts.", "body")
+    def _limit(self, scope: Scope) -> int:
+        return self._larger_bodies.get(scope["path"], self._max_body_bytes)
+
+    def _too_large(self, scope: Scope) -> JSONResponse:
+        return refusal(413, f"The body is over {self._limit(scope):,} bytes. Send it in parts.", "body")
 
 
 def _sign_of_forwarding(http_version: str, headers: dict[bytes, bytes]) -> str | None:

@@ -90,7 +90,7 @@ class ServedModel:
     def _notes_on_unknown_names(self, events: Sequence[schemas.Event]) -> list[Note]:
         fitted = self.recommender.fitted
         notes = []
-        items = fitted.catalogue.items.indices([as_id(event.item) for event in events])
+        items = self.recommender.overlay.catalogue().items.indices([as_id(event.item) for event in events])
         if unknown_count := np.count_nonzero(items < 0):
             text = "Kept {events} on unknown items for the next fit."
             notes.append(Note("unknown_items_kept", text, events=counted(unknown_count, "event")))

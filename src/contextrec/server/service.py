@@ -16,6 +16,7 @@ from contextrec.pipeline.queries import listed_users
 from contextrec.server import answers, metrics, schemas
 from contextrec.server.application import DirectRoute, application
 from contextrec.server.audience import add_audience_route
+from contextrec.server.items import LARGER_BODIES, add_item_routes
 from contextrec.server.schemas import Result
 from contextrec.server.served import ServedModel
 from contextrec.server.variants import Variants
@@ -64,11 +65,12 @@ def service_app(variants: Variants) -> FastAPI:
         yield
         variants.close()
 
-    app = application("contextrec", schemas.MAX_BODY_BYTES, public=PAGE, lifespan=lifespan)
+    app = application("contextrec", schemas.MAX_BODY_BYTES, public=PAGE, larger_bodies=LARGER_BODIES, lifespan=lifespan)
     app.add_middleware(metrics.Metered)
     _add_query_routes(app, variants)
     add_audience_route(app, variants)
     _add_write_routes(app, variants)
+    add_item_routes(app, variants)
     _add_status_routes(app, variants)
     for path, (name, media_type) in PAGE.items():
         app.get(path, include_in_schema=False)(_page_file(name, media_type))
@@ -158,7 +160,7 @@ def _add_write_routes(app: FastAPI, variants: Variants) -> None:
         """Keep an item out of every list, as when it is out of stock."""
         served = variants.served()
         served.events.set_hidden(as_id(item), hidden=True)
-        return {"hidden": True, "known": served.recommender.fitted.catalogue.items.index(as_id(item)) >= 0}
+        return {"hidden": True, "known": served.recommender.overlay.catalogue().items.index(as_id(item)) >= 0}
 
     @app.delete("/hidden/{item:path}")
     def show(item: PathId) -> dict[str, bool]:

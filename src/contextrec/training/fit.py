@@ -16,6 +16,7 @@ from contextrec.core.errors import DataError
 from contextrec.core.notes import Note
 from contextrec.core.scenarios import SCENARIOS, ScenarioName
 from contextrec.data.dataset import Dataset, LiveSources
+from contextrec.data.text_index import TextIndex
 from contextrec.data.training_data import TrainingData
 from contextrec.kernels.blas import blas_threads
 from contextrec.models.base import Model, Scorer
@@ -235,6 +236,7 @@ def assemble(base: BaseFit, pipelines: Mapping[str, Pipeline], rules: Rules, not
         other_pipelines=others,
         basket_rules=mine_basket_rules(base.held_out.data) if "cart" in base.scenarios else None,
         guests=whole.guests,
+        text_index=TextIndex.of(whole.catalogue, whole.histories, len(whole.users)),
     )
 
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from contextrec.data.dataset import Dataset
+from contextrec.data.terms import has_text
 from contextrec.data.timeline import RECENT_STEPS, View
 from contextrec.models.base import Model, Scorer
 from contextrec.models.cooccurrence import Cooccurrence
@@ -19,7 +20,7 @@ from contextrec.models.related import RelatedItemsScorer, TwoHopScorer
 from contextrec.models.repeats import Repeats
 from contextrec.models.sameorder import OrderEASE, SameOrder
 from contextrec.models.sequenceknn import SequenceKNN
-from contextrec.models.textknn import TextKNN, has_text
+from contextrec.models.textknn import TextKNN
 from contextrec.models.toppop import BY_FANS, by_recent_fans
 from contextrec.models.transitions import Transitions
 from contextrec.models.trending import USUAL_HALF_LIFE

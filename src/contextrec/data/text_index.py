@@ -1,0 +1,178 @@
+"""Items as tf-idf vectors, in which a term counts for more if the people who take one item with it take another."""
+
+import zlib
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from contextrec.core.stored import stored
+from contextrec.data.catalogue import Catalogue
+from contextrec.data.histories import Histories, UserHistories
+from contextrec.data.row_edits import with_rows
+from contextrec.data.terms import at_unit_length, count_terms
+from contextrec.kernels.jit import Floats, Ints
+from contextrec.kernels.products import dense_block, dense_product, times_sparse
+from contextrec.kernels.sparse import Sparse, count_pairs, stacked
+
+CHARACTERS = 1000  # of each item's title and description
+MOST_TERMS = 64  # that an item keeps
+SAMPLED_USERS, SAMPLED_EVENTS = 25_000, 250_000
+# A term's lift is drawn towards the usual one, as if so many pairs had shown that.
+USUAL_LIFT, PRIOR_PAIRS = 3.0, 0.5
+LIFT_POWER = 0.25
+
+
+@stored("text-index")
+@dataclass(frozen=True, eq=False)
+class TextIndex:
+    """The vectors of the items of a fit."""
+
+    hashes: Ints
+    """The CRC-32 of each term, in ascending order. A term's column is its place here."""
+    weights: Floats
+    """Of each term."""
+    vectors: Sparse
+    """Items x terms, at unit length and with sorted rows."""
+
+    @classmethod
+    def of(cls, catalogue: Catalogue, histories: UserHistories, users: int) -> "TextIndex":
+        """Index a catalogue, and weigh its terms by a sample of the histories of so many users."""
+        found = count_terms(catalogue, characters=CHARACTERS)
+        hashes, columns = np.unique(_hashes(found.names), return_inverse=True)
+        counts = _in_columns(found.counts, columns, len(hashes))
+        rarity = np.log((1 + len(catalogue)) / np.maximum(counts.column_sums(), 1))
+        lifts = _lifts(counts, sampled_histories(histories, users, SAMPLED_USERS, SAMPLED_EVENTS).strengths)
+        weights = (rarity * lifts**LIFT_POWER).astype(np.float32)
+        return cls(hashes, weights, _vectors(counts, weights[counts.indices]))
+
+    @cached_property
+    def holders(self) -> Sparse:
+        """Terms x items: the transpose of `vectors`."""
+        return self.vectors.transposed()
+
+
+@dataclass(frozen=True, eq=False)
+class ItemVectors:
+    """The vectors of the items as they are now: those of the fit, and over them those that were worded since."""
+
+    index: TextIndex
+    reworded: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
+    """The items that were added or changed since the fit, in ascending order."""
+    later: Sparse | None = None
+    """All items x all terms, with entries only for `reworded`."""
+    later_terms: dict[int, int] = field(default_factory=dict)
+    """The column of each term that the fit did not see, by its hash."""
+
+    def __len__(self) -> int:
+        return (self.later or self.index.vectors).height
+
+    @property
+    def has_terms(self) -> bool:
+        """Whether anything is known of any item but its id."""
+        return bool(len(self.index.hashes) or self.later_terms)
+
+    def with_reworded(self, catalogue: Catalogue, items: Ints) -> "ItemVectors":
+        """Return the vectors with those of some items, in ascending order, made anew. Terms keep their weights."""
+        index, later_terms = self.index, self.later_terms.copy()
+        found = count_terms(catalogue, items, characters=CHARACTERS)
+        hashes = _hashes(found.names)
+        columns = np.searchsorted(index.hashes, hashes)
+        is_unseen = columns == np.searchsorted(index.hashes, hashes, side="right")
+        for term in np.flatnonzero(is_unseen).tolist():
+            columns[term] = later_terms.setdefault(int(hashes[term]), len(index.hashes) + len(later_terms))
+        counts = _in_columns(found.counts, columns, len(index.hashes) + len(later_terms))
+
+        weight_of_unseen = np.log1p(index.vectors.height) * USUAL_LIFT**LIFT_POWER
+        weights = np.full(len(counts.indices), weight_of_unseen, np.float32)
+        is_seen = counts.indices < len(index.hashes)
+        weights[is_seen] = index.weights[counts.indices[is_seen]]
+
+        later = self.later or Sparse.empty(len(self), 0)
+        later = later._replace(indptr=np.pad(later.indptr, (0, len(catalogue) - len(self)), mode="edge"))
+        later = with_rows(later, items, _vectors(counts, weights))
+        return replace(self, reworded=np.union1d(self.reworded, items), later=later, later_terms=later_terms)
+
+    def of(self, items: Ints) -> Sparse:
+        """Return `items` x terms."""
+        items = items.astype(np.int64)
+        if self.later is None:
+            return self.index.vectors.take(items)
+        is_later = self.reworded.take(np.searchsorted(self.reworded, items), mode="clip") == items
+        both = stacked([self.later.take(items), self.index.vectors.take(np.where(is_later, -1, items))])
+        return both.take(np.arange(len(items)) + np.where(is_later, 0, len(items)))
+
+    def cosines(self, items: Ints) -> Floats:
+        """Return `items` x all items."""
+        vectors, holders = self.of(items), self.index.holders
+        cosines = np.zeros((len(items), len(self)), np.float32)
+        cosines[:, : holders.width] = times_sparse(vectors.where(vectors.indices < holders.height), holders)
+        if self.later is not None:
+            cosines[:, self.reworded] = times_sparse(vectors, self._later_holders)
+        return cosines
+
+    def cosines_between(self, items: Ints, others: Ints) -> Floats:
+        """Return `items` x `others`, for a few of each."""
+        left, right = self.of(items), self.of(others)
+        terms = np.unique(left.indices).astype(np.int32)
+        if not len(terms) or not len(others):
+            return np.zeros((len(items), len(others)), np.float32)
+        of_items = dense_block(left, np.arange(len(items), dtype=np.uint32), terms)
+        of_others = dense_block(right, np.arange(len(others), dtype=np.uint32), terms)
+        return dense_product(of_items, of_others.T)
+
+    @cached_property
+    def _later_holders(self) -> Sparse:
+        return self.of(self.reworded).transposed()
+
+
+def sampled_histories(histories: UserHistories, users: int, most_users: int, most_events: int) -> Histories:
+    """Return the histories of some of so many users, evenly spaced, with about `most_events` entries at most."""
+    rows = np.unique(np.linspace(0, users - 1, min(users, most_users)).astype(np.int64))
+    trial = histories.take(rows[:: max(1, len(rows) // 200)]).strengths
+    expected_events = len(trial.indices) * len(rows) / max(trial.height, 1)
+    return histories.take(rows[:: int(expected_events // most_events) + 1])
+
+
+def largest_in_rows(matrix: Sparse, most: int) -> Sparse:
+    """Keep the largest entries of each row, in their order. Of equal entries, the later ones stay."""
+    lengths = matrix.lengths()
+    long_rows = np.flatnonzero(lengths > most)
+    if not len(long_rows):
+        return matrix
+    indptr, entries = matrix.locate(long_rows)
+    rows = np.repeat(np.arange(len(long_rows)), lengths[long_rows])
+    smallest_first = entries[np.lexsort((matrix.values[entries], rows))]
+    keep = np.ones(len(matrix.values), np.bool_)
+    keep[smallest_first] = indptr[rows + 1] - np.arange(len(entries)) <= most
+    return matrix.where(keep)
+
+
+def _hashes(terms: list[str]) -> Ints:
+    return np.array([zlib.crc32(term.encode()) for term in terms], np.int64)
+
+
+def _in_columns(counts: Sparse, columns: Ints, width: int) -> Sparse:
+    """The counts with each term in its own column, and with sorted rows."""
+    moved, entries = count_pairs(counts.rows(), columns[counts.indices], counts.height, width)
+    return moved.with_values(np.bincount(entries, counts.values, minlength=len(moved.values)))
+
+
+def _vectors(counts: Sparse, weights: Floats) -> Sparse:
+    """`weights` has one for each entry."""
+    weighted = counts.with_values((1 + np.log(counts.values)) * weights)
+    return at_unit_length(largest_in_rows(weighted, MOST_TERMS))
+
+
+def _lifts(counts: Sparse, histories: Sparse) -> Floats:
+    """How much more often than by chance two items of one history share each term."""
+    has_term = counts.with_values(np.ones_like(counts.values))
+    by_user = histories.with_values(np.ones_like(histories.values)) @ has_term
+    observed = by_user.column_sums(by_user.values * (by_user.values - 1))
+
+    lengths = histories.lengths().astype(np.float64)
+    item_shares = (histories.column_sums() / max(lengths.sum(), 1))[counts.rows()]
+    # Two draws by popularity have the term, and are not one item.
+    chance = counts.column_sums(item_shares) ** 2 - counts.column_sums(item_shares**2)
+    expected = (lengths * (lengths - 1)).sum() * np.maximum(chance, 0)
+    return (observed + PRIOR_PAIRS * USUAL_LIFT) / (expected + PRIOR_PAIRS)

@@ -1,0 +1,108 @@
+"""How near the items with no events are to a history, by their words and features."""
+
+from functools import cached_property
+
+import numpy as np
+
+from contextrec.core.caching import cached_method
+from contextrec.data.histories import Histories
+from contextrec.data.text_index import ItemVectors, largest_in_rows, sampled_histories
+from contextrec.kernels.jit import Flags, Floats, Ints
+from contextrec.kernels.select import strongest
+from contextrec.kernels.sparse import Sparse
+from contextrec.pipeline.fitted import FittedModel
+
+LEAST_COSINE = 0.05
+MOST_HOLDERS = 500  # new items that one term leads to, which bounds the work however many there are
+TABLE_CELLS = 2**22  # up to here, every item is compared with every new one in advance
+NEIGHBORS = 50
+
+NEAR_SHARE = 0.1  # of the users, for whom some new item counts as near
+LEAST_NEAR = 0.1  # the affinity that is needed even if no user has it
+SAMPLED_USERS, SAMPLED_EVENTS = 1000, 10_000
+
+
+class Affinity:
+    """Compares items and histories with the new items.
+
+    A new item's affinity to a history is the sum of its squared cosines with the items that the user showed an
+    interest in, over the root of their number.
+
+    Attributes:
+        vectors: Those of all items.
+        new_items: The items with no events at the fit, in ascending order.
+        neighbors: Gives the items that are most like one, the nearest first, and their cosines.
+    """
+
+    def __init__(self, fitted: FittedModel, vectors: ItemVectors, new_items: Ints) -> None:
+        self._fitted = fitted
+        self.vectors = vectors
+        self.new_items = new_items
+        self.neighbors = cached_method(self._neighbors, size=2**14)
+
+    def shows_interest(self, values: Floats) -> Flags:
+        """Return which entries of histories speak for their item. A view with no rating does."""
+        feedback = self._fitted.feedback
+        return feedback.is_positive(values) | np.isnan(values) if feedback.rated else values > 0
+
+    def of(self, histories: Histories) -> Sparse:
+        """Return histories x `new_items`, with rows that are not sorted."""
+        interests = histories.strengths.with_values(self.shows_interest(histories.values))
+        table = self._table
+        if table is None:
+            items, places = np.unique(interests.indices, return_inverse=True)
+            interests = interests._replace(indices=places.astype(np.uint32), width=len(items))
+            table = self._squared_cosines(items)
+        counts = np.maximum(interests.row_sums(interests.values), 1)
+        return (interests @ table).scaled(rows=counts**-0.5)
+
+    @cached_property
+    def near(self) -> float:
+        """The affinity that `NEAR_SHARE` of the users have to their nearest new item.
+
+        Cosines mean more in one catalogue than in another, so only this says how high an affinity is.
+        """
+        fitted = self._fitted
+        affinities = self.of(sampled_histories(fitted.histories, len(fitted.users), SAMPLED_USERS, SAMPLED_EVENTS))
+        return max(float(np.quantile(row_maxima(affinities), 1 - NEAR_SHARE)), LEAST_NEAR)
+
+    def likeness(self, items: Ints) -> Floats:
+        """Return `items` x all items: the cosines, with 0 for an item and itself. Popularity breaks ties."""
+        cosines = self.vectors.cosines(items)
+        popularity = self._fitted.pipeline.novelty.popularity
+        cosines[:, : len(popularity)] *= self._tie_breaks
+        cosines[:, len(popularity) :] *= 0.99
+        cosines[np.arange(len(items)), items] = 0
+        return cosines
+
+    @cached_property
+    def _tie_breaks(self) -> Floats:
+        """A factor for each item of the fit, from 0.99 for one that nobody has up to 1."""
+        return np.asarray(1 - 0.01 / np.sqrt(1 + self._fitted.pipeline.novelty.popularity), np.float32)
+
+    def _neighbors(self, item: int) -> tuple[Ints, Floats]:
+        best = strongest(self.likeness(np.array([item])), NEIGHBORS)
+        best = best.where(best.values >= LEAST_COSINE)
+        return best.indices.astype(np.int32), best.values
+
+    @cached_property
+    def _holders(self) -> Sparse:
+        """Terms x new items."""
+        return largest_in_rows(self.vectors.of(self.new_items).transposed(), MOST_HOLDERS)
+
+    @cached_property
+    def _table(self) -> Sparse | None:
+        items = len(self._fitted.catalogue)
+        is_small = items * max(len(self.new_items), 100) <= TABLE_CELLS
+        return self._squared_cosines(np.arange(items)) if is_small else None
+
+    def _squared_cosines(self, items: Ints) -> Sparse:
+        cosines = self.vectors.of(items) @ self._holders
+        cosines = cosines.where(cosines.values >= LEAST_COSINE)
+        return cosines.with_values(cosines.values**2)
+
+
+def row_maxima(matrix: Sparse) -> Floats:
+    """Return the largest entry of each row, or 0 for an empty one."""
+    maxima = np.maximum.reduceat(np.append(matrix.values, np.float32(0)), matrix.indptr[:-1])
+    return np.where(matrix.lengths() > 0, maxima, 0)

@@ -1,0 +1,89 @@
+"""The catalogue of a fit, kept in step with the item updates of a live store."""
+
+import secrets
+import threading
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+
+from contextrec.data.catalogue import Catalogue
+from contextrec.data.catalogue_edits import edited
+from contextrec.data.item_updates import ItemUpdates, merged
+from contextrec.data.text_index import ItemVectors
+from contextrec.kernels.jit import Ints
+from contextrec.live.reader import EventsReader
+from contextrec.pipeline.fitted import FittedModel
+from contextrec.pipeline.placement import Placement
+
+
+class CatalogueState:
+    """The items at one moment. A request holds on to one, so that an update never changes it midway.
+
+    Attributes:
+        catalogue: Items of the fit keep their indices, and those that were added come after them.
+        placement: Puts the new items into lists.
+    """
+
+    def __init__(self, fitted: FittedModel, catalogue: Catalogue, placement: Placement) -> None:
+        self._fitted = fitted
+        self.catalogue = catalogue
+        self.placement = placement
+
+    @cached_property
+    def model(self) -> FittedModel:
+        """The model with this catalogue, for turning ids into indices. Its pipelines know only the items of the fit."""
+        is_unchanged = self.catalogue is self._fitted.catalogue
+        return self._fitted if is_unchanged else replace(self._fitted, catalogue=self.catalogue)
+
+
+class LiveCatalogue:
+    """Follows a store's log of item updates. Any thread may call it.
+
+    Attributes:
+        state: As of the latest update that was read.
+        number: That update's number in the store, or 0.
+        characters: The size of the store's log.
+        first_characters: Its size when it was last merged, or 0.
+    """
+
+    def __init__(self, fitted: FittedModel) -> None:
+        self._fitted = fitted
+        self._lock = threading.Lock()
+        self._vectors: ItemVectors | None = None
+        self._applied = dict(fitted.live.item_updates)
+        self._log: str | None = None
+        self.state = CatalogueState(fitted, fitted.catalogue, Placement.at_fit(fitted))
+        self.number = self.characters = self.first_characters = 0
+
+    def caught_up(self, store: EventsReader, number: int) -> CatalogueState:
+        """Return the state with the store's updates, of which the latest has this number."""
+        if number > self.number:
+            with self._lock:
+                if number > self.number and (entries := store.item_updates(after=self.number)):
+                    log = [ItemUpdates.from_json(entry.body) for entry in entries]
+                    self._apply(log)
+                    if log[0].is_whole:
+                        self.characters, self.first_characters = 0, len(entries[0].body)
+                    self.characters += sum(len(entry.body) for entry in entries)
+                    self.number = entries[-1].number
+        return self.state
+
+    def next_stamp(self) -> tuple[str, int]:
+        """Return the log's name and the time for one more update: after the last, whatever the clock says."""
+        log = self._log or secrets.token_hex(8)
+        return log, max(int(time.time() * 1000), self._applied.get(log, 0) + 1)
+
+    def _apply(self, log: Sequence[ItemUpdates]) -> None:
+        updates = merged(log)
+        catalogue, reworded = edited(self.state.catalogue, updates.after(self._applied.get(updates.log, 0)))
+        if catalogue is not self.state.catalogue:
+            placement = self._placement(catalogue, reworded) if len(reworded) else self.state.placement
+            self.state = CatalogueState(self._fitted, catalogue, placement)
+        self._log = updates.log
+        self._applied[updates.log] = max(updates.time, self._applied.get(updates.log, 0))
+
+    def _placement(self, catalogue: Catalogue, reworded: Ints) -> Placement:
+        before = ItemVectors(self._fitted.indexed_texts) if self._vectors is None else self._vectors
+        vectors = self._vectors = before.with_reworded(catalogue, reworded)
+        return Placement(self._fitted, len(catalogue), lambda: vectors)

@@ -1,0 +1,316 @@
+"""The stage round a pipeline that puts new items into its lists.
+
+An item is new if it had no events at the fit, whether it was in the items table or was added later. No model can
+score it, and models' scores have no common scale. So it is given a place, from its affinity to the history, and takes
+the score that the model's own unfiltered list has at that place. Filters and promotions then treat it as any other.
+"""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from contextrec.data.query import Batch, OwnItem
+from contextrec.data.text_index import ItemVectors
+from contextrec.kernels.jit import Flags, Floats, Ints
+from contextrec.kernels.scores import adjust
+from contextrec.pipeline.affinity import Affinity, row_maxima
+from contextrec.pipeline.fitted import FittedModel
+from contextrec.pipeline.options import ListOptions
+from contextrec.pipeline.page import HISTORY, POPULAR, Lists
+from contextrec.pipeline.pipeline import Pipeline
+
+NEAR_PLACE = 10  # of a new item whose affinity is just `Affinity.near`; twice the affinity gives half the place
+BEST_PLACE = 3
+SPACING = 4  # places from one new item to the next, so that ten colours of one shirt do not fill a list
+DEEPEST_PLACE = 100  # past it, a new item stands after all that the model can list
+# The neighbours of a new item in the history stand this many places apart, with and without other items in it.
+WIDEST_GAP, NARROWEST_GAP = 3.0, 0.01
+MOST_OWN_ITEMS = 20  # new items of one history whose neighbours are listed
+CACHED_ARRAYS = 32
+
+
+class Placed(NamedTuple):
+    """Items with their places in an unfiltered list, the best first. Place 3 is just ahead of its third item."""
+
+    items: Ints
+    places: Floats
+
+    def where(self, keep: Flags) -> "Placed":
+        """Return some of the items."""
+        return Placed(self.items[keep], self.places[keep])
+
+
+NOTHING = Placed(np.zeros(0, np.int32), np.zeros(0))
+
+
+def scores_at(places: Floats, reference: Floats) -> Floats:
+    """Return the scores that lie at these places of a list, whose own scores are `reference`."""
+    if not len(reference):
+        return np.zeros(len(places), np.float32)
+    at_place_0 = reference[0] + abs(reference[0])
+    scores = np.interp(places, [0, *np.arange(len(reference)) + 1.5], [at_place_0, *reference])
+    return np.asarray(scores, np.float32)
+
+
+class Placement:
+    """Places the new items of one state of the catalogue.
+
+    Attributes:
+        new_items: Their indices, in ascending order.
+        size: The number of all items.
+    """
+
+    def __init__(self, fitted: FittedModel, size: int, vectors: Callable[[], ItemVectors]) -> None:
+        """`vectors` is called when they are first needed, which is never if no item is new."""
+        self._fitted = fitted
+        self._vectors = vectors
+        self._fitted_size = len(fitted.catalogue)
+        self._cold = fitted.pipeline.new_items.items
+        self._derived: dict[tuple[str, int], tuple[Any, Any]] = {}
+        self.size = size
+        self.new_items = np.append(self._cold, np.arange(self._fitted_size, size)).astype(np.int32)
+
+    @classmethod
+    def at_fit(cls, fitted: FittedModel) -> "Placement":
+        """Return the stage for a model with no live updates."""
+        return cls(fitted, len(fitted.catalogue), lambda: ItemVectors(fitted.indexed_texts))
+
+    @cached_property
+    def affinity(self) -> Affinity:
+        """How near the new items are to items and histories."""
+        return Affinity(self._fitted, self._vectors(), self.new_items)
+
+    @cached_property
+    def is_new(self) -> Flags:
+        """For each item, whether it is new."""
+        is_new = np.zeros(self.size, np.bool_)
+        is_new[self.new_items] = True
+        return is_new
+
+    def prepare(self) -> None:
+        """Do now what the first list would otherwise have to."""
+        if len(self.new_items):
+            _ = self.affinity.near
+
+    def lists(self, pipeline: Pipeline, batch: Batch, options: ListOptions) -> Lists:
+        """Return what `Pipeline.lists` does, but over all items. The options' arrays cover all of them too."""
+        if not len(self.new_items):
+            return pipeline.lists(batch, options)
+        n = min(options.n, self.size)
+        lists = _widened(pipeline.lists(batch, self._for_pipeline(options)), n)
+        is_short = lists.items[:, -1] < 0
+        is_plain = options.allowed is None and options.promotion is None
+        depth = min(n + 1, DEEPEST_PLACE) if is_plain else DEEPEST_PLACE
+        placed = self._placed(pipeline, batch, options, np.where(is_short, np.inf, depth))
+        if not placed:
+            return lists
+
+        within = {row: each.where(each.places <= DEEPEST_PLACE) for row, each in placed.items()}
+        scores = self._scores(pipeline, batch, options, within)
+        unflagged = np.zeros(lists.items.shape, np.bool_)
+        lists = Lists(*(unflagged.copy() if column is None else column.copy() for column in lists))
+        for row, each in placed.items():
+            if row in scores:
+                _merge(lists, row, within[row].items, _promoted(scores[row], within[row].items, options))
+            if lists.items[row, -1] < 0:
+                _append(lists, row, each.items, HISTORY)
+                _append(lists, row, self._others(pipeline, batch.between(row, row + 1), options, n), POPULAR)
+        return lists
+
+    def own_items(self, query: Batch) -> dict[int, OwnItem]:
+        """Return the new items of one query's history and cart."""
+        own = {}
+        history = query.histories.strengths.indices
+        in_cart = () if query.carts is None else query.carts.indices
+        for entry in np.flatnonzero(self.is_new[history]).tolist():
+            item = int(history[entry])
+            events, value = query.events, float(query.histories.values[entry])
+            own[item] = OwnItem.of(events.take(events.item == item), value, in_cart=item in in_cart)
+        return own | (query.added[0] if query.added else {})
+
+    def interests(self, query: Batch) -> tuple[Ints, Ints]:
+        """Return the items that one query showed an interest in: those that the model knows, and the new ones."""
+        history = query.histories.strengths.indices.astype(np.int32)
+        known = history[self.affinity.shows_interest(query.histories.values) & ~self.is_new[history]]
+        own = self.own_items(query)
+        values = np.array([each.value for each in own.values()], np.float32)
+        return known, np.array(list(own), np.int32)[self.affinity.shows_interest(values)]
+
+    def _placed(self, pipeline: Pipeline, batch: Batch, options: ListOptions, depths: Floats) -> dict[int, Placed]:
+        """By row, the allowed items within each query's depth. A row with none is left out if its depth is finite."""
+        is_open = np.isinf(depths)
+        goes_by_taste = pipeline.scorer.personal and pipeline.seen not in ("only", "only_bought")
+        if not goes_by_taste or not self.affinity.vectors.has_terms:
+            return dict.fromkeys(np.flatnonzero(is_open).tolist(), NOTHING)
+        affinities = self.affinity.of(batch.histories)
+        is_open |= row_maxima(affinities) * depths.clip(max=DEEPEST_PLACE) >= NEAR_PLACE * self.affinity.near
+        has_own = self._have_own_items(batch)
+
+        placed = {}
+        for row in np.flatnonzero(is_open | has_own).tolist():
+            query, entries = batch.between(row, row + 1), affinities.row(row)
+            barred = self._barred(pipeline, query, options) if has_own[row] else None
+            found = self._by_affinity(self.new_items[affinities.indices[entries]], affinities.values[entries], barred)
+            if barred is not None:
+                found = _best_places(found, self._neighbors_of_own(query, barred))
+            found = found.where(found.places <= depths[row])
+            if options.allowed is not None:
+                found = found.where(options.allowed[found.items])
+            if len(found.items) or np.isinf(depths[row]):
+                placed[row] = found.where(self._pass_context(pipeline, query, found.items))
+        return placed
+
+    def _have_own_items(self, batch: Batch) -> Flags:
+        histories = batch.histories.strengths
+        if batch.stored is not None:  # what the fit stored has no new item
+            has_own = np.zeros(batch.size, np.bool_)
+        else:
+            has_own = histories.row_sums(self.is_new[histories.indices]) > 0
+        return has_own if batch.added is None else has_own | [bool(added) for added in batch.added]
+
+    def _by_affinity(self, items: Ints, affinities: Floats, barred: Ints | None) -> Placed:
+        keep = affinities > 0
+        if barred is not None:
+            keep &= ~np.isin(items, barred)
+        items, affinities = items[keep], affinities[keep]
+        order = np.lexsort((items, -affinities))
+        places = np.maximum(NEAR_PLACE * self.affinity.near / affinities[order].astype(np.float64), BEST_PLACE)
+        return Placed(items[order], places + SPACING * np.arange(len(order)))
+
+    def _neighbors_of_own(self, query: Batch, barred: Ints) -> Placed:
+        """The model cannot tell what goes with a new item. Its neighbours get its share of the list."""
+        known, own = self.interests(query)
+        if not len(own):
+            return NOTHING
+        neighbors, cosines = zip(*map(self.affinity.neighbors, own[-MOST_OWN_ITEMS:].tolist()), strict=True)
+        items, places = np.unique(np.concatenate(neighbors), return_inverse=True)
+        totals = np.bincount(places, np.concatenate(cosines) ** 2, minlength=len(items))
+        items = items[np.argsort(-totals, kind="stable")]
+        items = items[~np.isin(items, barred)]
+        gap = np.clip(len(known) / len(own), NARROWEST_GAP, WIDEST_GAP)
+        return Placed(items, gap * np.arange(1, len(items) + 1))
+
+    def _barred(self, pipeline: Pipeline, query: Batch, options: ListOptions) -> Ints:
+        """The items that one query must not get again, as `apply_filters` has it."""
+        own = self.own_items(query)
+        items = np.append(query.histories.strengths.indices, list(own)).astype(np.int32)
+        if not options.include_seen and pipeline.seen == "hidden":
+            return items
+        values = np.append(query.histories.values, [each.value for each in own.values()])
+        in_cart = [item for item, each in own.items() if each.in_cart]
+        if query.carts is not None:
+            in_cart += query.carts.indices.tolist()
+        return np.append(items[values.astype(np.float32) <= np.float32(pipeline.disliked)], in_cart).astype(np.int32)
+
+    def _others(self, pipeline: Pipeline, query: Batch, options: ListOptions, n: int) -> Ints:
+        """New items to fill one query's list with, in the order of the catalogue."""
+        barred = self._barred(pipeline, query, options)
+        if pipeline.seen in ("only", "only_bought"):
+            own = self.own_items(query)
+            items = np.array([item for item in own if own[item].purchases or pipeline.seen == "only"], np.int32)
+            items = items if options.allowed is None else items[options.allowed[items]]
+        elif options.allowed is None:
+            items = self.new_items
+        else:
+            items = self._cached("new", options.allowed, lambda allowed: self.new_items[allowed[self.new_items]])
+        items = items[self._pass_context(pipeline, query, items)][: n + len(barred)]
+        return items[~np.isin(items, barred)]
+
+    def _pass_context(self, pipeline: Pipeline, query: Batch, items: Ints) -> Flags:
+        """A re-ranker that removes items has no verdict on an added one, which stays only if no item is removed."""
+        reranker = pipeline.reranker
+        if reranker is None or not reranker.removes_items or query.context is None:
+            return np.ones(len(items), np.bool_)
+        passes = ~np.isnan(reranker.factors(query.context, new=False)[0])
+        return np.asarray(np.append(passes, passes.all())[np.minimum(items, len(passes))])
+
+    def _scores(
+        self, pipeline: Pipeline, batch: Batch, options: ListOptions, placed: dict[int, Placed]
+    ) -> dict[int, Floats]:
+        """The scores of the placed items before any promotion, for each row that has some."""
+        rows = [row for row, each in placed.items() if len(each.items)]
+        if not rows:
+            return {}
+        deepest = max(placed[row].places[-1] for row in rows)
+        unfiltered = options._replace(n=int(deepest) + 1, allowed=self._known, promotion=None)
+        reference = pipeline.lists(batch if len(rows) == batch.size else batch.take(np.array(rows)), unfiltered)
+        return {
+            row: scores_at(placed[row].places, scores[items >= 0])
+            for row, items, scores in zip(rows, reference.items, reference.scores, strict=True)
+        }
+
+    @cached_property
+    def _known(self) -> Flags | None:
+        """The items of the fit that are not new, or None if all are."""
+        return ~self.is_new[: self._fitted_size] if len(self._cold) else None
+
+    def _for_pipeline(self, options: ListOptions) -> ListOptions:
+        size, allowed, promotion = self._fitted_size, self._known, options.promotion
+        if options.allowed is not None:
+            allowed = self._cached("known", options.allowed, lambda mask: mask[:size] & ~self.is_new[:size])
+        if promotion is not None:
+            promotion = self._cached("promotion", promotion, lambda factors: factors[:size])
+        return options._replace(allowed=allowed, promotion=promotion)
+
+    def _cached(self, name: str, array: Any, derive: Callable[[Any], Any]) -> Any:
+        """The same array gives the same object, on which the pipeline's own caches rest."""
+        entry = self._derived.get((name, id(array)))
+        if entry is None:
+            if len(self._derived) >= CACHED_ARRAYS:
+                self._derived.clear()
+            entry = self._derived[name, id(array)] = array, derive(array)  # holding the array keeps its id unique
+        return entry[1]
+
+
+def _best_places(first: Placed, second: Placed) -> Placed:
+    """The items of both, each at the better of its places."""
+    items, places = np.append(first.items, second.items), np.append(first.places, second.places)
+    order = np.argsort(places, kind="stable")
+    _, first_seen = np.unique(items[order], return_index=True)
+    kept = order[np.sort(first_seen)]
+    return Placed(items[kept], places[kept])
+
+
+def _promoted(scores: Floats, items: Ints, options: ListOptions) -> Floats:
+    if options.promotion is not None:
+        adjust(scores[None], options.promotion[items][None], np.zeros(1, np.int32))
+    return scores
+
+
+def _widened(lists: Lists, n: int) -> Lists:
+    """The pipeline's lists are no longer than the catalogue of the fit."""
+    missing = ((0, 0), (0, n - lists.items.shape[1]))
+    if lists.items.shape[1] >= n:
+        return lists
+    wider = Lists(*(None if column is None else np.pad(column, missing) for column in lists))  # type: ignore[arg-type]
+    return wider._replace(items=np.pad(lists.items, missing, constant_values=-1))
+
+
+def _merge(lists: Lists, row: int, items: Ints, scores: Floats) -> None:
+    """Put items into one list by their scores, in place. The model wins a tie, and an item keeps its better score."""
+    filled = np.count_nonzero(lists.items[row] >= 0)
+    all_items = np.append(lists.items[row, :filled], items)
+    order = np.argsort(-np.append(lists.scores[row, :filled], scores), kind="stable")
+    _, first_seen = np.unique(all_items[order], return_index=True)
+    kept = order[np.sort(first_seen)][: lists.items.shape[1]]
+    for column, values in zip(lists, _columns(items, scores, HISTORY), strict=True):
+        assert column is not None
+        column[row, : len(kept)] = np.append(column[row, :filled], values)[kept]
+
+
+def _append(lists: Lists, row: int, items: Ints, source: int) -> None:
+    """Add the items that one list lacks at its end, in place and as far as it has room."""
+    filled = np.count_nonzero(lists.items[row] >= 0)
+    items = items[~np.isin(items, lists.items[row])][: lists.items.shape[1] - filled]
+    lowest = lists.scores[row, :filled].min(initial=0)
+    for column, values in zip(lists, _columns(items, np.full(len(items), lowest), source), strict=True):
+        assert column is not None
+        column[row, filled : filled + len(items)] = values
+
+
+def _columns(items: Ints, scores: Floats, source: int) -> Lists:
+    """A part of one list, which neither the ranker nor the fallback placed."""
+    unflagged = np.zeros(len(items), np.bool_)
+    return Lists(items, scores, np.full(len(items), source, np.int8), from_fallback=unflagged, from_ranker=unflagged)
