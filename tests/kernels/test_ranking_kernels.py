@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from support import sparse_of
 
-from contextrec.kernels.proposals import add_entries, columns_of, locate, propose, scratch, union, values_at
+from contextrec.kernels.proposals import add_entries, columns_of, locate, propose, union, values_at
+from contextrec.kernels.scratch import empty_slots
 from contextrec.kernels.sparse import Sparse
 from contextrec.kernels.trees import tree_contributions, tree_sums
 
@@ -21,7 +22,7 @@ def scores():
 def test_the_best_boosted_items_that_are_not_barred_are_proposed(scores, k):
     random = np.random.default_rng(1)
     barred, boosts = random.random(scores.shape) < 0.3, random.random(300, np.float32)
-    slots, proposals = scratch(300), np.full((12, k), -1, np.int32)
+    slots, proposals = empty_slots(300), np.full((12, k), -1, np.int32)
     highest = propose(sparse_of(scores), sparse_of(barred), boosts, slots, proposals)
     allowed = np.where(barred, 0, scores).clip(0)
     assert np.array_equal(highest, allowed.max(axis=1)) and (slots == -1).all()
@@ -33,7 +34,7 @@ def test_the_best_boosted_items_that_are_not_barred_are_proposed(scores, k):
 def test_candidates_are_united_and_looked_up(scores):
     proposals = np.random.default_rng(1).integers(-1, 40, (12, 30), np.int32)
     proposals[5] = -1
-    candidates, matrix, slots = union(proposals, 300), sparse_of(scores), scratch(300)
+    candidates, matrix, slots = union(proposals, 300), sparse_of(scores), empty_slots(300)
     for row, proposed in enumerate(proposals):
         assert candidates.indices[candidates.row(row)].tolist() == sorted(set(proposed) - {-1})
     values = values_at(matrix.values, locate(matrix, candidates, slots))

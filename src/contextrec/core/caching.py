@@ -1,4 +1,4 @@
-"""Remembering a method's results without keeping its object alive."""
+"""Remembering results without keeping the objects behind them alive."""
 
 import weakref
 from collections.abc import Callable
@@ -6,6 +6,8 @@ from functools import lru_cache
 from typing import Any, TypeVar, cast
 
 Method = TypeVar("Method", bound=Callable[..., Any])
+Argument = TypeVar("Argument")
+Result = TypeVar("Result")
 
 
 def cached_method(method: Method, size: int) -> Method:
@@ -20,3 +22,17 @@ def cached_method(method: Method, size: int) -> Method:
         return cast(Method, reference())(*arguments, **keywords)
 
     return cast(Method, lru_cache(size)(call))
+
+
+def cached_by_identity(function: Callable[[Argument], Result]) -> Callable[[Argument], Result]:
+    """Remember the result for each argument, such as an array that nobody changes, for as long as that lives."""
+    results: dict[int, Result] = {}
+
+    def call(argument: Argument) -> Result:
+        key = id(argument)
+        if key not in results:
+            results[key] = function(argument)
+            weakref.finalize(argument, results.pop, key, None)
+        return results[key]
+
+    return call

@@ -3,6 +3,7 @@
 import numpy as np
 
 from contextrec.kernels.jit import Floats, Ints, at, f32, kernel, summing_kernel
+from contextrec.kernels.scratch import zeros
 from contextrec.kernels.sparse import Sparse
 
 
@@ -18,7 +19,55 @@ def times_dense_at(left: Sparse, right: Floats, candidates: Ints) -> Floats:
 
 def times_sparse_at(left: Sparse, by_column: Sparse, candidates: Ints, empty: float = 0.0) -> Floats:
     """Return `left @ by_column.T` at each row's candidates, with `empty` in place of 0."""
-    return _times_sparse_at(left, by_column, _plain(candidates), f32(empty))
+    return _times_sparse_at(left, by_column, _plain(candidates), f32(empty), zeros(left.width))
+
+
+def in_columns(matrix: Sparse, candidates: Ints) -> Sparse:
+    """Return the entries of a matrix that are at each row's candidates, with a candidate's place as its column.
+
+    The rows of both must be sorted. Those of the candidates may end in -1.
+    """
+    indptr, indices, values = _in_columns(matrix, candidates)
+    return Sparse(indptr, indices, values, candidates.shape[1])
+
+
+def distinct_in_rows(picks: Ints) -> Ints:
+    """Return each row's distinct items in rising order. -1 is no item, and fills the end of a row."""
+    rows = np.sort(picks, axis=1)
+    _move_distinct_to_front(rows)
+    return rows
+
+
+@kernel
+def _move_distinct_to_front(rows: Ints) -> None:
+    for row in range(len(rows)):
+        size = 0
+        previous = -1
+        for place in range(rows.shape[1]):
+            item = rows[row, place]
+            rows[row, place] = -1
+            if item != previous:
+                rows[row, size] = item
+                size += 1
+            previous = item
+
+
+@kernel
+def _in_columns(matrix: Sparse, candidates: Ints) -> tuple[Ints, Ints, Floats]:
+    indptr = np.zeros(len(candidates) + 1, np.int64)
+    most = min(len(matrix.indices), candidates.size)
+    indices, values = np.empty(most, np.uint32), np.empty(most, np.float32)
+    size = 0
+    for row in range(len(candidates)):
+        entry, end = matrix.indptr[row], matrix.indptr[row + 1]
+        for place in range(candidates.shape[1]):
+            while entry < end and matrix.indices[entry] < candidates[row, place]:
+                entry += 1
+            if entry < end and matrix.indices[entry] == candidates[row, place]:
+                indices[size], values[size] = place, matrix.values[entry]
+                size += 1
+        indptr[row + 1] = size
+    return indptr, indices[:size], values[:size]
 
 
 def _plain(candidates: Ints) -> Ints:
@@ -56,9 +105,8 @@ def _times_dense_at(left: Sparse, right: Floats, candidates: Ints) -> Floats:
 
 
 @kernel
-def _times_sparse_at(left: Sparse, by_column: Sparse, candidates: Ints, empty: float) -> Floats:
+def _times_sparse_at(left: Sparse, by_column: Sparse, candidates: Ints, empty: float, dense_row: Floats) -> Floats:
     out = np.empty(candidates.shape, np.float32)
-    dense_row = np.zeros(left.width, np.float32)
     for row in range(len(candidates)):
         for entry in range(at(left.indptr[row]), at(left.indptr[row + 1])):
             dense_row[left.indices[entry]] = left.values[entry]

@@ -1,30 +1,31 @@
 """Choosing candidates from sparse scores, and looking their scores up. Nothing here is as wide as the catalogue.
 
-Most take a `scratch` array with one entry an item, and leave it as they found it: all -1.
+Most take the `slots` of `scratch.empty_slots`.
 """
 
 import numpy as np
 
+from contextrec.kernels.candidates import distinct_in_rows
 from contextrec.kernels.jit import Floats, Ints, at, f32, kernel
+from contextrec.kernels.scratch import empty_slots
 from contextrec.kernels.select import POSITIVE, index_of, select, workspace
-from contextrec.kernels.sparse import Sparse
+from contextrec.kernels.sparse import Sparse, offsets
 
-
-def scratch(items: int) -> Ints:
-    """Return the scratch array for a catalogue of this size."""
-    return np.full(items, -1, np.int32)
+NO_BOOSTS = np.zeros(0, np.float32)
 
 
 def union(proposals: Ints, width: int) -> Sparse:
     """Return queries x items with an entry for each distinct item of a row of `proposals`. -1 is no item."""
-    indptr, indices = _distinct(np.sort(proposals, axis=1))
-    return Sparse(indptr, indices, np.ones(len(indices), np.float32), width)
+    items = distinct_in_rows(proposals)
+    filled = items >= 0
+    indices = items[filled].view(np.uint32)
+    return Sparse(offsets(filled.sum(axis=1)), indices, np.ones(len(indices), np.float32), width)
 
 
 def columns_of(matrix: Sparse, columns: Ints) -> Floats:
     """Return these distinct columns of a matrix, whose rows need not be sorted, as a dense block."""
     wanted = of_columns(np.zeros((matrix.height, len(columns)), np.float32), columns, matrix.width)
-    entries = locate(matrix, wanted, scratch(matrix.width))
+    entries = locate(matrix, wanted, empty_slots(matrix.width))
     return values_at(matrix.values, entries).reshape(matrix.height, len(columns))
 
 
@@ -48,7 +49,7 @@ def propose(scores: Sparse, barred: Sparse, boosts: Floats, slots: Ints, proposa
     Args:
         scores: Queries x items.
         barred: Queries x items that may not be proposed. They do not count for the highest score either.
-        boosts: A factor on each item's score, which decides only what is proposed.
+        boosts: A factor on each item's score, which decides only what is proposed. If it is empty, all are 1.
         slots: Scratch.
         proposals: Queries x k. Places that stay empty are left as they are.
     """
@@ -58,13 +59,13 @@ def propose(scores: Sparse, barred: Sparse, boosts: Floats, slots: Ints, proposa
     for row in range(len(proposals)):
         items = scores.indices[scores.indptr[row] : scores.indptr[row + 1]]
         values = scores.values[scores.indptr[row] : scores.indptr[row + 1]].copy()
-        _mark(barred, row, slots)
+        mark(barred, row, slots)
         top = f32(0)
         for place in range(len(items)):
             value = values[place] if slots[items[place]] < 0 else f32(0)
             top = max(top, value)
-            values[place] = value * boosts[items[place]]
-        _unmark(barred, row, slots)
+            values[place] = value * boosts[items[place]] if len(boosts) else value
+        unmark(barred, row, slots)
         highest[row] = top
         for rank in range(select(values, items, k, POSITIVE, keys, maxima) if k else 0):
             proposals[row, rank] = index_of(keys[rank])
@@ -72,33 +73,16 @@ def propose(scores: Sparse, barred: Sparse, boosts: Floats, slots: Ints, proposa
 
 
 @kernel
-def _distinct(proposals: Ints) -> tuple[Ints, Ints]:
-    """The distinct items of each sorted row, as `indptr` and `indices`."""
-    indptr = np.zeros(len(proposals) + 1, np.int64)
-    indices = np.empty(proposals.size, np.uint32)
-    size = 0
-    for row in range(len(proposals)):
-        previous = -1
-        for item in proposals[row]:
-            if item != previous:
-                indices[size] = item
-                size += 1
-            previous = item
-        indptr[row + 1] = size
-    return indptr, indices[:size]
-
-
-@kernel
 def locate(matrix: Sparse, candidates: Sparse, slots: Ints) -> Ints:
     """Return each candidate's entry in the same row of `matrix`, or -1. Rows need not be sorted."""
     entries = np.full(len(candidates.indices), -1, np.int64)
     for row in range(len(candidates.indptr) - 1):
-        _mark(candidates, row, slots)
+        mark(candidates, row, slots)
         for entry in range(at(matrix.indptr[row]), at(matrix.indptr[row + 1])):
             slot = slots[matrix.indices[entry]]
             if slot >= 0:
                 entries[at(slot)] = entry
-        _unmark(candidates, row, slots)
+        unmark(candidates, row, slots)
     return entries
 
 
@@ -112,12 +96,14 @@ def add_entries(total: Floats, factors: Floats, scores: Sparse) -> None:
 
 
 @kernel
-def _mark(matrix: Sparse, row: int, slots: Ints) -> None:
+def mark(matrix: Sparse, row: int, slots: Ints) -> None:
+    """Set the slot of each column of a row to its entry."""
     for entry in range(at(matrix.indptr[row]), at(matrix.indptr[row + 1])):
         slots[matrix.indices[entry]] = entry
 
 
 @kernel
-def _unmark(matrix: Sparse, row: int, slots: Ints) -> None:
+def unmark(matrix: Sparse, row: int, slots: Ints) -> None:
+    """Empty the slots of the columns of a row."""
     for entry in range(at(matrix.indptr[row]), at(matrix.indptr[row + 1])):
         slots[matrix.indices[entry]] = -1

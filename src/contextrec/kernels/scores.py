@@ -92,27 +92,35 @@ def mask_seen(scores: Floats, indptr: Ints, items: Ints) -> None:
 
 
 @kernel
-def short_rows(
-    scores: Floats,
-    history_indptr: Ints,
-    needs_history: bool,  # noqa: FBT001 (a compiled kernel takes its arguments by position)
-    n: int,
-) -> Ints:
-    """Return the rows with fewer than n scores. With `needs_history`, first remove those of an empty history."""
+def drop_if_no_history(scores: Floats, indptr: Ints) -> None:
+    """Remove the whole of each row whose history is empty."""
+    for row in range(len(scores)):
+        if indptr[row] == indptr[row + 1]:
+            for item in range(scores.shape[1]):
+                scores[row, item] = np.nan
+
+
+@kernel
+def short_rows(scores: Floats, allowed: Flags, n: int) -> Ints:
+    """Return the rows with fewer than n scores that are `allowed`.
+
+    That has the shape of the scores, or one row for all of them. With no rows, every score counts.
+    """
     short = np.empty(len(scores), np.int64)
     count = 0
     for row in range(len(scores)):
-        values = scores[row]
-        if needs_history and history_indptr[row] == history_indptr[row + 1]:
-            for item in range(len(values)):
-                values[item] = np.nan
         scored = 0
-        # Counting stops once there are enough. A list of all items always counts as short.
-        stop = len(values) if n < len(values) else 0
+        # Counting stops once there are enough, and does not start if there cannot be.
+        stop = scores.shape[1] if n <= scores.shape[1] else 0
         for start in range(0, stop, COUNTED_AT_ONCE):
-            chunk = values[start : start + COUNTED_AT_ONCE]
-            for item in range(len(chunk)):
-                scored += chunk[item] == chunk[item]
+            chunk = scores[row, start : start + COUNTED_AT_ONCE]
+            if len(allowed):
+                flags = allowed[row % len(allowed), start : start + COUNTED_AT_ONCE]
+                for item in range(len(chunk)):
+                    scored += (chunk[item] == chunk[item]) & flags[item]
+            else:
+                for item in range(len(chunk)):
+                    scored += chunk[item] == chunk[item]
             if scored >= n:
                 break
         if scored < n:

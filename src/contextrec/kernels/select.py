@@ -103,16 +103,22 @@ def select(values: Floats, labels: Ints | None, k: int, least: Any, keys: Ints, 
         while passing:
             position = at(start + lowest_bit(passing))
             index = np.int64(position) if labels is None else np.int64(labels[position])
-            keys[at(size)] = (_to_sortable(values[position]) << 32) | (INDEX_MASK - index)
+            keys[at(size)] = key_of(values[position], index)
             size += 1
             passing &= passing - np.uint64(1)  # clears the lowest bit
         if size + 64 > len(keys):  # the next chunk might not fit
-            size = _keep_largest(keys, size, k)
+            size = keep_largest(keys, size, k)
             bound = keys[k - 1] >> 32
             if labels is None:
                 bound += 1  # indices rise, so a later tie cannot win
             threshold = _from_sortable(bound)
-    return _keep_largest(keys, size, k)
+    return keep_largest(keys, size, k)
+
+
+@kernel
+def key_of(value: float, index: Any) -> Any:
+    """Return the key of a float32 value and its index."""
+    return (_to_sortable(value) << 32) | (INDEX_MASK - index)
 
 
 @kernel
@@ -154,7 +160,7 @@ def sort_keys(keys: Ints, size: int) -> None:
 
 
 @kernel
-def _keep_largest(keys: Ints, size: int, k: int) -> int:
+def keep_largest(keys: Ints, size: int, k: int) -> int:
     """Move the k largest keys to the front by quickselect, with the least of them last, and return their number."""
     low = 0
     high = size if size > k else 0  # with k keys or fewer, nothing has to move

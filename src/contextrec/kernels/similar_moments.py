@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from contextrec.kernels.jit import Floats, Ints, at, f32, kernel
-from contextrec.kernels.sparse import Sparse
+from contextrec.kernels.scratch import zeros
+from contextrec.kernels.sparse import Sparse, count_terms
 
 
 class Moments(NamedTuple):
@@ -23,24 +24,31 @@ class Moments(NamedTuple):
     power: int
 
 
-@kernel
-def moment_scores(anchors: Sparse, taste: Sparse, moments: Moments) -> tuple[Ints, Ints, Floats]:
-    """Return queries x items as `indptr`, `indices` and `values`.
+def moment_scores(anchors: Sparse, taste: Sparse, moments: Moments) -> Sparse:
+    """Return queries x items, with rows that are not sorted.
 
     Every moment at which somebody chose one of a query's `anchors` votes for the items around it. Its weight is
     a power of how well those items match the query's `taste`.
     """
+    width = anchors.width
+    scratch = zeros(2 * width)
+    indptr, indices, values = _moment_scores(anchors, taste, moments, scratch[:width], scratch[width:])
+    return Sparse(indptr, indices, values, width)
+
+
+@kernel
+def _moment_scores(
+    anchors: Sparse, taste: Sparse, moments: Moments, tastes: Floats, sums: Floats
+) -> tuple[Ints, Ints, Floats]:
     items, user, occurrences, matching, voting, least_likeness, power = moments
     reach, voting_reach = len(matching) // 2, len(voting) // 2
-    tastes, sums = np.zeros(anchors.width, np.float32), np.zeros(anchors.width, np.float32)
-    touched = np.empty(anchors.width + 1, np.uint32)
     indptr = np.zeros(len(anchors.indptr), np.int64)
-    indices, values = np.empty(anchors.width, np.uint32), np.empty(anchors.width, np.float32)
+    capacity = _most_votes(anchors, moments) + 1  # an item is written before it is known to be new
+    indices, values = np.empty(capacity, np.uint32), np.empty(capacity, np.float32)
     size = 0
     for row in range(len(anchors.indptr) - 1):
         for entry in range(at(taste.indptr[row]), at(taste.indptr[row + 1])):
             tastes[taste.indices[entry]] += taste.values[entry]
-        count = 0
         for entry in range(at(anchors.indptr[row]), at(anchors.indptr[row + 1])):
             anchor = anchors.indices[entry]
             for place in range(at(occurrences.indptr[anchor]), at(occurrences.indptr[anchor + 1])):
@@ -55,18 +63,25 @@ def moment_scores(anchors: Sparse, taste: Sparse, moments: Moments) -> tuple[Int
                 for other in range(max(first, moment - voting_reach), min(last, moment + voting_reach) + 1):
                     target = items[at(other)]
                     vote = weight * voting[at(other - moment + voting_reach)]
-                    touched[at(count)] = target  # it stays only if it is new; a branch would be mispredicted
-                    count += (sums[target] == 0) & (vote > 0)
+                    indices[at(size)] = target  # it stays only if it is new; a branch would be mispredicted
+                    size += (sums[target] == 0) & (vote > 0)
                     sums[target] += vote
-        tastes[taste.indices[taste.indptr[row] : taste.indptr[row + 1]]] = 0
-        if size + count > len(indices):
-            indices, values = np.concatenate((indices, indices)), np.concatenate((values, values))
-        for place in range(count):
-            indices[size + place], values[size + place] = touched[place], sums[touched[place]]
-            sums[touched[place]] = 0
-        size += count
+        for entry in range(at(taste.indptr[row]), at(taste.indptr[row + 1])):
+            tastes[taste.indices[entry]] = 0
+        for entry in range(at(indptr[row]), at(size)):
+            values[entry] = sums[indices[entry]]
+            sums[indices[entry]] = 0
         indptr[row + 1] = size
     return indptr, indices[:size], values[:size]
+
+
+@kernel
+def _most_votes(anchors: Sparse, moments: Moments) -> int:
+    """An upper bound on the entries of the result."""
+    total = 0
+    for row in range(len(anchors.indptr) - 1):
+        total += min(len(moments.voting) * count_terms(anchors, row, moments.occurrences), anchors.width)
+    return total
 
 
 @kernel

@@ -9,6 +9,7 @@ import numpy as np
 
 from contextrec.core.stored import stored
 from contextrec.kernels.jit import Flags, Floats, Ints, at, kernel
+from contextrec.kernels.scratch import empty_slots
 from contextrec.kernels.threads import WORTH_SHARING, parallel_map, spans, thread_count
 
 MAX_TRANSPOSE_PARTS = 8  # each part needs a counter for every column
@@ -163,7 +164,7 @@ class Sparse(NamedTuple):
 
     def __matmul__(self, other: "Sparse") -> "Sparse":
         """Return the product, whose rows are not sorted."""
-        indptr, indices, values = _multiply(self, other)
+        indptr, indices, values = _multiply(self, other, empty_slots(other.width))
         return Sparse(indptr, indices, values, other.width)
 
 
@@ -182,6 +183,25 @@ def stacked(parts: Sequence[Sparse]) -> Sparse:
         values=np.concatenate([part.values for part in parts]),
         width=parts[0].width,
     )
+
+
+def weighted_sum(parts: Sequence[Sparse], weights: Sequence[float | Floats]) -> Sparse:
+    """Add up one or more matrices of the same shape. The rows of the result are not sorted.
+
+    Args:
+        parts: The matrices, whose rows need not be sorted.
+        weights: For each, a number, or one number for each of its rows.
+    """
+    height, count = parts[0].height, len(parts)
+    if count == 1 and isinstance(weights[0], float):
+        return parts[0] if weights[0] == 1 else parts[0].with_values(parts[0].values * np.float32(weights[0]))
+    # Row r of the result mixes row r of each part, with the parts stacked.
+    mixed_rows = np.arange(count * height, dtype=np.uint32).reshape(count, height).T
+    factors = np.empty((height, count), np.float32)
+    for part, weight in enumerate(weights):
+        factors[:, part] = weight
+    mixing = Sparse(np.arange(height + 1) * count, mixed_rows.ravel(), factors.ravel(), count * height)
+    return mixing @ stacked(parts)
 
 
 def count_pairs(rows: Ints, columns: Ints, height: int, width: int) -> tuple[Sparse, Ints]:
@@ -318,30 +338,34 @@ def _row_sums(indptr: Ints, values: Floats) -> Floats:
 
 
 @kernel
-def _multiply(left: Sparse, right: Sparse) -> tuple[Ints, Ints, Floats]:
-    """Multiply by Gustavson's algorithm: a row at a time, into a dense accumulator."""
+def _multiply(left: Sparse, right: Sparse, slots: Ints) -> tuple[Ints, Ints, Floats]:
+    """Multiply by Gustavson's algorithm, a row at a time. `slots` finds each column among those of the row so far."""
     height = len(left.indptr) - 1
-    capacity = 0
+    capacity = longest = 0
     for row in range(height):
-        capacity += min(count_terms(left, row, right), right.width)
+        most = min(count_terms(left, row, right), right.width)
+        capacity += most
+        longest = max(longest, most)
     indptr = np.zeros(height + 1, np.int64)
     indices = np.empty(capacity, np.uint32)
     values = np.empty(capacity, np.float32)
-    sums = np.zeros(right.width, np.float64)
-    last_seen = np.zeros(right.width, np.int64)  # the last row with each column, from 1, so it never needs clearing
-    size = 0
+    sums = np.zeros(longest, np.float64)
     for row in range(height):
+        start = indptr[row]
+        size = 0
         for entry in range(at(left.indptr[row]), at(left.indptr[row + 1])):
-            inner = left.indices[entry]
+            inner, weight = left.indices[entry], left.values[entry]
             for other in range(at(right.indptr[inner]), at(right.indptr[inner + 1])):
                 column = right.indices[other]
-                sums[column] += left.values[entry] * right.values[other]
-                if last_seen[column] != row + 1:
-                    last_seen[column] = row + 1
-                    indices[size] = column
-                    size += 1
-        for entry in range(indptr[row], size):
-            values[entry] = sums[indices[entry]]
-            sums[indices[entry]] = 0
-        indptr[row + 1] = size
-    return indptr, indices[:size], values[:size]
+                is_new = slots[column] < 0
+                slot = size if is_new else slots[column]  # a branch would be mispredicted
+                size += is_new
+                slots[column] = slot
+                indices[at(start + slot)] = column
+                sums[at(slot)] += weight * right.values[other]
+        for slot in range(size):
+            values[at(start + slot)] = sums[slot]
+            sums[slot] = 0
+            slots[indices[at(start + slot)]] = -1
+        indptr[row + 1] = start + size
+    return indptr, indices[: indptr[height]], values[: indptr[height]]

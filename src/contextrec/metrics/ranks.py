@@ -11,8 +11,9 @@ from contextrec.kernels.jit import Flags, Floats, Ints
 from contextrec.kernels.scores import count_ahead, lose_ties
 from contextrec.kernels.sparse import Sparse, count_pairs, find
 from contextrec.metrics.cases import Cases
+from contextrec.pipeline.candidates import ALL_ITEMS
 from contextrec.pipeline.options import ListOptions
-from contextrec.pipeline.page import page
+from contextrec.pipeline.page import Scored, page
 from contextrec.pipeline.pipeline import Pipeline
 
 SAMPLED_NEGATIVES = 1000
@@ -67,24 +68,39 @@ def rank(
         negatives: With these, the result also says how many of them rank before each relevant item.
         as_served: Break ties as serving does. By default they go against the relevant items.
     """
-    # Counting negatives needs every item scored, so that asks for a list of all of them.
-    length = n if negatives is None else cases.relevant.width
-    options = ListOptions(length, novelty, include_seen=cases.include_seen)
+    options = ListOptions(n, novelty, include_seen=cases.include_seen)
 
     def rank_block(queries: Batch, start: int) -> Ranked:
         stop = start + queries.size
-        scored = pipeline.scores(queries, options)
         relevant = cases.relevant.between(start, stop)
         ahead = None
         if negatives is not None:
+            # Counting negatives needs every item scored, so this asks for a list of all of them.
+            scored = pipeline.scores(queries, options._replace(n=relevant.width))
+            scored = Scored(scored.candidates.for_all_items(scored.scores, relevant.width), ALL_ITEMS, None)
             rated = negatives.rated.take(cases.user[start:stop])
             ahead = count_ahead(scored.scores, relevant, rated, negatives.items)
+        else:
+            scored = _scores_past_ties(pipeline, queries, options, relevant)
         if not as_served:
-            lose_ties(scored.scores, relevant)
-        return Ranked(page(scored, queries, ListOptions(n), personal=pipeline.scorer.personal).items, ahead)
+            lose_ties(scored.scores, scored.candidates.matrix_in_columns(relevant))
+        return Ranked(page(scored, queries, options, personal=pipeline.scorer.personal).items, ahead)
 
     items, ahead = zip(*pipeline.blocks(cases.queries, rank_block), strict=True)
     return Ranked(np.concatenate(items), None if negatives is None else np.concatenate(ahead))
+
+
+def _scores_past_ties(pipeline: Pipeline, queries: Batch, options: ListOptions, relevant: Sparse) -> Scored:
+    """Scores whose candidates hold each query's best n items that are not relevant, which win any tie."""
+    spare = options.n
+    while True:
+        scored = pipeline.scores(queries, options._replace(n=options.n + spare))
+        if scored.candidates.items is None:
+            return scored
+        most_relevant = int(scored.candidates.matrix_in_columns(relevant).lengths().max())
+        if most_relevant <= spare:
+            return scored
+        spare = 2 * most_relevant
 
 
 def hits(items: Ints, relevant: Sparse) -> Flags:

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -15,8 +16,11 @@ from contextrec.data.query import Batch
 from contextrec.data.training_data import TrainingData
 from contextrec.kernels.jit import Floats, Ints
 from contextrec.kernels.proposals import of_columns
+from contextrec.kernels.pruning import VectorIndex
 from contextrec.kernels.scores import add_scaled
 from contextrec.kernels.sparse import Sparse
+from contextrec.models import retrieval
+from contextrec.models.retrieval import AdditiveForm, Search
 
 
 class Remark(NamedTuple):
@@ -99,6 +103,36 @@ class Scorer(ABC):
         """
         scores = np.nan_to_num(np.asarray(self.score(batch), np.float32), copy=False)
         return of_columns(scores, np.arange(scores.shape[1]), scores.shape[1])
+
+    def additive_form(self) -> AdditiveForm | None:
+        """Describe `score` as a sum of sparse terms and products of vectors, if it is one.
+
+        In a large catalogue, a list then costs only the items that could be in it.
+
+        Returns:
+            The form, or None. Every item is then scored for every list.
+        """
+        return None
+
+    def search(self, batch: Batch) -> Search | None:
+        """Prepare to find the best items of some queries without scoring the rest.
+
+        Args:
+            batch: The queries.
+
+        Returns:
+            The search. None if the scorer has no `additive_form`, or the catalogue is too small to gain by it.
+        """
+        form = self.additive_form() if batch.histories.strengths.width >= retrieval.LEAST_ITEMS else None
+        return None if form is None else Search(form, self._vector_index, batch)
+
+    def is_searched(self, items: int) -> bool:
+        """Return whether `search` gives a search in a catalogue of so many items."""
+        return items >= retrieval.LEAST_ITEMS and self.additive_form() is not None
+
+    @cached_property
+    def _vector_index(self) -> VectorIndex:
+        return (self.additive_form() or AdditiveForm()).vector_index()
 
     def entry_features(self, batch: Batch) -> dict[str, Floats]:
         """Tell a ranker more about the entries of `score_sparse` than their scores.

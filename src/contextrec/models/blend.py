@@ -13,6 +13,7 @@ from contextrec.kernels.jit import Floats, Ints
 from contextrec.kernels.scores import add_scaled
 from contextrec.kernels.tilt import tilt
 from contextrec.models.base import Model, Remark, Scorer
+from contextrec.models.retrieval import AdditiveForm
 from contextrec.models.toppop import TopPop
 
 
@@ -42,6 +43,16 @@ class SumScorer(Scorer):
         total = np.full(candidates.shape, np.nan, np.float32)
         for part, weight in zip(self.parts, self.weights, strict=True):
             add_scaled(total, weight, part.score_candidates(batch, candidates))
+        return total
+
+    def additive_form(self) -> AdditiveForm | None:
+        """See `Scorer.additive_form`."""
+        total = AdditiveForm()
+        for part, weight in zip(self.parts, self.weights, strict=True):
+            form = part.additive_form()
+            if form is None or form.tilt is not None:
+                return None
+            total = total.plus(form, weight)
         return total
 
     def contributions(self, query: Batch, items: Ints) -> Floats | None:
@@ -106,6 +117,11 @@ class TiltedScorer(Scorer):
         as_one_row = scores.reshape(1, -1)  # so that each score meets the factor of its own item
         tilt(as_one_row, self.factors[candidates].ravel())
         return as_one_row.reshape(candidates.shape)
+
+    def additive_form(self) -> AdditiveForm | None:
+        """See `Scorer.additive_form`."""
+        form = self.scorer.additive_form()
+        return None if form is None or form.tilt is not None else form._replace(tilt=self.factors)
 
     def contributions(self, query: Batch, items: Ints) -> Floats | None:
         """The personal contributions, scaled as their sums are."""

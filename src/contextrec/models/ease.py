@@ -13,11 +13,13 @@ from contextrec.data.training_data import TrainingData, strengths_of
 from contextrec.kernels.candidates import times_dense_at
 from contextrec.kernels.jit import Floats, Ints
 from contextrec.kernels.products import pick_mirrored, times_dense
+from contextrec.kernels.proposals import of_columns
 from contextrec.kernels.ridge import FEW_ROWS, from_gram, ridge_weights
 from contextrec.kernels.scores import widen
 from contextrec.kernels.similarity import lower_similarities
 from contextrec.kernels.sparse import Sparse
 from contextrec.models.base import Model, Scorer, SearchSpace
+from contextrec.models.retrieval import AdditiveForm, SparseTerm
 
 PENALTIES = (4, 12, 35, 80, 160, 320, 550, 900, 1600, 3200, 8000, 20000)  # in units of the mean squared strength
 FIRST_PENALTY = 320
@@ -45,6 +47,16 @@ class EASEScorer(Scorer):
     def score_candidates(self, batch: Batch, candidates: Ints) -> Floats:
         """See `Scorer.score_candidates`."""
         return times_dense_at(self._inputs(batch), self.weights, self.slots[candidates])
+
+    def score_sparse(self, batch: Batch) -> Sparse:
+        """See `Scorer.score_sparse`."""
+        return of_columns(times_dense(self._inputs(batch), self.weights), self._items, len(self.slots))
+
+    def additive_form(self) -> AdditiveForm | None:
+        """See `Scorer.additive_form`. It helps only if most items were left out."""
+        if 2 * len(self.weights) > len(self.slots):
+            return None
+        return AdditiveForm(sparse=(SparseTerm(self.score_sparse),))
 
     def contributions(self, query: Batch, items: Ints) -> Floats:
         """See `Scorer.contributions`."""

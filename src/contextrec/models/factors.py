@@ -13,6 +13,7 @@ from contextrec.kernels.candidates import factors_at
 from contextrec.kernels.jit import Floats, Ints
 from contextrec.kernels.products import FactorTable
 from contextrec.models.base import Scorer, unit_rows
+from contextrec.models.retrieval import AdditiveForm, FactorTerm
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,10 @@ class FactorScorer(Scorer):
     def score_candidates(self, batch: Batch, candidates: Ints) -> Floats:
         """See `Scorer.score_candidates`."""
         return factors_at(self._profiles(batch), self.items, candidates)
+
+    def product_form(self) -> AdditiveForm:
+        """Return the `additive_form` of a subclass whose score is the product and nothing else."""
+        return AdditiveForm(factors=(FactorTerm(self._profiles, self.items),))
 
     def similar(self, items: Ints) -> Floats:
         """See `Scorer.similar`."""

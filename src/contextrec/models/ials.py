@@ -19,6 +19,7 @@ from contextrec.kernels.products import LINE, aligned
 from contextrec.kernels.sparse import Sparse
 from contextrec.models.base import Model, SearchSpace
 from contextrec.models.factors import FactorScorer
+from contextrec.models.retrieval import AdditiveForm
 
 TRAINING_STEPS, EXACT_STEPS = 2, 200  # of conjugate gradients, for each row
 START_SPREAD = 0.1  # the standard deviation of the random first vectors
@@ -49,6 +50,10 @@ class IALSScorer(FactorScorer):
         profiles = np.zeros((confidences.height, len(self.diagonal)), np.float32)
         solve_rows(confidences, self.items, self.diagonal, EXACT_STEPS, profiles)
         return profiles
+
+    def additive_form(self) -> AdditiveForm:
+        """See `Scorer.additive_form`."""
+        return self.product_form()
 
     def contributions(self, query: Batch, items: Ints) -> Floats:
         """See `Scorer.contributions`."""

@@ -12,11 +12,16 @@ from contextrec.data.training_data import TrainingData
 from contextrec.kernels.candidates import times_sparse_at
 from contextrec.kernels.jit import Floats, Ints
 from contextrec.kernels.products import add_sparse, dense_block, times_sparse
+from contextrec.kernels.proposals import NO_BOOSTS, propose
+from contextrec.kernels.scratch import empty_slots
 from contextrec.kernels.sparse import Sparse, find
+from contextrec.models import retrieval
 from contextrec.models.base import Remark, Scorer
 from contextrec.models.baseline import Baseline
+from contextrec.models.retrieval import AdditiveForm, SparseTerm
 
 CELLS_PER_PAIR = 500  # predicting one pair costs about as much as scoring so many items of a whole row
+LARGE_CATALOGUE_TARGETS = 500
 LONGEST_HISTORY = 5000  # items of one user that are paired with each other
 
 
@@ -32,6 +37,29 @@ def thinned(matrix: Sparse, most: int) -> Sparse:
     place_in_row = np.arange(len(rows)) - matrix.indptr[rows]
     spacing = np.ceil(lengths / most).astype(np.int64)
     return matrix.where(place_in_row % spacing[rows] == 0)
+
+
+def with_strongest_targets(weights: Sparse, most: int | None) -> Sparse:
+    """Return history items x targets, with only so many of each row's largest weights. None keeps them all.
+
+    A best seller is a neighbour of much of the catalogue, and so would make a list's cost grow with it.
+    """
+    lengths = weights.lengths()
+    if most is None or lengths.max(initial=0) <= most:
+        return weights
+    long_rows = np.flatnonzero(lengths > most).astype(np.int32)
+    targets = np.full((len(long_rows), most), -1, np.int32)
+    none_barred = Sparse.empty(len(long_rows), weights.width)
+    propose(weights.take(long_rows), none_barred, NO_BOOSTS, empty_slots(weights.width), targets)
+    entries = find(weights, long_rows.repeat(most), targets.ravel())
+    kept = np.repeat(lengths <= most, lengths)
+    kept[entries[entries >= 0]] = True
+    return weights.where(kept)
+
+
+def usual_max_targets(data: Dataset) -> int | None:
+    """Return the `max_targets` that `auto` gives a neighbour model."""
+    return LARGE_CATALOGUE_TARGETS if len(data.items) >= retrieval.LEAST_ITEMS else None
 
 
 def neighbor_seconds(data: Dataset) -> float:
@@ -65,6 +93,15 @@ class ItemKNNScorer(Scorer):
         """See `Scorer.score_candidates`."""
         return times_sparse_at(batch.histories.strengths, self._by_target, candidates, empty=np.nan)
 
+    def score_sparse(self, batch: Batch) -> Sparse:
+        """See `Scorer.score_sparse`."""
+        strengths = batch.histories.strengths
+        return strengths.where(strengths.values != 0) @ self.weights
+
+    def additive_form(self) -> AdditiveForm | None:
+        """See `Scorer.additive_form`."""
+        return AdditiveForm(sparse=(SparseTerm(self.score_sparse),))
+
     def add_to(self, total: Floats, weight: float, batch: Batch) -> None:
         """See `Scorer.add_to`."""
         add_sparse(total, weight, batch.histories.strengths, self.weights)
@@ -91,7 +128,10 @@ class ResidualKNNScorer(ItemKNNScorer):
     baseline: Baseline
     averaged: bool
 
-    add_to = Scorer.add_to  # its score is not the plain product that the shortcut above adds
+    # Its score is not the plain product that these shortcuts above rest on.
+    add_to = Scorer.add_to
+    score_sparse = Scorer.score_sparse
+    additive_form = Scorer.additive_form
 
     def score(self, batch: Batch) -> Floats:
         """See `Scorer.score`."""

@@ -18,6 +18,7 @@ from contextrec.kernels.sparse import Sparse
 from contextrec.kernels.svd import gram_vectors, krylov_size, singular_vectors
 from contextrec.models.base import Model, SearchSpace
 from contextrec.models.factors import FactorScorer
+from contextrec.models.retrieval import AdditiveForm
 
 
 @stored("scorer/puresvd")
@@ -28,6 +29,10 @@ class PureSVDScorer(FactorScorer):
     def fold_in(self, histories: Histories) -> Floats:
         """Return `r_u Q` for each history."""
         return times_dense(histories.strengths, self.items)
+
+    def additive_form(self) -> AdditiveForm:
+        """See `Scorer.additive_form`."""
+        return self.product_form()
 
     def contributions(self, query: Batch, items: Ints) -> Floats:
         """See `Scorer.contributions`."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -14,10 +15,12 @@ from contextrec.data.timeline import View
 from contextrec.data.training_data import TrainingData
 from contextrec.kernels.jit import Floats, Ints
 from contextrec.kernels.products import times_dense, times_sparse
-from contextrec.kernels.proposals import columns_of, locate, of_columns, propose, scratch, union
+from contextrec.kernels.proposals import NO_BOOSTS, columns_of, locate, of_columns, propose, union
+from contextrec.kernels.scratch import empty_slots
 from contextrec.kernels.sparse import Sparse
 from contextrec.models.base import Scorer
 from contextrec.models.neighbors import thinned
+from contextrec.models.retrieval import AdditiveForm, SparseTerm
 
 FIRST_HOP = 20  # items from which a second hop starts
 LARGEST_ORDER = 2000  # lines of one order that are paired with others
@@ -90,6 +93,10 @@ class RelatedItemsScorer(Scorer):
         """See `Scorer.score_sparse`."""
         return viewed(batch, self.view, rated=self.rated) @ self.weights
 
+    def additive_form(self) -> AdditiveForm:
+        """See `Scorer.additive_form`."""
+        return AdditiveForm(sparse=(SparseTerm(self.score_sparse),))
+
     def contributions(self, query: Batch, items: Ints) -> Floats:
         """See `Scorer.contributions`."""
         history = query.histories.strengths.indices
@@ -118,11 +125,10 @@ class TwoHopScorer(Scorer):
     def score_sparse(self, batch: Batch) -> Sparse:
         """See `Scorer.score_sparse`."""
         related = self.first.score_sparse(batch)
-        slots = scratch(related.width)
+        slots = empty_slots(related.width)
         none_barred = Sparse.empty(batch.size, related.width)
-        no_boosts = np.ones(related.width, np.float32)
         best = np.full((batch.size, FIRST_HOP), -1, np.int32)
-        propose(related, none_barred, no_boosts, slots, best)
+        propose(related, none_barred, NO_BOOSTS, slots, best)
         starts = union(best, related.width)
         start_scores = related.values[locate(related, starts, slots)]
         return starts.with_values(start_scores) @ self.first.weights
@@ -147,10 +153,17 @@ class LinearScorer(Scorer):
     def score_sparse(self, batch: Batch) -> Sparse:
         """See `Scorer.score_sparse`."""
         inputs = in_slots(viewed(batch, self.view, rated=self.rated), self.slots, len(self.weights))
-        modelled = np.flatnonzero(self.slots >= 0)
-        scores = of_columns(times_dense(inputs, self.weights), modelled, len(self.slots))
+        scores = of_columns(times_dense(inputs, self.weights), self._modelled, len(self.slots))
         has_inputs = inputs.lengths() > 0
-        return scores.where(np.repeat(has_inputs, len(modelled)))
+        return scores.where(np.repeat(has_inputs, len(self._modelled)))
+
+    def additive_form(self) -> AdditiveForm:
+        """See `Scorer.additive_form`."""
+        return AdditiveForm(sparse=(SparseTerm(self.score_sparse),))
+
+    @cached_property
+    def _modelled(self) -> Ints:
+        return np.flatnonzero(self.slots >= 0)
 
     def contributions(self, query: Batch, items: Ints) -> Floats:
         """See `Scorer.contributions`."""

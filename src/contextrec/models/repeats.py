@@ -15,6 +15,7 @@ from contextrec.data.timeline import Timeline
 from contextrec.kernels.jit import Floats, Ints
 from contextrec.kernels.sparse import Sparse, count_pairs
 from contextrec.models.base import Model, Scorer
+from contextrec.models.retrieval import AdditiveForm, SparseTerm
 
 MOST_CONTEXT_VALUES = 500
 LEAST_SCORE = 1e-20  # keeps an item of long ago above 0, and so among the candidates
@@ -56,6 +57,10 @@ class RepeatsScorer(Scorer):
             weights = weights * likeness
         sums = np.bincount(pair, weights, minlength=len(pairs.indices))
         return pairs.with_values(sums + LEAST_SCORE)
+
+    def additive_form(self) -> AdditiveForm:
+        """See `Scorer.additive_form`."""
+        return AdditiveForm(sparse=(SparseTerm(self.score_sparse),))
 
     def entry_features(self, batch: Batch) -> dict[str, Floats]:
         """Count each own item in several ways, and tell how its rhythm stands."""

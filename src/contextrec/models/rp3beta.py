@@ -11,7 +11,13 @@ from contextrec.data.training_data import TrainingData, strengths_of
 from contextrec.kernels.similarity import DOT
 from contextrec.kernels.sparse import Sparse
 from contextrec.models.base import Model, SearchSpace
-from contextrec.models.neighbors import ItemKNNScorer, neighbor_memory, neighbor_seconds
+from contextrec.models.neighbors import (
+    ItemKNNScorer,
+    neighbor_memory,
+    neighbor_seconds,
+    usual_max_targets,
+    with_strongest_targets,
+)
 
 
 @stored("model/rp3beta")
@@ -31,6 +37,7 @@ class RP3beta(Model):
     neighbors: int = setting(100, "neighbours that each target item keeps", 1)
     alpha: float = setting(0.7, "power of each step's probability", high=3, above=True)
     beta: float = setting(0.3, "how strongly popular targets are held back", high=3)
+    max_targets: int | None = setting(None, "targets that each history item keeps, which bounds the cost of a list", 1)
     finds_similar = distributes = True
 
     def fit(self, data: TrainingData, seed: int) -> ItemKNNScorer:
@@ -44,7 +51,8 @@ class RP3beta(Model):
 
         of_items = np.maximum(data.item_sums(strengths_of), 1e-6)
         by_target = data.nearest(steps, self.neighbors, DOT, scale=of_items**-self.alpha)
-        return ItemKNNScorer(by_target.scaled(rows=of_items**-self.beta).transposed())
+        weights = by_target.scaled(rows=of_items**-self.beta).transposed()
+        return ItemKNNScorer(with_strongest_targets(weights, self.max_targets))
 
     @classmethod
     def search_space(cls, data: Dataset, memory: float) -> SearchSpace:
@@ -54,7 +62,8 @@ class RP3beta(Model):
             "alpha": (0.3, 0.5, 0.7, 1.0),
             "neighbors": (20, 60, 200, 600),
         }
-        return SearchSpace(cls(neighbors=200, alpha=0.7, beta=0.3), grid, neighbor_seconds(data))
+        start = cls(neighbors=200, alpha=0.7, beta=0.3, max_targets=usual_max_targets(data))
+        return SearchSpace(start, grid, neighbor_seconds(data))
 
     def memory(self, data: TrainingData) -> float:
         """See `Model.memory`."""

@@ -16,6 +16,7 @@ from contextrec.kernels.similar_moments import Moments, moment_scores
 from contextrec.kernels.sparse import Sparse
 from contextrec.models.base import Model, Scorer
 from contextrec.models.related import check_ordered
+from contextrec.models.retrieval import AdditiveForm, SparseTerm
 
 ANCHORS = 3  # of the query's latest steps, whose occurrences are looked up
 LEAST_LIKENESS = 0.5  # of a moment that shares nothing else with the query
@@ -44,6 +45,10 @@ class SequenceKNNScorer(Scorer):
         timeline = batch.in_steps(rated=self.rated)
         return self._votes(timeline.latest_steps(ANCHORS), _taste(timeline))
 
+    def additive_form(self) -> AdditiveForm:
+        """See `Scorer.additive_form`."""
+        return AdditiveForm(sparse=(SparseTerm(self.score_sparse),))
+
     def contributions(self, query: Batch, items: Ints) -> Floats:
         """Divide each score among the anchors whose moments voted for the item."""
         timeline = query.in_steps(rated=self.rated)
@@ -59,8 +64,7 @@ class SequenceKNNScorer(Scorer):
         return np.ascontiguousarray(contributions.T)
 
     def _votes(self, anchors: Sparse, taste: Sparse) -> Sparse:
-        indptr, indices, values = moment_scores(anchors, taste, self._moments)
-        return Sparse(indptr, indices, values, anchors.width)
+        return moment_scores(anchors, taste, self._moments)
 
     @cached_property
     def _moments(self) -> Moments:

@@ -17,6 +17,7 @@ from contextrec.kernels.proposals import of_columns
 from contextrec.kernels.scores import add_scaled
 from contextrec.kernels.sparse import Sparse
 from contextrec.models.base import Model, Remark, Scorer
+from contextrec.models.retrieval import AdditiveForm, FactorTerm
 
 LEADERS = 300  # items that popularity proposes to a ranker
 LEAST_RECENCY = 1e-4  # keeps old favourites in order among themselves
@@ -56,6 +57,16 @@ class PopularityScorer(Scorer):
         """Score only the most popular items."""
         return of_columns(np.tile(self.scores[self._leaders], (batch.size, 1)), self._leaders, len(self.scores))
 
+    def additive_form(self) -> AdditiveForm | None:
+        """See `Scorer.additive_form`. The score is a vector of one number, and every profile is 1."""
+        if self._has_gaps:
+            return None
+        return AdditiveForm(factors=(FactorTerm(_ones, self.scores[:, None]),))
+
+    @cached_property
+    def _has_gaps(self) -> bool:
+        return bool(np.isnan(self.scores).any())
+
     @cached_property
     def _leaders(self) -> Ints:
         leaders = np.argsort(-self.scores, kind="stable")[:LEADERS]
@@ -94,6 +105,10 @@ class PopularityScorer(Scorer):
         text = wording.replace("COUNT", amount).replace("SCORE", f"{score:.1f}")
         rating = score if kind == "well_rated" else None
         return Remark(score, Note(kind, text, count=count, rating=rating))
+
+
+def _ones(batch: Batch) -> Floats:
+    return np.ones((batch.size, 1), np.float32)
 
 
 @stored("model/toppop")

@@ -1,31 +1,35 @@
 """Stage 5: popular items for users with no history, and to fill a list that the model leaves short."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from contextrec.data.query import Batch
 from contextrec.kernels import scores as kernels
 from contextrec.kernels.jit import Floats, Ints
 from contextrec.models.toppop import PopularityScorer
 from contextrec.pipeline.adjust import Factors
+from contextrec.pipeline.candidates import Candidates
 from contextrec.pipeline.new_items import NewItems
-from contextrec.pipeline.retrieve import Candidates
+from contextrec.pipeline.options import ListOptions
+
+_EVERY_SCORE_COUNTS = np.zeros((0, 0), np.bool_)
 
 
-def unit_popularity(fallback: PopularityScorer, new_items: NewItems) -> Floats:
-    """Return the fallback's scores as one row, from 0 to 1."""
+def unit_popularity(fallback: PopularityScorer, new_items: NewItems) -> PopularityScorer:
+    """Return the fallback with scores from 0 to 1."""
     scores = fallback.scores[None].copy()
     scores -= np.nanmin(scores, initial=0)
     new_items.impute_scores(scores)
-    scores = np.nan_to_num(scores)
-    return scores / max(float(scores.max()), 1e-30)
+    scores = np.nan_to_num(scores[0])
+    return replace(fallback, scores=scores / max(float(scores.max()), 1e-30))
 
 
-def short_lists(scores: Floats, batch: Batch, n: int, *, needs_history: bool) -> Ints:
-    """Return the queries that have fewer than n scored items.
-
-    With `needs_history`, the scores of a query with no history mean nothing, and are first removed in place.
-    """
-    return kernels.short_rows(scores, batch.histories.strengths.indptr, needs_history, n)
+def short_lists(scores: Floats, candidates: Candidates, options: ListOptions) -> Ints:
+    """Return the queries that have scores for fewer allowed items than a list holds."""
+    allowed = _EVERY_SCORE_COUNTS
+    if options.allowed is not None:
+        allowed = options.allowed[None] if candidates.items is None else options.allowed.take(candidates.items)
+    return kernels.short_rows(scores, allowed, options.n)
 
 
 def fill(scores: Floats, short: Ints, candidates: Candidates, popularity: Floats, factors: Factors) -> Floats:
@@ -35,11 +39,14 @@ def fill(scores: Floats, short: Ints, candidates: Candidates, popularity: Floats
         scores: Queries x candidates.
         short: The queries to fill.
         candidates: The items behind the columns.
-        popularity: The result of `unit_popularity`.
+        popularity: The scores of `unit_popularity`.
         factors: Context and novelty, as they apply to new users.
 
     Returns:
         For each query, the score under which an item is the fallback's and not the model's.
     """
-    table = popularity if factors.table is None else popularity * factors.table
-    return kernels.fill(scores, short, *candidates.table_in_columns(table, factors.rows))
+    table, rows = candidates.table_in_columns(popularity[None], np.zeros(len(scores), np.int32))
+    if factors.of_items is not None:
+        by_context, rows = candidates.table_in_columns(factors.of_items.table, factors.of_items.rows)
+        table = table * by_context
+    return kernels.fill(scores, short, table, rows)

@@ -1,4 +1,4 @@
-"""Stage 4: business rules. An item that may not be listed gets the score NaN."""
+"""Stage 4: filters. An item that may not be listed gets the score NaN."""
 
 from typing import Literal
 
@@ -8,43 +8,54 @@ from contextrec.data.event_types import EventType
 from contextrec.data.query import Batch
 from contextrec.kernels import scores as kernels
 from contextrec.kernels.jit import Flags, Floats
-from contextrec.kernels.sparse import Sparse, find
+from contextrec.kernels.sparse import Sparse, count_pairs, find
+from contextrec.pipeline.candidates import Candidates
 from contextrec.pipeline.options import ListOptions
-from contextrec.pipeline.retrieve import Candidates
 
 Seen = Literal["hidden", "shown", "only", "only_bought"]
 """What becomes of the items of a history. `include_seen` shows hidden ones. `only_bought` leaves out mere views."""
 
 
-def apply_filters(
-    scores: Floats, batch: Batch, candidates: Candidates, options: ListOptions, *, seen: Seen, disliked: float
-) -> None:
-    """Remove, in place, the items that the request rules out and those that the user should not get again.
+def barred_items(batch: Batch, options: ListOptions, *, seen: Seen, disliked: float) -> Sparse:
+    """Return queries x items that the user should not get, with sorted rows.
 
     Args:
-        scores: Queries x candidates.
-        batch: The queries. The items of their carts are always removed.
-        candidates: The items behind the columns.
+        batch: The queries. The items of their carts are always barred.
         options: The request.
         seen: The scenario's rule for the items of the history.
-        disliked: An item of the history with this value or less is removed whatever that rule is.
+        disliked: An item of the history with this value or less is barred whatever that rule is.
     """
-    if options.allowed is not None and candidates.items is None:
-        kernels.mask_items(scores, options.allowed)
-    elif options.allowed is not None:
-        scores[~options.allowed[candidates.items]] = np.nan
-
     history = batch.histories.strengths
-    masked = history
     if options.include_seen or seen != "hidden":
-        masked = history.where(batch.histories.values <= np.float32(disliked))
-    _remove(scores, candidates.matrix_in_columns(masked))
-    if batch.carts is not None:
-        _remove(scores, candidates.matrix_in_columns(batch.carts))
+        history = history.where(batch.histories.values <= np.float32(disliked))
+    if batch.carts is None:
+        return history
+    rows, items = np.append(history.rows(), batch.carts.rows()), np.append(history.indices, batch.carts.indices)
+    return count_pairs(rows, items, batch.size, history.width)[0]
+
+
+def eligible_items(batch: Batch, seen: Seen) -> Sparse | None:
+    """Return queries x the only items that a scenario may list, or None if it may list any."""
     if seen == "only":
-        _keep_only(scores, candidates.matrix_in_columns(history))
-    elif seen == "only_bought":
-        _keep_only(scores, candidates.matrix_in_columns(history.where(_bought(batch))))
+        return batch.histories.strengths
+    return batch.histories.strengths.where(_bought(batch)) if seen == "only_bought" else None
+
+
+def filter_for_users(scores: Floats, candidates: Candidates, barred: Sparse, eligible: Sparse | None) -> None:
+    """Remove, in place, the scores of what `barred_items` and `eligible_items` rule out."""
+    _remove(scores, candidates.matrix_in_columns(barred))
+    if candidates.items is not None:
+        scores[candidates.items < 0] = np.nan
+    if eligible is not None:
+        _keep_only(scores, candidates.matrix_in_columns(eligible))
+
+
+def keep_allowed(scores: Floats, candidates: Candidates, allowed: Flags | None) -> None:
+    """Remove, in place, the scores of the items that the request rules out."""
+    if allowed is not None and candidates.items is None:
+        kernels.mask_items(scores, allowed)
+    elif allowed is not None:
+        scores[~allowed.take(candidates.items)] = np.nan
 
 
 def _remove(scores: Floats, cells: Sparse) -> None:

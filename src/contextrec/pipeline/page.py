@@ -8,8 +8,8 @@ from contextrec.data.query import Batch
 from contextrec.kernels.jit import Flags, Floats, Ints
 from contextrec.kernels.scores import adjust
 from contextrec.kernels.select import top_rows
+from contextrec.pipeline.candidates import Candidates
 from contextrec.pipeline.options import ListOptions
-from contextrec.pipeline.retrieve import Candidates
 
 SOURCES = ("history", "popular", "context", "cross-domain")
 HISTORY, POPULAR, CONTEXT, CROSS_DOMAIN = range(len(SOURCES))

@@ -1,8 +1,8 @@
 """The one path from queries to lists."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TypeVar
 
 import numpy as np
@@ -10,18 +10,21 @@ import numpy as np
 from contextrec.context.base import Reranker
 from contextrec.core.stored import stored
 from contextrec.data.query import Batch
-from contextrec.kernels.jit import Floats
+from contextrec.kernels.jit import Flags, Floats, Ints
+from contextrec.kernels.sparse import Sparse
 from contextrec.kernels.threads import parallel_imap, spans, thread_count
 from contextrec.models.base import Scorer
+from contextrec.models.retrieval import Search
 from contextrec.models.toppop import PopularityScorer
 from contextrec.pipeline import fallback, rank
-from contextrec.pipeline.adjust import Adjuster
-from contextrec.pipeline.filters import Seen, apply_filters
+from contextrec.pipeline.adjust import Adjuster, Factors
+from contextrec.pipeline.candidates import Candidates
+from contextrec.pipeline.filters import Seen, barred_items, eligible_items, filter_for_users, keep_allowed
 from contextrec.pipeline.new_items import NewItems
 from contextrec.pipeline.novelty import Novelty
 from contextrec.pipeline.options import ListOptions
 from contextrec.pipeline.page import Lists, Scored, page
-from contextrec.pipeline.retrieve import ALL_ITEMS, Candidates, retrieve
+from contextrec.pipeline.retrieve import few_allowed, groups_to_search, joined
 from contextrec.ranker.features import padded
 from contextrec.ranker.ranker import Ranker
 
@@ -31,7 +34,7 @@ CELLS_IN_CACHE = 2**21  # scores that stay in the processor's cache while the st
 CELLS_AT_ONCE = 2**27  # scores that all threads together may hold
 LEAST_BLOCK, LARGEST_BLOCK, WORTH_SPLITTING = 8, 4096, 64
 LARGEST_RANKED_BLOCK = 256  # queries whose candidates' features stay in the cache
-LONGEST_RANKED_LIST = 200  # a longer one always runs past the ranker's candidates
+SEARCHED_BLOCK = 512  # queries over which a search spreads its fixed costs
 
 
 @stored("pipeline")
@@ -57,26 +60,33 @@ class Pipeline:
     """What becomes of the items that the user already has."""
 
     def lists(self, batch: Batch, options: ListOptions) -> Lists:
-        """Return each query's list."""
+        """Return each query's list: the start of its full ranking of the allowed items, under any promotion."""
         personal = self.scorer.personal
-        if self.ranker is None or options.n > LONGEST_RANKED_LIST or options.promotion is not None:
+        if self.ranker is None:
             return page(self.scores(batch, options), batch, options, personal=personal)
 
         # Most lists are filled from the ranker's candidates, and need no score for the rest of the catalogue.
         ranked = self._ranked(self.ranker, batch, options)
-        lists = page(ranked, batch, options, personal=personal)
-        short = np.flatnonzero(lists.items[:, -1] < 0)
+        short = _past_the_ranker(ranked, options)
+        if len(short) == batch.size:
+            return page(self._with_the_rest(ranked, batch, options), batch, options, personal=personal)
         if not len(short):
-            return lists
-        queries = batch if len(short) == batch.size else batch.take(short)
-        scored = rank.above(ranked.take(short), self._scored(queries, options, ALL_ITEMS))
-        return lists.with_rows(short, page(scored, queries, options, personal=personal))
+            return page(_allowed(ranked, options), batch, options, personal=personal)
+        queries = batch.take(short)
+        longer = page(self._with_the_rest(ranked.take(short), queries, options), queries, options, personal=personal)
+        return page(_allowed(ranked, options), batch, options, personal=personal).with_rows(short, longer)
 
     def scores(self, batch: Batch, options: ListOptions) -> Scored:
-        """Run every stage but the last, which picks the best n."""
+        """Run every stage but the last, which picks the best n. The result's candidates include those n.
+
+        The filter of the request comes last, so that it changes no other item's score.
+        """
         if self.ranker is None:
-            return self._scored(batch, options, retrieve(batch.size, options.allowed, self.new_items))
-        return rank.above(self._ranked(self.ranker, batch, options), self._scored(batch, options, ALL_ITEMS))
+            return _allowed(self._scored(batch, options), options)
+        ranked = self._ranked(self.ranker, batch, options)
+        if len(_past_the_ranker(ranked, options)):
+            return self._with_the_rest(ranked, batch, options)
+        return _allowed(ranked, options)
 
     def _ranked(self, ranker: Ranker, batch: Batch, options: ListOptions) -> Scored:
         """The stages for the ranker's candidates."""
@@ -84,34 +94,90 @@ class Pipeline:
         boosts = None
         if options.novelty is not None and options.novelty > self.novelty.known:
             boosts = self._adjuster.of_novelty(options.novelty, new=False)
-        items, scores = padded(ranker.rank(batch, boosts), least_width=min(options.n, LONGEST_RANKED_LIST, self._items))
+        items, scores = padded(ranker.rank(batch, boosts))
         candidates = Candidates(items)
-        if self.dislikes_fall_back:
-            rank.drop_histories_of_dislikes(scores, batch, self.disliked)
+        self._drop_unanswerable(scores, batch)
         self._ranker_adjuster.factors(batch, options.novelty, new=False).apply(scores, candidates)
-        apply_filters(scores, batch, candidates, options, seen=self.seen, disliked=self.disliked)
+        filter_for_users(scores, candidates, self._barred(batch, options), eligible_items(batch, self.seen))
         return Scored(scores, candidates, own_context=None, ranked_from=np.zeros(batch.size, np.float32))
 
-    def _scored(self, batch: Batch, options: ListOptions, candidates: Candidates) -> Scored:
-        """The stages for the scorer and the fallback."""
-        scores = rank.model_scores(self.scorer, self.new_items, batch, candidates)
-        if self.dislikes_fall_back:
-            rank.drop_histories_of_dislikes(scores, batch, self.disliked)
-        if self.repeat_weight and (options.include_seen or self.seen != "hidden"):
-            rank.add_repeats(scores, batch, candidates, self.repeat_weight)
+    def _with_the_rest(self, ranked: Scored, batch: Batch, options: ListOptions) -> Scored:
+        """The ranker's candidates, and below them the scorer's other items."""
+        rest = self._scored(batch, options, also=ranked.candidates.items)
+        return _allowed(rank.above(ranked, rest), options)
 
+    def _scored(self, batch: Batch, options: ListOptions, also: Ints | None = None) -> Scored:
+        """The stages for the scorer and the fallback. The candidates include `also`."""
+        barred, eligible = self._barred(batch, options), eligible_items(batch, self.seen)
         factors = self._adjuster.factors(batch, options.novelty, new=False)
-        factors.apply(scores, candidates)
-        apply_filters(scores, batch, candidates, options, seen=self.seen, disliked=self.disliked)
+        groups = groups_to_search(options)
+        search = None if groups is None else self.scorer.search(batch)
+        if groups is None or search is None:
+            is_plain = also is None and options.promotion is None
+            candidates = few_allowed(batch.size, options.allowed if is_plain else None, self.new_items)
+            scores = rank.model_scores(self.scorer, self.new_items, batch, candidates)
+        else:
+            if eligible is None:
+                picks = self._picks(search, batch, options, groups, barred=barred, factors=factors)
+            else:
+                picks = [padded(eligible, least_width=min(options.n, self._items))[0]]
+            candidates = joined(picks if also is None else [*picks, also])
+            scores = search.scores_at(candidates.items)
 
-        short = fallback.short_lists(scores, batch, options.n, needs_history=self.scorer.needs_history)
+        self._drop_unanswerable(scores, batch)
+        if self._adds_repeats(options):
+            rank.add_repeats(scores, batch, candidates, self.repeat_weight)
+        factors.apply(scores, candidates)
+        filter_for_users(scores, candidates, barred, eligible)
+
+        short = fallback.short_lists(scores, candidates, options)
         if not len(short):
             return Scored(scores, candidates, factors.contextual)
         for_new_users = self._adjuster.factors(batch, options.novelty, new=True)
-        fallback_below = fallback.fill(scores, short, candidates, self._popularity, for_new_users)
+        fallback_below = fallback.fill(scores, short, candidates, self._popularity.scores, for_new_users)
         # The gaps included the items that were filtered out.
-        apply_filters(scores, batch, candidates, options, seen=self.seen, disliked=self.disliked)
+        filter_for_users(scores, candidates, barred, eligible)
         return Scored(scores, candidates, factors.contextual, fallback_below, for_new_users.contextual)
+
+    def _picks(
+        self,
+        search: Search,
+        batch: Batch,
+        options: ListOptions,
+        groups: Sequence[Flags | None],
+        *,
+        barred: Sparse,
+        factors: Factors,
+    ) -> list[Ints]:
+        """Blocks of queries x items that together hold every item that the later stages could put in a list."""
+        probe = np.zeros((batch.size, 1), np.float32)
+        self._drop_unanswerable(probe, batch)
+        best = partial(search.best, barred=barred, factors=factors.of_items, queries=probe[:, 0] == 0)
+        length = min(options.n, self._items)
+        picks = [best(length, allowed=group) for group in groups]
+        is_short = sum(np.count_nonzero(block >= 0, axis=1) for block in picks) < options.n
+        has_short = is_short.any()
+        if options.allowed is not None and (has_short or self.ranker is not None):
+            picks.append(best(1))  # the best of all items sets the scale of those below, whatever is allowed
+        if has_short:
+            popular = self._popularity.search(batch)
+            assert popular is not None
+            for_new_users = self._adjuster.factors(batch, options.novelty, new=True).of_items
+            best = partial(popular.best, barred=barred, factors=for_new_users, queries=is_short)
+            picks += [best(length, allowed=group) for group in groups]
+        if self._adds_repeats(options):
+            picks.append(padded(batch.histories.strengths)[0])
+        return picks
+
+    def _barred(self, batch: Batch, options: ListOptions) -> Sparse:
+        return barred_items(batch, options, seen=self.seen, disliked=self.disliked)
+
+    def _drop_unanswerable(self, scores: Floats, batch: Batch) -> None:
+        disliked = self.disliked if self.dislikes_fall_back else None
+        rank.drop_unanswerable(scores, batch, needs_history=self.scorer.needs_history, disliked=disliked)
+
+    def _adds_repeats(self, options: ListOptions) -> bool:
+        return bool(self.repeat_weight) and (options.include_seen or self.seen != "hidden")
 
     def blocks(self, batch: Batch, work: Callable[[Batch, int], Result]) -> Iterator[Result]:
         """Call `work(block, first_row)` on blocks of the batch, on all threads, and yield the results in order."""
@@ -121,7 +187,8 @@ class Pipeline:
         """Divide queries into blocks whose scores stay in the cache, as far as the scorer allows."""
         items = self._items
         memory_allows = max(LEAST_BLOCK, CELLS_AT_ONCE // (items * thread_count()))
-        scorer_wants = min(self.scorer.least_block(), memory_allows)
+        least_block = SEARCHED_BLOCK if self.scorer.is_searched(items) else self.scorer.least_block()
+        scorer_wants = min(least_block, memory_allows)
         half = max((queries + 1) // 2, WORTH_SPLITTING)  # so that a small batch still uses two threads
         largest = LARGEST_BLOCK if self.ranker is None else LARGEST_RANKED_BLOCK
         return spans(queries, min(max(CELLS_IN_CACHE // items, scorer_wants), largest, half))
@@ -141,5 +208,17 @@ class Pipeline:
         return Adjuster(self.reranker, self.novelty, self.new_items, by_popularity=self.scorer.is_own_fallback)
 
     @cached_property
-    def _popularity(self) -> Floats:
+    def _popularity(self) -> PopularityScorer:
         return fallback.unit_popularity(self.fallback, self.new_items)
+
+
+def _past_the_ranker(ranked: Scored, options: ListOptions) -> Ints:
+    """The queries whose lists may hold items that are not among the ranker's candidates."""
+    if options.promotion is not None:
+        return np.arange(len(ranked.scores))
+    return fallback.short_lists(ranked.scores, ranked.candidates, options)
+
+
+def _allowed(scored: Scored, options: ListOptions) -> Scored:
+    keep_allowed(scored.scores, scored.candidates, options.allowed)
+    return scored

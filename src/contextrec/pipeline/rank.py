@@ -5,10 +5,11 @@ import numpy as np
 from contextrec.data.query import Batch
 from contextrec.kernels import scores as kernels
 from contextrec.kernels.jit import Floats
+from contextrec.kernels.sparse import Sparse, offsets
 from contextrec.models.base import Scorer
+from contextrec.pipeline.candidates import Candidates
 from contextrec.pipeline.new_items import NewItems
 from contextrec.pipeline.page import Scored
-from contextrec.pipeline.retrieve import Candidates
 
 
 def model_scores(scorer: Scorer, new_items: NewItems, batch: Batch, candidates: Candidates) -> Floats:
@@ -20,12 +21,21 @@ def model_scores(scorer: Scorer, new_items: NewItems, batch: Batch, candidates: 
     return scores
 
 
-def drop_histories_of_dislikes(scores: Floats, batch: Batch, disliked: float) -> None:
-    """Remove the scores of each query whose history has no value above `disliked`.
+def drop_unanswerable(scores: Floats, batch: Batch, *, needs_history: bool, disliked: float | None) -> None:
+    """Remove the scores of the queries that the fallback should answer.
 
-    A ranking model takes every item of a history as interest, and so would answer with more of the same.
+    Args:
+        scores: Queries x candidates.
+        batch: The queries.
+        needs_history: Whether the scores of a query with no history mean nothing.
+        disliked: If given, a history with no value above this is not answered. A ranking model takes every item of
+            a history as interest, and so would answer with more of the same.
     """
-    kernels.drop_if_all_disliked(scores, batch.histories.strengths.indptr, batch.histories.values, disliked)
+    indptr = batch.histories.strengths.indptr
+    if needs_history:
+        kernels.drop_if_no_history(scores, indptr)
+    if disliked is not None:
+        kernels.drop_if_all_disliked(scores, indptr, batch.histories.values, disliked)
 
 
 def add_repeats(scores: Floats, batch: Batch, candidates: Candidates, weight: float) -> None:
@@ -34,9 +44,10 @@ def add_repeats(scores: Floats, batch: Batch, candidates: Candidates, weight: fl
 
 
 def above(ranked: Scored, rest: Scored) -> Scored:
-    """Write the ranker's scores into those of the whole catalogue, in place, and scale all others to lie below them.
+    """Write the ranker's scores into the scorer's, in place, and scale all others to lie below them.
 
-    The scale is a power of two, which rounds nothing and so keeps their order.
+    The scorer's candidates must include the ranker's. The scale is a power of two, which rounds nothing and so keeps
+    their order.
     """
     items, scores = ranked.candidates.items, rest.scores
     assert items is not None
@@ -47,6 +58,8 @@ def above(ranked: Scored, rest: Scored) -> Scored:
     scales = np.ones(len(scores), np.float32)
     scales[overlaps] = np.exp2(np.floor(np.log2(lowest[overlaps] / highest[overlaps])) - 1)
     scores *= scales[:, None]
-    scores[np.nonzero(placed)[0], items[placed]] = ranked.scores[placed]
+    by_item = Sparse(offsets(placed.sum(axis=1)), items[placed].view(np.uint32), ranked.scores[placed], width=0)
+    by_column = rest.candidates.matrix_in_columns(by_item)
+    scores[by_column.rows(), by_column.indices] = by_column.values
     fallback_below = None if rest.fallback_below is None else np.minimum(rest.fallback_below * scales, lowest)
     return rest._replace(fallback_below=fallback_below, ranked_from=lowest)

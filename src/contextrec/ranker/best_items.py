@@ -29,10 +29,17 @@ class BestItems(Scorer):
 
     def score_sparse(self, batch: Batch) -> Sparse:
         """See `Scorer.score_sparse`."""
-        scores, history = self.scorer.score(batch), batch.histories.strengths
-        if self.hides_seen:
-            mask_seen(scores, history.indptr, history.indices)
-        items, values = top_rows(scores, min(KEPT, history.width))
+        history = batch.histories.strengths
+        barred = history if self.hides_seen else Sparse.empty(batch.size, history.width)
+        count = min(KEPT, history.width)
+        search = self.scorer.search(batch)
+        if search is None:
+            scores = self.scorer.score(batch)
+            mask_seen(scores, barred.indptr, barred.indices)
+            items, values = top_rows(scores, count)
+        else:
+            items = search.best(count, barred=barred, queries=history.lengths() > 0)
+            values = search.scores_at(items)
         kept = values > 0
         return Sparse(offsets(kept.sum(axis=1)), items[kept].astype(np.uint32), values[kept], history.width)
 

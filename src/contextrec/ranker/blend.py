@@ -7,9 +7,11 @@ import numpy as np
 from contextrec.core.stored import stored
 from contextrec.data.query import Batch
 from contextrec.kernels.jit import Floats, Ints
-from contextrec.kernels.proposals import add_entries, propose, scratch
-from contextrec.kernels.sparse import Sparse
+from contextrec.kernels.proposals import NO_BOOSTS, add_entries, propose
+from contextrec.kernels.scratch import empty_slots
+from contextrec.kernels.sparse import Sparse, weighted_sum
 from contextrec.models.base import Scorer
+from contextrec.models.retrieval import AdditiveForm, SparseTerm
 from contextrec.ranker.features import FeatureSet, Source
 
 
@@ -33,6 +35,18 @@ class SourceBlend(Scorer):
         total[total <= 0] = np.nan  # nothing speaks for such an item, so the fallback places it
         return total
 
+    def score_sparse(self, batch: Batch) -> Sparse:
+        """See `Scorer.score_sparse`."""
+        terms = self.terms(batch)
+        if not terms:
+            return Sparse.empty(batch.size, batch.histories.strengths.width)
+        total = weighted_sum([scores for _, scores, _ in terms], [factors for _, _, factors in terms])
+        return total.where(total.values > 0)
+
+    def additive_form(self) -> AdditiveForm:
+        """See `Scorer.additive_form`."""
+        return AdditiveForm(sparse=(SparseTerm(self.score_sparse),))
+
     def contributions(self, query: Batch, items: Ints) -> Floats | None:
         """See `Scorer.contributions`."""
         total = None
@@ -49,12 +63,12 @@ class SourceBlend(Scorer):
     def _terms(self, batch: Batch) -> list[tuple[Source, Sparse, Floats]]:
         batch = self.features.with_timeline(batch)
         width = batch.histories.strengths.width
-        barred, ones, slots = self.features.barred(batch), np.ones(width, np.float32), scratch(width)
+        barred, slots = self.features.barred(batch), empty_slots(width)
         terms = []
         for source in self.features.sources:
             if source.name in self.weights:
-                scores = source.scorer.score_sparse(batch)
-                highest = propose(scores, barred, ones, slots, np.zeros((batch.size, 0), np.int32))
+                scores = source.scores(batch)
+                highest = propose(scores, barred, NO_BOOSTS, slots, np.zeros((batch.size, 0), np.int32))
                 factors = np.divide(
                     self.weights[source.name], highest, out=np.zeros_like(highest), where=highest > 1e-20
                 )

@@ -15,7 +15,8 @@ from contextrec.data.query import Batch
 from contextrec.data.timeline import Timeline
 from contextrec.kernels.codes import distinct_rows
 from contextrec.kernels.jit import Floats, Ints
-from contextrec.kernels.proposals import locate, propose, scratch, union, values_at
+from contextrec.kernels.proposals import NO_BOOSTS, locate, propose, union, values_at
+from contextrec.kernels.scratch import empty_slots
 from contextrec.kernels.sparse import Sparse
 from contextrec.models.base import Scorer
 
@@ -35,6 +36,10 @@ class Source(NamedTuple):
     scorer: Scorer
     quota: int
     """How many candidates it proposes. With none, it scores only those of the others."""
+
+    def scores(self, batch: Batch) -> Sparse:
+        """Return its sparse scores. A single request works them out once, however many stages ask."""
+        return batch.once((Source, id(self.scorer)), lambda: self.scorer.score_sparse(batch))
 
 
 class Described(NamedTuple):
@@ -88,11 +93,11 @@ class FeatureSet:
         """
         batch = self.with_timeline(batch)
         proposers = [source for source in self.sources if source.quota]
-        scores = [source.scorer.score_sparse(batch) for source in proposers]
+        scores = [source.scores(batch) for source in proposers]
         width = batch.histories.strengths.width
-        slots, barred = scratch(width), self.barred(batch)
+        slots, barred = empty_slots(width), self.barred(batch)
         proposals = [np.full((batch.size, source.quota), -1, np.int32) for source in proposers]
-        boosts = self._no_boosts if boosts is None else boosts
+        boosts = NO_BOOSTS if boosts is None else boosts
         highest = [propose(own, barred, boosts, slots, best) for own, best in zip(scores, proposals, strict=True)]
         if candidates is None:
             proposed = np.hstack(proposals)
@@ -144,7 +149,7 @@ class FeatureSet:
 
     @cached_property
     def _cached_factors_of_one(self) -> Callable[[str, Situation], Floats]:
-        items = len(self._no_boosts)
+        items = len(self._log_popularity)
         return cached_method(self._factors_of_one, size=max(4, CACHED_CELLS // items))
 
     def _second_opinions(self, batch: Batch, candidates: Sparse) -> dict[str, Floats]:
@@ -191,10 +196,6 @@ class FeatureSet:
     @cached_property
     def _log_popularity(self) -> Floats:
         return np.asarray(np.log(self.item_facts["popularity"] + 1e-4))
-
-    @cached_property
-    def _no_boosts(self) -> Floats:
-        return np.ones(len(self._log_popularity), np.float32)
 
 
 def padded(matrix: Sparse, least_width: int = 1) -> tuple[Ints, Floats]:

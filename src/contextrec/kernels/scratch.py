@@ -1,0 +1,33 @@
+"""Working arrays with one entry an item, which each thread keeps from call to call.
+
+Making one for each request would cost time in proportion to the catalogue. A kernel that takes one must leave it as
+it found it.
+"""
+
+import threading
+
+import numpy as np
+
+from contextrec.kernels.jit import Floats, Ints
+
+
+class _Kept(threading.local):
+    slots: Ints = np.zeros(0, np.int32)
+    zeros: Floats = np.zeros(0, np.float32)
+
+
+_kept = _Kept()
+
+
+def empty_slots(size: int) -> Ints:
+    """Return this thread's int32 array of at least so many entries, all -1."""
+    if len(_kept.slots) < size:
+        _kept.slots = np.full(size, -1, np.int32)
+    return _kept.slots
+
+
+def zeros(size: int) -> Floats:
+    """Return this thread's float32 array of at least so many entries, all 0."""
+    if len(_kept.zeros) < size:
+        _kept.zeros = np.zeros(size, np.float32)
+    return _kept.zeros
