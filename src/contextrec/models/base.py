@@ -123,11 +123,11 @@ class Scorer(ABC):
         Returns:
             The search. None if the scorer has no `additive_form`, or the catalogue is too small to gain by it.
         """
-        form = self.additive_form() if batch.histories.strengths.width >= retrieval.LEAST_ITEMS else None
+        form = self.additive_form() if self.is_searched(batch.histories.strengths.width) else None
         return None if form is None else Search(form, self._vector_index, batch)
 
     def is_searched(self, items: int) -> bool:
-        """Return whether `search` gives a search in a catalogue of so many items."""
+        """Return whether searching a catalogue of so many items is possible, and quicker than scoring them all."""
         return items >= retrieval.LEAST_ITEMS and self.additive_form() is not None
 
     @cached_property

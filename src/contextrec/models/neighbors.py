@@ -21,6 +21,7 @@ from contextrec.models.baseline import Baseline
 from contextrec.models.retrieval import AdditiveForm, SparseTerm
 
 CELLS_PER_PAIR = 500  # predicting one pair costs about as much as scoring so many items of a whole row
+CELLS_PER_TERM = 100  # searching the targets of one history item costs about as much as scoring so many items each
 LARGE_CATALOGUE_TARGETS = 500
 LONGEST_HISTORY = 5000  # items of one user that are paired with each other
 
@@ -101,6 +102,15 @@ class ItemKNNScorer(Scorer):
     def additive_form(self) -> AdditiveForm | None:
         """See `Scorer.additive_form`."""
         return AdditiveForm(sparse=(SparseTerm(self.score_sparse),))
+
+    def is_searched(self, items: int) -> bool:
+        """See `Scorer.is_searched`. It is not where a typical history item is a neighbour of much of the catalogue."""
+        return super().is_searched(items) and self._typical_targets <= max(LARGE_CATALOGUE_TARGETS, items / CELLS_PER_TERM)
+
+    @cached_property
+    def _typical_targets(self) -> float:
+        lengths = self.weights.lengths().astype(np.float64)
+        return float(np.square(lengths).sum() / max(lengths.sum(), 1))
 
     def add_to(self, total: Floats, weight: float, batch: Batch) -> None:
         """See `Scorer.add_to`."""
