@@ -105,7 +105,9 @@ class ItemKNNScorer(Scorer):
 
     def is_searched(self, items: int) -> bool:
         """See `Scorer.is_searched`. It is not where a typical history item is a neighbour of much of the catalogue."""
-        return super().is_searched(items) and self._typical_targets <= max(LARGE_CATALOGUE_TARGETS, items / CELLS_PER_TERM)
+        return super().is_searched(items) and self._typical_targets <= max(
+            LARGE_CATALOGUE_TARGETS, items / CELLS_PER_TERM
+        )
 
     @cached_property
     def _typical_targets(self) -> float:
