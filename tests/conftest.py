@@ -68,7 +68,7 @@ def address(request, tmp_path):
     """Where a new live store can be made, on each database."""
     if request.param == "sqlite":
         return str(tmp_path / "live.db")
-    return request.getfixturevalue("postgres_server").new_database()
+    return request.getfixturevalue("postgres_server").emptied_database()
 
 
 @pytest.fixture

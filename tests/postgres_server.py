@@ -42,6 +42,12 @@ class Postgres:
             connection.execute(f"CREATE DATABASE {name} STRATEGY file_copy")
         return self.url(name)
 
+    def emptied_database(self):
+        """The URL of a database with no live store. It is quicker than a new one, but always the same."""
+        with psycopg.connect(self.url(), autocommit=True) as connection:
+            connection.execute("DROP SCHEMA IF EXISTS contextrec CASCADE")
+        return self.url()
+
     def start(self):
         # With these settings a kill loses the latest commits, but for those that ask to wait for the log.
         settings = ["listen_addresses=", "fsync=off", "synchronous_commit=off", "wal_writer_delay=10s"]

@@ -15,6 +15,8 @@ import pytest
 from support import Server, events, ids, rows_of, run, wait_for
 
 import contextrec as cr
+from contextrec.core.urls import is_url
+from contextrec.live.moving import move
 from contextrec.live.queries import MAX_LIVE_EVENTS
 from contextrec.live.reader import EventsReader
 from contextrec.live.records import LiveEvent
@@ -48,18 +50,20 @@ def model(files, tmp_path):
     return Path(shutil.copy(files / "demo.crec", tmp_path / "m.crec"))
 
 
-def test_the_library_and_the_command_line_honour_the_store(model, fitted):
+def test_the_library_and_the_command_line_honour_the_store(model, fitted, address):
     top, liked = fitted.recommend("1")[0]["item"], fitted.recommend("2")[1]["item"]
-    store(model.with_suffix(".events.db"), event("2", liked, 5), erase=["3"], hide=[top])
-    loaded = cr.load(model)
-    for lists in (loaded.recommend_all(), pl.DataFrame(rows_of("recommend", model, "--all"))):
+    is_beside = not is_url(address)  # a file beside the model is found without an option
+    named = [] if is_beside else ["--events", address]
+    store(model.with_suffix(".events.db") if is_beside else address, event("2", liked, 5), erase=["3"], hide=[top])
+    loaded = cr.load(model, events="auto" if is_beside else address)
+    for lists in (loaded.recommend_all(), pl.DataFrame(rows_of("recommend", model, "--all", *named))):
         assert top not in lists["item"] and set(lists["user"]) == set(fitted.fitted.users.ids) - {"3"}
         expected = fitted.recommend("2", history={liked: 5}, exclude=top)
         assert lists.filter(user="2")["item"].to_list() == ids(expected)
     assert loaded.recommend_many(pl.DataFrame({"user": ["3", "1"]}), n=1).select("user", "query").rows() == [("1", 2)]
     assert loaded.recommend_many(pl.DataFrame({"user": ["3"]})).is_empty()
     assert ids(loaded.recommend("3")) == ids(fitted.recommend(exclude=top)) and not len(loaded.rules(user="3"))
-    assert top not in [row["similar"] for row in rows_of("similar", model, "--all")]
+    assert top not in [row["similar"] for row in rows_of("similar", model, "--all", *named)]
     assert ids(cr.load(model, events=None).recommend("1"))[0] == top
     assert ids(rows_of("recommend", model, "--user", "1", "--events", "none"))[0] == top
 
@@ -71,9 +75,9 @@ def test_a_store_that_appears_after_loading_is_honoured(model):
     wait_for(lambda: top not in ids(loaded.recommend()))
 
 
-def test_an_impression_does_not_bring_an_erased_user_back(model):
-    store(store(model.with_suffix(".events.db"), erase=["3"]), event("3", "1", kind="impression"))
-    assert "3" not in cr.load(model).recommend_all(n=1)["user"]
+def test_an_impression_does_not_bring_an_erased_user_back(model, address):
+    store(store(address, erase=["3"]), event("3", "1", kind="impression"))
+    assert "3" not in cr.load(model, events=address).recommend_all(n=1)["user"]
 
 
 def test_a_pickle_takes_the_live_state_along(model, fitted):
@@ -125,14 +129,14 @@ def served_and_refitted(tmp_path, table, database, user, item):
     ("sent", "expected"),
     [([(1, 2020)], 5), ([(2, 2026.5), (1, 2020)], 2), ([(2, 2026.5), (3, 2026.2)], 2), ([(2, 2026.5), (3, 2026.5)], 3)],
 )
-def test_the_newest_rating_counts_whenever_it_arrives(tmp_path, sent, expected):
+def test_the_newest_rating_counts_whenever_it_arrives(tmp_path, sent, expected, address):
     added = [event("u", "a", rating, when=int((year - 1970) * 365.25 * DAY)) for rating, year in sent]
-    database = store(tmp_path / "e.db", *added)
+    database = store(address, *added)
     assert served_and_refitted(tmp_path, ratings(), database, "u", "a") == [expected] * 2
 
 
-def test_a_live_rating_keeps_its_meaning_on_another_scale(tmp_path):
-    database = store(tmp_path / "e.db", event("u", "c", 5), event("u", "d", 1))
+def test_a_live_rating_keeps_its_meaning_on_another_scale(tmp_path, address):
+    database = store(address, event("u", "c", 5), event("u", "d", 1))
     out_of_ten = ratings().with_columns(rating=pl.col("rating").cast(int) * 2)
     assert served_and_refitted(tmp_path, out_of_ten, database, "u", "c") == [10, 10]
     views = ratings().drop("rating")
@@ -141,24 +145,24 @@ def test_a_live_rating_keeps_its_meaning_on_another_scale(tmp_path):
     assert cr.read(database).feedback.scale == "1.0 to 5.0"
 
 
-def test_an_impression_is_no_liking_and_the_item_stays_listed(tmp_path):
+def test_an_impression_is_no_liking_and_the_item_stays_listed(tmp_path, address):
     table = events("u a view, u b impression, v a view, v b view, w c Impression", "user item event")
     data = cr.read(table)
     assert data.to_polars().select("user", "item").rows() == [("u", "a"), ("v", "a"), ("v", "b")]
     assert len(cr.read(table, weights={"impression": 0.5})) == 5
     cr.fit(data, "nncosngbr", None).save(tmp_path / "m.crec")
     before = cr.load(tmp_path / "m.crec").recommend("u")
-    store(tmp_path / "m.events.db", event("u", "b", kind="impression", scale="counts"))
-    assert cr.load(tmp_path / "m.crec").recommend("u") == before and ids(before)[0] == "b"
+    store(address, event("u", "b", kind="impression", scale="counts"))
+    assert cr.load(tmp_path / "m.crec", events=address).recommend("u") == before and ids(before)[0] == "b"
 
 
-def test_a_live_return_cancels_a_stored_purchase(tmp_path):
+def test_a_live_return_cancels_a_stored_purchase(tmp_path, address):
     table = events("u a view, u a cart, u a purchase, v a view, v b view", "user item event")
-    database = store(tmp_path / "e.db", event("u", "a", kind="return", scale="counts"))
+    database = store(address, event("u", "a", kind="return", scale="counts"))
     assert served_and_refitted(tmp_path, table, database, "u", "a") == [0, 0]
 
 
-def test_live_context_never_changes_what_a_column_is(tmp_path):
+def test_live_context_never_changes_what_a_column_is(tmp_path, address):
     table = pl.DataFrame({"user": np.arange(40) // 2, "item": np.arange(40) % 3, "store": np.arange(40) % 7})
     items = pl.DataFrame({"item": range(3), "kind": "old"})
     cr.fit(cr.read(table), "toppop", None).save(tmp_path / "m.crec")
@@ -171,14 +175,14 @@ def test_live_context_never_changes_what_a_column_is(tmp_path):
     ]
     sent = [{"user": "new", "item": item, "context": context} for item, context in enumerate(contexts)]
     sent += [{"user": "odd", "item": 0, "event": f"type {number}", "timestamp": "2099-01-01"} for number in range(300)]
-    with Server("serve", tmp_path / "m.crec") as server:
+    with Server("serve", tmp_path / "m.crec", "--events", address) as server:
         answer = server.post("/events", sent)
     assert answer["accepted"] == len(sent) and "'mood'" in answer["notes"][-1] and "future" in answer["notes"][0]
-    data = cr.read([table, tmp_path / "m.events.db"], items=items, context="store,mood", features="kind")
+    data = cr.read([table, address], items=items, context="store,mood", features="kind")
     assert [key.values for key in data.context.keys] == [[*"0123456", "2.5", "web"], ["1.5", "sad"]]
     assert data.to_polars().filter(user="new")["store"].to_list() == ["2.5", "web", "3", None, None]
     assert data.catalogue.labels == [("kind", "old")] and len(cr.fit(data).recommend("new", include_seen=True))
-    assert cr.read(tmp_path / "m.events.db").time.max() <= time.time() * 1000
+    assert cr.read(address).time.max() <= time.time() * 1000
 
 
 def test_the_file_alone_holds_every_acknowledged_event(model, tmp_path):
@@ -192,10 +196,11 @@ def test_the_file_alone_holds_every_acknowledged_event(model, tmp_path):
     assert cr.read(tmp_path / "moved.db").users.ids == ["new", "newer"]
 
 
-def test_databases_that_began_as_copies_are_both_read_and_nothing_counts_twice(tmp_path):
+def test_databases_that_began_as_copies_are_both_read_and_nothing_counts_twice(tmp_path, address):
     table = events("u a, v b, v c, v d", "user item")
     first = store(tmp_path / "first.db", event("u", "b", scale="counts"), event("gone", "a", scale="counts"))
-    second = shutil.copy(first, tmp_path / "second.db")
+    second = address
+    move(first, second, keep=True)
     store(first, *[event("u", "c", scale="counts", when=DAY * day) for day in (1, 2)], erase=["gone"])
     store(second, event("u", "d", scale="counts"))
     both = cr.read([table, first, second])
@@ -222,8 +227,8 @@ def test_a_reader_neither_blocks_an_erasure_nor_keeps_its_rows(model):
         wait_for(lambda: not lingers())
 
 
-def test_file_rows_dated_after_an_erasure_count(tmp_path):
-    database = store(tmp_path / "m.events.db", erase=["u"])
+def test_file_rows_dated_after_an_erasure_count(tmp_path, address):
+    database = store(address, erase=["u"])
     now = int(time.time() * 1000)
     times = [now - DAY, now + 1000, now + 9000 * DAY, None, now]
     table = pl.DataFrame({"user": list("uuuuv"), "item": list("abcdb"), "timestamp": times})
@@ -250,26 +255,26 @@ def test_a_plain_sqlite_file_is_refused_with_the_way_to_read_its_tables(tmp_path
     assert path.read_bytes() == before
 
 
-def test_sessions_and_orders_are_kept_and_stand_in_for_a_missing_user(model, fitted):
+def test_sessions_and_orders_are_kept_and_stand_in_for_a_missing_user(model, fitted, address):
     sent = [
         {"user": "7", "session": "s1", "order": 501, "item": "1"},
         {"session": "s2", "order": "o2", "item": "2"},
         {"order": "o3", "item": "3"},
     ]
-    with Server("serve", model) as server:
+    with Server("serve", model, "--events", address) as server:
         refused = server.post("/events", [*sent, {"item": "4"}], 422)
         assert (refused["code"], refused["field"]) == ("no_user", "3.user")
         assert server.post("/events", sent)["accepted"] == 3
         assert server.listed(user="s2") == ids(fitted.recommend(history=["2"]))
-    reader = EventsReader(model.with_suffix(".events.db"))
+    reader = EventsReader(address)
     for copy in (reader, pickle.loads(pickle.dumps(reader))):
         stored = [(row.user, row.session, row.order) for row in copy.everything().events.values()]
         assert stored == [("7", "s1", "501"), ("s2", "s2", "o2"), ("o3", None, "o3")]
 
 
-def test_a_flood_of_impressions_does_not_push_out_a_rating(model):
-    path = store(model.with_suffix(".events.db"), event("new", "5", 5))
-    recommender = cr.load(model)
+def test_a_flood_of_impressions_does_not_push_out_a_rating(model, address):
+    path = store(address, event("new", "5", 5))
+    recommender = cr.load(model, events=address)
     before = recommender.recommend("new")
     store(path, *[event("new", "9", kind="impression", when=1 + number) for number in range(MAX_LIVE_EVENTS + 1)])
     assert recommender.recommend("new") == before
@@ -330,3 +335,13 @@ def test_a_reader_of_format_1_sees_later_writes_of_the_old_release_and_of_this_o
     assert query(path, "PRAGMA user_version") == [(1,)]
     store(path, hide=["4"])
     wait_for(lambda: reader.hidden([]) == ["2", "3", "4"], seconds=10)
+
+
+def test_format_1_moves_whole_to_another_database(tmp_path, address):
+    path = format_1_database(tmp_path / "old.db", "WAL")
+    before = EventsReader(path).everything()
+    move(path, address)
+    reader = EventsReader(address)
+    assert reader.everything() == before and len(before.events) == 2 and before.hidden == ["2"]
+    assert [event.item for event in reader.changes("3", after=0).events] == ["1", "4"]
+    assert reader.erasures() == {"gone": 3} and reader.changes(None, after=0).last_erasure == 3

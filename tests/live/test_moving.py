@@ -39,7 +39,7 @@ def content(address):
 
 
 def test_there_and_back_keeps_every_row_and_a_models_place(postgres_server, tmp_path):
-    first, url, last = tmp_path / "m.events.db", postgres_server.new_database(), tmp_path / "back.db"
+    first, url, last = tmp_path / "m.events.db", postgres_server.emptied_database(), tmp_path / "back.db"
     with closing(EventsDatabase(first)) as database:
         fill(database)
         cr.fit(cr.read([events("v a, v b, v c", "user item"), first]), "toppop", None).save(tmp_path / "m.crec")
