@@ -39,9 +39,12 @@ def keep_inputs(outputs: Iterable[str | None], inputs: Iterable[str | None]) -> 
 def _keep_input_tables(output: str, inputs: Sequence[str]) -> None:
     """Do for an output `URL#TABLE` what `keep_inputs` does for files."""
     from contextrec.io.databases import DatabaseTable
+    from contextrec.live.names import is_postgresql
 
     target = DatabaseTable.of(output)
     for source in inputs:
+        if is_postgresql(source):  # a live store, whose tables are in a schema of their own
+            continue
         if is_url(source):
             is_input = target.may_be(DatabaseTable.of(source))
         else:

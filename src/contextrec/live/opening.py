@@ -20,10 +20,15 @@ def open_source(address: Address, *, impatient: bool = False) -> Source:
     return SqliteSource(store_name(address))
 
 
-def open_sink(address: Address) -> Sink:
-    """Open a store for writing, creating or upgrading it as needed."""
+def open_sink(address: Address, *, impatient: bool = False) -> Sink:
+    """Open a store for writing, creating or upgrading it as needed.
+
+    Args:
+        address: Where it is.
+        impatient: Whether to give up on a server that does not answer within seconds, as a request must.
+    """
     if is_postgresql(address):
         with needs_driver(store_name(address)):
             from contextrec.live.postgresql import PostgresSink
-        return PostgresSink(str(address))
+        return PostgresSink(str(address), impatient=impatient)
     return SqliteSink(store_name(address))

@@ -20,20 +20,21 @@ from contextrec.live.database import Query, not_stored, unreadable
 from contextrec.live.names import store_name
 
 SCHEMA = "contextrec"  # of its own, since the database may well have another table called `events`
-CONNECT_SECONDS = 5
-REQUEST_SECONDS = 0.5  # the longest wait for the answer to a request's query
-WRITE_SECONDS = 10.0  # ... to a statement of a write, including the wait for other writers
-READ_SECONDS = 120.0  # ... to any other query, such as a fit's
+CONNECT_SECONDS = 3
+# The longest wait for the answer to one statement.
+REQUEST_SECONDS = 0.5  # of a request's read
+WRITE_SECONDS = 5.0  # of a request's write, including the wait for other writers
+BATCH_SECONDS = 120.0  # of anything else, such as a fit or a move
 WRITERS_LOCK = 0x43524543
 
 _IN_SCHEMA = {None: SCHEMA}
 _FAILURES = (psycopg.Error, sql.exc.DBAPIError, sql.exc.TimeoutError)
 # A commit waits for the disk whatever the server's default, and a host that dies with the lock soon loses it.
-_WRITERS_SETTINGS = f"""
+_WRITERS_SETTINGS = """
     SELECT
         set_config('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'), true),
-        set_config('idle_in_transaction_session_timeout', '{WRITE_SECONDS}s', true),
-        set_config('lock_timeout', '{WRITE_SECONDS}s', true)"""
+        set_config('idle_in_transaction_session_timeout', %(idle)s, true),
+        set_config('lock_timeout', %(lock)s, true)"""
 
 # PostgreSQL's text cannot hold the character 0, which an id may. It is written as 1 1, and the character 1 as 1 2.
 _ESCAPED = re.compile("\x01[\x01\x02]")
@@ -54,7 +55,7 @@ class _UnescapingLoader(TextLoader):
 class _Connection(psycopg.Connection[Any]):
     """A connection that waits only so long for an answer. A server's own timeouts do not help once it hangs."""
 
-    patience = READ_SECONDS
+    patience = BATCH_SECONDS
 
     def wait(self, gen: Any, interval: float = 0.1, timeout: float | None = None) -> Any:
         try:
@@ -114,7 +115,7 @@ class PostgresSource:
     """
 
     def __init__(self, address: str, *, impatient: bool) -> None:
-        self._server = _Server(address, READ_SECONDS)
+        self._server = _Server(address, BATCH_SECONDS)
         self._impatient = impatient
         self._lock = threading.Lock()
         try:
@@ -169,8 +170,10 @@ class PostgresSource:
 class PostgresSink:
     """A `Sink` that writes a PostgreSQL database, in turn with those of other processes and hosts."""
 
-    def __init__(self, address: str) -> None:
-        self._server = _Server(address, WRITE_SECONDS)
+    def __init__(self, address: str, *, impatient: bool) -> None:
+        patience = WRITE_SECONDS if impatient else BATCH_SECONDS
+        self._server = _Server(address, patience)
+        self._timeouts = {"lock": f"{patience}s", "idle": f"{2 * patience}s"}
         try:
             with self._locked() as connection:
                 self._server.check_format(connection)
@@ -208,6 +211,6 @@ class PostgresSink:
     def _locked(self) -> Iterator[sql.Connection]:
         # Under a stricter level, the transaction would not see what the writer before it has just committed.
         with self._server.engine.execution_options(isolation_level="READ COMMITTED").begin() as connection:
-            connection.exec_driver_sql(_WRITERS_SETTINGS)
+            connection.exec_driver_sql(_WRITERS_SETTINGS, self._timeouts)
             connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({WRITERS_LOCK})")
             yield connection

@@ -106,7 +106,7 @@ class ServingReader(EventsReader):
 
     def snapshot(self) -> AbstractContextManager[sql.Connection]:
         """See `EventsReader.snapshot`. It has a connection of its own, so that requests never wait for it."""
-        self._source()  # which fails at once in an outage
+        self._check_available()
         return self._patient.snapshot()
 
     def changes(self, user: str | None, after: int) -> UserChanges:
@@ -124,7 +124,8 @@ class ServingReader(EventsReader):
     def changed_users(self, after: int) -> set[str]:
         """See `EventsReader.changed_users`. In an outage they are the erased ones."""
         try:
-            return super().changed_users(after)
+            self._check_available()
+            return self._patient.changed_users(after)  # it may take longer than a list's read is allowed
         except LiveStoreError as error:
             self._begin_outage(error)
             return set(self._memory.erasures)
@@ -155,10 +156,13 @@ class ServingReader(EventsReader):
             return [update for update in self._memory.item_updates if update.number > after]
 
     def _source(self) -> Source:
+        self._check_available()
+        return self._quick
+
+    def _check_available(self) -> None:
         failure = self.failure
         if failure is not None:
             raise _Outage(failure.note)
-        return self._quick
 
     def _read_memory(self) -> _Memory:
         memory = _Memory()
@@ -180,7 +184,7 @@ class ServingReader(EventsReader):
     def _try_to_recover(self) -> None:
         try:
             self._quick.close()
-            self._patient.close()
+            self._patient = EventsReader(self._address)  # the old one closes once no thread hangs in it
             memory = self._read_memory()  # anew, since the database may have been restored from a backup
             self._quick = open_source(self._address, impatient=True)
         except ContextRecError as error:

@@ -64,6 +64,9 @@ events = Table(
     sql.UniqueConstraint("user", "id"),
     Index("events_by_owner", "owner", "number"),
 )
+# Each model that is served gives its scale to these. Finding them must not hold up the writers of a large store.
+_has_no_scale = events.c.scale.is_(None)
+Index("events_without_scale", events.c.number, sqlite_where=_has_no_scale, postgresql_where=_has_no_scale)
 
 # A row for each event with both a session and a user. An erased user's rows stay without the user, so that what they
 # did as a guest, which an export or a model may still hold, never passes to the session's next user.

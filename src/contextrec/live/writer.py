@@ -42,7 +42,7 @@ class EventsDatabase:
             ContextRecError: It cannot be written, or is no live store.
         """
         self.name = store_name(address)
-        self._sink = open_sink(address)
+        self._sink = open_sink(address, impatient=True)
         with ExitStack() as on_failure:
             on_failure.callback(self._sink.close)
             with self._sink.transaction() as connection:
