@@ -11,8 +11,8 @@ from contextrec.cluster.client import check_shared, connected, each, slots
 from contextrec.core.errors import SettingError, StorageError
 from contextrec.core.notes import Note
 from contextrec.core.progress import track
-from contextrec.core.urls import is_url, redact
 from contextrec.core.request import RULE_OPTIONS, Request
+from contextrec.core.urls import is_url, redact
 from contextrec.fitting import load
 from contextrec.io.files import StrPath, replacing, replacing_folder
 from contextrec.io.output import save

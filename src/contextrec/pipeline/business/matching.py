@@ -12,8 +12,8 @@ from contextrec.core.caching import cached_method
 from contextrec.core.errors import SettingError
 from contextrec.core.notes import Note, counted, some, unknown
 from contextrec.data.catalogue import Catalogue, same_name
-from contextrec.data.columns import Column, Texts
 from contextrec.kernels.jit import Flags, Ints
+from contextrec.pipeline.business.derived_columns import DerivedColumns
 from contextrec.pipeline.business.rule_set import NO_VALUE, RANGE_OPERATORS, Condition
 from contextrec.pipeline.business.value_index import ValueIndex, as_number, index_of
 
@@ -48,9 +48,10 @@ class Attribute(NamedTuple):
 class Matcher:
     """Finds the items of one catalogue that meet conditions."""
 
-    def __init__(self, catalogue: Catalogue, timezone: str) -> None:
+    def __init__(self, catalogue: Catalogue, timezone: str, derived: DerivedColumns) -> None:
         """`timezone` is that of dates and times that name none."""
         self._catalogue = catalogue
+        self._derived = derived
         self._zone: tzinfo = UTC if timezone == "UTC" else ZoneInfo(timezone)
         self.attribute = cached_method(self._attribute, size=CACHED_NAMES)
 
@@ -144,20 +145,21 @@ class Matcher:
         features = list(dict.fromkeys(feature for feature, _ in catalogue.labels))
         column_name, feature_name = _find(name, columns), _find(name, features)
         if column_name is None and feature_name is None:
-            if not catalogue.columns and not features:
+            message = unknown("column", name, [*columns, *features])
+            if not catalogue.columns and not features and message.fields["nearest"] is None:
                 text = (
                     "A rule names {column!r}, but the items have no columns and no features. "
                     "Fit with {--items}, or name a column of the events with {--features}."
                 )
                 raise SettingError(text, field, code="no_features", column=name, feature=name)
-            raise SettingError(unknown("column", name, [*columns, *features]), field)
+            raise SettingError(message, field)
 
         column = feature = None
         if column_name is not None:
-            cells = catalogue.columns.get(column_name) or _title_column(catalogue.titles or [])
+            cells = catalogue.columns.get(column_name) or self._derived.of_titles(catalogue)
             column = index_of(cells, len(catalogue))
         if feature_name is not None:
-            feature = ValueIndex(_feature_column(catalogue, feature_name), len(catalogue))
+            feature = index_of(self._derived.of_feature(catalogue, feature_name), len(catalogue))
         return Attribute(column_name or feature_name or name, column, feature)
 
 
@@ -165,19 +167,6 @@ def _find(name: str, names: list[str]) -> str | None:
     if name in names:
         return name
     return next((known for known in names if same_name(known, name)), None)
-
-
-def _title_column(titles: list[str | None]) -> Column:
-    items = np.array([item for item, title in enumerate(titles) if title], np.int32)
-    return Column("text", items, items, Texts.of(titles))
-
-
-def _feature_column(catalogue: Catalogue, name: str) -> Column:
-    is_own = np.array([feature == name for feature, _ in catalogue.labels])
-    entries = catalogue.features.where(is_own[catalogue.features.indices])
-    places = np.cumsum(is_own) - 1
-    texts = Texts.of(value for feature, value in catalogue.labels if feature == name)
-    return Column("list", entries.rows(), places[entries.indices], texts)
 
 
 def _is_flag(attribute: Attribute) -> bool:

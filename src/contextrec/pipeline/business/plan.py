@@ -12,6 +12,7 @@ from contextrec.core.request import Request
 from contextrec.data.catalogue import Catalogue
 from contextrec.kernels.jit import Flags, Floats
 from contextrec.pipeline.business.caps import Cap
+from contextrec.pipeline.business.derived_columns import DerivedColumns
 from contextrec.pipeline.business.matching import Matcher
 from contextrec.pipeline.business.rule_set import LARGEST_FACTOR, LEAST_FACTOR, NO_RULES, Condition, Promotion, RuleSet
 from contextrec.pipeline.options import ListOptions, checked_count, checked_novelty, checked_offset, item_indices
@@ -59,12 +60,12 @@ class RuleBook:
         shown: Those that are not hidden, or None for all.
     """
 
-    def __init__(self, catalogue: Catalogue, shown: Flags | None, defaults: RuleSet, timezone: str) -> None:
-        """`defaults` are the model's own rules, and `timezone` is that of dates that name none."""
+    def __init__(self, catalogue: Catalogue, shown: Flags | None, defaults: RuleSet, matcher: Matcher) -> None:
+        """`defaults` are the model's own rules, and `matcher` is that of `catalogue`."""
         self.catalogue = catalogue
         self.shown = shown
         self._defaults = defaults
-        self._matcher = Matcher(catalogue, timezone)
+        self._matcher = matcher
         size = min(max(CACHED_CELLS // max(len(catalogue), 1), LEAST_CACHED), MOST_CACHED)
         self.resolved = cached_method(self._resolved, size=size)
         self._cached_matching = cached_method(self._matching, size=size)
@@ -150,13 +151,15 @@ class RuleBooks:
         """`default_rules` are keyword arguments of `Request`."""
         self._defaults = RuleSet.of(Request(**default_rules))
         self._timezone = timezone
+        self._derived = DerivedColumns()
         self._latest: RuleBook | None = None
 
     def of(self, catalogue: Catalogue, shown: Flags | None) -> RuleBook:
         """Return the book for these items, which is the same one until either argument is another object."""
         book = self._latest
         if book is None or book.catalogue is not catalogue or book.shown is not shown:
-            book = self._latest = RuleBook(catalogue, shown, self._defaults, self._timezone)
+            matcher = Matcher(catalogue, self._timezone, self._derived)
+            book = self._latest = RuleBook(catalogue, shown, self._defaults, matcher)
         return book
 
 
@@ -166,7 +169,7 @@ def check_default_rules(rules: RuleSet, catalogue: Catalogue, timezone: str) -> 
     Raises:
         SettingError: A rule names an unknown column, or a value of the wrong type.
     """
-    book = RuleBook(catalogue, None, NO_RULES, timezone)
+    book = RuleBooks({}, timezone).of(catalogue, shown=None)
     resolved = book.resolved(rules, with_defaults=False)
     if resolved.allowed is None:
         return resolved.notes

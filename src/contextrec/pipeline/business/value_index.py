@@ -35,7 +35,8 @@ class ValueIndex:
         if column.texts is None:
             self.values, codes = np.unique(column.values, return_inverse=True)
         else:
-            spellings, text_codes = [], []
+            spellings: list[str] = []
+            text_codes = []
             for text in column.texts:
                 code = self._codes_by_text.setdefault(as_id(text or "").casefold(), len(spellings))
                 if code == len(spellings):
