@@ -34,7 +34,7 @@ class EventTable:
     guests: pl.Series | None = None
     """Which rows are those of unidentified visitors, if any are."""
     unidentified: pl.Series | None = None
-    """Which rows name no user: those of `guests`, and those whose user is a session, as in a table with no other."""
+    """Once guests' rows were given to users who signed in: which rows still name no user."""
     guest_markers: frozenset[str] = frozenset()
     """The texts of the user column that stood for nobody."""
     log: LiveSources | None = None

@@ -23,7 +23,6 @@ from contextrec.kernels.jit import Flags
 MOST_USERS_OF_A_SESSION = 3
 _FIRST_LIVE_POSITION = 2**62  # within one time, live events follow those of the files
 _ERASED = ""  # stands for an erased user. No id is empty.
-_MOMENT = ("kind", "key", "time", "position")
 
 
 def with_guests_joined(parts: Sequence[EventTable]) -> list[EventTable]:
@@ -32,23 +31,23 @@ def with_guests_joined(parts: Sequence[EventTable]) -> list[EventTable]:
     Args:
         parts: The tables of events, with the live one last.
     """
-    parts = [replace(part, unidentified=_unidentified(part)) for part in parts]
     erased = parts[-1].erased if parts else {}
     kept = [np.ones(len(part), np.bool_) if part.log else survives_erasure(part, erased) for part in parts]
     owners = _owners(parts, kept)
-    return [_handed_over(part, *found) for part, *found in zip(parts, kept, owners, strict=True)]
+    return [_handed_over(part, kept[place], owners[place]) for place, part in enumerate(parts)]
 
 
 def unidentified_users(parts: Sequence[EventTable], users: Vocabulary) -> Flags | None:
     """Flag the users whose id is only ever that of a session or a browser, or return None if there are none."""
-    if all(part.unidentified is None for part in parts):
+    flags = [_unidentified(part) for part in parts]
+    if all(unidentified is None for unidentified in flags):
         return None
     is_unidentified = np.zeros(len(users), np.bool_)
     is_identified = np.zeros(len(users), np.bool_)
-    for part in parts:
+    for part, unidentified in zip(parts, flags, strict=True):
         coded = part.coded("user")
         user = users.indices(coded.texts)[coded.codes]
-        rows = np.zeros(len(part), np.bool_) if part.unidentified is None else part.unidentified.to_numpy()
+        rows = np.zeros(len(part), np.bool_) if unidentified is None else unidentified.to_numpy()
         is_unidentified[user[rows]] = True
         is_identified[user[~rows]] = True
     is_unidentified &= ~is_identified
@@ -57,7 +56,9 @@ def unidentified_users(parts: Sequence[EventTable], users: Vocabulary) -> Flags 
 
 def _unidentified(part: EventTable) -> pl.Series | None:
     """Flag the rows that name no user, whatever stands in for one."""
-    if part.log:
+    if part.unidentified is not None:
+        rows = part.unidentified
+    elif part.log:
         rows = part.texts("user").eq_missing(part.texts("session"))
     elif part.roles.get("session") == part.roles["user"]:
         rows = pl.repeat(value=True, n=len(part), eager=True)
@@ -74,23 +75,22 @@ def _has_anonymous_users(part: EventTable) -> bool:
 
 def _owners(parts: Sequence[EventTable], kept: Sequence[Flags]) -> list[pl.DataFrame]:
     """Return for each table the `row` and the `owner` of the guests' rows that have one."""
-    nothing = [pl.DataFrame(schema={"row": pl.UInt32, "owner": pl.String})] * len(parts)
-    if all(part.unidentified is None for part in parts):
-        return nothing
-    if not any(_may_sign_in(part) for part in parts):
-        return nothing
-    links = [
-        _links(part, rows).with_columns(part=place) for place, (part, rows) in enumerate(zip(parts, kept, strict=True))
-    ]
+    if all(_unidentified(part) is None for part in parts) or not any(_may_sign_in(part) for part in parts):
+        return [pl.DataFrame(schema={"row": pl.UInt32, "owner": pl.String})] * len(parts)
+    links = [_links(part, kept[place]).with_columns(part=place) for place, part in enumerate(parts)]
     rows = pl.concat([*links, _erased_sign_ins(parts[-1])], how="diagonal_relaxed")
-    guests = rows.filter(pl.col("user").is_null())
+    # Numbers sort and group several times faster than texts.
+    rows = rows.with_row_index("link").with_columns(pl.col("link").first().over("kind", "key")).drop("kind", "key")
+    guests = rows.filter(pl.col("user").is_null()).drop("user")
+    sign_ins = rows.drop_nulls("user").join(guests, on="link", how="semi")
 
     # Where two users sign in at one moment, nobody can tell whose guest came before.
     owner = pl.when(pl.col("user").n_unique() == 1).then(pl.col("user").first())
-    sign_ins = rows.drop_nulls("user").join(guests, on=["kind", "key"], how="semi")
-    moments = sign_ins.group_by(_MOMENT).agg(owner=owner).with_row_index("moment")
-    in_order = pl.concat([guests, moments.drop("owner")], how="diagonal").sort(*_MOMENT, "moment", nulls_last=False)
-    next_moment = pl.col("moment").backward_fill().over("kind", "key")
+    moment = ["link", "time", "position"]
+    moments = sign_ins.group_by(moment).agg(owner=owner).with_row_index("moment")
+    # A guest's row has no `moment`, so it sorts before a sign-in of the same time and position.
+    in_order = pl.concat([guests, moments.drop("owner")], how="diagonal").sort(*moment, "moment", nulls_last=False)
+    next_moment = pl.col("moment").backward_fill().over("link")
     joined = in_order.with_columns(owner=pl.lit(moments["owner"]).gather(next_moment)).drop_nulls(["row", "owner"])
     return [joined.filter(part=place).select("row", "owner") for place in range(len(parts))]
 
@@ -98,18 +98,26 @@ def _owners(parts: Sequence[EventTable], kept: Sequence[Flags]) -> list[pl.DataF
 def _may_sign_in(part: EventTable) -> bool:
     if part.erased_sign_ins:
         return True
-    has_keys = not part.roles.keys().isdisjoint({"session", "anonymous_id"})
-    return has_keys and (part.unidentified is None or not part.unidentified.all())
+    if part.roles.keys().isdisjoint({"session", "anonymous_id"}):
+        return False
+    unidentified = _unidentified(part)
+    return unidentified is None or not unidentified.all()
+
+
+def _user_ids(part: EventTable) -> pl.Series:
+    """Return each row's user. Where there are guests the column holds the ids already, and coding them is slow."""
+    return part.texts("user") if part.guests is None else part.column("user").clone()
 
 
 def _links(part: EventTable, kept: Flags) -> pl.DataFrame:
     """Return a table's guests' rows, with no `user`, and its signed-in rows, once for each key that can link them."""
+    unidentified = _unidentified(part)
     # One live id may be either: an application sends as the session whatever it knows a visitor by.
     session = part.texts("session") if part.log else stand_in_ids(part, "session")
     anonymous_id = stand_in_ids(part, "user" if _has_anonymous_users(part) else "anonymous_id")
-    frame = pl.DataFrame({"user": part.texts("user"), "session": session, "kept": kept}).with_columns(
+    frame = pl.DataFrame({"user": _user_ids(part), "session": session, "kept": kept}).with_columns(
         anonymous_id=session if part.log else anonymous_id,
-        is_guest=pl.lit(value=False) if part.unidentified is None else part.unidentified,
+        is_guest=pl.lit(value=False) if unidentified is None else unidentified,
         time=pl.lit(NO_TIME, pl.Int64) if part.times is None else part.times.fill_null(NO_TIME),
         position=_FIRST_LIVE_POSITION + np.arange(len(part)) if part.log else own_positions(part),
     )
@@ -128,7 +136,7 @@ def _links(part: EventTable, kept: Flags) -> pl.DataFrame:
         user=pl.when("kept").then("user").otherwise(pl.lit(_ERASED))
     )
     by_kind = [signed_in.with_columns(kind=pl.lit(kind), key=pl.col(kind)) for kind in ("session", "anonymous_id")]
-    return pl.concat([guests, *by_kind]).drop_nulls("key").select(*_MOMENT, "row", "user")
+    return pl.concat([guests, *by_kind]).drop_nulls("key").select("kind", "key", "time", "position", "row", "user")
 
 
 def _sessions_repeat(frame: pl.DataFrame) -> bool:
@@ -165,11 +173,12 @@ def _with_users(part: EventTable, rows: pl.Series, users: pl.Series) -> EventTab
         if found.get(role) == column:  # it keeps its ids
             found[role] = f"{column} (as the {role})"
             frame = frame.with_columns(frame[column].alias(found[role]))
-    frame = frame.with_columns(part.texts("user").scatter(rows, users).alias(column))
+    frame = frame.with_columns(_user_ids(part).scatter(rows, users).alias(column))
 
-    def without_rows(flags: pl.Series | None) -> pl.Series | None:
-        left = None if flags is None else flags.clone().scatter(rows, values=False)
-        return left if left is not None and left.any() else None
+    unidentified = _unidentified(part)
+    assert unidentified is not None
+    unidentified = unidentified.clone().scatter(rows, values=False)
+    has_guests = part.guests is not None and unidentified.any()
 
     text = "{table}: gave {rows} of guests to the {users} who then signed in."
     fields = {"rows": counted(len(rows), "row"), "users": counted(users.n_unique(), "user")}
@@ -177,6 +186,6 @@ def _with_users(part: EventTable, rows: pl.Series, users: pl.Series) -> EventTab
         part,
         table=replace(part.table, frame=frame),
         roles=found,
-        guests=without_rows(part.guests),
-        unidentified=without_rows(part.unidentified),
+        guests=unidentified if has_guests else None,
+        unidentified=unidentified,
     ).with_note(Note("guests_joined", text, table=part.table.name, **fields))
