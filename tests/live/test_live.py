@@ -279,6 +279,7 @@ def test_a_flood_of_impressions_does_not_push_out_a_rating(model, address):
     store(path, *[event("new", "9", kind="impression", when=1 + number) for number in range(MAX_LIVE_EVENTS + 1)])
     assert recommender.recommend("new") == before
     kept = EventsReader(path).changes("new", after=0).events
+    assert EventsReader(path).changes_of_all(after=0)["new"].events == kept
     assert [row.timestamp for row in kept[1:]] == list(range(3, MAX_LIVE_EVENTS + 2))
 
 

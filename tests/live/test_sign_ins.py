@@ -80,6 +80,8 @@ def test_the_store_and_a_fit_agree_whatever_the_order_of_arrival(database, addre
         expected.setdefault(later[0] if later else one.user, []).append(one.item)
     for user, items in expected.items():
         assert sorted(one.item for one in database.reader.changes(user, after=0).events) == sorted(items)
+    for user, changes in database.reader.changes_of_all(after=30).items():
+        assert changes == database.reader.changes(user, after=30)
     assert items_by_user(cr.read(address)) == {
         user: "".join(sorted(map(str.strip, items))) for user, items in expected.items()
     }

@@ -47,11 +47,8 @@ _kept = _limited(sql.select(_scanned.c.number).order_by(_turn, _scanned.c.number
 LATEST_EVENTS_OF_EACH_TYPE = sql.select(*_event_fields).where(events.c.number.in_(_kept)).order_by(_newest_first)
 
 ALL_EVENTS = sql.select(events.c.number, *_event_fields).order_by(events.c.number)
-CHANGED_USERS = sql.union(
-    sql.select(events.c.owner).where(events.c.number > _after),
-    sql.select(sign_ins.c.session).where(sign_ins.c.number > _after),
-    sql.select(erased.c.user),
-)
+LATER_EVENTS = sql.select(events.c.owner, *_event_fields).where(events.c.number > _after).order_by(events.c.number)
+SIGNED_IN_SESSIONS = sql.select(sign_ins.c.session).where(sign_ins.c.number > _after).distinct()
 
 _start_of_next_branch = sql.func.lead(branches.c.start).over(order_by=branches.c.start)
 BRANCH_ENDS = sql.select(

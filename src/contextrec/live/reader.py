@@ -68,9 +68,25 @@ class EventsReader:
             rows = source.fetch(queries.LATEST_EVENTS_OF_EACH_TYPE, parameters)
         return UserChanges([LiveEvent(*row) for row in reversed(rows)], *numbers)
 
-    def changed_users(self, after: int) -> set[str]:
-        """Return the users with events numbered above `after`, the guests who signed in since, and all erased users."""
-        return {user for (user,) in self._fetch(queries.CHANGED_USERS, after=after)}
+    def changes_of_all(self, after: int) -> dict[str, UserChanges]:
+        """Return the `changes` of everybody who has any, in a few queries and not one for each.
+
+        They are the users with events numbered above `after`, the guests who have signed in since, and all erased users.
+        """
+        nothing = self.changes(None, after)
+        events: dict[str, list[LiveEvent]] = {}
+        for owner, *fields in self._fetch(queries.LATER_EVENTS, after=after):
+            events.setdefault(owner, []).append(LiveEvent(*fields))
+        erasures = self.erasures()
+        sessions = {session for (session,) in self._fetch(queries.SIGNED_IN_SESSIONS, after=after)}
+        by_user = {}
+        for user in events.keys() | erasures.keys() | sessions:
+            own_events = events.get(user, [])
+            if len(own_events) > queries.MAX_LIVE_EVENTS:
+                by_user[user] = self.changes(user, after)
+            else:
+                by_user[user] = nothing._replace(events=own_events, erasure=erasures.get(user))
+        return by_user
 
     def first_sign_in(self, session: str, after: int) -> SignIn | None:
         """Return the session's earliest sign-in among those numbered above `after`."""

@@ -121,14 +121,14 @@ class ServingReader(EventsReader):
             return UserChanges([], erasure, memory.hidden[0], memory.last_item_update, memory.last_erasure)
         return changes
 
-    def changed_users(self, after: int) -> set[str]:
-        """See `EventsReader.changed_users`. In an outage they are the erased ones."""
+    def changes_of_all(self, after: int) -> dict[str, UserChanges]:
+        """See `EventsReader.changes_of_all`. In an outage they are those of the erased users."""
         try:
             self._check_available()
-            return self._patient.changed_users(after)  # it may take longer than a list's read is allowed
+            return self._patient.changes_of_all(after)  # it may take longer than a list's read is allowed
         except LiveStoreError as error:
             self._begin_outage(error)
-            return set(self._memory.erasures)
+            return {user: self.changes(user, after) for user in list(self._memory.erasures)}
 
     def first_sign_in(self, session: str, after: int) -> SignIn | None:
         """See `EventsReader.first_sign_in`. In an outage only those of erased users are known."""

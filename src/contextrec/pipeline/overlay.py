@@ -11,7 +11,7 @@ from contextrec.data.catalogue import Catalogue
 from contextrec.data.event_types import EventType
 from contextrec.kernels.jit import Flags, Ints
 from contextrec.live.address import open_reader
-from contextrec.live.records import LiveEvent
+from contextrec.live.records import LiveEvent, UserChanges
 from contextrec.pipeline.fitted import FittedModel
 from contextrec.pipeline.habits import LiveSituations
 from contextrec.pipeline.live_catalogue import CatalogueState, LiveCatalogue
@@ -83,10 +83,13 @@ class Overlay:
 
     def for_request(self, user: str | None) -> tuple[Live, CatalogueState]:
         """Return what `of_user` and `state` do, as of one moment."""
-        if self.store is None:
+        store = self.store
+        if store is None:
             return self._at_fit, self.live_catalogue.state
-        changes = self.store.changes(user, after=self._taken)
-        items = self.live_catalogue.caught_up(self.store, changes.last_item_update)
+        return self._state_of(user, store.changes(user, after=self._taken), store)
+
+    def _state_of(self, user: str | None, changes: UserChanges, store: "EventsReader") -> tuple[Live, CatalogueState]:
+        items = self.live_catalogue.caught_up(store, changes.last_item_update)
         version, shown = self._shown
         if version != (changes.hidden_changes, len(items.catalogue)):
             shown = _shown_without(items.catalogue, self.hidden())
@@ -100,7 +103,7 @@ class Overlay:
             came_back = bool(events) or self._fitted.users.index(str(user)) >= 0
             erased = changes.erasure > self._taken or not came_back
         situations = self._situations.find(events) if self._situations and events else None
-        guests = StoredGuests(self._fitted, self.store, self._taken)
+        guests = StoredGuests(self._fitted, store, self._taken)
         live = Live(events, erased or guests.has_signed_in(user), shown, situations, guests.joined_to(user, events))
         return live, items
 
@@ -114,10 +117,14 @@ class Overlay:
 
     def changes(self, users: Iterable[str] | None = None) -> dict[str, Live]:
         """Return the state of each user who has later events or was erased, among `users` or among all."""
-        if self.store is None:
+        store = self.store
+        if store is None:
             return {}
-        candidates = self.store.changed_users(after=self._taken) if users is None else users
-        states = {user: self.of_user(user) for user in candidates}
+        if users is None:
+            changed = store.changes_of_all(after=self._taken)
+            states = {user: self._state_of(user, changes, store)[0] for user, changes in changed.items()}
+        else:
+            states = {user: self.of_user(user) for user in users}
         return {user: live for user, live in states.items() if live.events or live.erased}
 
     def hidden(self) -> list[str]:
