@@ -28,7 +28,7 @@ def evaluate(
         str, typer.Option(metavar="home|next|cart|again|trending", help="The lists to measure.")
     ] = "home",
     split: Annotated[
-        str | None, option("What to hold out [default: by the data].", "probe|random|kfold|time|last|users")
+        str | None, option("What to hold out [default: by the data].", "probe|random|kfold|time|last|users|items")
     ] = None,
     test: Annotated[str | None, option("Test on this table, and train on all of EVENTS.", TABLE)] = None,
     lists: Annotated[

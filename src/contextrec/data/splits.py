@@ -88,6 +88,15 @@ def by_user(data: Dataset, share: float, seed: int) -> Split:
     return divide(data, user_places(data, seed) < share)
 
 
+def by_item(data: Dataset, share: float, seed: int, *, repeats: bool = False) -> Split:
+    """Hold out a random share of the items whole, so that they are new, and that share of each user's other items."""
+    random = np.random.default_rng(seed)
+    active = np.flatnonzero(data.item_events)
+    is_new = np.zeros(len(data.items), np.bool_)
+    is_new[random.permutation(active)[: max(1, round(share * len(active)))]] = True
+    return divide(data, is_new[data.item] | (_places(data, random, repeats=repeats) < share))
+
+
 def by_time(data: Dataset, share: float) -> Split:
     """Hold out the newest share of the events, with one cut-off for all users. Events at it stay in training.
 

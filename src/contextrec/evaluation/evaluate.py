@@ -61,8 +61,8 @@ def evaluate(
         models: One model or several, by name or as objects.
         rerank: One re-ranker or several, to try on each model: `boost`, `filter` or None.
         scenario: The lists to measure: `home`, `next`, `cart`, `again` or `trending`.
-        split: What to hold out: `time`, `last`, `kfold`, `random`, `users` or `probe`. By default the data and the
-            scenario decide.
+        split: What to hold out: `time`, `last`, `kfold`, `random`, `users`, `items` or `probe`. By default the data
+            and the scenario decide.
         test: A table to test on, in place of a split. All of `data` is then trained on.
         lists: Another tool's lists, to measure too: a table of user, item, and rank or score.
         repeats: How many times to split, each time with another seed.

@@ -1,6 +1,7 @@
 """Measuring lists and predictions, and keeping the results of one scenario over all splits."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from itertools import permutations
 from typing import NamedTuple
 
@@ -11,17 +12,20 @@ from contextrec.data.dataset import Dataset
 from contextrec.data.splits import Split
 from contextrec.evaluation.given_lists import GivenLists
 from contextrec.evaluation.metric_table import SHUFFLED, MetricTable, Setup
+from contextrec.evaluation.new_items import item_segments, served_lists, with_new_items
 from contextrec.evaluation.protocol import Protocol
 from contextrec.evaluation.scenarios import Baseline
 from contextrec.evaluation.segments import customer_segments, segments_of
 from contextrec.evaluation.setups import FittedSetup
-from contextrec.kernels.jit import Flags, Floats
+from contextrec.kernels.jit import Flags, Floats, Ints
 from contextrec.metrics.cases import Cases
 from contextrec.metrics.estimates import Metric
 from contextrec.metrics.lists import Key, ListMetrics, Segment, accuracy, error_figures
 from contextrec.metrics.ranks import NegativePool, Ranked, rank
 from contextrec.pipeline.fitted import FittedModel
+from contextrec.pipeline.options import ListOptions
 from contextrec.pipeline.pipeline import Pipeline
+from contextrec.pipeline.placement import Placement
 
 CURVE_CUTOFFS = range(1, 21)
 CURVE_SEGMENTS = ("all", "tail")
@@ -90,13 +94,22 @@ class Measurements:
         segments = segments_of(train, cases.contexts, new_users, self.options.by)
         if self.protocol.scenario.name == "cart":
             segments += customer_segments(train, cases.user)
+        if self.protocol.kind.whole_items:
+            segments += item_segments(train)
         return HeldOut(train, cases, NegativePool.of(split), segments)
 
     def add_model(self, candidate: FittedSetup, held_out: HeldOut) -> None:
         """Measure a fitted model's lists."""
         setup, fitted, pipeline = candidate
         ranked = rank(pipeline, held_out.cases, self._list_length, self.options.novelty, held_out.negatives)
+        placement = Placement.at_fit(fitted)
+        ranking = partial(placement.lists, pipeline)
+        options = ListOptions(self._list_length, self.options.novelty)
+        if len(placement.new_items):
+            served = served_lists(pipeline, ranking, held_out.cases, options)
+            ranked = with_new_items(ranked, served, placement.is_new)
         self._add_lists(setup, ranked, held_out)
+        self._add_separate_lists(setup, partial(served_lists, pipeline, ranking), options, held_out)
         if self.options.for_report and self.example is None:
             self.example = Example(fitted, pipeline, _by_novelty(pipeline, held_out), held_out.train.guests)
 
@@ -105,6 +118,8 @@ class Measurements:
         setup = Setup(baseline.name)
         ranked = rank(baseline.pipeline, held_out.cases, self._list_length, negatives=held_out.negatives)
         self._add_lists(setup, ranked, held_out)
+        lists_for = partial(served_lists, baseline.pipeline, baseline.pipeline.lists)
+        self._add_separate_lists(setup, lists_for, ListOptions(self._list_length), held_out)
         if setup not in self.baselines:
             self.baselines.append(setup)
 
@@ -135,6 +150,17 @@ class Measurements:
             if self.options.for_report and has_curve:
                 self._add_curve(setup, lists, segment)
         self.per_query.append(_per_query(setup, lists, self.options.at))
+
+    def _add_separate_lists(
+        self, setup: Setup, lists_for: Callable[[Cases, ListOptions], Ints], options: ListOptions, held_out: HeldOut
+    ) -> None:
+        """Under the items split, measure lists of only the new items, and lists of only the known ones."""
+        if not self.protocol.kind.whole_items:
+            return
+        for segment in item_segments(held_out.train):
+            ranked = Ranked(lists_for(held_out.cases, options._replace(allowed=segment.items)))
+            among = segment._replace(name=f"among-{segment.name}")
+            self.table.add(setup, list(held_out.metrics_of(ranked).measure(among, self.options.at)))
 
     def _add_curve(self, setup: Setup, lists: ListMetrics, segment: Segment) -> None:
         for key, metric in lists.measure(segment, CURVE_CUTOFFS, variety=False):

@@ -43,6 +43,8 @@ class SplitKind(NamedTuple):
     """Whether one repeat is several splits, which test every event once."""
     whole_users: bool = False
     """Whether only the held-out users can be tested."""
+    whole_items: bool = False
+    """Whether new and known items are measured apart."""
     as_in_paper: bool = False
     """Whether only top ratings are relevant, and `recall` means the paper's sampled recall."""
 
@@ -71,6 +73,10 @@ def _users(data: Dataset, protocol: "Protocol", seed: int) -> Iterator[Split]:
     yield splits.by_user(data, protocol.share, seed)
 
 
+def _items(data: Dataset, protocol: "Protocol", seed: int) -> Iterator[Split]:
+    yield splits.by_item(data, protocol.share, seed, repeats=protocol.parts_repeats)
+
+
 OWN_FUTURE = "what the same user and others did later"
 OTHERS_FUTURE = "what other users did later"
 SPLITS = {
@@ -92,6 +98,13 @@ SPLITS = {
     ),
     "users": SplitKind(
         _users, "users, {share} of them held out whole", default_share=0.2, leak=OTHERS_FUTURE, whole_users=True
+    ),
+    "items": SplitKind(
+        _items,
+        "items, {share} of them held out whole, and {share} of each user's other items",
+        default_share=0.1,
+        leak=OWN_FUTURE,
+        whole_items=True,
     ),
 }
 
@@ -115,7 +128,7 @@ class Protocol:
         """Return the protocol for one of `SPLITS`. The options are those of `evaluate`.
 
         Raises:
-            SettingError: The name is unknown, or a number is out of range.
+            SettingError: The name is unknown, a number is out of range, or the split does not suit the scenario.
         """
         if not isinstance(name, str) or name not in SPLITS:
             raise SettingError(unknown("split", name, SPLITS), "split")
@@ -125,6 +138,9 @@ class Protocol:
             text = "The last split holds out one step of each user, so it takes no {--test-share}."
             raise SettingError(text, "test_share", code="bad_test_share")
         kind = SPLITS[name]
+        if kind.whole_items and scenario.name != "home":
+            text = "The items split measures home lists. Leave out {--scenario}, or choose another {--split}."
+            raise SettingError(text, "split", code="split_needs_home")
         if kind.folded:
             share = 1 / folds
         if kind.chronological:

@@ -73,7 +73,7 @@ class Run:
             if scenario.name == "home" and train.feedback.rated and _has_own_predictions(setup, fitted):
                 errors[setup] = rating_errors(fitted, test)
 
-        for baseline in scenario.baselines(train):
+        for baseline in scenario.baselines(train, for_new_items=self.protocol.kind.whole_items):
             results.add_baseline(baseline, held_out)
             if baseline.name != POPULARITY:
                 notes.append(

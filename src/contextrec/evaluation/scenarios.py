@@ -9,12 +9,15 @@ from contextrec.core.scenarios import ScenarioName
 from contextrec.data.dataset import Dataset
 from contextrec.data.event_types import EventType
 from contextrec.data.splits import Split
+from contextrec.data.terms import has_text
 from contextrec.evaluation import baselines
 from contextrec.kernels.jit import Flags
 from contextrec.kernels.sparse import find
 from contextrec.metrics.cases import Cases
 from contextrec.metrics.steps import cart_cases, next_cases
 from contextrec.models.base import Scorer
+from contextrec.models.content import ContentScorer
+from contextrec.models.textknn import tf_idf
 from contextrec.models.toppop import TopPop
 from contextrec.pipeline.fitted import FittedModel
 from contextrec.pipeline.new_items import NewItems
@@ -30,6 +33,7 @@ RULES = {
     "same-order cosine": "what shared an order with the cart's items in the last 90 days, plus the user's own items",
     "own most bought": "the user's own items by their number of orders, plus what was popular in the last 14 days",
     "habit": "the user's own visits, by how recent they are and how near in hour and kind of day",
+    "tf-idf neighbours": "the sum of an item's tf-idf cosines with the history, over its words and features",
 }
 """Each baseline in words, by its name."""
 
@@ -79,8 +83,8 @@ class Scenario:
             relevant = (split.test.positive if relevant is None else relevant) & _repeats(split)
         return Cases.of(split, relevant, include_seen=include_seen)
 
-    def baselines(self, train: Dataset) -> list[Baseline]:
-        """Return popularity, and then the rules that suit this scenario and data."""
+    def baselines(self, train: Dataset, *, for_new_items: bool = False) -> list[Baseline]:
+        """Return popularity, and then the rules that suit this scenario and data, and new items if asked."""
         popularity = TopPop(positive=True).fit(train, seed=0)
         popular = Pipeline(
             scorer=popularity,
@@ -91,7 +95,11 @@ class Scenario:
             seen=seen_rule(train, self.name),
         )
         plain = replace(popular, new_items=popular.new_items.left_to_the_scorer())
-        rules = [Baseline(name, replace(plain, scorer=scorer)) for name, scorer in self._rules(train).items()]
+        scorers = self._rules(train)
+        if for_new_items and has_text(train.catalogue):
+            vectors = tf_idf(train.catalogue)
+            scorers["tf-idf neighbours"] = ContentScorer(vectors, vectors.transposed())
+        rules = [Baseline(name, replace(plain, scorer=scorer)) for name, scorer in scorers.items()]
         return [Baseline(POPULARITY, popular), *rules]
 
     def _rules(self, train: Dataset) -> dict[str, Scorer]:

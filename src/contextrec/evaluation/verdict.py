@@ -20,6 +20,10 @@ SEGMENT_NAMES = {
     "head": "popular items",
     "tail": "unpopular items",
     "cold": "new users and contexts",
+    "new": "new items",
+    "known": "known items",
+    "among-new": "lists of only new items",
+    "among-known": "lists of only known items",
 }
 
 

@@ -17,7 +17,10 @@ MOST_HOLDERS = 500  # new items that one term leads to, which bounds the work ho
 TABLE_CELLS = 2**22  # up to here, every item is compared with every new one in advance
 NEIGHBORS = 50
 
-NEAR_SHARE = 0.1  # of the users, for whom some new item counts as near
+# The share of the users for whom some new item counts as near, with few new items and with many. Each of those users
+# gives up a place in their top ten, and a few new items would hardly be seen with the smaller share.
+FEW_ITEMS, MANY_ITEMS = 10, 100
+NEAR_SHARE_OF_FEW, NEAR_SHARE_OF_MANY = 0.15, 0.05
 LEAST_NEAR = 0.1  # the affinity that is needed even if no user has it
 SAMPLED_USERS, SAMPLED_EVENTS = 1000, 10_000
 
@@ -58,13 +61,14 @@ class Affinity:
 
     @cached_property
     def near(self) -> float:
-        """The affinity that `NEAR_SHARE` of the users have to their nearest new item.
+        """The affinity that only a small share of the users have to their nearest new item.
 
         Cosines mean more in one catalogue than in another, so only this says how high an affinity is.
         """
         fitted = self._fitted
         affinities = self.of(sampled_histories(fitted.histories, len(fitted.users), SAMPLED_USERS, SAMPLED_EVENTS))
-        return max(float(np.quantile(row_maxima(affinities), 1 - NEAR_SHARE)), LEAST_NEAR)
+        share = np.interp(len(self.new_items), [FEW_ITEMS, MANY_ITEMS], [NEAR_SHARE_OF_FEW, NEAR_SHARE_OF_MANY])
+        return max(float(np.quantile(row_maxima(affinities), 1 - share)), LEAST_NEAR)
 
     def likeness(self, items: Ints) -> Floats:
         """Return `items` x all items: the cosines, with 0 for an item and itself. Popularity breaks ties."""

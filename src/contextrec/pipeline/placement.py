@@ -7,10 +7,11 @@ the score that the model's own unfiltered list has at that place. Filters and pr
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from contextrec.core.caching import cached_by_identity
 from contextrec.data.query import Batch, OwnItem
 from contextrec.data.text_index import ItemVectors
 from contextrec.kernels.jit import Flags, Floats, Ints
@@ -28,7 +29,6 @@ DEEPEST_PLACE = 100  # past it, a new item stands after all that the model can l
 # The neighbours of a new item in the history stand this many places apart, with and without other items in it.
 WIDEST_GAP, NARROWEST_GAP = 3.0, 0.01
 MOST_OWN_ITEMS = 20  # new items of one history whose neighbours are listed
-CACHED_ARRAYS = 32
 
 
 class Placed(NamedTuple):
@@ -59,6 +59,7 @@ class Placement:
 
     Attributes:
         new_items: Their indices, in ascending order.
+        is_new: For each item, whether it is among them.
         size: The number of all items.
     """
 
@@ -66,11 +67,18 @@ class Placement:
         """`vectors` is called when they are first needed, which is never if no item is new."""
         self._fitted = fitted
         self._vectors = vectors
-        self._fitted_size = len(fitted.catalogue)
+        fitted_size = len(fitted.catalogue)
         self._cold = fitted.pipeline.new_items.items
-        self._derived: dict[tuple[str, int], tuple[Any, Any]] = {}
         self.size = size
-        self.new_items = np.append(self._cold, np.arange(self._fitted_size, size)).astype(np.int32)
+        self.new_items = new_items = np.append(self._cold, np.arange(fitted_size, size)).astype(np.int32)
+        self.is_new = is_new = np.zeros(size, np.bool_)
+        is_new[new_items] = True
+
+        # One array of a request always gives the same object here, on which the pipeline's own caches rest.
+        self._known = ~is_new[:fitted_size] if len(self._cold) else None
+        self._known_among: Callable[[Flags], Flags] = cached_by_identity(lambda mask: (mask & ~is_new)[:fitted_size])
+        self._new_among: Callable[[Flags], Ints] = cached_by_identity(lambda mask: new_items[mask[new_items]])
+        self._of_fit: Callable[[Floats], Floats] = cached_by_identity(lambda factors: factors[:fitted_size].copy())
 
     @classmethod
     def at_fit(cls, fitted: FittedModel) -> "Placement":
@@ -81,13 +89,6 @@ class Placement:
     def affinity(self) -> Affinity:
         """How near the new items are to items and histories."""
         return Affinity(self._fitted, self._vectors(), self.new_items)
-
-    @cached_property
-    def is_new(self) -> Flags:
-        """For each item, whether it is new."""
-        is_new = np.zeros(self.size, np.bool_)
-        is_new[self.new_items] = True
-        return is_new
 
     def prepare(self) -> None:
         """Do now what the first list would otherwise have to."""
@@ -102,21 +103,22 @@ class Placement:
         lists = _widened(pipeline.lists(batch, self._for_pipeline(options)), n)
         is_short = lists.items[:, -1] < 0
         is_plain = options.allowed is None and options.promotion is None
-        depth = min(n + 1, DEEPEST_PLACE) if is_plain else DEEPEST_PLACE
+        depth = min(n + 0.5, DEEPEST_PLACE) if is_plain else DEEPEST_PLACE
         placed = self._placed(pipeline, batch, options, np.where(is_short, np.inf, depth))
         if not placed:
             return lists
 
+        lists = Lists._make(np.zeros(lists.items.shape, np.bool_) if each is None else each.copy() for each in lists)
         within = {row: each.where(each.places <= DEEPEST_PLACE) for row, each in placed.items()}
-        scores = self._scores(pipeline, batch, options, within)
-        unflagged = np.zeros(lists.items.shape, np.bool_)
-        lists = Lists(*(unflagged.copy() if column is None else column.copy() for column in lists))
-        for row, each in placed.items():
-            if row in scores:
-                _merge(lists, row, within[row].items, _promoted(scores[row], within[row].items, options))
-            if lists.items[row, -1] < 0:
-                _append(lists, row, each.items, HISTORY)
-                _append(lists, row, self._others(pipeline, batch.between(row, row + 1), options, n), POPULAR)
+        within = {row: each for row, each in within.items() if len(each.items)}
+        unfiltered = lists if is_plain or not within else self._unfiltered(pipeline, batch, options, within)
+        for position, (row, each) in enumerate(within.items()):
+            own_row = row if is_plain else position
+            scores = scores_at(each.places, unfiltered.scores[own_row][unfiltered.items[own_row] >= 0])
+            _merge(lists, row, each.items, _promoted(scores, each.items, options))
+        for row in np.flatnonzero(lists.items[:, -1] < 0).tolist():
+            _append(lists, row, placed[row].items, HISTORY)
+            _append(lists, row, self._others(pipeline, batch.between(row, row + 1), options, n), POPULAR)
         return lists
 
     def own_items(self, query: Batch) -> dict[int, OwnItem]:
@@ -214,7 +216,7 @@ class Placement:
         elif options.allowed is None:
             items = self.new_items
         else:
-            items = self._cached("new", options.allowed, lambda allowed: self.new_items[allowed[self.new_items]])
+            items = self._new_among(options.allowed)
         items = items[self._pass_context(pipeline, query, items)][: n + len(barred)]
         return items[~np.isin(items, barred)]
 
@@ -226,42 +228,19 @@ class Placement:
         passes = ~np.isnan(reranker.factors(query.context, new=False)[0])
         return np.asarray(np.append(passes, passes.all())[np.minimum(items, len(passes))])
 
-    def _scores(
-        self, pipeline: Pipeline, batch: Batch, options: ListOptions, placed: dict[int, Placed]
-    ) -> dict[int, Floats]:
-        """The scores of the placed items before any promotion, for each row that has some."""
-        rows = [row for row, each in placed.items() if len(each.items)]
-        if not rows:
-            return {}
-        deepest = max(placed[row].places[-1] for row in rows)
-        unfiltered = options._replace(n=int(deepest) + 1, allowed=self._known, promotion=None)
-        reference = pipeline.lists(batch if len(rows) == batch.size else batch.take(np.array(rows)), unfiltered)
-        return {
-            row: scores_at(placed[row].places, scores[items >= 0])
-            for row, items, scores in zip(rows, reference.items, reference.scores, strict=True)
-        }
-
-    @cached_property
-    def _known(self) -> Flags | None:
-        """The items of the fit that are not new, or None if all are."""
-        return ~self.is_new[: self._fitted_size] if len(self._cold) else None
+    def _unfiltered(self, pipeline: Pipeline, batch: Batch, options: ListOptions, placed: dict[int, Placed]) -> Lists:
+        """For the rows of `placed`, the model's own lists with no filter or promotion, down to the deepest place."""
+        deepest = max(each.places[-1] for each in placed.values())
+        queries = batch if len(placed) == batch.size else batch.take(np.array(list(placed)))
+        return pipeline.lists(queries, options._replace(n=int(deepest) + 1, allowed=self._known, promotion=None))
 
     def _for_pipeline(self, options: ListOptions) -> ListOptions:
-        size, allowed, promotion = self._fitted_size, self._known, options.promotion
+        allowed, promotion = self._known, options.promotion
         if options.allowed is not None:
-            allowed = self._cached("known", options.allowed, lambda mask: mask[:size] & ~self.is_new[:size])
+            allowed = self._known_among(options.allowed)
         if promotion is not None:
-            promotion = self._cached("promotion", promotion, lambda factors: factors[:size])
+            promotion = self._of_fit(promotion)
         return options._replace(allowed=allowed, promotion=promotion)
-
-    def _cached(self, name: str, array: Any, derive: Callable[[Any], Any]) -> Any:
-        """The same array gives the same object, on which the pipeline's own caches rest."""
-        entry = self._derived.get((name, id(array)))
-        if entry is None:
-            if len(self._derived) >= CACHED_ARRAYS:
-                self._derived.clear()
-            entry = self._derived[name, id(array)] = array, derive(array)  # holding the array keeps its id unique
-        return entry[1]
 
 
 def _best_places(first: Placed, second: Placed) -> Placed:
