@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 DOCS = Path(__file__).parent.parent / "docs"
+DETAILS = "../benchmarks/README.md"  # the page for tables that explain a time, where the manual only states it
 _scratch = tempfile.TemporaryDirectory()
 SCRATCH = Path(_scratch.name)
 CONTEXTREC = [sys.executable, "-m", "contextrec"]

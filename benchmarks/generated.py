@@ -8,7 +8,7 @@ import polars as pl
 
 import contextrec as cr
 
-TASTES, CONTEXT_KEYS = 40, 10
+TASTES, CONTEXT_KEYS, BRANDS = 40, 10, 200
 FOLDER = Path(tempfile.gettempdir()) / "contextrec-generated"
 
 
@@ -45,6 +45,32 @@ def catalogue(items: int) -> pl.DataFrame:
     return pl.DataFrame({"item": range(items), "genre": [f"g{item % TASTES // 2}" for item in range(items)]})
 
 
+def shop_columns(items: pl.Series) -> pl.DataFrame:
+    """Prices spread evenly from 0 to 100, four fifths in stock, and brands of which a few are large."""
+    random = np.random.default_rng(0)
+    shares = 1 / np.arange(2, BRANDS + 2)
+    brands = random.choice(BRANDS, len(items), p=shares / shares.sum())
+    return pl.DataFrame(
+        {
+            "item": items,
+            "price": random.uniform(0, 100, len(items)).round(2),
+            "in_stock": random.random(len(items)) < 0.8,
+            "brand": [f"b{brand}" for brand in brands],
+        }
+    )
+
+
+def as_orders(table: pl.DataFrame) -> pl.DataFrame:
+    """The events as orders of about three lines over a year. A fifth of the lines are bought a second time."""
+    random = np.random.default_rng(0)
+    lines = pl.concat([table, table.sample(fraction=0.2, seed=0)]).select("user", "item")
+    lines = lines.with_columns(draw=random.random(len(lines)))
+    order_of_user = (pl.col("draw") * (pl.len().over("user") / 3).ceil()).cast(pl.Int64)
+    order = lines.select(pl.col("user").cast(pl.Int64) * 10**6 + order_of_user).to_series().rank("dense").to_numpy()
+    seconds = 1_700_000_000 + random.integers(0, 365 * 86_400, order.max() + 1)
+    return lines.select("user", "item", order=order, timestamp=seconds[order])
+
+
 def with_hubs(table: pl.DataFrame) -> pl.DataFrame:
     """Plus one user who has every item, and one item that every user has."""
     everything = table.select(pl.col("item").unique()).select(pl.lit(-1, pl.Int32).alias("user"), "item")
@@ -58,6 +84,9 @@ SHAPES = {
     "2.5M": lambda: events(2_500_000, 16_000, 60_000),
     "25M": lambda: events(25_000_000, 160_000, 60_000),
     "wide": lambda: events(5_000_000, 1_000_000, 500_000),
+    "100K items": lambda: events(1_000_000, 100_000, 125_000),
+    "1M items": lambda: events(10_000_000, 1_000_000, 1_400_000),
+    "shop": lambda: as_orders(events(2_000_000, 200_000, 400_000)),
     "hubs": lambda: with_hubs(events(1_000_000, 50_000, 20_000)),
 }
 

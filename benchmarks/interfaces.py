@@ -16,7 +16,7 @@ from pathlib import Path
 from unittest import mock
 
 import polars as pl
-from common import CONTEXTREC, SCRATCH, Table, data_folder, duration, process, run_chosen, timed
+from common import CONTEXTREC, DETAILS, SCRATCH, Table, data_folder, duration, process, run_chosen, timed
 from generated import dataset, file_of
 
 import contextrec as cr
@@ -37,13 +37,13 @@ BARE = EMPTY.replace('application("empty", 2**20)\napp.add_middleware(Metered)',
 
 @cache
 def fitted(name: str) -> Path:
-    """The default model of MovieLens-1M, or of the 25 million generated ratings."""
-    cr.fit(cr.read(FOLDER) if name == "default" else dataset("25M")).save(path := SCRATCH / f"{name}.crec")
+    """The default model of MovieLens-1M, or of a generated set."""
+    cr.fit(cr.read(FOLDER) if name == "default" else dataset(name)).save(path := SCRATCH / f"{name}.crec")
     return path
 
 
 def commands() -> None:
-    table = Table("performance.md", "commands", "Command", "Time", "Peak MB")
+    table = Table(DETAILS, "commands", "Command", "Time", "Peak MB")
     for libraries in ("typer", "numpy, polars, numba"):
         seconds, peak = process([sys.executable, "-c", f"import {libraries}"], 9)
         table.add(f'`python -c "import {libraries}"`, for comparison', duration(seconds), f"{peak:.0f}")
@@ -75,7 +75,7 @@ def commands() -> None:
 
 def reading() -> None:
     table = Table(
-        "performance.md", "reading", "CSV", "`polars.read_csv`", "`cr.read`", "Ratio", "Peak MB of the process"
+        DETAILS, "reading", "CSV", "`polars.read_csv`", "`cr.read`", "Ratio", "Peak MB of the process"
     )
     (clean := SCRATCH / "clean.csv").write_bytes(
         b"user,item,rating,timestamp\n" + (FOLDER / "ratings.dat").read_bytes().replace(b"::", b",")
@@ -113,15 +113,16 @@ def listening(command: list) -> Iterator[tuple[int, int]]:
 def service() -> None:
     columns = "Endpoint", "Requests a second", "Of the empty one", "p50", "p99", "Errors", "MB before, after"
     table, rates = Table("performance.md", "service", *columns), []
-    usual, large = ([*CONTEXTREC, "serve", fitted(name)] for name in ("default", "25M"))
+    usual, large, wide = ([*CONTEXTREC, "serve", fitted(name)] for name in ("default", "25M", "wide"))
     for name, command, path, seconds, body in (
-        ("Empty, on the same stack", [sys.executable, "-c", EMPTY], "/empty", 15, "films"),
-        ("Empty, on FastAPI without our guard and meters", [sys.executable, "-c", BARE], "/empty", 15, "films"),
-        ("`/recommend`, with context and reasons", usual, "/recommend", 60, "films"),
-        ("The same with an added history, so scored afresh", usual, "/recommend", 15, "history"),
-        ("The scenario `next`, which has a ranker", usual, "/recommend", 15, "next"),
-        ("`/similar`", usual, "/similar", 15, "item"),
-        ("`/recommend` on 25 million ratings", large, "/recommend", 15, "generated"),
+        ("Empty, on the same stack", [sys.executable, "-c", EMPTY], "/empty", 6, "films"),
+        ("Empty, on FastAPI without our guard and meters", [sys.executable, "-c", BARE], "/empty", 6, "films"),
+        ("`/recommend`, with context and reasons", usual, "/recommend", 15, "films"),
+        ("The same with an added history, so scored afresh", usual, "/recommend", 6, "history"),
+        ("The scenario `next`, which has a ranker", usual, "/recommend", 6, "next"),
+        ("`/similar`", usual, "/similar", 6, "item"),
+        ("`/recommend` on 25 million ratings", large, "/recommend", 6, "generated"),
+        ("`/recommend` on 410,000 items", wide, "/recommend", 6, "generated"),
     ):
         with listening(command) as (port, pid):
             memory = []
@@ -138,7 +139,7 @@ def service() -> None:
 
 def node() -> None:
     table = Table(
-        "performance.md", "node", "All users' lists, Douban music asking books", "In one process", "Over HTTP", "Ratio"
+        DETAILS, "node", "All users' lists, Douban music asking books", "In one process", "Over HTTP", "Ratio"
     )
     books, music = data_folder() / "douban/book.tsv", cr.read(data_folder() / "douban/music.tsv")
     with listening([*CONTEXTREC, "node", books, "--domain", "books", "--share", "similarities"]) as (port, _):

@@ -1,6 +1,6 @@
-"""Growth with the data, the largest sets as whole commands, and the cluster.
+"""Growth with the data, the most ratings as whole commands, and the cluster.
 
-    python benchmarks/scale.py [growth] [large] [wide] [cluster] [--write]
+    python benchmarks/scale.py [growth] [large] [cluster] [--write]
 
 Generated sets are written once to the temporary folder. All parts together take about twenty minutes.
 """
@@ -10,7 +10,7 @@ import time
 
 import numpy as np
 import polars as pl
-from common import CONTEXTREC, SCRATCH, Table, duration, memory_of, process, run_chosen, timed
+from common import CONTEXTREC, DETAILS, SCRATCH, Table, duration, memory_of, process, run_chosen, timed
 from generated import CONTEXT_KEYS, catalogue, file_of, with_noise
 from rivals import implicit_als, matrix
 
@@ -30,7 +30,7 @@ def once(job) -> tuple[float, float]:
 def growth() -> None:
     """Ten times the users and the events, over the same 60,000 items."""
     small, large = (dict(_jobs(shape)) for shape in ("2.5M", "25M"))
-    table = Table("performance.md", "growth", "Job", "2.5 million ratings", "25 million", "Time grows", "MB")
+    table = Table(DETAILS, "growth", "Job", "2.5 million ratings", "25 million", "Time grows", "MB")
     for job, (seconds, memory) in small.items():
         table.add(
             job,
@@ -126,19 +126,6 @@ def large() -> None:
     table.close()
 
 
-def wide() -> None:
-    """The largest catalogue, as two whole commands."""
-    table, model = Table("performance.md", "wide", "Command on `wide`", "Time", "Peak MB"), SCRATCH / "wide.crec"
-    for name, words in {
-        "`fit`, with context": ["fit", file_of("wide"), "--context", "c0", "-o", model],
-        "`recommend --user`": ["recommend", model, "--user", "1"],
-        "`recommend --all`": ["recommend", model, "--all", "-o", SCRATCH / "lists.parquet"],
-    }.items():
-        seconds, peak = process([*CONTEXTREC, *words])
-        table.add(name, duration(seconds), f"{peak:,.0f}")
-    table.close()
-
-
 MODEL = """
 import resource, sys, contextrec as cr
 folder, model = sys.argv[1], cr.EASE(max_items=2000) if sys.argv[2] == "ease" else cr.IALS(epochs=3)
@@ -192,4 +179,4 @@ def cluster() -> None:
 
 
 if __name__ == "__main__":
-    run_chosen({part.__name__: part for part in (growth, large, wide, cluster)})
+    run_chosen({part.__name__: part for part in (growth, large, cluster)})

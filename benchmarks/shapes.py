@@ -16,7 +16,7 @@ import numpy as np
 import polars as pl
 import rivals
 import scipy.sparse as sp
-from common import SCRATCH, Table, duration, run_chosen, timed
+from common import DETAILS, SCRATCH, Table, duration, run_chosen, timed
 from real_data import load
 
 import contextrec as cr
@@ -213,7 +213,7 @@ if __name__ == "__main__":
     run_chosen({name: lambda name=name: Shape(name).measure() for name in (*REAL, "hubs", "wide", "25M")})
     names = list(CELLS["Fit `auto`"])
     for block, rows in {"shapes": CELLS, "limits": LIMITS}.items():
-        table = Table("performance.md", block, "Job", *names)
+        table = Table(DETAILS, block, "Job", *names)
         for job in filter(rows.__contains__, CELLS):
             table.add(job, *(rows[job].get(name, "-") for name in names))
         table.close()

@@ -61,12 +61,13 @@ def _load_kernels(recommender: Recommender) -> None:
 
 
 def _is_worth_caching(fitted: FittedModel) -> bool:
-    """Whether home lists come from scores that follow from the user's stored history alone."""
+    """Whether home lists come from scores that follow from the user's stored history alone, for every item."""
     scorer = fitted.pipeline.scorer
     if "home" not in fitted.scenarios or fitted.pipeline.ranker is not None:
         return False
     depends_on_request = scorer.asks_other_domains or isinstance(scorer, RepeatsScorer)
-    return scorer.personal and not depends_on_request
+    is_quick_anyway = scorer.is_searched(len(fitted.catalogue))
+    return scorer.personal and not depends_on_request and not is_quick_anyway
 
 
 def _score_while_time_lasts(fitted: FittedModel, users: NDArray[np.intp], shared: Path | None) -> NDArray[np.float32]:
