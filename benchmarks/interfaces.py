@@ -74,9 +74,7 @@ def commands() -> None:
 
 
 def reading() -> None:
-    table = Table(
-        DETAILS, "reading", "CSV", "`polars.read_csv`", "`cr.read`", "Ratio", "Peak MB of the process"
-    )
+    table = Table(DETAILS, "reading", "CSV", "`polars.read_csv`", "`cr.read`", "Ratio", "Peak MB of the process")
     (clean := SCRATCH / "clean.csv").write_bytes(
         b"user,item,rating,timestamp\n" + (FOLDER / "ratings.dat").read_bytes().replace(b"::", b",")
     )
