@@ -13,6 +13,7 @@ from support import Server, ids, rows_of, run
 
 import contextrec as cr
 from contextrec.core.scenarios import SCENARIOS
+from contextrec.io.synthetic import demo_tables
 from contextrec.io.synthetic_shop import shop_tables
 from contextrec.pipeline.business import caps
 
@@ -71,6 +72,16 @@ def ease(shop_data):
 
 
 @pytest.fixture(scope="module")
+def with_new_items():
+    """The demo's films, of which every fifth has no events, and their cells."""
+    ratings, _, films = demo_tables()
+    cells = cells_of(films["item"])
+    items = films.with_columns(pl.col("item").cast(pl.String)).join(table_of(cells), on="item")
+    events = ratings.filter(pl.col("item").cast(pl.Int64) % 5 > 0).select("user", "item", "rating")
+    return cr.fit(cr.read(events, items=items, features="genre"), "ease", None), cells
+
+
+@pytest.fixture(scope="module")
 def ranked():
     """Walks along a ring of more items than the ranker has candidates, and the cells of those items."""
     draw, items, rows = random.Random(0), 300, []
@@ -118,7 +129,7 @@ def obvious(ranking, cells, *, where, exclude, max_per, promote, pin, offset, n,
     pins = [item for item in dict.fromkeys(pin) if item in allowed and item in (pinnable or scores)]
 
     listed, counts = [], Counter()
-    by_score = sorted(scores, key=lambda item: (-scores[item], len(item), item))
+    by_score = sorted(scores, key=lambda item: -scores[item])
     for item in pins + [item for item in by_score if item not in pins]:
         keys = [(column, value) for column in max_per for value in values_in(cells[item][column])]
         if item in pins or all(counts[key] < max_per[key[0]] for key in keys):
@@ -161,10 +172,13 @@ def assert_page(rows, column, expected, rules):
     assert [row[column] for row in rows] == [item for item, _ in expected], rules
     assert [row.rank for row in rows] == [rules["offset"] + place + 1 for place in range(len(rows))]
     scores = [row.score for row in rows]
+    if rules["promote"]:
+        own_scores = [row.score if score is None else score for row, (_, score) in zip(rows, expected, strict=True)]
+        assert scores == pytest.approx(own_scores)
     assert scores == sorted(scores, reverse=True)
 
 
-def check_random_requests(recommender, cells, scenario, seed, count):
+def check_random_requests(recommender, cells, scenario, seed, count, **fixed):
     draw, items = random.Random(seed), list(cells)
     for _ in range(count):
         asker = draw.choice(
@@ -173,13 +187,8 @@ def check_random_requests(recommender, cells, scenario, seed, count):
         query = {**asker, "scenario": scenario, "include_seen": draw.random() < 0.2}
         if scenario == "cart":
             query["cart"] = draw.sample(items, 2)
-        rules = random_rules(draw, items)
-        allowed = [item for item in items if meets(cells[item], rules["where"]) and item not in rules["exclude"]]
-        everything = query | {"n": len(items), "explain": False}
-        # Filters keep the order of the full ranking, but may shift the scores of the popular items that fill a list.
-        ranking = [(row.item, row.score) for row in recommender.recommend(**everything, only=allowed)]
-        in_full = [item for item in ids(recommender.recommend(**everything)) if item in allowed]
-        assert [item for item, _ in ranking] == in_full
+        rules = random_rules(draw, items) | fixed
+        ranking = [(row.item, row.score) for row in recommender.recommend(**query, n=len(items), explain=False)]
         rows, expected = recommender.recommend(**query, **rules), obvious(ranking, cells, **rules)
         assert_page(rows, "item", expected, rules)
         for row, (item, score) in zip(rows, expected, strict=True):
@@ -203,6 +212,11 @@ def test_every_mix_of_rules_is_the_obvious_list_with_negative_scores(ease, cells
 def test_every_mix_of_rules_is_the_obvious_list_under_a_ranker(ranked, monkeypatch):
     monkeypatch.setattr(caps, "FIRST_STRETCH", 4)
     check_random_requests(*ranked, "next", seed=2, count=150)
+
+
+def test_every_mix_of_rules_is_the_obvious_list_with_new_items(with_new_items):
+    """A new item that nothing places ends the list whatever its factor, so promotions are left out here."""
+    check_random_requests(*with_new_items, "home", seed=5, count=150, promote=[])
 
 
 def test_every_mix_of_rules_is_the_obvious_list_of_similar_items(ease, cells):

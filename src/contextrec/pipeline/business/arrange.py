@@ -15,8 +15,8 @@ from contextrec.pipeline.page import Lists
 Ranking = Callable[[Ints | None, ListOptions], Lists]
 """Gives the lists of some rows of a block, or of all for None. A longer list begins with the shorter."""
 
-HEADROOM = 3  # under caps, the first look at a ranking is this many times as long as the list
-DEEPER = 8  # and each further look this many times as long as the last
+HEADROOM = 1.5  # under caps, the first look at a ranking is this many times as long as the list
+DEEPER = 6  # and each further look this many times as long as the last
 CELLS_AT_ONCE = 2**22
 
 
@@ -40,7 +40,7 @@ def arrange(ranking: Ranking, plan: ListPlan, *, pinnable: Ranking | None = None
         return Page(ranking(None, plan.options))
     items = len(plan.catalogue)
     length = min(plan.offset + plan.options.n, items)
-    depth = min(length * HEADROOM, items) if plan.caps else length
+    depth = min(int(length * HEADROOM) + 1, items) if plan.caps else length
     best = ranking(None, plan.options._replace(n=depth))
     if plan.pins is None:
         lists = _capped(ranking, best, plan, [()] * len(best.items), length) if plan.caps else best
