@@ -44,7 +44,15 @@ def main() -> None:
 def _run_command() -> None:
     from contextrec.cli.app import app
 
-    for group in ("fit", "refit", "recommend", "evaluate", "serve", "move_events"):  # in the order of the help page
+    for group in (
+        "fit",
+        "refit",
+        "recommend",
+        "evaluate",
+        "serve",
+        "experiment",
+        "move_events",
+    ):  # in the order of the help page
         import_module(f"{__name__}.{group}")
     try:
         app(prog_name="contextrec")

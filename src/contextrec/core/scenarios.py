@@ -30,6 +30,11 @@ def needs(scenario: ScenarioName) -> Note:
     return Note("scenario_needs", "The {scenario} scenario needs " + _NEEDS[scenario] + ".", scenario=scenario)
 
 
+def default_scenario(*, has_cart: bool) -> ScenarioName:
+    """Return the scenario of a request that names none."""
+    return "cart" if has_cart else "home"
+
+
 def chosen_scenario(asked: Any, fitted: Sequence[str], *, has_cart: bool) -> ScenarioName:
     """Return the scenario of a request.
 
@@ -41,8 +46,7 @@ def chosen_scenario(asked: Any, fitted: Sequence[str], *, has_cart: bool) -> Sce
     Raises:
         SettingError: The name is unknown, or the model lacks the scenario.
     """
-    default: ScenarioName = "cart" if has_cart else "home"
-    scenario = default if asked is None else checked_scenario(asked)
+    scenario = default_scenario(has_cart=has_cart) if asked is None else checked_scenario(asked)
     if scenario not in fitted:
         raise not_fitted(scenario, fitted)
     return scenario

@@ -21,6 +21,7 @@ from contextrec.fitting import load
 from contextrec.io.files import TEMPORARY_FOLDER, writing_to
 from contextrec.io.workspace import Workspace, remove_abandoned
 from contextrec.kernels.threads import thread_count
+from contextrec.live import counts
 from contextrec.live.address import default_path
 from contextrec.live.names import Address
 from contextrec.live.writer import EventsDatabase
@@ -79,8 +80,12 @@ def serve(
     port = free_port(host, port)
     remotes_by_model = _remotes_by_model(models, remotes)  # fail before a database is made
     events = events or _shared_store(models, say)
-    with closing(EventsDatabase(events)):
-        say(Note("events_path", "Events go to {path}.", path=redact(str(events))))
+    with closing(EventsDatabase(events)) as store, store.transaction() as connection:
+        experiment = counts.begin(connection, design.shares)
+    say(Note("events_path", "Events go to {path}.", path=redact(str(events))))
+    if len(models) > 1:
+        shares = ", ".join(f"{name} {100 * share:.3g}%" for name, share in design.shares.items())
+        say(Note("experiment", "Experiment {number}: {shares} of the users.", number=experiment.number, shares=shares))
     setup = Setup(remotes_by_model, design.shares, str(events))
     for model in models:
         remove_abandoned(model.resolve().parent)
@@ -141,9 +146,12 @@ def _shared_store(models: Sequence[Path], say: Callable[[str], None]) -> Path:
 
 
 def _app(setup: Setup) -> FastAPI:
+    shared = Path(setup.shared) if setup.shared else None
     # First, since Prometheus needs the folder too.
-    copies = [SharedCopies(Path(setup.shared), place) if setup.shared else None for place in range(len(setup.models))]
-    from contextrec.server.service import service_app  # Prometheus reads its variable when it is imported
+    copies = [SharedCopies(shared, place) if shared else None for place in range(len(setup.models))]
+    # Prometheus reads its variable when it is imported.
+    from contextrec.server.counting import ListCounter
+    from contextrec.server.service import service_app
 
     def say(note: str) -> None:
         text = note.for_command_line() if isinstance(note, Note) else note
@@ -156,4 +164,5 @@ def _app(setup: Setup) -> FastAPI:
     watchers = {}
     for (model, remotes), its_copies in zip(setup.models.items(), copies, strict=True):
         watchers[Path(model).stem] = ModelWatcher(Path(model), events, remotes=remotes, copies=its_copies, say=say)
-    return service_app(Variants(watchers, events))
+    counter = ListCounter(Design(setup.shares), events, setup.events, shared)
+    return service_app(Variants(watchers, events), counter)

@@ -3,7 +3,7 @@
 import os
 import time
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest, multiprocess
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -14,6 +14,25 @@ REQUESTS = Counter("contextrec_requests", "Requests answered.", ["path", "status
 DURATIONS = Histogram("contextrec_request_seconds", "Time to answer.", ["path"], buckets=BUCKETS, registry=REGISTRY)
 EVENTS = Counter("contextrec_events", "New events stored.", registry=REGISTRY)
 DEGRADED = Counter("contextrec_degraded_answers", "Answers for which another domain failed.", registry=REGISTRY)
+LISTS = Counter("contextrec_lists", "Lists given.", ["variant", "scenario"], registry=REGISTRY)
+CLICKS = Counter("contextrec_clicks", "Clicks credited to a list.", ["variant", "scenario"], registry=REGISTRY)
+CONVERSIONS = Counter(
+    "contextrec_conversions", "Purchases credited to a list.", ["variant", "scenario"], registry=REGISTRY
+)
+
+
+class Outcomes(NamedTuple):
+    """The counters of one variant in one scenario."""
+
+    lists: Counter
+    clicks: Counter
+    conversions: Counter
+
+
+@cache
+def outcomes(variant: str, scenario: str) -> Outcomes:
+    """Return the counters of a variant in a scenario. They appear together, so that a rate of 0 can be worked out."""
+    return Outcomes(*(counter.labels(variant, scenario) for counter in (LISTS, CLICKS, CONVERSIONS)))
 
 
 def exposition() -> bytes:

@@ -95,6 +95,7 @@ class Recommend(_options_body(similar=False)):  # type: ignore[misc]
     """Whom a list is for, and its options."""
 
     user: Id | None = None
+    session: Id | None = Field(None, description="With no user, it is the user, as on an event.")
     history: History | None = Field(None, description="Items to add to the user's own, the oldest first.")
     cart: Ids | None = Field(None, description="The items of an open order. It implies the scenario `cart`.")
     context: Context | None = None
@@ -104,6 +105,8 @@ class Similar(_options_body(similar=True)):  # type: ignore[misc]
     """The item to find similar ones for, and the list's options."""
 
     item: Id
+    user: Id | None = Field(None, description="Who sees the list. It only chooses the variant, and is counted.")
+    session: Id | None = Field(None, description="With no user, it is the user.")
 
 
 class Pair(Body):
@@ -138,6 +141,8 @@ class Event(Body):
     session: Id | None = None
     order: Id | None = Field(None, description="The id of an order or a basket.")
     id: Id | None = Field(None, description="With an id, a retry counts once.")
+    # Of any type, since no fault in it may cost the event.
+    list_id: Any = Field(None, description="That of the list that led to the event, which is then credited with it.")
     rating: Number | None = None
     event: Text | None = None
     timestamp: Annotated[Text | int | Number, _one_of("a date and time, or seconds since 1970")] | None = None

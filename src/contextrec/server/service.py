@@ -1,24 +1,24 @@
 """The routes of `contextrec serve`. Each only passes its JSON to the library."""
 
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from importlib.resources import files
 from typing import Annotated, Any
 
-from anyio import CapacityLimiter, to_thread
 from fastapi import Body, FastAPI, Path, Query, Response
 
 from contextrec.core.notes import Note
-from contextrec.core.request import request_options
-from contextrec.core.rows import Rows
 from contextrec.data.vocabulary import as_id
+from contextrec.live import counts
 from contextrec.pipeline.queries import listed_users
-from contextrec.server import answers, metrics, schemas
-from contextrec.server.application import DirectRoute, application
+from contextrec.server import intake, metrics, schemas
+from contextrec.server.application import application
 from contextrec.server.audience import add_audience_route
+from contextrec.server.counting import ListCounter
+from contextrec.server.experiment_routes import add_experiment_routes
 from contextrec.server.items import LARGER_BODIES, add_item_routes
-from contextrec.server.schemas import Result
-from contextrec.server.served import ServedModel
+from contextrec.server.queries import add_query_routes
+from contextrec.server.routing import Router
 from contextrec.server.variants import Variants
 
 PAGE = {
@@ -32,11 +32,6 @@ PAGE_HEADERS = {
     ),
     "X-Content-Type-Options": "nosniff",
 }
-# A request within these sizes is answered at once, since handing it to a thread would take longer.
-QUICK_ITEMS = 100
-QUICK_CATALOGUE = 50_000
-ITEM_FIELDS = ["history", "cart", *(option.name for option in request_options() if option.about.kind == "items")]
-LIST_THREADS = 40
 # What the page is given to draw.
 SAMPLE_USERS = 20
 MAX_CONTEXT_VALUES = 500
@@ -45,31 +40,21 @@ SEARCH_RESULTS = 6
 PathId = Annotated[str, Path(min_length=1, max_length=schemas.MAX_TEXT_LENGTH)]
 
 
-def _is_quick(served: ServedModel, arguments: Mapping[str, Any]) -> bool:
-    fitted = served.recommender.fitted
-    for name in ITEM_FIELDS:
-        if len(arguments[name] or ()) > QUICK_ITEMS:
-            return False
-    return (
-        arguments["n"] <= QUICK_ITEMS
-        and len(fitted.catalogue) <= QUICK_CATALOGUE
-        and not fitted.pipeline.scorer.asks_other_domains
-    )
-
-
-def service_app(variants: Variants) -> FastAPI:
+def service_app(variants: Variants, counter: ListCounter) -> FastAPI:
     """Return the service, which answers each request from the models that `variants` holds at the time."""
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         yield
+        counter.close()
         variants.close()
 
     app = application("contextrec", schemas.MAX_BODY_BYTES, public=PAGE, larger_bodies=LARGER_BODIES, lifespan=lifespan)
     app.add_middleware(metrics.Metered)
-    _add_query_routes(app, variants)
+    add_query_routes(app, variants, Router(variants, counter))
     add_audience_route(app, variants)
-    _add_write_routes(app, variants)
+    _add_write_routes(app, variants, counter)
+    add_experiment_routes(app, counter)
     add_item_routes(app, variants)
     _add_status_routes(app, variants)
     for path, (name, media_type) in PAGE.items():
@@ -82,57 +67,11 @@ def _page_file(name: str, media_type: str) -> Callable[[], Response]:
     return lambda: Response(content, media_type=media_type, headers=PAGE_HEADERS)
 
 
-def _add_query_routes(app: FastAPI, variants: Variants) -> None:
-    # These may wait for another domain. They get threads of their own, so that events never queue behind them.
-    list_threads = CapacityLimiter(LIST_THREADS)
-
-    async def answer_in_thread(served: ServedModel, answer: Callable[[], Rows]) -> Response:
-        return await to_thread.run_sync(lambda: answers.response(served, answer()), limiter=list_threads)
-
-    async def recommend(body: schemas.Recommend) -> Response:
-        """The best items for a known user, a given history or cart, or a new user in a context."""
-        served = variants.served()
-        arguments = vars(body)
-        if _is_quick(served, arguments):
-            return answers.response(served, served.recommender.recommend(**arguments))
-        return await answer_in_thread(served, lambda: served.recommender.recommend(**arguments))
-
-    app.router.add_api_route(
-        "/recommend",
-        recommend,
-        methods=["POST"],
-        response_model=Result[schemas.Listed],
-        route_class_override=DirectRoute,
-    )
-
-    @app.post("/similar", response_model=Result[schemas.Neighbor])
-    def similar(body: schemas.Similar) -> Response:
-        """The items that are most like an item."""
-        served = variants.served()
-        return answers.response(served, served.recommender.similar(**vars(body)))
-
-    @app.post("/predict", response_model=Result[schemas.Prediction])
-    async def predict(body: schemas.Predict) -> Response:
-        """A rating for each pair of a user and an item."""
-        served = variants.served()
-        pairs = [(pair.user, pair.item) if isinstance(pair, schemas.Pair) else tuple(pair) for pair in body.pairs]
-        return await answer_in_thread(served, lambda: served.recommender.predict(pairs))
-
-    @app.post("/rules", response_model=Result[schemas.Rule])
-    def rules(body: schemas.Rules) -> Response:
-        """The rules that hold in a context, the most specific first; with no context, all rules."""
-        served = variants.served()
-        rows = served.recommender.rules(body.context, body.user)
-        return answers.response(served, rows.first(body.n, "rule"))
-
-
-def _add_write_routes(app: FastAPI, variants: Variants) -> None:
+def _add_write_routes(app: FastAPI, variants: Variants, counter: ListCounter) -> None:
     @app.post("/events")
     def events(body: Annotated[list[schemas.Event], Body(max_length=schemas.MAX_EVENTS)]) -> schemas.Accepted:
         """Store feedback. It is on disk when this answers, and it shapes the user's next list."""
-        accepted = variants.served().accept(body)
-        metrics.EVENTS.inc(accepted.accepted)
-        return accepted
+        return intake.accept(variants, body)
 
     still_in_file: Any = {
         "model": schemas.Erased,
@@ -141,8 +80,9 @@ def _add_write_routes(app: FastAPI, variants: Variants) -> None:
 
     @app.delete("/users/{id:path}", response_model_exclude_none=True, responses={202: still_in_file})
     def erase(id: PathId, response: Response) -> schemas.Erased:
-        """Erase a user's events, stop using their stored history, and keep them out of later fits."""
-        erasure = variants.events.erase(as_id(id))
+        """Erase a user's events and counts, stop using their stored history, and keep them out of later fits."""
+        counter.settle()  # a list that is still in some worker's memory would outlast the erasure
+        erasure = variants.events.erase(as_id(id), then=counts.erase)
         if erasure.scrubbed:
             return schemas.Erased(erased_events=erasure.events)
         response.status_code = 202
@@ -158,9 +98,8 @@ def _add_write_routes(app: FastAPI, variants: Variants) -> None:
     @app.put("/hidden/{item:path}")
     def hide(item: PathId) -> dict[str, bool]:
         """Keep an item out of every list, as when it is out of stock."""
-        served = variants.served()
-        served.events.set_hidden(as_id(item), hidden=True)
-        return {"hidden": True, "known": served.recommender.overlay.catalogue().items.index(as_id(item)) >= 0}
+        variants.events.set_hidden(as_id(item), hidden=True)
+        return {"hidden": True, "known": any(served.knows(as_id(item)) for served in variants.all())}
 
     @app.delete("/hidden/{item:path}")
     def show(item: PathId) -> dict[str, bool]:
@@ -177,6 +116,7 @@ def _add_status_routes(app: FastAPI, variants: Variants) -> None:
             "status": "ok",
             "model": variants.served().recommender.version,
             "model_file": "refused" if any(watcher.problem for watcher in variants.watchers.values()) else "ok",
+            "live_store": "ok" if variants.events.reader.failure is None else "unavailable",
         }
 
     @app.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})

@@ -89,7 +89,8 @@ class ModelWatcher:
         )
         self._events.adopt(scale=recommender.fitted.feedback.scale, hidden=recommender.fitted.live.hidden)
         recommender = warm_up(recommender, copy.with_suffix(".npy") if copy else None)
-        return ServedModel(self._path.stem, recommender, self._events)
+        original = copy if copy and signature != self._signature() else self._path  # the file may be gone by now
+        return ServedModel(self._path.stem, recommender, self._events, written=original.stat().st_mtime)
 
     def _watch(self) -> None:
         while not self._stop.wait(POLL_SECONDS):

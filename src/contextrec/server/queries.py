@@ -1,0 +1,102 @@
+"""The routes that ask a model. Each only passes its JSON to the library."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from anyio import CapacityLimiter, to_thread
+from fastapi import FastAPI, Response
+
+from contextrec.core.request import request_options
+from contextrec.core.rows import Rows
+from contextrec.core.scenarios import default_scenario
+from contextrec.data.vocabulary import as_id
+from contextrec.server import schemas
+from contextrec.server.application import DirectRoute
+from contextrec.server.routing import Router
+from contextrec.server.schemas import Result
+from contextrec.server.served import ServedModel
+from contextrec.server.variants import Variants
+
+# A request within these sizes is answered at once, since handing it to a thread would take longer.
+QUICK_ITEMS = 100
+QUICK_CATALOGUE = 50_000
+ITEM_FIELDS = ["history", "cart", *(option.name for option in request_options() if option.about.kind == "items")]
+LIST_THREADS = 40
+
+
+def add_query_routes(app: FastAPI, variants: Variants, router: Router) -> None:
+    """Add `/recommend`, `/similar`, `/predict` and `/rules`."""
+    # These may wait for another domain. They get threads of their own, so that events never queue behind them.
+    list_threads = CapacityLimiter(LIST_THREADS)
+
+    async def recommend(body: schemas.Recommend) -> Response:
+        """The best items for a known user, a given history or cart, or a new user in a context."""
+        arguments = dict(vars(body))
+        user = _visitor(arguments.pop("user"), arguments.pop("session"))
+        context = arguments.pop("context")
+        scenario = body.scenario or default_scenario(has_cart=body.cart is not None)
+        models = variants.all()
+        is_fair = all(scenario in served.recommender.scenarios for served in models)
+
+        def question(served: ServedModel) -> Rows:
+            return served.recommender.recommend(user, context=router.usable_context(served, context), **arguments)
+
+        if _is_small(arguments) and all(map(_is_quick, models)):
+            return router.answer(question, user, scenario, is_fair=is_fair)
+        return await to_thread.run_sync(
+            lambda: router.answer(question, user, scenario, is_fair=is_fair), limiter=list_threads
+        )
+
+    app.router.add_api_route(
+        "/recommend",
+        recommend,
+        methods=["POST"],
+        response_model=Result[schemas.Listed],
+        route_class_override=DirectRoute,
+    )
+
+    @app.post("/similar", response_model=Result[schemas.Neighbor])
+    def similar(body: schemas.Similar) -> Response:
+        """The items that are most like an item."""
+        arguments = dict(vars(body))
+        user = _visitor(arguments.pop("user"), arguments.pop("session"))
+        item = as_id(body.item)
+        is_fair = all(served.recommender.model.finds_similar and served.knows(item) for served in variants.all())
+        return router.answer(lambda served: served.recommender.similar(**arguments), user, "similar", is_fair=is_fair)
+
+    @app.post("/predict", response_model=Result[schemas.Prediction])
+    async def predict(body: schemas.Predict) -> Response:
+        """A rating for each pair of a user and an item. Pairs that are all of one user go to that user's variant."""
+        pairs = [(pair.user, pair.item) if isinstance(pair, schemas.Pair) else tuple(pair) for pair in body.pairs]
+        users = {as_id(pair[0]) for pair in pairs}
+        user = users.pop() if len(users) == 1 else None
+        return await to_thread.run_sync(
+            lambda: router.answer(lambda served: served.recommender.predict(pairs), user), limiter=list_threads
+        )
+
+    @app.post("/rules", response_model=Result[schemas.Rule])
+    def rules(body: schemas.Rules) -> Response:
+        """The rules that hold in a context, the most specific first; with no context, all rules."""
+
+        def question(served: ServedModel) -> Rows:
+            return served.recommender.rules(body.context, body.user).first(body.n, "rule")
+
+        return router.answer(question, _visitor(body.user, session=None))
+
+
+def _visitor(user: str | float | None, session: str | float | None) -> str | None:
+    """The id that a list is for. As with an event, the session stands in for a missing user."""
+    given = session if user is None else user
+    return None if given is None else as_id(given)
+
+
+def _is_small(arguments: Mapping[str, Any]) -> bool:
+    for name in ITEM_FIELDS:
+        if len(arguments[name] or ()) > QUICK_ITEMS:
+            return False
+    return bool(arguments["offset"] + arguments["n"] <= QUICK_ITEMS)
+
+
+def _is_quick(served: ServedModel) -> bool:
+    fitted = served.recommender.fitted
+    return len(fitted.catalogue) <= QUICK_CATALOGUE and not fitted.pipeline.scorer.asks_other_domains
