@@ -95,6 +95,18 @@ def test_auto_is_tuned_on_a_sample_and_serves_single_users(client, table, tmp_pa
         cr.load(tmp_path / "m.crec").recommend(1)
 
 
+def test_a_refit_goes_back_to_the_same_cluster(client, table, tmp_path):
+    parts = sorted(table[0].iterdir())
+    (tmp_path / "events").mkdir()
+    for part in parts[:-1]:
+        (tmp_path / "events" / part.name).symlink_to(part)
+    cr.fit(cr.scan(tmp_path / "events"), "ease", None, cluster=client).save(tmp_path / "m.crec")
+    (tmp_path / "events" / parts[-1].name).symlink_to(parts[-1])
+    assert cr.refit(tmp_path / "m.crec").replaced
+    expected = cr.fit(cr.read(table[0]), "ease", None).recommend_all()
+    assert_same_lists(cr.load(tmp_path / "m.crec").recommend_all(), expected)
+
+
 def test_a_killed_worker_changes_nothing(client, table, tmp_path):
     def fit():
         return cr.fit(

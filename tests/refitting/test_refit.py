@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 import pytest
 from postgres_server import PASSWORD
-from support import ids, run, same_lists
+from support import Server, ids, run, same_lists, wait_for
 
 import contextrec as cr
 from contextrec.io import output
@@ -149,7 +149,7 @@ def test_neither_model_is_judged_on_its_own_training_events():
 def test_the_accuracy_is_that_of_a_fit_without_each_users_latest_items():
     fit()
     liked = YESTERDAY.filter(pl.col("rating") >= 4).unique(["user", "item"], keep="first", maintain_order=True)
-    tested = pl.concat(rows.tail(min(5, len(rows) // 3)) for rows in liked.partition_by("user"))
+    tested = pl.concat(rows.tail(min(5, (len(rows) + 1) // 3)) for rows in liked.partition_by("user"))
     stand_in = cr.fit(cr.read(YESTERDAY.join(tested, on=["user", "item"], how="anti"), items=FILMS), "ease", None)
     scores = []
     for (user,), rows in tested.group_by("user"):
@@ -205,6 +205,22 @@ def test_the_store_beside_the_model_counts_once_and_must_not_vanish():
         cr.refit(MODEL, events="ratings.csv")
 
 
+def test_live_events_do_not_hide_a_renumbered_export():
+    write_to("films.events.db", events=[(str(user), str(item)) for user in range(1, 601) for item in (1, 2, 3)])
+    fit(["ratings.csv", "films.events.db"])
+    DAMAGED["renumbered items"][0].write_csv("ratings.csv")
+    assert "events" in failed(cr.refit(MODEL))
+
+
+def test_a_store_that_was_moved_is_followed():
+    write_to("films.events.db", erased=["1"])
+    fit(["ratings.csv", "films.events.db"])
+    run("move-events", "films.events.db", "moved.db")
+    write_to("moved.db", erased=["2"])
+    result = cr.refit(MODEL)
+    assert result.replaced and result.recommender.fitted.users.ids[0] == "3"
+
+
 def test_a_databases_password_is_not_stored_and_comes_from_the_environment(postgres_server):
     table = f"{postgres_server.new_database()}#ratings"
     output.save([YESTERDAY], table)
@@ -214,6 +230,8 @@ def test_a_databases_password_is_not_stored_and_comes_from_the_environment(postg
         cr.refit(MODEL)
     done = run("refit", MODEL, env=os.environ | {"PGPASSWORD": PASSWORD})
     assert PASSWORD not in done.stderr + done.stdout
+    fit(model="cross-domain", method="neighborhood", remote={"books": table})
+    assert PASSWORD.encode() not in MODEL.read_bytes()
 
 
 def test_patterns_links_and_sqlite_tables_are_found_again(folder, monkeypatch):
@@ -255,6 +273,16 @@ def test_other_domains_and_borrowed_rules_are_repeated():
     assert len(cr.refit(MODEL).recommender.rules) == len(borrower.rules) > 0
 
 
+def test_a_nodes_key_goes_only_to_an_address_that_the_user_names(monkeypatch):
+    monkeypatch.setenv("CONTEXTREC_KEY_BOOKS", "secret")
+    with Server("node", "ratings.csv", "--domain", "books", "--share", "peers", key="secret") as node:
+        fit(model="cross-domain", method="peers", remote={"books": node.url})
+        with pytest.raises(cr.ContextRecError, match="CONTEXTREC_URL_BOOKS"):
+            cr.refit(MODEL)
+        monkeypatch.setenv("CONTEXTREC_URL_BOOKS", node.url)
+        assert cr.refit(MODEL).replaced
+
+
 @pytest.mark.parametrize("made", ["frame", "items frame", "part", "remote frame", "pipe", "released"])
 def test_a_model_that_cannot_be_made_again_says_what_to_do(made):
     if made == "released":
@@ -273,6 +301,19 @@ def test_a_model_that_cannot_be_made_again_says_what_to_do(made):
     with pytest.raises(cr.ContextRecError, match="Fit it once from files") as caught:
         cr.refit(MODEL)
     assert caught.value.code == "no_origin"
+
+
+def test_a_running_server_switches_and_keeps_its_live_state():
+    fit()
+    with Server("serve", MODEL) as server:
+        server.post("/items", [{"item": "new", "title": "A new film"}, {"item": "7", "title": "Renamed"}])
+        server.post("/events", [{"user": "newcomer", "item": "new", "rating": 5}])
+        assert cr.refit(MODEL).replaced
+        alone = cr.load(MODEL, events=None)
+        wait_for(lambda: server.http.get("/health").json()["model"] == alone.version)
+        assert "new" not in server.listed(user="newcomer", n=200)
+    assert "newcomer" in alone.fitted.users.ids
+    assert {row.title for row in alone.recommend(only=["new", "7"])} == {"A new film", "Renamed"}
 
 
 def test_the_exit_status_says_what_happened():

@@ -13,6 +13,7 @@ from urllib.parse import urlsplit
 
 from contextrec.core.errors import ContextRecError, DataError, RemoteError, SettingError
 from contextrec.core.notes import Note
+from contextrec.core.urls import is_url, redact
 from contextrec.cross_domain.messages import (
     MOST_PAIRS,
     MOST_PATIENCE,
@@ -33,7 +34,7 @@ _HOST_AND_PORT = re.compile(r"[\w.-]+:\d+/?")
 
 
 def address_of(source: Any) -> str:
-    """Return what a model file may keep of a source: a URL, a full path, or nothing.
+    """Return what a model file may keep of a source: a URL with no password, a full path, or nothing.
 
     Raises:
         SettingError: The source looks like a node's address, and is not a valid one.
@@ -43,6 +44,8 @@ def address_of(source: Any) -> str:
         raise SettingError(text, "remote", code="bad_address", source=source)
     if _is_url(source):
         return _checked_url(source)
+    if is_url(source):  # a database's table
+        return redact(source)
     if isinstance(source, str | os.PathLike):
         return str(Path(source).expanduser().resolve())
     return ""

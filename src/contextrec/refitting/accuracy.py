@@ -25,7 +25,7 @@ from contextrec.training.options import Recipe
 NAME = "ndcg@10"
 LIST_LENGTH = 10
 TESTED_USERS = 2000
-TESTED_ITEMS = 5  # of one user, and at most a third of theirs
+TESTED_ITEMS = 5  # of one user, and no more than about a third of theirs
 LEAST_USERS = 20
 TOLERANCE = 0.05
 """The share of the old model's NDCG that the new one may lose, even where the loss is certain."""
@@ -47,7 +47,7 @@ def accuracy(old: Evidence, new: Evidence, seed: int) -> tuple[Check, Note]:
     tested = pl.concat([_latest(old_pairs), _latest(later_pairs)])
     users = tested["user"].unique().sort()
     if len(users) < LEAST_USERS:
-        text = "Accuracy was not compared: that takes {least} users with three liked items, and there are {users}."
+        text = "Accuracy was not compared: that takes {least} users with two liked items, and there are {users}."
         return Check(NAME, None, None), Note("refit_too_few_users", text, least=LEAST_USERS, users=len(users))
 
     def judged(settings: Model) -> list[Metric]:
@@ -86,7 +86,7 @@ def accuracy(old: Evidence, new: Evidence, seed: int) -> tuple[Check, Note]:
 def _liked_pairs(model: Evidence) -> pl.DataFrame:
     """Each user's liked items in the order in which they first liked them, with how many of them may be tested."""
     pairs = model.identified.filter("liked").unique(PAIR, keep="first", maintain_order=True)
-    return pairs.with_columns(quota=(pl.len().over("user") // 3).clip(upper_bound=TESTED_ITEMS))
+    return pairs.with_columns(quota=((pl.len().over("user") + 1) // 3).clip(upper_bound=TESTED_ITEMS))
 
 
 def _latest(pairs: pl.DataFrame) -> pl.DataFrame:

@@ -6,10 +6,12 @@ from typing import NamedTuple, TypeVar
 import polars as pl
 
 from contextrec.core.notes import Note, some
+from contextrec.data.event_log import NO_TIME
 from contextrec.pipeline.fitted import FittedModel
 from contextrec.refitting.evidence import PAIR, Evidence
 
 T = TypeVar("T")
+EARLY_SHARE = 0.02  # of the new model's events, which may have wrong dates and so do not mark its start
 LATEST_SHARE = 0.1  # of the old model's events, by time
 
 
@@ -28,7 +30,12 @@ def losses(old: Evidence, new: Evidence) -> Iterator[Check]:
     yield _most_kept("users", set(old.identified["user"].unique()), set(new.events["user"].unique()))
     yield _most_kept("items", set(old.events["item"].unique()), set(new.events["item"].unique()))
     yield _most_kept("titles", _titles(old.fitted), _titles(new.fitted))
-    yield _latest_events_kept(old, new)
+    # An export of a moving period drops the oldest events, but none from its own start on, and never the latest.
+    time = pl.col("time")
+    start = new.events["time"].quantile(EARLY_SHARE, interpolation="lower") or NO_TIME
+    yield _events_kept("events", old.identified.filter(time >= start), new)
+    latest = old.identified.filter(time >= time.quantile(1 - LATEST_SHARE, interpolation="lower"))
+    yield _events_kept("latest events", latest, new)
     yield _scenarios_kept(old.fitted, new.fitted)
     yield _live_store_kept(old.fitted, new.fitted)
 
@@ -51,12 +58,10 @@ def _titles(fitted: FittedModel) -> set[tuple[str, str]]:
     return {(item, title) for item, title in zip(catalogue.items.ids, catalogue.titles or (), strict=False) if title}
 
 
-def _latest_events_kept(old: Evidence, new: Evidence) -> Check:
-    """An export of a moving period drops the oldest events, but no sound export drops the latest."""
-    time = pl.col("time")
-    latest = old.identified.filter(time >= time.quantile(1 - LATEST_SHARE, interpolation="lower"))
-    kept = latest.join(new.events, on=PAIR, how="semi")
-    return _at_least_half("latest events", had=latest.height, kept=kept.height)
+def _events_kept(name: str, events: pl.DataFrame, new: Evidence) -> Check:
+    """An event is kept if its user still has its item."""
+    kept = events.join(new.events, on=PAIR, how="semi")
+    return _at_least_half(name, had=events.height, kept=kept.height)
 
 
 def _scenarios_kept(old: FittedModel, new: FittedModel) -> Check:

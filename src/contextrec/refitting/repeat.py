@@ -1,5 +1,6 @@
 """Running a recorded fit again."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,6 +10,7 @@ from contextrec.cluster.scan import Scan, scan
 from contextrec.core.errors import ContextRecError, DataError, SettingError
 from contextrec.core.notes import Note, some
 from contextrec.core.urls import is_url, redact, split_table
+from contextrec.cross_domain.http import environment_variable
 from contextrec.data.dataset import Dataset
 from contextrec.data.sources import Sources
 from contextrec.fitting import fit
@@ -97,6 +99,7 @@ def repeat_fit(
     if cluster is not None and origin.cluster is None:
         text = "This model was fitted on one machine, and a refit repeats that. Drop {--cluster}, or fit it anew."
         raise SettingError(text, "cluster", code="cluster_mismatch")
+    remotes = {name: _remote(name, address) for name, address in origin.remotes.items()}
     if unread := _unread_neighbors(sources):
         text = (
             "Not read, though newer than the model's files and beside them: {files}. To take in new files, fit once "
@@ -115,10 +118,21 @@ def repeat_fit(
         if stores:
             text = "A cluster reads no live store. Its events, erasures and item updates still apply to each list."
             say(Note("refit_without_store", text))
-    new = fit(data, cluster=cluster or origin.cluster, **fit_arguments(origin), **old.default_rules)
+    new = fit(data, cluster=cluster or origin.cluster, remote=remotes, **fit_arguments(origin), **old.default_rules)
     for note in new.notes:
         say(note)
     return new
+
+
+def _remote(name: str, recorded: str) -> str:
+    """Where another domain is now. As when a model is served, an address that only its file names gets no key."""
+    variable = environment_variable("URL", name)
+    if os.environ.get(variable):
+        return os.environ[variable]
+    if recorded.lower().startswith("http") and os.environ.get(environment_variable("KEY", name)):
+        text = "The key of {name} is not sent to an address that only a model file names. Set {variable}={address}"
+        raise SettingError(text, code="key_withheld", name=name, variable=variable, address=recorded)
+    return recorded
 
 
 def _unread_neighbors(sources: Sources) -> list[str]:

@@ -45,11 +45,10 @@ def origin_of(sources: Sources | None, recipe: Recipe, *, rules_from: Any, map: 
 
 
 def fit_arguments(origin: Origin) -> dict[str, Any]:
-    """Return the keywords of `contextrec.fit` that repeat a fit, but for the data and the cluster."""
+    """Return the keywords of `contextrec.fit` that repeat a fit, but for the data, the remotes and the cluster."""
     return {
         "model": Auto(**origin.settings) if isinstance(origin.model, str) else origin.model,
         "rerank": RERANKERS[origin.rerank](**origin.rerank_settings),
-        "remote": origin.remotes or None,
         "scenario": origin.scenarios,
         "tune": origin.tune,
         "seed": origin.seed,
@@ -66,4 +65,5 @@ def _changed_settings(settings: Settings) -> dict[str, Any]:
 def _cluster_address(cluster: Any) -> str | None:
     if cluster is None:
         return None
-    return redact(cluster if isinstance(cluster, str) else cluster.scheduler.address)
+    scheduler = getattr(cluster, "scheduler", None)  # of a Dask client
+    return redact(str(cluster) if scheduler is None else scheduler.address)
