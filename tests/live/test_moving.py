@@ -21,7 +21,7 @@ def event(user, item, **fields):
 
 def fill(database):
     """Give every table a row."""
-    database.add([event("u", "a\x00", id="1", session="s"), event("gone", "b", id="1"), event("u", "b")])
+    database.add([event("u", "a\x00", id="1", session="s"), event("gone", "b", id="1"), event("u", "c")])
     database.erase("gone")
     database.set_hidden("a", hidden=True)
     database.set_hidden("b", hidden=False)
@@ -41,16 +41,18 @@ def content(address):
 def test_there_and_back_keeps_every_row_and_a_models_place(postgres_server, tmp_path):
     first, url, last = tmp_path / "m.events.db", postgres_server.emptied_database(), tmp_path / "back.db"
     with closing(EventsDatabase(first)) as database:
-        fill(database)
+        database.add([event("u", "b")])
         cr.fit(cr.read([events("v a, v b, v c", "user item"), first]), "toppop", None).save(tmp_path / "m.crec")
-        database.add([event("u", "c")])
+        fill(database)
     before = content(first)
     assert all(before.values())
 
     said = run("move-events", first, url).stderr
     assert "3 events" in said and PASSWORD not in said and PASSWORD.encode() not in first.read_bytes()
     assert content(url) == before
-    assert cr.load(tmp_path / "m.crec", events=url).overlay.of_user("u").events == [event("u", "c")]
+    reader = EventsReader(url)
+    taken = reader.taken_by(cr.load(tmp_path / "m.crec", events=None).fitted.live.positions)
+    assert [one.item for one in reader.changes("u", after=taken).events] == ["a\x00", "c"]
     assert move(url, last) == 3 and content(last) == before
     for stale in ("auto", url):
         with pytest.raises(cr.ContextRecError) as caught:

@@ -54,7 +54,7 @@ def copy_rows(source: sql.Connection, target: sql.Connection, tables: Iterable[s
         target.execute(table.delete())
         result = source.execute(table.select().execution_options(stream_results=True))
         for rows in result.mappings().partitions(COPIED_ROWS):
-            target.execute(table.insert(), rows)
+            target.execute(table.insert(), [dict(row) for row in rows])
 
 
 def unreadable(name: str, cause: str) -> LiveStoreError:

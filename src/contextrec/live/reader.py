@@ -71,7 +71,7 @@ class EventsReader:
     def changes_of_all(self, after: int) -> dict[str, UserChanges]:
         """Return the `changes` of everybody who has any, in a few queries and not one for each.
 
-        They are the users with events numbered above `after`, the guests who have signed in since, and all erased users.
+        They are the users with events numbered above `after`, the guests who signed in since, and all erased users.
         """
         nothing = self.changes(None, after)
         events: dict[str, list[LiveEvent]] = {}

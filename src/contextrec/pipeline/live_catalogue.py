@@ -12,9 +12,11 @@ from contextrec.data.catalogue_edits import edited
 from contextrec.data.item_updates import ItemUpdates, merged
 from contextrec.data.text_index import ItemVectors
 from contextrec.kernels.jit import Ints
-from contextrec.live.reader import EventsReader
 from contextrec.pipeline.fitted import FittedModel
 from contextrec.pipeline.placement import Placement
+
+if TYPE_CHECKING:
+    from contextrec.live.reader import EventsReader
 
 
 class CatalogueState:
@@ -56,7 +58,7 @@ class LiveCatalogue:
         self.state = CatalogueState(fitted, fitted.catalogue, Placement.at_fit(fitted))
         self.number = self.characters = self.first_characters = 0
 
-    def caught_up(self, store: EventsReader, number: int) -> CatalogueState:
+    def caught_up(self, store: "EventsReader", number: int) -> CatalogueState:
         """Return the state with the store's updates, of which the latest has this number."""
         if number > self.number:
             with self._lock:
