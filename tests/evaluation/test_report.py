@@ -98,6 +98,13 @@ def test_lines_that_would_hide_each_other_are_drawn_as_one():
     assert [line.labels for line in chart.lines] == [["a", "c"], ["b"]]
 
 
+@pytest.mark.parametrize("values", [[0, 4e-12], [0, 0], [0.7371, 0.7374], [-0.06, 0.21], [0, 71_000]])
+def test_an_axis_holds_its_values_with_a_few_short_ticks(values):
+    axis = Axis.covering(values)
+    assert all(0 <= axis.place(value) <= 100 for value in values)
+    assert 2 <= len(set(axis.ticks.values())) == len(axis.ticks) <= 7 and max(map(len, axis.ticks.values())) <= 6
+
+
 @pytest.mark.parametrize(
     ("scenario", "split"), [*((scenario, "time") for scenario in SCENARIOS), *(("home", split) for split in SPLITS)]
 )

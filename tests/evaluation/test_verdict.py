@@ -50,6 +50,7 @@ def test_context_is_judged_for_every_set_up_and_on_every_segment_that_it_changes
     [
         (hits(150), hits(100), "helped", ", or +50.0%."),
         (hits(4)[::-1], hits(1), "no difference", ")."),  # +300%, and noise
+        (1e-12, 0.0, "no difference", ")."),  # the same for every user, but nothing to speak of
         (hits(40), hits(1), "helped", ")."),  # clear, but one user's hit is no base for a percentage
     ],
 )

@@ -43,7 +43,7 @@ class Findings(Rows):
 
 
 class Evaluation(Findings):
-    """What `evaluate` returns."""
+    """What `evaluate` returns: `Findings`, with each user's own metrics too."""
 
     def __init__(self, measurements: Measurements, notes: Sequence[Note], *, has_context: bool) -> None:
         table = measurements.table

@@ -9,7 +9,8 @@ from contextrec.metrics.lists import Key
 
 MIN_USERS = 10
 MIN_COLD_USERS = 100
-LEAST_AT_FOUR_DIGITS = 0.0005
+TINY = 0.0005  # the usual digits show little or nothing of a smaller difference
+NEGLIGIBLE = 5e-7  # an exact expectation can be above zero for every user, and yet by nothing to speak of
 # By the direction of a difference.
 EFFECTS = {1: "helped", 0: "made no difference beyond noise", -1: "harmed"}
 COMPARISONS = {1: "clearly beats", 0: "cannot be told apart from", -1: "is clearly worse than"}
@@ -31,6 +32,8 @@ def direction(difference: Estimate | None) -> int:
     """Return 1 or -1 where the interval lies wholly on one side of zero, and 0 where it could be noise."""
     if difference is None or difference.low is None or difference.high is None or difference.users < MIN_USERS:
         return 0
+    if abs(difference.value) < NEGLIGIBLE:
+        return 0
     if difference.low > 0:
         return 1
     return -1 if difference.high < 0 else 0
@@ -48,9 +51,11 @@ def relative_change(difference: Estimate | None, base: Estimate | None) -> float
     return difference.value / base.value
 
 
-def difference_text(difference: Estimate) -> str:
+def difference_text(difference: Estimate, *, in_points: bool = False) -> str:
     """Return a difference with its interval, in enough digits that a clear one does not read as zero."""
-    is_tiny = direction(difference) != 0 and abs(difference.value) < LEAST_AT_FOUR_DIGITS
+    is_tiny = direction(difference) != 0 and abs(difference.value) < TINY
+    if in_points:
+        return str(interval(difference, signed=True, scale=100, digits=4 if is_tiny else 1))
     return str(interval(difference, signed=True, digits=6 if is_tiny else 4))
 
 

@@ -17,6 +17,7 @@ from contextrec.metrics.estimates import Estimate
 
 MAX_LINES = 6  # the style sheet has this many pairs of a colour and a dash, beside the grey of a reference
 MOST_STEPS = 5  # between the ticks of an axis
+LEAST_STEP = 0.0001  # a finer one would need more digits than an axis has room for
 MARGIN = 0.03  # of an axis's range
 SAME_LINE_WITHIN = 1.5  # percent of the plot's height, which is about a line's thickness
 MIN_LABEL_GAP = 9.0  # percent of the plot; closer labels would overlap
@@ -48,7 +49,7 @@ class Axis(NamedTuple):
         """Return an axis with round ticks that holds every value but NaN."""
         known = [value for value in values if not math.isnan(value)]
         low, high = min(known, default=0.0), max(known, default=0.0)
-        step = _round_step((high - low or abs(high) or 1) / MOST_STEPS)
+        step = _round_step(max((high - low or abs(high) or 1) / MOST_STEPS, LEAST_STEP))
         first = math.floor(low / step)
         last = max(math.ceil(high / step), first + 1)
         digits = max(0, -math.floor(math.log10(step)))

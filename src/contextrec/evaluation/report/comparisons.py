@@ -49,7 +49,7 @@ class Comparisons:
         best = self.candidates[0]
         if self._ranking[best].users < MIN_USERS:
             return "There are too few test users to tell the set-ups apart."
-        subject = f"The best set-up, {best}," if len(self.candidates) > 1 else str(best)
+        subject = f"The best set-up, {best}," if len(self.candidates) > 1 else f"The set-up {best}"
         compares = COMPARISONS[direction(self._table.estimate(best, self.key, self.baseline))]
         rival = "the strongest baseline" if len(self._measurements.baselines) > 1 else "the baseline"
         return f"{subject} {compares} {rival}, {self.baseline}."

@@ -22,6 +22,7 @@ from contextrec.evaluation.studies.context_rules.paper import (
     filtered,
 )
 from contextrec.evaluation.studies.movielens import ML_1M, data_name
+from contextrec.evaluation.verdict import difference_text
 from contextrec.fitting import mine_rules
 from contextrec.io.reader import read
 from contextrec.metrics.cases import Cases
@@ -78,7 +79,10 @@ class Experiment:
 
     def percent(self, setup: Setup, key: Key, versus: Setup | None = None) -> str | None:
         """Return a recall, or a difference of two, in percent with its interval."""
-        return interval(self.table.estimate(setup, key, versus), signed=versus is not None, scale=100, digits=1)
+        estimate = self.table.estimate(setup, key, versus)
+        if versus is None or estimate is None:
+            return interval(estimate, scale=100, digits=1)
+        return difference_text(estimate, in_points=True)
 
     def _measure(self, split: Split, cases: Cases, seed: int) -> None:
         negatives = NegativePool.of(split)
