@@ -1,5 +1,6 @@
 """The tables of a report."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
@@ -41,8 +42,10 @@ class Table:
 
     def parts(self) -> Iterator[tuple[list[str], list[list[Cell]]]]:
         """Yield the columns and the rows of parts that each fit on paper. Every part repeats the first column."""
-        for start in range(1, len(self.columns), MOST_COLUMNS):
-            shown = slice(start, start + MOST_COLUMNS)
+        count = len(self.columns) - 1
+        width = math.ceil(count / math.ceil(count / MOST_COLUMNS))  # even parts, so that no column stands alone
+        for start in range(1, len(self.columns), width):
+            shown = slice(start, start + width)
             yield [self.columns[0], *self.columns[shown]], [[row[0], *row[shown]] for row in self.rows]
 
 
