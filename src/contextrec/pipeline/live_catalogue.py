@@ -6,6 +6,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from contextrec.data.catalogue import Catalogue
 from contextrec.data.catalogue_edits import edited
