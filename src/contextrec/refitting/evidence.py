@@ -1,7 +1,7 @@
 """What a model was fitted on, in a form in which two models can be compared."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from zlib import crc32
 
 import numpy as np
@@ -53,7 +53,7 @@ class Evidence:
             catalogue=fitted.catalogue,
             feedback=fitted.feedback,
             raw_context=no_context,
-            **log.columns() | {"situation": np.zeros(len(log), np.int32)},
+            **replace(log, situation=np.zeros(len(log), np.int32)).columns(),
         )
         events = pl.DataFrame(
             {
