@@ -69,5 +69,5 @@ def test_a_default_of_format_1_keeps_its_factors(ease, released_default):
     pipeline = ease.fitted.pipeline
     is_popularity = migrated_pipeline["scorer"]["tag"] == "scorer/popularity"
     for amount, by_popularity in ((migrated["known"], is_popularity), (migrated["new"], True)):
-        factors = pipeline.novelty.factors(amount, pipeline.new_items, by_popularity=by_popularity)
+        factors = pipeline.novelty.factors(amount, by_popularity=by_popularity)
         np.testing.assert_allclose(factors, released_factors(pipeline.novelty, released_default), rtol=1e-6)

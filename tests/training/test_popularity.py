@@ -64,7 +64,7 @@ def test_repeats_move_neither_the_head_nor_novelty_nor_the_boost(visits):
         data = read_visits(table)
         pipeline, lifts = cr.fit(data, "ease", None).fitted.pipeline, ItemLifts.of(data)
         rules = mine(data, RuleSettings(), people=True)
-        novelty = pipeline.novelty.factors(0.7, pipeline.new_items)
+        novelty = pipeline.novelty.factors(0.7)
         return data.head, novelty, lifts.observed.dense(), lifts.expected, rules.counts.dense(), rules.lift
 
     for repeated, once in zip(measures(visits), measures(visits.head(3001)), strict=True):

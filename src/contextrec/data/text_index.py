@@ -52,6 +52,17 @@ class TextIndex:
         return self.vectors.transposed()
 
 
+@stored("text-index/new-items")
+@dataclass(frozen=True, eq=False)
+class NewItemIndex:
+    """What it takes to compare a history with the new items."""
+
+    holders: Sparse
+    """Terms x new items, with only the strongest holders of a common term."""
+    near: float
+    """The affinity from which a new item counts as near to a history."""
+
+
 @dataclass(frozen=True, eq=False)
 class ItemVectors:
     """The vectors of the items as they are now: those of the fit, and over them those that were worded since."""

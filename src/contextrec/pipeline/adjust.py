@@ -16,7 +16,6 @@ from contextrec.kernels.codes import distinct_rows
 from contextrec.kernels.jit import Flags, Floats, Ints
 from contextrec.models.retrieval import ItemFactors
 from contextrec.pipeline.candidates import Candidates
-from contextrec.pipeline.new_items import NewItems
 from contextrec.pipeline.novelty import Novelty
 
 CACHED_CELLS = 2**23
@@ -43,13 +42,10 @@ class Adjuster:
     `by_popularity` says whether known users, too, get a list that is ranked by popularity.
     """
 
-    def __init__(
-        self, reranker: Reranker | None, novelty: Novelty, new_items: NewItems, *, by_popularity: bool = False
-    ) -> None:
+    def __init__(self, reranker: Reranker | None, novelty: Novelty, *, by_popularity: bool = False) -> None:
         self._by_popularity = by_popularity
         self._reranker = reranker
         self._novelty = novelty
-        self._new_items = new_items
         remembered = max(LEAST_CACHED_CONTEXTS, min(4096, CACHED_CELLS // len(novelty.head)))
         self._cached_of_one = cached_method(self._of_one, size=remembered)
         self.of_novelty = cached_method(self._of_novelty, size=4)
@@ -95,7 +91,7 @@ class Adjuster:
         return Factors(None if table is None else ItemFactors.of(table, rows), contextual)
 
     def _of_novelty(self, amount: float, *, new: bool) -> Floats:
-        return self._novelty.factors(amount, self._new_items, by_popularity=new or self._by_popularity)
+        return self._novelty.factors(amount, by_popularity=new or self._by_popularity)
 
 
 def _for_all(of_one: Factors, queries: int) -> Factors:

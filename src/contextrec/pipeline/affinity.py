@@ -6,15 +6,17 @@ import numpy as np
 
 from contextrec.core.caching import cached_method
 from contextrec.data.histories import Histories
-from contextrec.data.text_index import ItemVectors, largest_in_rows, sampled_histories
+from contextrec.data.query import Batch
+from contextrec.data.text_index import ItemVectors, NewItemIndex, largest_in_rows, sampled_histories
 from contextrec.kernels.jit import Flags, Floats, Ints
+from contextrec.kernels.products import times_dense
 from contextrec.kernels.select import strongest
 from contextrec.kernels.sparse import Sparse
 from contextrec.pipeline.fitted import FittedModel
 
 LEAST_COSINE = 0.05
 MOST_HOLDERS = 500  # new items that one term leads to, which bounds the work however many there are
-TABLE_CELLS = 2**22  # up to here, every item is compared with every new one in advance
+TABLE_ITEMS, TABLE_CELLS = 50_000, 2**22  # up to here, every item is compared with every new one in advance
 NEIGHBORS = 50
 
 # The share of the users for whom some new item counts as near, with few new items and with many. Each of those users
@@ -23,6 +25,7 @@ FEW_ITEMS, MANY_ITEMS = 10, 100
 NEAR_SHARE_OF_FEW, NEAR_SHARE_OF_MANY = 0.15, 0.05
 LEAST_NEAR = 0.1  # the affinity that is needed even if no user has it
 SAMPLED_USERS, SAMPLED_EVENTS = 1000, 10_000
+_TINY = np.float32(1e-30)
 
 
 class Affinity:
@@ -37,7 +40,10 @@ class Affinity:
         neighbors: Gives the items that are most like one, the nearest first, and their cosines.
     """
 
-    def __init__(self, fitted: FittedModel, vectors: ItemVectors, new_items: Ints) -> None:
+    def __init__(self, fitted: FittedModel, vectors: ItemVectors, new_items: Ints, index: NewItemIndex | None) -> None:
+        """`index` is what the fit worked out for these very items, if it did."""
+        self._index = index
+        self._highest_of_users = np.zeros(len(fitted.users), np.float32)  # 0 until it is known
         self._fitted = fitted
         self.vectors = vectors
         self.new_items = new_items
@@ -50,14 +56,32 @@ class Affinity:
 
     def of(self, histories: Histories) -> Sparse:
         """Return histories x `new_items`, with rows that are not sorted."""
-        interests = histories.strengths.with_values(self.shows_interest(histories.values))
-        table = self._table
-        if table is None:
+        interests = self._interests(histories)
+        if self._table is not None:
+            sums = Sparse.of(times_dense(interests, self._table))
+        else:
             items, places = np.unique(interests.indices, return_inverse=True)
-            interests = interests._replace(indices=places.astype(np.uint32), width=len(items))
-            table = self._squared_cosines(items)
-        counts = np.maximum(interests.row_sums(interests.values), 1)
-        return (interests @ table).scaled(rows=counts**-0.5)
+            sums = interests._replace(indices=places.astype(np.uint32), width=len(items)) @ self._squared_cosines(items)
+        return sums.scaled(rows=_norms(interests))
+
+    def highest(self, batch: Batch) -> Floats:
+        """Return each query's highest affinity. Most lists need no more, so that of a stored user is remembered."""
+        if batch.stored is None:
+            return self._highest(batch.histories)
+        highest = self._highest_of_users[batch.stored]
+        if not highest.all():
+            highest = np.maximum(self._highest(batch.histories), _TINY)
+            self._highest_of_users[batch.stored] = highest
+        return highest
+
+    def _highest(self, histories: Histories) -> Floats:
+        if self._table is None:
+            return _row_maxima(self.of(histories))
+        interests = self._interests(histories)
+        return np.asarray(times_dense(interests, self._table).max(axis=1) * _norms(interests))
+
+    def _interests(self, histories: Histories) -> Sparse:
+        return histories.strengths.with_values(self.shows_interest(histories.values))
 
     @cached_property
     def near(self) -> float:
@@ -65,10 +89,12 @@ class Affinity:
 
         Cosines mean more in one catalogue than in another, so only this says how high an affinity is.
         """
+        if self._index is not None:
+            return self._index.near
         fitted = self._fitted
-        affinities = self.of(sampled_histories(fitted.histories, len(fitted.users), SAMPLED_USERS, SAMPLED_EVENTS))
+        highest = self._highest(sampled_histories(fitted.histories, len(fitted.users), SAMPLED_USERS, SAMPLED_EVENTS))
         share = np.interp(len(self.new_items), [FEW_ITEMS, MANY_ITEMS], [NEAR_SHARE_OF_FEW, NEAR_SHARE_OF_MANY])
-        return max(float(np.quantile(row_maxima(affinities), 1 - share)), LEAST_NEAR)
+        return max(float(np.quantile(highest, 1 - share)), LEAST_NEAR)
 
     def likeness(self, items: Ints) -> Floats:
         """Return `items` x all items: the cosines, with 0 for an item and itself. Popularity breaks ties."""
@@ -90,23 +116,31 @@ class Affinity:
         return best.indices.astype(np.int32), best.values
 
     @cached_property
-    def _holders(self) -> Sparse:
-        """Terms x new items."""
+    def holders(self) -> Sparse:
+        """See `NewItemIndex.holders`."""
+        if self._index is not None:
+            return self._index.holders
         return largest_in_rows(self.vectors.of(self.new_items).transposed(), MOST_HOLDERS)
 
     @cached_property
-    def _table(self) -> Sparse | None:
+    def _table(self) -> Floats | None:
+        """The squared cosines of the items of the fit with the new items, if both are few."""
         items = len(self._fitted.catalogue)
-        is_small = items * max(len(self.new_items), 100) <= TABLE_CELLS
-        return self._squared_cosines(np.arange(items)) if is_small else None
+        is_small = items <= TABLE_ITEMS and items * len(self.new_items) <= TABLE_CELLS
+        return self._squared_cosines(np.arange(items)).dense() if is_small else None
 
     def _squared_cosines(self, items: Ints) -> Sparse:
-        cosines = self.vectors.of(items) @ self._holders
+        cosines = self.vectors.of(items) @ self.holders
         cosines = cosines.where(cosines.values >= LEAST_COSINE)
         return cosines.with_values(cosines.values**2)
 
 
-def row_maxima(matrix: Sparse) -> Floats:
-    """Return the largest entry of each row, or 0 for an empty one."""
+def _norms(interests: Sparse) -> Floats:
+    """For each row, 1 over the root of its number of interests."""
+    return np.asarray(np.maximum(interests.row_sums(interests.values), 1) ** -0.5, np.float32)
+
+
+def _row_maxima(matrix: Sparse) -> Floats:
+    """The largest entry of each row, or 0 for an empty one."""
     maxima = np.maximum.reduceat(np.append(matrix.values, np.float32(0)), matrix.indptr[:-1])
     return np.where(matrix.lengths() > 0, maxima, 0)

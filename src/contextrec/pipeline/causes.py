@@ -48,8 +48,6 @@ class CauseFinder:
 
     def _of_fallback(self, item: int) -> Cause:
         """The cause of an item that the fallback placed. It is the same for every query."""
-        if item in self.pipeline.new_items.places:
-            return _new_item_cause(self.pipeline, item)
         return _remark_cause(self.pipeline.fallback.popularity_remark(item))
 
     @cached_property
@@ -108,7 +106,7 @@ class QueryCauses:
         """Return the causes of items that the pipeline's scorer placed."""
         if self._finder.lists_only_own:
             return self.of_own_items(items)
-        scorer, new_items = self._pipeline.scorer, self._pipeline.new_items.places
+        scorer = self._pipeline.scorer
         if isinstance(scorer, SourceBlend):
             terms = scorer.terms(self._query)
             amounts = np.array([factors[0] * columns_of(scores, items)[0] for _, scores, factors in terms])
@@ -118,9 +116,7 @@ class QueryCauses:
         repeats = set(self._history[self._liked].tolist()) if self._pipeline.repeat_weight else ()
         causes = []
         for row, item in enumerate(items.tolist()):
-            if item in new_items:
-                causes.append(_new_item_cause(self._pipeline, item))
-            elif item in repeats:
+            if item in repeats:
                 causes.append(self._of_own_item(item))
             else:
                 causes.append(self._of_one_scorer(scorer, kind, leaders, row, item))
@@ -199,12 +195,6 @@ class QueryCauses:
         if place == len(self._history) or self._history[place] != item:
             return NO_CAUSE
         return self.own_events.repeat(item) if self._liked[place] else Cause("came_across_before")
-
-
-def _new_item_cause(pipeline: Pipeline, item: int) -> Cause:
-    """Return the cause of an item that has its score from its neighbours by features."""
-    neighbor = pipeline.new_items.nearest_neighbor(item)
-    return Cause("new", () if neighbor is None else (neighbor,))
 
 
 def _remark_cause(remark: Remark | None) -> Cause:

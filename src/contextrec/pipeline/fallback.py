@@ -9,18 +9,14 @@ from contextrec.kernels.jit import Floats, Ints
 from contextrec.models.toppop import PopularityScorer
 from contextrec.pipeline.adjust import Factors
 from contextrec.pipeline.candidates import Candidates
-from contextrec.pipeline.new_items import NewItems
 from contextrec.pipeline.options import ListOptions
 
 _EVERY_SCORE_COUNTS = np.zeros((0, 0), np.bool_)
 
 
-def unit_popularity(fallback: PopularityScorer, new_items: NewItems) -> PopularityScorer:
+def unit_popularity(fallback: PopularityScorer) -> PopularityScorer:
     """Return the fallback with scores from 0 to 1."""
-    scores = fallback.scores[None].copy()
-    scores -= np.nanmin(scores, initial=0)
-    new_items.impute_scores(scores)
-    scores = np.nan_to_num(scores[0])
+    scores = np.nan_to_num(fallback.scores - np.nanmin(fallback.scores, initial=0))
     return replace(fallback, scores=scores / max(float(scores.max()), 1e-30))
 
 

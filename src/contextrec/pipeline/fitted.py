@@ -16,7 +16,7 @@ from contextrec.data.event_log import EventSource
 from contextrec.data.feedback import Feedback
 from contextrec.data.histories import UserHistories
 from contextrec.data.query import Batch, Trace
-from contextrec.data.text_index import TextIndex
+from contextrec.data.text_index import NewItemIndex, TextIndex
 from contextrec.data.vocabulary import Vocabulary
 from contextrec.kernels.jit import Flags, Ints
 from contextrec.models.base import Model
@@ -61,6 +61,8 @@ class FittedModel:
     """How it was made, if that can be done again."""
     text_index: TextIndex | None = None
     """The items' words and features, by which new items are placed. A file of format 1 has none."""
+    new_item_index: NewItemIndex | None = None
+    """For the items with no events, so that a first list need not work it out."""
 
     @cached_property
     def indexed_texts(self) -> TextIndex:

@@ -37,7 +37,7 @@ def with_new_items(
     columns: Columns = {"reason": [], "evidence": []}
     if others:
         rest = (None if column is None else column[row, others][None] for column in lists)
-        columns = explain(Lists(*rest), 0)  # type: ignore[arg-type]
+        columns = explain(Lists._make(rest), 0)
     for place, cause in sorted(causes.items()):
         phrase = wording.main_phrase(cause, int(items[place]), state.catalogue.names)
         columns["reason"].insert(place, wording.sentence(phrase, "", lesser_known=False))

@@ -8,7 +8,6 @@ import numpy as np
 from contextrec.core.stored import stored
 from contextrec.data.training_data import TrainingData
 from contextrec.kernels.jit import Flags, Floats
-from contextrec.pipeline.new_items import NewItems
 
 # An amount of novelty stands for a strength. A list that is ranked by popularity takes the amount itself as that. A
 # personal list changes far sooner, so most of its dial is spent on the weak strengths.
@@ -49,7 +48,7 @@ class Novelty:
         """Return the dial for this data, with both defaults at 0."""
         return cls(data.item_audience.astype(np.float32), data.head)
 
-    def factors(self, amount: float, new_items: NewItems, *, by_popularity: bool = False) -> Floats:
+    def factors(self, amount: float, *, by_popularity: bool = False) -> Floats:
         """Return each item's factor: a tilt towards the tail, and then a ceiling on popularity.
 
         A slight tilt is nearly free, but no tilt reorders a list that is ranked by popularity, as a new user's is.
@@ -57,16 +56,12 @@ class Novelty:
 
         Args:
             amount: From 0 to 1.
-            new_items: They count as being as popular as their neighbours.
             by_popularity: Whether the list is ranked by popularity.
         """
         strength = amount if by_popularity else _at(PERSONAL_STRENGTHS, amount)
-        popularity = self.popularity[None].copy()
-        new_items.impute_scores(popularity, weight=1)  # a new item is not known to be obscure
-        people = np.nan_to_num(popularity[0])
-        factors = self._tilt(people, strength)
+        factors = self._tilt(self.popularity, strength)
         if strength > GENTLE:
-            factors *= self._ceiling(people, depth=(strength - GENTLE) / (1 - GENTLE))
+            factors *= self._ceiling(self.popularity, depth=(strength - GENTLE) / (1 - GENTLE))
         return factors.astype(np.float32)
 
     def _tilt(self, people: Floats, strength: float) -> Floats:

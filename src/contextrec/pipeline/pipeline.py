@@ -201,15 +201,15 @@ class Pipeline:
     def _ranker_adjuster(self) -> Adjuster:
         """A ranker that was trained with the re-ranker's lifts has weighed those already."""
         has_weighed = self.ranker is not None and bool(self.ranker.features.lifts)
-        return Adjuster(None if has_weighed else self.reranker, self.novelty, self.new_items)
+        return Adjuster(None if has_weighed else self.reranker, self.novelty)
 
     @cached_property
     def _adjuster(self) -> Adjuster:
-        return Adjuster(self.reranker, self.novelty, self.new_items, by_popularity=self.scorer.is_own_fallback)
+        return Adjuster(self.reranker, self.novelty, by_popularity=self.scorer.is_own_fallback)
 
     @cached_property
     def _popularity(self) -> PopularityScorer:
-        return fallback.unit_popularity(self.fallback, self.new_items)
+        return fallback.unit_popularity(self.fallback)
 
 
 def _past_the_ranker(ranked: Scored, options: ListOptions) -> Ints:

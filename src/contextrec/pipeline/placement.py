@@ -6,6 +6,7 @@ the score that the model's own unfiltered list has at that place. Filters and pr
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -13,10 +14,10 @@ import numpy as np
 
 from contextrec.core.caching import cached_by_identity
 from contextrec.data.query import Batch, OwnItem
-from contextrec.data.text_index import ItemVectors
+from contextrec.data.text_index import ItemVectors, NewItemIndex
 from contextrec.kernels.jit import Flags, Floats, Ints
 from contextrec.kernels.scores import adjust
-from contextrec.pipeline.affinity import Affinity, row_maxima
+from contextrec.pipeline.affinity import Affinity
 from contextrec.pipeline.fitted import FittedModel
 from contextrec.pipeline.options import ListOptions
 from contextrec.pipeline.page import HISTORY, POPULAR, Lists
@@ -88,7 +89,9 @@ class Placement:
     @cached_property
     def affinity(self) -> Affinity:
         """How near the new items are to items and histories."""
-        return Affinity(self._fitted, self._vectors(), self.new_items)
+        vectors = self._vectors()
+        index = self._fitted.new_item_index if vectors.later is None else None
+        return Affinity(self._fitted, vectors, self.new_items, index)
 
     def prepare(self) -> None:
         """Do now what the first list would otherwise have to."""
@@ -101,12 +104,13 @@ class Placement:
             return pipeline.lists(batch, options)
         n = min(options.n, self.size)
         lists = _widened(pipeline.lists(batch, self._for_pipeline(options)), n)
-        is_short = lists.items[:, -1] < 0
         is_plain = options.allowed is None and options.promotion is None
         depth = min(n + 0.5, DEEPEST_PLACE) if is_plain else DEEPEST_PLACE
-        placed = self._placed(pipeline, batch, options, np.where(is_short, np.inf, depth))
-        if not placed:
+        is_short = lists.items[:, -1] < 0
+        rows = (is_short | self._may_place(pipeline, batch, depth)).nonzero()[0]
+        if not len(rows):
             return lists
+        placed = self._placed(pipeline, batch, options, rows, depths=np.where(is_short[rows], np.inf, depth))
 
         lists = Lists._make(np.zeros(lists.items.shape, np.bool_) if each is None else each.copy() for each in lists)
         within = {row: each.where(each.places <= DEEPEST_PLACE) for row, each in placed.items()}
@@ -140,36 +144,44 @@ class Placement:
         values = np.array([each.value for each in own.values()], np.float32)
         return known, np.array(list(own), np.int32)[self.affinity.shows_interest(values)]
 
-    def _placed(self, pipeline: Pipeline, batch: Batch, options: ListOptions, depths: Floats) -> dict[int, Placed]:
-        """By row, the allowed items within each query's depth. A row with none is left out if its depth is finite."""
-        is_open = np.isinf(depths)
-        goes_by_taste = pipeline.scorer.personal and pipeline.seen not in ("only", "only_bought")
-        if not goes_by_taste or not self.affinity.vectors.has_terms:
-            return dict.fromkeys(np.flatnonzero(is_open).tolist(), NOTHING)
-        affinities = self.affinity.of(batch.histories)
-        is_open |= row_maxima(affinities) * depths.clip(max=DEEPEST_PLACE) >= NEAR_PLACE * self.affinity.near
-        has_own = self._have_own_items(batch)
+    def _goes_by_taste(self, pipeline: Pipeline) -> bool:
+        lists_only_own = pipeline.seen in ("only", "only_bought")
+        return pipeline.scorer.personal and not lists_only_own and self.affinity.vectors.has_terms
+
+    def _may_place(self, pipeline: Pipeline, batch: Batch, depth: float) -> Flags:
+        """Which queries may have an item to place within a depth. This is all the work that most lists need."""
+        if not self._goes_by_taste(pipeline):
+            return np.zeros(batch.size, np.bool_)
+        least = NEAR_PLACE * self.affinity.near / depth * (1 - 1e-6)  # rounding must not hide an item
+        is_near = self.affinity.highest(batch) >= least
+        return is_near if batch.stored is not None else is_near | self._have_own_items(batch)
+
+    def _placed(
+        self, pipeline: Pipeline, batch: Batch, options: ListOptions, rows: Ints, *, depths: Floats
+    ) -> dict[int, Placed]:
+        """For some rows of the batch, the allowed items within the depth of each."""
+        if not self._goes_by_taste(pipeline):
+            return dict.fromkeys(rows.tolist(), NOTHING)
+        affinities = self.affinity.of(batch.histories if len(rows) == batch.size else batch.histories.take(rows))
+        has_own = None if batch.stored is not None else self._have_own_items(batch)
 
         placed = {}
-        for row in np.flatnonzero(is_open | has_own).tolist():
-            query, entries = batch.between(row, row + 1), affinities.row(row)
-            barred = self._barred(pipeline, query, options) if has_own[row] else None
+        for position, row in enumerate(rows.tolist()):
+            query, entries = batch.between(row, row + 1), affinities.row(position)
+            barred = self._barred(pipeline, query, options) if has_own is not None and has_own[row] else None
             found = self._by_affinity(self.new_items[affinities.indices[entries]], affinities.values[entries], barred)
             if barred is not None:
                 found = _best_places(found, self._neighbors_of_own(query, barred))
-            found = found.where(found.places <= depths[row])
+            keep = found.places <= depths[position]
             if options.allowed is not None:
-                found = found.where(options.allowed[found.items])
-            if len(found.items) or np.isinf(depths[row]):
-                placed[row] = found.where(self._pass_context(pipeline, query, found.items))
+                keep &= options.allowed[found.items]
+            placed[row] = found.where(keep & self._pass_context(pipeline, query, found.items))
         return placed
 
     def _have_own_items(self, batch: Batch) -> Flags:
+        """Which queries have a new item. One that is as the fit stored it has none."""
         histories = batch.histories.strengths
-        if batch.stored is not None:  # what the fit stored has no new item
-            has_own = np.zeros(batch.size, np.bool_)
-        else:
-            has_own = histories.row_sums(self.is_new[histories.indices]) > 0
+        has_own = histories.row_sums(self.is_new[histories.indices]) > 0
         return has_own if batch.added is None else has_own | [bool(added) for added in batch.added]
 
     def _by_affinity(self, items: Ints, affinities: Floats, barred: Ints | None) -> Placed:
@@ -243,6 +255,15 @@ class Placement:
         return options._replace(allowed=allowed, promotion=promotion)
 
 
+def with_text_indexes(fitted: FittedModel) -> FittedModel:
+    """Return a model that has just been fitted, with what places its new items."""
+    fitted = replace(fitted, text_index=fitted.indexed_texts)
+    placement = Placement.at_fit(fitted)
+    if not len(placement.new_items):
+        return fitted
+    return replace(fitted, new_item_index=NewItemIndex(placement.affinity.holders, placement.affinity.near))
+
+
 def _best_places(first: Placed, second: Placed) -> Placed:
     """The items of both, each at the better of its places."""
     items, places = np.append(first.items, second.items), np.append(first.places, second.places)
@@ -260,10 +281,10 @@ def _promoted(scores: Floats, items: Ints, options: ListOptions) -> Floats:
 
 def _widened(lists: Lists, n: int) -> Lists:
     """The pipeline's lists are no longer than the catalogue of the fit."""
-    missing = ((0, 0), (0, n - lists.items.shape[1]))
     if lists.items.shape[1] >= n:
         return lists
-    wider = Lists(*(None if column is None else np.pad(column, missing) for column in lists))  # type: ignore[arg-type]
+    missing = ((0, 0), (0, n - lists.items.shape[1]))
+    wider = Lists._make(None if column is None else np.pad(column, missing) for column in lists)
     return wider._replace(items=np.pad(lists.items, missing, constant_values=-1))
 
 

@@ -17,7 +17,8 @@ def model_scores(scorer: Scorer, new_items: NewItems, batch: Batch, candidates: 
     if candidates.items is not None:
         return np.ascontiguousarray(scorer.score_candidates(batch, candidates.items), np.float32)
     scores = np.ascontiguousarray(scorer.score(batch), np.float32)
-    new_items.impute_scores(scores)
+    if len(new_items.items):
+        scores[:, new_items.items] = np.nan
     return scores
 
 

@@ -16,7 +16,7 @@ Node = dict[str, Any]
 _FORMAT_1_CLASSES: dict[str, tuple[str, dict[str, str]]] = {
     "Fitted": ("fitted", {"ranker": "pipeline"}),
     "Ranker": ("pipeline", {"habit": "repeat_weight"}),
-    "NewItems": ("new-items", {"lenders": "neighbors"}),
+    "NewItems": ("new-items", {}),
     "Novelty": ("novelty", {"events": "popularity"}),
     "Sparse": ("sparse", {}),
     "Vocabulary": ("vocabulary", {}),
@@ -85,6 +85,8 @@ def _from_format_1(tree: Node) -> Node:
     pipeline["dislikes_fall_back"] = pipeline.get("disliked") is not None
     on_ratings = feedback["low"] + 0.3 * (feedback["high"] - feedback["low"])
     pipeline["disliked"] = on_ratings if feedback["kind"] == "ratings" else 0.0
+    # New items borrowed their neighbours' scores. They are now placed by a text index, which is made when it is needed.
+    pipeline["new_items"] = _component("new-items", items=pipeline["new_items"]["fields"]["items"])
     # For a list that is ranked by popularity, format 1's 0.5 is 0.1 on the present dial.
     novelty = pipeline["novelty"]["fields"]
     novelty["new"] /= 5

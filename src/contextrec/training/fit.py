@@ -16,7 +16,6 @@ from contextrec.core.errors import DataError
 from contextrec.core.notes import Note
 from contextrec.core.scenarios import SCENARIOS, ScenarioName
 from contextrec.data.dataset import Dataset, LiveSources
-from contextrec.data.text_index import TextIndex
 from contextrec.data.training_data import TrainingData
 from contextrec.kernels.blas import blas_threads
 from contextrec.models.base import Model, Scorer
@@ -26,6 +25,7 @@ from contextrec.pipeline.fitted import FittedModel
 from contextrec.pipeline.new_items import NewItems
 from contextrec.pipeline.novelty import Novelty
 from contextrec.pipeline.pipeline import Pipeline
+from contextrec.pipeline.placement import with_text_indexes
 from contextrec.training.auto import Auto, Choice, choose, for_other_scenarios
 from contextrec.training.budget import check_memory
 from contextrec.training.cross_domain import choose_with_domains
@@ -220,7 +220,7 @@ def assemble(base: BaseFit, pipelines: Mapping[str, Pipeline], rules: Rules, not
     others = {name: other for name, other in pipelines.items() if name != "home"}
     # Events that are stored in order need no sorting for each request. Only these scenarios ask for them so.
     in_order = isinstance(whole, Dataset) and (pipeline.ranker is not None or bool(others.keys() - {"trending"}))
-    return FittedModel(
+    fitted = FittedModel(
         model=base.model,
         pipeline=pipeline,
         rules=rules,
@@ -236,8 +236,8 @@ def assemble(base: BaseFit, pipelines: Mapping[str, Pipeline], rules: Rules, not
         other_pipelines=others,
         basket_rules=mine_basket_rules(base.held_out.data) if "cart" in base.scenarios else None,
         guests=whole.guests,
-        text_index=TextIndex.of(whole.catalogue, whole.histories, len(whole.users)),
     )
+    return with_text_indexes(fitted)
 
 
 def _same_on_any_threads(*, has_rankers: bool) -> AbstractContextManager[None]:

@@ -141,7 +141,7 @@ class Judge:
         plain, items = self.judging[0].fold.plain, self.examples.candidates.indices
 
         def measure(amount: float) -> Floats:
-            return self.examples.gains(scores * plain.novelty.factors(amount, plain.new_items)[items])
+            return self.examples.gains(scores * plain.novelty.factors(amount)[items])
 
         return harmless_novelty(measure, self.examples.gains(scores))
 

@@ -23,7 +23,6 @@ from contextrec.training.held_out import HeldOut
 from contextrec.training.search import coordinate_search, gain_lower_bound
 from contextrec.training.validation import Validation
 
-NEW_ITEM_WEIGHTS = (0.25, 0.5, 1.0)
 # The shares of NDCG that a harmless step may lose: on average, and with 95% confidence.
 MEAN_LOSS, MOST_LOSS, ERRORS_AT_95 = 0.002, 0.01, 1.96
 MOST_HARMFUL_STEPS = 2
@@ -152,14 +151,8 @@ def _with_list_defaults(
     known_novelty = known.novelty if pipeline.scorer.needs_history else 0.0
     novelty = replace(pipeline.novelty, known=known_novelty, new=new.novelty)
 
-    new_items = pipeline.new_items
-    if len(new_items.neighbors.values) and known.pipelines:
-        weight = _new_item_weight(held_out, known.pipelines)
-        if weight:
-            new_items = replace(new_items, weight=weight)
-
     fallback = cast(PopularityScorer, held_out.fallback.fit(cast(Dataset, whole), held_out.seed))
-    return replace(pipeline, novelty=novelty, new_items=new_items, fallback=fallback)
+    return replace(pipeline, novelty=novelty, fallback=fallback)
 
 
 def _tune_for_users(held_out: HeldOut, plan: TuningPlan, *, new: bool) -> Tuned:
@@ -226,16 +219,6 @@ def _best_weights(
     if gains is None or gain_lower_bound(gains, plain_gains, space.errors) <= 0:
         return {}, plain_gains
     return weights, gains
-
-
-def _new_item_weight(held_out: HeldOut, pipelines: Sequence[Pipeline]) -> float:
-    validation = held_out.known_users.validation
-
-    def measure(weight: float) -> Floats:
-        weighted = [replace(each, new_items=replace(each.new_items, weight=weight)) for each in pipelines]
-        return validation.gains(weighted)
-
-    return _last_harmless(NEW_ITEM_WEIGHTS, measure, validation.gains(pipelines), partial(held_out.affords, validation))
 
 
 def harmless_novelty(

@@ -1,0 +1,199 @@
+"""Items with no events, listed at the fit or added since: in lists, in `similar`, under rules, and in `evaluate`."""
+
+import numpy as np
+import polars as pl
+import pytest
+from support import figure, ids, rows_of
+
+import contextrec as cr
+from contextrec.data import splits
+from contextrec.data.text_index import ItemVectors, TextIndex
+from contextrec.io.read_item_updates import read_item_updates
+from contextrec.live.records import LiveEvent
+from contextrec.live.writer import EventsDatabase
+from contextrec.pipeline import affinity
+from contextrec.recommender import Recommender
+
+THEMES = ["tea", "bike", "paint", "chess", "garden", "guitar", "tent", "yarn", "robot", "surf"]
+NEW = [{"item": f"new-{theme}", "title": f"{theme} {theme}kit", "kind": theme, "price": 5.0} for theme in THEMES[:2]]
+NEW.append({"item": "new-odd", "title": "unheard of", "kind": None, "price": 50.0})
+
+
+def tables():
+    """Each user keeps to one theme, but for one item."""
+    random = np.random.default_rng(0)
+    items = [
+        {"item": f"{theme}{n}", "title": f"{theme} {theme}kit model{n}", "kind": theme, "price": float(n)}
+        for theme in THEMES
+        for n in range(12)
+    ]
+    events = []
+    for number in range(200):
+        theme = THEMES[number % 10]
+        own = [f"{theme}{n}" for n in random.choice(12, 6, replace=False)]
+        for step, item in enumerate([items[random.integers(120)]["item"], *own, own[0]]):
+            events.append(
+                {"user": f"{theme}-fan{number}", "item": item, "order": 10 * number + step // 2, "position": step}
+            )
+    return pl.DataFrame(events), pl.DataFrame(items)
+
+
+def fit(*new, model="ease"):
+    events, items = tables()
+    items = pl.concat([items, pl.DataFrame(list(new), schema=items.schema)])
+    scenarios = ["home", "next", "cart", "again"]
+    return cr.fit(cr.read(events, items=items, features="kind"), model, scenario=scenarios)
+
+
+class Shop:
+    """A model over a live store, which is written as the server writes it."""
+
+    def __init__(self, fitted, path):
+        self.store = EventsDatabase(path)
+        self.lists = Recommender(fitted, store=self.store.reader)
+
+    def post(self, rows):
+        overlay = self.lists.overlay
+        catalogue = overlay.catalogue()
+        log, time = overlay.live_catalogue.next_stamp()
+        updates = read_item_updates(rows, [catalogue], timezone="UTC", log=log, time=time)
+        assert self.store.add_item_update(updates.to_json(), after=overlay.live_catalogue.number)
+
+    def view(self, user, item):
+        self.store.add(
+            [LiveEvent(user=user, item=item, rating=None, event="view", timestamp=1, scale=None, context="{}", id=None)]
+        )
+
+
+@pytest.fixture(scope="module", params=["added", "listed", "added to auto"])
+def shop(request, tmp_path_factory):
+    listed = NEW if request.param == "listed" else []
+    fitted = fit(*listed, model="auto" if "auto" in request.param else "ease").fitted
+    shop = Shop(fitted, tmp_path_factory.mktemp("shop") / "events.db")
+    if not listed:
+        shop.post(NEW[:1])
+        shop.post(NEW[1:])
+    yield shop
+    shop.store.close()
+
+
+def test_new_items_reach_the_users_whose_taste_is_near(shop):
+    lists = shop.lists.recommend_all(n=12, explain=True).filter(pl.col("item").str.starts_with("new"))
+    reached = lists.group_by("item").agg("user")
+    assert set(reached["item"]) == {"new-tea", "new-bike"}
+    for item, users in reached.iter_rows():
+        assert len(users) >= 15 and all(user.startswith(item.removeprefix("new-")) for user in users)
+    for row in lists.head(5).iter_rows(named=True):
+        (cited,) = row["evidence"]["items"]
+        assert row["reason"].startswith("New, and of the same kind as") and cited.startswith(row["item"][4:])
+        assert cited in ids(shop.lists.recommend(row["user"], scenario="again", n=20))
+        assert shop.lists.recommend(row["user"], n=12)[row["rank"] - 1].item == row["item"]
+    assert "new-tea" in ids(shop.lists.recommend("tea-fan0", scenario="next", n=20))
+    assert not any(item.startswith("new") for item in ids(shop.lists.recommend(n=100)))
+
+
+def test_similar_finds_their_neighbours_and_finds_them(shop):
+    assert all(row.similar.startswith("tea") for row in shop.lists.similar("new-tea"))
+    assert "new-tea" in [row.similar for row in shop.lists.similar("tea3", n=3)]
+    assert not len(shop.lists.similar("new-odd"))
+    assert all(row.user.startswith("bike") for row in shop.lists.audience("new-bike", n=10))
+
+
+def test_a_visitor_who_views_one_gets_related_items(shop):
+    shop.view("guest", "new-tea")
+    for query in (
+        {"history": ["new-tea"]},
+        {"cart": ["new-tea"]},
+        {"user": "guest"},
+        {"user": "guest", "scenario": "next"},
+    ):
+        rows = shop.lists.recommend(**query, n=5, exclude=["new-tea"])
+        assert [(row.item[:3], row.reason) for row in rows] == [("tea", "Similar to tea teakit")] * 5
+        assert not rows.notes
+    assert "new-tea" not in ids(shop.lists.recommend("guest", n=200)) + ids(
+        shop.lists.recommend(cart=["new-tea"], n=200)
+    )
+    many = shop.lists.recommend_many({"history": ["chess1", "new-tea", "new-bike|yarn1"]}, n=4)
+    for query, history in enumerate((["chess1"], ["new-tea"], ["new-bike", "yarn1"]), start=1):
+        assert many.filter(query=query)["item"].to_list() == ids(shop.lists.recommend(history=history, n=4))
+    assert {item[:4] for item in many.filter(query=3)["item"]} == {"bike", "yarn"}
+    assert ids(shop.lists.recommend(history=["new-tea"], scenario="again")) == ["new-tea"]
+
+
+@pytest.mark.parametrize("query", [{"user": "tea-fan0"}, {"history": ["bike1", "new-tea"]}, {}, {"cart": ["tea1"]}])
+def test_rules_and_pages_hold_as_on_the_full_ranking(shop, query):
+    full = shop.lists.recommend(**query, n=500)
+    catalogue = shop.lists.overlay.catalogue()
+    price = {item: catalogue.columns["price"].cell(index) for index, item in enumerate(catalogue.items.ids)}
+    assert {"new-bike", "new-odd"} <= set(ids(full)) and len(set(ids(full))) == len(full)
+    for n in (1, 7, 10, 30, 119):
+        assert ids(shop.lists.recommend(**query, n=n)) == ids(full)[:n]
+    for low in (3, 5, 20):
+        passing = [item for item in ids(full) if price[item] >= low]
+        assert ids(shop.lists.recommend(**query, where={"price": {"gte": low}})) == passing[:10]
+    promoted = shop.lists.recommend(**query, promote=[{"where": {"price": 5}, "factor": 4}], n=8)
+    expected = sorted((row.score * (4 if price[row.item] == 5 else 1) for row in full), reverse=True)
+    assert [row.score for row in promoted] == pytest.approx(expected[:8])
+    assert ids(shop.lists.recommend(**query, pin=["new-odd"], n=3)) == ["new-odd", *ids(full)[:2]]
+
+
+def test_known_items_keep_their_order_and_a_new_title_counts(tmp_path):
+    before = fit()
+    shop = Shop(before.fitted, tmp_path / "events.db")
+    shop.post([*NEW, *({"item": f"tea-{colour}", "title": "tea teakit", "kind": "tea"} for colour in range(10))])
+    after = ids(shop.lists.recommend("tea-fan0", n=40))
+    known = [item for item in after if "-" not in item]
+    assert known == ids(before.recommend("tea-fan0", n=len(known)))
+    assert sum("-" in item for item in after[:10]) <= 2
+
+    shop.post([{"item": "yarn1", "title": "unheard of too"}, {"item": "chess1", "title": "Renamed"}])
+    assert shop.lists.similar("new-odd")[0].similar == "yarn1"
+    assert "Renamed" in shop.lists.recommend(history=["chess1"])[0].reason
+    shop.store.close()
+
+
+@pytest.mark.parametrize("table_cells", [0, 2**22])
+def test_affinities_equal_the_dense_formula(monkeypatch, table_cells):
+    monkeypatch.setattr(affinity, "TABLE_CELLS", table_cells)
+    fitted = fit(*NEW).fitted
+    new, vectors = fitted.pipeline.new_items.items, fitted.text_index.vectors.dense()
+    cosines = vectors @ vectors[new].T
+    has = fitted.histories.strengths.dense() > 0
+    expected = has @ np.where(cosines >= affinity.LEAST_COSINE, cosines**2, 0) / np.sqrt(has.sum(1, keepdims=True))
+    found = affinity.Affinity(fitted, ItemVectors(fitted.text_index), new, index=None)
+    assert found.of(fitted.histories).dense() == pytest.approx(expected, abs=1e-5)
+    assert found.highest(fitted.queries(np.arange(200))) == pytest.approx(expected.max(1), abs=1e-5)
+
+
+def test_a_term_that_users_keep_to_outweighs_one_as_rare_that_they_do_not():
+    events, items = tables()
+    data = cr.read(events, items=items.with_columns(title=pl.format("{} lot{}", "kind", pl.int_range(120) % 10)))
+    cosines = ItemVectors(TextIndex.of(data.catalogue, data.histories, len(data.users))).cosines
+    index = data.items.index
+    (of_tea,) = cosines(np.array([index("tea3")]))
+    assert of_tea[index("tea4")] > 2 * of_tea[index("bike1")] > 0
+
+
+def test_the_items_split_measures_new_and_known_items_apart(tmp_path):
+    events, items = tables()
+    data = cr.read(events, items=items)
+    train, test = splits.by_item(data, 0.1, seed=0)
+    assert np.count_nonzero(train.item_events == 0) == 12 and len(train) + len(test) == len(data)
+
+    result = cr.evaluate(data, "ease", None, split="items", at=3)
+    lists, new = (
+        cr.fit(train.without_time(), "ease", None),
+        [data.items.ids[i] for i in np.flatnonzero(train.item_events == 0)],
+    )
+    wanted = test.to_polars().filter(pl.col("item").is_in(new)).group_by("user").agg(pl.col("item").unique())
+    recalls = [np.isin(own, ids(lists.recommend(user, only=new, n=3))).mean() for user, own in wanted.iter_rows()]
+    among_new = figure(result, "recall@3", "ease", segment="among-new").value
+    assert among_new == pytest.approx(np.mean(recalls))
+    assert among_new > 2 * figure(result, "recall@3", "popularity", segment="among-new").value
+    assert figure(result, "recall@3", "tf-idf neighbours", segment="among-new").value > 0.5
+
+    events.write_csv(tmp_path / "events.csv")
+    rows = rows_of("evaluate", tmp_path / "events.csv", "--model", "ease", "--split", "items")
+    assert {"new", "known", "among-new", "among-known"} <= {row["segment"] for row in rows}
+    with pytest.raises(cr.ContextRecError, match="measures home lists"):
+        cr.evaluate(data, "ease", split="items", scenario="next")
