@@ -69,17 +69,18 @@ class Matcher:
         attribute = self.attribute(condition.column, field)
         if condition.operator in RANGE_OPERATORS:
             return self._in_range(attribute, condition, field, notes)
-        has_value = np.zeros(len(self._catalogue), np.bool_)
+        is_wanted = condition.operator == "in"
+        passes = np.full(len(self._catalogue), not is_wanted)
         for value in condition.values:
             if value == NO_VALUE:
-                has_value |= attribute.main.is_empty
+                passes[attribute.main.is_empty] = is_wanted
                 continue
             found = self._holders(attribute, value, field)
             for items in found:
-                has_value[items] = True
+                passes[items] = is_wanted
             if not found:
                 notes.append(_unknown_value(attribute, value))
-        return ~has_value if condition.operator == "not" else has_value
+        return passes
 
     def _holders(self, attribute: Attribute, value: str, field: str) -> list[Ints]:
         """The items with this value in the feature, and those with it in the column. Empty for an unknown text."""

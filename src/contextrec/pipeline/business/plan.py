@@ -1,7 +1,6 @@
 """A request's rules and the model's default ones, resolved against the catalogue as it is now."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -108,7 +107,7 @@ class RuleBook:
         if exclude:
             masks.append(~self._mask_of(self._indices(exclude, "exclude", notes)))
         masks += self._masks(where, "where", notes)
-        return (reduce(np.logical_and, masks) if masks else None), notes
+        return (_all_of(masks) if masks else None), notes
 
     def _factors(self, own: tuple[Promotion, ...], defaults: tuple[Promotion, ...]) -> tuple[Floats | None, list[Note]]:
         """The factors of all promotions that an item meets multiply."""
@@ -118,7 +117,7 @@ class RuleBook:
         factors = np.ones(len(self.catalogue))
         for place, promotion in enumerate(own + defaults):
             masks = self._masks(promotion.where, "promote", notes if place < len(own) else [])
-            factors[reduce(np.logical_and, masks)] *= promotion.factor
+            factors[_all_of(masks)] *= promotion.factor
         return factors.clip(LEAST_FACTOR, LARGEST_FACTOR).astype(np.float32), notes
 
     def _masks(self, conditions: Iterable[Condition], field: str, notes: list[Note]) -> list[Flags]:
@@ -142,6 +141,16 @@ class RuleBook:
         mask = np.zeros(len(self.catalogue), np.bool_)
         mask[items] = True
         return mask
+
+
+def _all_of(masks: Sequence[Flags]) -> Flags:
+    """Makes one new array at most, and changes none of the masks, which are cached."""
+    if len(masks) == 1:
+        return masks[0]
+    passes = masks[0] & masks[1]
+    for mask in masks[2:]:
+        passes &= mask
+    return passes
 
 
 class RuleBooks:
