@@ -9,7 +9,7 @@ from typing import Any
 from contextrec.cluster.scan import Scan, scan
 from contextrec.core.errors import ContextRecError, DataError, SettingError
 from contextrec.core.notes import Note, some
-from contextrec.core.urls import is_postgresql, is_url, redact, split_table
+from contextrec.core.urls import is_url, redact, split_table
 from contextrec.cross_domain.http import environment_variable
 from contextrec.data.dataset import Dataset
 from contextrec.data.sources import Sources
@@ -18,6 +18,7 @@ from contextrec.io.files import StrPath
 from contextrec.io.live_events import is_log
 from contextrec.io.reader import read
 from contextrec.live.address import default_path, open_reader
+from contextrec.live.names import is_postgresql
 from contextrec.pipeline.fitted import FittedModel
 from contextrec.pipeline.options import listed
 from contextrec.recommender import Recommender
