@@ -136,3 +136,16 @@ def test_the_title_names_the_file_and_no_more_of_its_path(tmp_path):
     cr.evaluate(cr.read(path), "toppop", None, split="random", report=tmp_path / "r.html")
     text = (tmp_path / "r.html").read_text(encoding="utf-8")
     assert "<h1>Home lists on shop/ratings.csv</h1>" in text and "private" not in text
+
+
+def test_the_split_by_items_is_judged_on_its_new_items_against_the_best_baseline_there(demo, tmp_path):
+    result = cr.evaluate(demo, "ease", None, split="items", report=tmp_path / "r.html")
+    lines = [line for line in result.verdict.fields["lines"] if line.code == "on_new_items"]
+    assert [line.fields["segment"] for line in lines] == ["new", "among-new"]
+    for line in lines:
+        segment, rival = line.fields["segment"], line.fields["rival"]
+        baselines = ("popularity", "tf-idf neighbours")
+        assert rival == max(baselines, key=lambda name: figure(result, "ndcg@10", name, segment=segment).value)
+        assert f"{figure(result, 'ndcg@10', 'ease', segment=segment, versus=rival).value:+.4f}" in line
+    text = (tmp_path / "r.html").read_text(encoding="utf-8")
+    assert f"{lines[0].partition(':')[0]}.</h2>" in text and ", on lists of only new items</figcaption>" in text

@@ -26,6 +26,7 @@ SEGMENT_NAMES = {
     "among-new": "lists of only new items",
     "among-known": "lists of only known items",
 }
+NEW_ITEM_SEGMENTS = ("new", "among-new")
 
 
 def direction(difference: Estimate | None) -> int:
@@ -87,6 +88,16 @@ def segment_keys(table: MetricTable, setup: Setup, key: Key) -> list[Key]:
     return keys
 
 
+def new_item_rivals(table: MetricTable, key: Key, baselines: Sequence[Setup]) -> dict[Key, Setup]:
+    """Return the strongest baseline on each segment of new items. Only the split by items has those segments."""
+    rivals = {}
+    for segment in NEW_ITEM_SEGMENTS:
+        segment_key = key._replace(segment=segment)
+        if estimates := estimates_of(table, baselines, segment_key):
+            rivals[segment_key] = next(iter(estimates))
+    return rivals
+
+
 def segment_name(segment: str) -> str:
     """Return a segment in words, such as `unpopular items`."""
     return SEGMENT_NAMES.get(segment, segment)
@@ -122,12 +133,29 @@ def verdict(
         change = _change(table, best, key, rival)
         text = "It {compares} {rival}: {change}."
         lines.append(Note("comparison", text, compares=COMPARISONS[sign], rival=str(rival), change=change, sign=sign))
+    lines += _on_new_items(table, best, key, baselines)
     lines += _on_novelty(novelty)
     lines += _on_context(table, ranking, key, has_context=has_context)
     lines += _on_domains(table, ranking, key)
     lines += _on_new_users(table, ranking, key, lines)
     lines += _on_ratings(table, ranking)
     return lines
+
+
+def _on_new_items(table: MetricTable, best: Setup, key: Key, baselines: Sequence[Setup]) -> Iterator[Note]:
+    """Known items decide the metric of all cases, so it says little of what the split by items is for."""
+    for segment_key, rival in new_item_rivals(table, key, baselines).items():
+        sign = direction(table.estimate(best, segment_key, rival))
+        yield Note(
+            "on_new_items",
+            "On {cases}, it {compares} {rival}: {change}.",
+            cases=segment_name(segment_key.segment),
+            segment=segment_key.segment,
+            compares=COMPARISONS[sign],
+            rival=str(rival),
+            change=_change(table, best, segment_key, rival),
+            sign=sign,
+        )
 
 
 def _on_novelty(novelty: float | None) -> list[Note]:

@@ -16,6 +16,7 @@ from contextrec.evaluation.verdict import (
     difference_text,
     direction,
     estimates_of,
+    new_item_rivals,
     relative_change,
     segment_keys,
     segment_name,
@@ -41,18 +42,24 @@ class Comparisons:
         self.key = main_key(measurements)
         self.candidates = candidates_of(self._table, self.key, measurements.baselines)
         self.baseline = next(iter(estimates_of(self._table, measurements.baselines, self.key)))
+        self._new_item_rivals = new_item_rivals(self._table, self.key, measurements.baselines)
         # A baseline comes first, so that it wins a tie.
         self._ranking = estimates_of(self._table, [*measurements.baselines, *self.candidates], self.key)
 
     def headline(self) -> str:
-        """Return the result in one sentence."""
+        """Return the result in one sentence, and in a second for new items where those were held out."""
         best = self.candidates[0]
         if self._ranking[best].users < MIN_USERS:
             return "There are too few test users to tell the set-ups apart."
         subject = f"The best set-up, {best}," if len(self.candidates) > 1 else f"The set-up {best}"
         compares = COMPARISONS[direction(self._table.estimate(best, self.key, self.baseline))]
         rival = "the strongest baseline" if len(self._measurements.baselines) > 1 else "the baseline"
-        return f"{subject} {compares} {rival}, {self.baseline}."
+        text = f"{subject} {compares} {rival}, {self.baseline}."
+        on_new = self.key._replace(segment="new")
+        if baseline := self._new_item_rivals.get(on_new):
+            compares = COMPARISONS[direction(self._table.estimate(best, on_new, baseline))]
+            text += f" On new items, it {compares} {baseline}."
+        return text
 
     def tiles(self) -> list[Tile]:
         """Return the best set-up's metric, and its lead over the baseline, the runner-up and its controls."""
@@ -75,13 +82,18 @@ class Comparisons:
         return tiles
 
     def against_baseline(self) -> Section:
-        """Return the chart of every set-up's lead over the strongest baseline."""
-        rows = []
-        for setup in self._ranking:
-            if setup != self.baseline:
-                rows += self._difference(str(setup), setup, self.key, self.baseline)
-        chart = DifferenceChart(f"Difference in {self.key.metric} from {self.baseline}", {"": rows})
-        return Section("Against the baseline", HOW_TO_READ, [chart])
+        """Return the charts of every set-up's lead over the strongest baseline, on all cases and on new items."""
+        charts = []
+        for key, baseline in {self.key: self.baseline, **self._new_item_rivals}.items():
+            rows = []
+            for setup in self._ranking:
+                if setup != baseline:
+                    rows += self._difference(str(setup), setup, key, baseline)
+            title = f"Difference in {key.metric} from {baseline}"
+            if key != self.key:
+                title += f", on {segment_name(key.segment)}"
+            charts.append(DifferenceChart(title, {"": rows}))
+        return Section("Against the baseline", HOW_TO_READ, charts)
 
     def effects(self, kind: str) -> Section:
         """Return the chart of each set-up against its control of a kind, on all cases and on each segment."""

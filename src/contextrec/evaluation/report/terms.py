@@ -33,6 +33,8 @@ TERMS = {
     "mrr@N": "Mean reciprocal rank: 1 for a first hit in first place, 1/2 in second, and 0 beyond N.",
     "ndcg@N": "Normalised discounted cumulative gain: how near the top of the first N places the held-out items are. "
     "1 is a perfect list, and 0 has no hit.",
+    "new items": "Items with no events in training, unlike the known items. They compete with all items, except in "
+    "the lists of only new items.",
     "new users and contexts": "The cases whose user or context value training never saw. Exports call them cold.",
     "no context": "A control: the same fit with context switched off.",
     "no remotes": "A control: the same model with no help from the other domains.",
