@@ -30,7 +30,7 @@ def test_a_list_element_with_a_comma_is_one_value():
     items = pl.DataFrame({"item": ["a", "b"], "category": [["Beauty", "Skin, Face"], ["Skin, Face", "A|B"]]})
     catalogue = cr.read(events("u a 5, u b 4"), items=items, features="category").catalogue
     assert [value for _, value in catalogue.labels] == ["A|B", "Beauty", "Skin, Face"]
-    assert catalogue.matching({"category": ["skin, face"]}, []).tolist() == [True, True]
+    assert catalogue.holders.lengths()[catalogue.values_of("category")["skin, face"]] == 2
 
 
 def test_a_declared_sequence_of_tokens_is_a_list_and_a_title_stays_whole():

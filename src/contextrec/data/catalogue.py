@@ -1,6 +1,6 @@
 """What is known of the items: ids, titles, descriptions, features and the columns of the items table."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from contextrec.core.errors import SettingError
-from contextrec.core.notes import Note, some, unknown
+from contextrec.core.notes import unknown
 from contextrec.core.stored import stored
 from contextrec.data.columns import Column, Texts
 from contextrec.data.context import folded
 from contextrec.data.feedback import plain_name
 from contextrec.data.vocabulary import Vocabulary
-from contextrec.kernels.jit import Flags, Ints
+from contextrec.kernels.jit import Ints
 from contextrec.kernels.sparse import Sparse
 
 if TYPE_CHECKING:
@@ -130,34 +130,6 @@ class Catalogue:
             text = "Feature {feature!r} was given, but the items have no features. Name them with {--features}."
             raise SettingError(text, field, code="no_features", feature=feature)
         raise SettingError(unknown("feature", feature, self.labels_by_feature), field)
-
-    def matching(self, where: Mapping[str, Iterable[object]], notes: list[Note]) -> Flags:
-        """Return which items have one of the given values of every given feature.
-
-        Args:
-            where: The values that are wanted, by feature.
-            notes: Gets a note for each value that no item has.
-
-        Raises:
-            SettingError: A feature is unknown.
-        """
-        matches = np.ones(len(self), np.bool_)
-        for feature, values in where.items():
-            labels = self.values_of(feature)
-            has_value = np.zeros(len(self), np.bool_)
-            for value in values:
-                label = labels.get(folded(value))
-                if label is None:
-                    notes.append(self._unknown_value(feature, value))
-                else:
-                    has_value[self.holders.indices[self.holders.row(label)]] = True
-            matches &= has_value
-        return matches
-
-    def _unknown_value(self, feature: str, value: object) -> Note:
-        known = some((self.labels[label][1] for label in self.values_of(feature).values()), most=20)
-        text = "No item has {feature} {value!r}. Known values: {known}."
-        return Note("unknown_feature_value", text, feature=feature, value=value, known=known)
 
     @cached_property
     def profiles(self) -> Sparse:

@@ -1,5 +1,6 @@
 """Reading the catalogue, from the items table or from the events."""
 
+from contextrec.core.notes import Note
 from contextrec.data.catalogue import Catalogue
 from contextrec.data.columns import Texts
 from contextrec.io.joined import Joined
@@ -9,8 +10,8 @@ from contextrec.io.read_features import read_features
 from contextrec.io.read_titles import item_texts, item_titles, text_column
 
 
-def read_catalogue(joined: Joined, options: ReadOptions) -> Catalogue:
-    """Return the items with their titles, descriptions, features and columns.
+def read_catalogue(joined: Joined, options: ReadOptions, notes: list[Note]) -> Catalogue:
+    """Return the items with their titles, descriptions, features and columns. What is odd goes to `notes`.
 
     Raises:
         DataError: A column that `options` names is missing, or two columns could be the title or the description.
@@ -24,7 +25,7 @@ def read_catalogue(joined: Joined, options: ReadOptions) -> Catalogue:
         labels=labels,
         features=features,
         descriptions=Texts.of(item_texts(joined, description)) if description else None,
-        columns=read_columns(joined, options, without=[name for name in (title, description) if name]),
+        columns=read_columns(joined, options, without=[name for name in (title, description) if name], notes=notes),
         title_header=title,
         description_header=description,
     )

@@ -1,4 +1,4 @@
-"""Giving each column of the items table its type. A column stays text unless all its cells fit another type."""
+"""Giving each column of the items table its type. Only prices may have a few cells that do not fit theirs."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -7,12 +7,13 @@ import numpy as np
 import polars as pl
 
 from contextrec.core.errors import DataError
+from contextrec.core.notes import Note, counted
 from contextrec.data.columns import Column, Kind, Texts
 from contextrec.data.context import MISSING, folded
 from contextrec.io import cells, times
 from contextrec.io.joined import Joined
 from contextrec.io.options import ReadOptions
-from contextrec.io.tables import Table
+from contextrec.io.tables import SHOWN_CHARACTERS, Table
 from contextrec.kernels.jit import Ints
 
 PREVIEW_CELLS = 20  # most columns of text show in their first cells that they are nothing else
@@ -23,6 +24,8 @@ _BOOLEANS = {"true": True, "yes": True, "y": True, "t": True, "false": False, "n
 _CURRENCY = r"[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF|JPY|CAD|AUD|INR"
 _NUMBER = r"^[-+\u2212]?[.,]?[0-9][0-9.,'\u2019\s]*([eE][-+][0-9]+)?$"
 _CODE = r"^0[0-9]|^\+[0-9\s]{7}"  # leading zeros, or a telephone number
+_PRICE_HEADER = re.compile(r"price|cost|msrp|rrp|preis|prix|precio|prezzo|(^|[\W_])fees?($|[\W_])", re.IGNORECASE)
+_FREE = ["free", "gratis", "gratuit", "kostenlos", "free of charge", "no charge"]
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DATE = (
     r"(?i)^([0-9]{1,4}[-/][0-9]{1,2}[-/][0-9]{1,4}|[0-9]{1,2}\.[0-9]{1,2}\.[0-9]{4}|[0-9]{4}\.[0-9]{2}\.[0-9]{2}"
@@ -31,8 +34,11 @@ _DATE = (
 _LIST_ELEMENT = re.compile(r"""'((?:[^'\\]|\\.)*)'|"((?:[^"\\]|\\.)*)\"|([^,\s][^,]*)""")
 
 
-def read_columns(joined: Joined, options: ReadOptions, without: Iterable[str]) -> dict[str, Column]:
-    """Return the typed columns of the items table by name, less its id and the columns in `without`."""
+def read_columns(joined: Joined, options: ReadOptions, without: Iterable[str], notes: list[Note]) -> dict[str, Column]:
+    """Return the typed columns of the items table by name, less its id and the columns in `without`.
+
+    `notes` gets one for each column of prices that has cells with no number.
+    """
     side = joined.sides.get("item")
     if side is None:
         return {}
@@ -40,7 +46,48 @@ def read_columns(joined: Joined, options: ReadOptions, without: Iterable[str]) -
     rows = np.argsort(side.index, kind="stable")
     items = side.index[rows].astype(np.int32)
     kept = _flattened(column for column in side.table.frame if column.name not in left_out)
-    return {column.name: _typed_column(items, as_declared(column).gather(rows), options) for column in kept}
+    columns = {}
+    for column in kept:
+        typed = _typed_column(items, as_declared(column).gather(rows), options)
+        if typed.kind == "text" and (prices := _prices(side.table, column, options, notes)) is not None:
+            typed = _typed_column(items, prices.gather(rows), options)
+        columns[column.name] = typed
+    return columns
+
+
+def _prices(table: Table, column: pl.Series, options: ReadOptions, notes: list[Note]) -> pl.Series | None:
+    """The numbers of a column of prices in which most cells are. `Free` is 0, and any other remark is no price.
+
+    Other columns stay text, since `XL` among the sizes 38 and 40 is a value as good as they are.
+    """
+    texts = as_texts(column)
+    is_priced = texts.drop_nulls().head(PREVIEW_CELLS).str.contains(r"\p{Sc}")
+    if not _PRICE_HEADER.search(column.name) and 2 * is_priced.sum() <= len(is_priced):
+        return None
+    lowered = texts.str.to_lowercase()
+    is_number = _amounts(texts).str.contains(_NUMBER).fill_null(value=False)
+    is_free = lowered.is_in(_FREE).fill_null(value=False)
+    is_stray = ~(is_number | is_free | lowered.is_in(_NO_VALUE).fill_null(value=True))
+    written = texts.set(~is_number, None)
+    if is_number.sum() <= is_stray.sum() or not _are_numbers(written):
+        return None
+    numbers = _numbers(written, options)
+    if numbers is None:
+        return None
+    if is_stray.any():
+        row = int(is_stray.arg_true()[0])
+        text = "{table}, {place}, column {column!r}: {value!r} is no price. Left {cells} of that kind empty."
+        note = Note(
+            "stray_prices",
+            text,
+            table=table.name,
+            place=table.place(row),
+            column=column.name,
+            value=texts[row][:SHOWN_CHARACTERS],
+            cells=counted(int(is_stray.sum()), "cell"),
+        )
+        notes.append(note)
+    return numbers.set(is_free, 0.0)
 
 
 def is_list(column: pl.Series) -> bool:

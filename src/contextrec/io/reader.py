@@ -213,7 +213,7 @@ def assemble(joined: Joined, options: ReadOptions, notes: list[Note]) -> Dataset
     raw_context, situation = read_context(joined, options, notes)
     data = Dataset(
         users=joined.users,
-        catalogue=read_catalogue(joined, options),
+        catalogue=read_catalogue(joined, options, notes),
         feedback=feedback,
         raw_context=raw_context,
         user=joined.user,

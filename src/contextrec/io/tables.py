@@ -81,13 +81,14 @@ class Table:
             "{name}, {place}, column {column!r}: {value} {problem}",
             code=problem.code if isinstance(problem, Note) else "bad_cell",
             name=self.name,
-            place=self._place(row),
+            place=self.place(row),
             column=column,
             value="the empty cell" if value is None else repr(str(value)[:SHOWN_CHARACTERS]),
             problem=problem,
         )
 
-    def _place(self, row: int) -> str:
+    def place(self, row: int) -> str:
+        """Return where a row of `frame` is in the source, such as `line 5`."""
         index = row if self.kept is None else self.kept[row]
         if self.first_line is None:
             return f"row {index + 1}"
