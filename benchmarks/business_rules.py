@@ -15,6 +15,7 @@ from common import Table, data_folder, duration, run_chosen
 
 import contextrec as cr
 from contextrec.data import splits
+from contextrec.data.catalogue import Catalogue
 
 REQUESTS, ROUNDS, BRANDS = 200, 7, 200
 AUDIENCE_ITEMS, AUDIENCE_USERS = 300, 50
@@ -68,9 +69,17 @@ def cost_table(name: str) -> Table:
     return Table("rules.md", name, "Model", "Items that pass", "No rules", "The same rules", "New values each time")
 
 
+def genres_of(films: Catalogue) -> pl.Series:
+    labels = [films.features.indices[films.features.row(item)] for item in range(len(films))]
+    return pl.Series([[films.labels[label][1] for label in own] for own in labels])
+
+
 def movielens() -> None:
-    path = data_folder() / "ml-1m" / "ratings.dat"
-    data = cr.read(path, items=shop_columns(cr.read(path).items.series))
+    """With the films that nobody rated, which are new items, and cost a filter more than the others."""
+    folder = data_folder() / "ml-1m"
+    films = cr.read(folder).catalogue
+    items = shop_columns(films.items.series).with_columns(title=films.title_series, genre=genres_of(films))
+    data = cr.read(folder / "ratings.dat", items=items, features="genre")
     table = cost_table("movielens")
     add_costs(table, "MovieLens 1M, default", cr.fit(data, scenario="home"), highest_price=50)
     add_costs(table, "MovieLens 1M, `ease`", cr.fit(data, "ease", None), highest_price=50)

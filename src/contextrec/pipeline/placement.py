@@ -5,6 +5,7 @@ score it, and models' scores have no common scale. So it is given a place, from 
 the score that the model's own unfiltered list has at that place. Filters and promotions then treat it as any other.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
@@ -103,27 +104,46 @@ class Placement:
         if not len(self.new_items):
             return pipeline.lists(batch, options)
         n = min(options.n, self.size)
-        lists = _widened(pipeline.lists(batch, self._for_pipeline(options)), n)
-        is_plain = options.allowed is None and options.promotion is None
-        depth = min(n + 0.5, DEEPEST_PLACE) if is_plain else DEEPEST_PLACE
+        lists, unfiltered, depths = self._of_model(pipeline, batch, options, n)
         is_short = lists.items[:, -1] < 0
-        rows = (is_short | self._may_place(pipeline, batch, depth)).nonzero()[0]
+        rows = (is_short | self._may_place(pipeline, batch, depths)).nonzero()[0]
         if not len(rows):
             return lists
-        placed = self._placed(pipeline, batch, options, rows, depths=np.where(is_short[rows], np.inf, depth))
+        placed = self._placed(pipeline, batch, options, rows, depths=np.where(is_short, np.inf, depths)[rows])
 
         lists = Lists._make(np.zeros(lists.items.shape, np.bool_) if each is None else each.copy() for each in lists)
         within = {row: each.where(each.places <= DEEPEST_PLACE) for row, each in placed.items()}
         within = {row: each for row, each in within.items() if len(each.items)}
-        unfiltered = lists if is_plain or not within else self._unfiltered(pipeline, batch, options, within)
-        for position, (row, each) in enumerate(within.items()):
-            own_row = row if is_plain else position
+        own_rows = list(within)
+        if unfiltered is None:
+            unfiltered = self._unfiltered(pipeline, batch, options, within) if within else lists
+            own_rows = list(range(len(within)))
+        for own_row, (row, each) in zip(own_rows, within.items(), strict=True):
             scores = scores_at(each.places, unfiltered.scores[own_row][unfiltered.items[own_row] >= 0])
             _merge(lists, row, each.items, _promoted(scores, each.items, options))
         for row in np.flatnonzero(lists.items[:, -1] < 0).tolist():
             _append(lists, row, placed[row].items, HISTORY)
             _append(lists, row, self._others(pipeline, batch.between(row, row + 1), options, n), POPULAR)
         return lists
+
+    def _of_model(
+        self, pipeline: Pipeline, batch: Batch, options: ListOptions, n: int
+    ) -> tuple[Lists, Lists | None, Floats | float]:
+        """The model's lists, its unfiltered ones if they come at no cost, and the last place that can be in a list."""
+        if options.allowed is None and options.promotion is None:
+            lists = _widened(pipeline.lists(batch, self._for_pipeline(options)), n)
+            return lists, lists, min(n + 0.5, DEEPEST_PLACE)
+        length = _length_to_fill(n, options)
+        if options.allowed is not None and length < min(DEEPEST_PLACE, len(self._fitted.catalogue)):
+            # Under a broad filter one longer list holds both, which spares a second ranking.
+            unfiltered = pipeline.lists(batch, options._replace(n=length, allowed=self._known))
+            fails = ~options.allowed[unfiltered.items] | (unfiltered.items < 0)
+            places = np.argsort(fails, axis=1, kind="stable")[:, :n]
+            cells = places + fails.shape[1] * np.arange(batch.size)[:, None]
+            if not fails.take(cells[:, -1]).any():
+                lists = Lists._make([None if column is None else column.take(cells) for column in unfiltered])
+                return lists, unfiltered, places[:, -1] + 1.5
+        return _widened(pipeline.lists(batch, self._for_pipeline(options)), n), None, DEEPEST_PLACE
 
     def own_items(self, query: Batch) -> dict[int, OwnItem]:
         """Return the new items of one query's history and cart."""
@@ -148,11 +168,11 @@ class Placement:
         lists_only_own = pipeline.seen in ("only", "only_bought")
         return pipeline.scorer.personal and not lists_only_own and self.affinity.vectors.has_terms
 
-    def _may_place(self, pipeline: Pipeline, batch: Batch, depth: float) -> Flags:
-        """Which queries may have an item to place within a depth. This is all the work that most lists need."""
+    def _may_place(self, pipeline: Pipeline, batch: Batch, depths: Floats | float) -> Flags:
+        """Which queries may have an item to place within their depth. This is all the work that most lists need."""
         if not self._goes_by_taste(pipeline):
             return np.zeros(batch.size, np.bool_)
-        least = NEAR_PLACE * self.affinity.near / depth * (1 - 1e-6)  # rounding must not hide an item
+        least = NEAR_PLACE * self.affinity.near / depths * (1 - 1e-6)  # rounding must not hide an item
         is_near = self.affinity.highest(batch) >= least
         return is_near if batch.stored is not None else is_near | self._have_own_items(batch)
 
@@ -264,6 +284,15 @@ def with_text_indexes(fitted: FittedModel) -> FittedModel:
     return replace(fitted, new_item_index=NewItemIndex(placement.affinity.holders, placement.affinity.near))
 
 
+def _length_to_fill(n: int, options: ListOptions) -> int:
+    """The length of an unfiltered list that very likely has n allowed items. A promotion may reach any depth."""
+    if options.allowed is None or options.promotion is not None:
+        return DEEPEST_PLACE
+    share = max(int(np.count_nonzero(options.allowed)), 1) / len(options.allowed)
+    two_deviations = 2 * math.sqrt(n * (1 - share))
+    return math.ceil((n + two_deviations) / share) + 1
+
+
 def _best_places(first: Placed, second: Placed) -> Placed:
     """The items of both, each at the better of its places."""
     items, places = np.append(first.items, second.items), np.append(first.places, second.places)
@@ -291,13 +320,14 @@ def _widened(lists: Lists, n: int) -> Lists:
 def _merge(lists: Lists, row: int, items: Ints, scores: Floats) -> None:
     """Put items into one list by their scores, in place. The model wins a tie, and an item keeps its better score."""
     filled = np.count_nonzero(lists.items[row] >= 0)
-    all_items = np.append(lists.items[row, :filled], items)
-    order = np.argsort(-np.append(lists.scores[row, :filled], scores), kind="stable")
-    _, first_seen = np.unique(all_items[order], return_index=True)
-    kept = order[np.sort(first_seen)][: lists.items.shape[1]]
+    all_items = lists.items[row, :filled].tolist() + items.tolist()
+    best_entries: dict[int, int] = {}
+    for entry in (-np.concatenate([lists.scores[row, :filled], scores])).argsort(kind="stable").tolist():
+        best_entries.setdefault(all_items[entry], entry)
+    kept = np.array(list(best_entries.values())[: lists.items.shape[1]])
     for column, values in zip(lists, _columns(items, scores, HISTORY), strict=True):
         assert column is not None
-        column[row, : len(kept)] = np.append(column[row, :filled], values)[kept]
+        column[row, : len(kept)] = np.concatenate([column[row, :filled], values])[kept]
 
 
 def _append(lists: Lists, row: int, items: Ints, source: int) -> None:
