@@ -45,6 +45,7 @@ def _run_command() -> None:
     from contextrec.cli.app import app
 
     for group in (
+        "demo",
         "fit",
         "refit",
         "recommend",

@@ -1,4 +1,4 @@
-"""The commands that read data: demo, inspect and fit."""
+"""The commands that read data: inspect and fit."""
 
 import shlex
 import sys
@@ -17,48 +17,8 @@ from contextrec.core.notes import counted
 from contextrec.core.rows import Rows
 from contextrec.core.urls import redact
 
-DEMO_ROWS = 3
 # The options of `inspect` that its suggestion replaces, or that mean something else to `fit`. Each takes a value.
 DROPPED_OPTIONS = ("--context", "--features", "--format", "--output", "-o")
-
-
-@command
-def demo(
-    output: Annotated[
-        str | None, option("Also save the demo's model, to try other commands on.", "MODEL", "-o", "--output")
-    ] = None,
-    tables: Annotated[
-        Path | None, option("Also write its ratings.csv, users.csv and films.csv to a folder.", "FOLDER")
-    ] = None,
-) -> None:
-    """See it work, on a small synthetic data set. Needs no network."""
-    keep_inputs([output], [])
-    if tables:
-        cr.datasets.write_demo(tables)
-    data = cr.datasets.demo()
-    recommender = cr.fit(data)
-    print(f"Synthetic film ratings with planted context effects: {data!r}.")
-    lists = {
-        "User 1, alone": recommender.recommend(1, context={"companion": "alone"}, n=DEMO_ROWS),
-        "The same user, with kids": recommender.recommend(1, context={"companion": "kids"}, n=DEMO_ROWS),
-        "A new user, aged 22, with friends": recommender.recommend(
-            context={"age": 22, "companion": "friends"}, n=DEMO_ROWS
-        ),
-    }
-    for title, rows in lists.items():
-        columns = {name: rows.columns[name] for name in ("rank", "title", "reason")}
-        terminal.show(Rows(columns), f"\n{title}", header=False)
-
-    simple_rules = [rule for rule in recommender.rules if len(rule.context) == 1]
-    strongest = sorted(simple_rules, key=lambda rule: -rule.lift)[:DEMO_ROWS]
-    columns = {name: [rule[name] for rule in strongest] for name in strongest[0]}
-    terminal.show(Rows(columns), "\nThe strongest simple rules")
-
-    context_gain = next(note for note in recommender.notes if note.code == "context_gain")
-    print(f"\n{terminal.text_of(context_gain)}")
-    if output:
-        recommender.save(output)
-        terminal.say(f"Wrote {output}.")
 
 
 @command

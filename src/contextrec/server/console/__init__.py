@@ -1,0 +1,1 @@
+"""The routes behind the console. Its page is in `server/page`."""
