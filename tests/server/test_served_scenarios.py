@@ -4,7 +4,6 @@ import json
 
 import polars as pl
 import pytest
-from playwright.sync_api import expect
 from support import Server, ids, rows_of, run
 
 import contextrec as cr
@@ -51,14 +50,6 @@ def test_live_events_count_in_their_order(server, shop):
     server.post("/events", [{"user": "cy", "item": item, "order": 7} for item in ("pots", "trowel")])
     as_one_order = ids(shop.recommend(cart=["pots", "trowel"], scenario="next", n=5))
     assert server.listed(user="cy", scenario="next", exclude=["pots", "trowel"], n=5) == as_one_order
-
-
-def test_the_page_asks_for_the_chosen_scenario(server, page):
-    page.goto(server.url)
-    page.get_by_label("Scenario").select_option("cart")
-    page.get_by_label("Add liked items").fill("flour")
-    page.get_by_label("Add Flour").click()
-    expect(page.locator("#list strong").first).to_have_text("Yeast")
 
 
 def test_a_model_without_home_is_fitted_and_served(tmp_path):

@@ -14,12 +14,10 @@ import httpx
 import numpy as np
 import polars as pl
 import pytest
-from playwright.sync_api import expect
 from prometheus_client.parser import text_string_to_metric_families
 from support import Server, events, ids, run, wait_for
 
 import contextrec as cr
-from contextrec.io.synthetic import demo_tables
 
 
 @pytest.fixture(scope="module")
@@ -113,7 +111,7 @@ def test_another_sites_page_cannot_use_a_keyless_server(server):
     assert server.http.post("/events", content=str(event), headers={"Content-Type": "text/plain"}).status_code == 415
 
 
-def test_a_key_guards_all_that_carries_data(model, page):
+def test_a_key_guards_all_that_carries_data(model):
     assert "CONTEXTREC_API_KEY" in run("serve", model, "--host", "0.0.0.0", status=2).stderr
     with Server("serve", model, key="sesame") as server:
         for path, methods in server.http.get("/openapi.json").json()["paths"].items():
@@ -122,10 +120,6 @@ def test_a_key_guards_all_that_carries_data(model, page):
                     method, path.replace("{id}", "1"), json={}, headers={"Authorization": "Bearer wrong"}
                 ).status_code
                 assert status == (200 if path == "/health" else 401)
-        page.goto(server.url)
-        page.get_by_label("This server needs its key").fill("sesame")
-        page.keyboard.press("Enter")
-        expect(page.locator("#list li")).to_have_count(8)
     assert "sesame" not in server.said
 
 
@@ -263,36 +257,6 @@ def test_schemathesis_finds_no_server_error(command, model, files, tmp_path):
             [tool, "run", f"{server.url}/openapi.json", *options], capture_output=True, text=True, cwd=tmp_path
         )
     assert done.returncode == 0, done.stdout[-4000:]
-
-
-def test_the_page_by_keyboard_on_a_phone(page, tmp_path):
-    ratings, users, films = demo_tables()
-    films = films.with_columns(title=pl.col("title") + " <img src=x onerror=alert(1)>")
-    (
-        lists := cr.fit(cr.read(ratings, users=users, items=films, context="companion,age", features="genre"), "ease")
-    ).save(tmp_path / "m")
-
-    def shows(**query):
-        expect(page.locator("#list strong")).to_have_text([row.title for row in lists.recommend(n=8, **query)])
-
-    with Server("serve", tmp_path / "m") as server:
-        page.set_viewport_size({"width": 360, "height": 700})
-        page.goto(server.url)
-        shows()
-        page.keyboard.press("Tab")
-        page.keyboard.type("12")
-        shows(user=12)
-        page.keyboard.press("Tab")
-        page.keyboard.type("iron pursuit")
-        expect(page.locator("#found button")).to_have_count(1)
-        page.keyboard.press("Tab")
-        page.keyboard.press("Enter")
-        shows(user=12, history=[1])
-        page.get_by_label("companion").press("k")
-        page.locator("#novelty").press("End")
-        shows(user=12, history=[1], context={"companion": "kids"}, novelty=1)
-        expect(page.locator("#rules")).to_contain_text("Animation")
-        assert page.evaluate("document.documentElement.scrollWidth") <= 360 and not page.locator("img").count()
 
 
 def test_whatever_the_server_accepts_can_be_fitted(tmp_path):

@@ -9,6 +9,7 @@ import polars as pl
 
 from contextrec.core.errors import DataError
 from contextrec.core.notes import unknown
+from contextrec.data.catalogue import PLACEHOLDERS
 from contextrec.data.feedback import plain_name
 from contextrec.io import roles
 from contextrec.io.joined import Joined
@@ -20,7 +21,6 @@ SAMPLED_EVENTS = 20_000
 LEAST_AGREEMENT = 0.8  # real exports rename products, and put remarks such as "damaged" in the name's place
 LONGEST_TITLE = 100  # characters, on average
 LEAST_ITEMS_TO_GUESS = 20
-PLACEHOLDERS = frozenset({"unknown", "untitled", "none", "missing", "-", "?"})
 MOST_NAMESAKES = 5  # a few films are really called "Unknown"
 
 _ITEM_WORDS = "item|lineitem|product|movie|film|book|song|track|article|business|game|video|hotel|app|anime|recipe"

@@ -221,13 +221,6 @@ class Rule(BaseModel):
     lift: float
 
 
-class Item(BaseModel):
-    """An item that a search found."""
-
-    item: str
-    title: str
-
-
 class Result(BaseModel, Generic[Row]):
     """The rows of an answer, with its notes."""
 
@@ -251,14 +244,3 @@ class Erased(BaseModel):
 
     erased_events: int
     notes: list[str] | None = None
-
-
-class About(BaseModel):
-    """What the page needs to know of the model."""
-
-    model: str
-    description: str
-    scenarios: list[str] = Field(description="Those that the model was fitted for.")
-    users: list[str] = Field(description="A few, to try.")
-    context: dict[str, list[str]]
-    novelty: float

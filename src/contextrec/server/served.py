@@ -2,13 +2,9 @@
 
 from functools import cached_property
 
-import numpy as np
-import polars as pl
-
 from contextrec.data.names import plain_name
 from contextrec.live.writer import EventsDatabase
 from contextrec.recommender import Recommender
-from contextrec.server import schemas
 
 
 class ServedModel:
@@ -39,16 +35,3 @@ class ServedModel:
     def knows(self, item: str) -> bool:
         """Return whether the catalogue has this item now."""
         return self.recommender.overlay.catalogue().items.index(item) >= 0
-
-    def search(self, text: str, limit: int) -> list[schemas.Item]:
-        """Return the items whose title holds the text, or whose id it is, the most popular first."""
-        in_title = pl.col("lowercase_title").str.contains(text.lower(), literal=True)
-        found = self._titles_by_popularity.filter(in_title | (pl.col("item") == text)).head(limit)
-        return [schemas.Item(item=item, title=title) for item, title in found.select("item", "title").iter_rows()]
-
-    @cached_property
-    def _titles_by_popularity(self) -> pl.DataFrame:
-        fitted = self.recommender.fitted
-        titles = pl.DataFrame({"item": fitted.catalogue.items.series, "title": fitted.catalogue.names})
-        titles = titles.with_columns(lowercase_title=pl.col("title").str.to_lowercase())
-        return titles[np.argsort(-fitted.pipeline.novelty.popularity, kind="stable")]

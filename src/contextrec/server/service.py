@@ -1,41 +1,25 @@
 """The routes of `contextrec serve`. Each only passes its JSON to the library."""
 
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from importlib.resources import files
 from typing import Annotated, Any
 
-from fastapi import Body, FastAPI, Path, Query, Response
+from fastapi import Body, FastAPI, Path, Response
 
 from contextrec.core.notes import Note
 from contextrec.data.vocabulary import as_id
 from contextrec.live import counts
-from contextrec.pipeline.queries import listed_users
 from contextrec.server import intake, metrics, schemas
 from contextrec.server.application import application
 from contextrec.server.audience import add_audience_route
+from contextrec.server.console.files import PAGE_FILES
+from contextrec.server.console.routes import add_console
 from contextrec.server.counting import ListCounter
 from contextrec.server.experiment_routes import add_experiment_routes
 from contextrec.server.items import LARGER_BODIES, add_item_routes
 from contextrec.server.queries import add_query_routes
 from contextrec.server.routing import Router
 from contextrec.server.variants import Variants
-
-PAGE = {
-    "/": ("index.html", "text/html"),
-    "/page.js": ("page.js", "text/javascript"),
-    "/page.css": ("page.css", "text/css"),
-}
-PAGE_HEADERS = {
-    "Content-Security-Policy": (
-        "default-src 'self'; img-src data:; frame-ancestors 'none'; base-uri 'none'; form-action 'none'"
-    ),
-    "X-Content-Type-Options": "nosniff",
-}
-# What the page is given to draw.
-SAMPLE_USERS = 20
-MAX_CONTEXT_VALUES = 500
-SEARCH_RESULTS = 6
 
 PathId = Annotated[str, Path(min_length=1, max_length=schemas.MAX_TEXT_LENGTH)]
 
@@ -49,7 +33,9 @@ def service_app(variants: Variants, counter: ListCounter) -> FastAPI:
         counter.close()
         variants.close()
 
-    app = application("contextrec", schemas.MAX_BODY_BYTES, public=PAGE, larger_bodies=LARGER_BODIES, lifespan=lifespan)
+    app = application(
+        "contextrec", schemas.MAX_BODY_BYTES, public=PAGE_FILES, larger_bodies=LARGER_BODIES, lifespan=lifespan
+    )
     app.add_middleware(metrics.Metered)
     add_query_routes(app, variants, Router(variants, counter))
     add_audience_route(app, variants)
@@ -57,14 +43,8 @@ def service_app(variants: Variants, counter: ListCounter) -> FastAPI:
     add_experiment_routes(app, counter)
     add_item_routes(app, variants)
     _add_status_routes(app, variants)
-    for path, (name, media_type) in PAGE.items():
-        app.get(path, include_in_schema=False)(_page_file(name, media_type))
+    add_console(app, variants)
     return app
-
-
-def _page_file(name: str, media_type: str) -> Callable[[], Response]:
-    content = (files(__package__) / "page" / name).read_bytes()
-    return lambda: Response(content, media_type=media_type, headers=PAGE_HEADERS)
 
 
 def _add_write_routes(app: FastAPI, variants: Variants, counter: ListCounter) -> None:
@@ -123,23 +103,3 @@ def _add_status_routes(app: FastAPI, variants: Variants) -> None:
     def prometheus() -> Response:
         """In Prometheus' text format."""
         return Response(metrics.exposition(), media_type="text/plain; version=0.0.4")
-
-    @app.get("/about")
-    def about() -> schemas.About:
-        """What the page needs to draw its controls."""
-        served = variants.served()
-        fitted = served.recommender.fitted
-        sample = [fitted.users.ids[user] for user in listed_users(fitted)[:SAMPLE_USERS]]
-        return schemas.About(
-            model=served.recommender.version,
-            description=str(fitted.model),
-            scenarios=list(fitted.scenarios),
-            users=[user for user in sample if not served.recommender.overlay.of_user(user).erased],
-            context={key.name: key.values[:MAX_CONTEXT_VALUES] for key in fitted.context.keys},
-            novelty=fitted.pipeline.novelty.known,
-        )
-
-    @app.get("/items")
-    def items(search: Annotated[str, Query(max_length=schemas.MAX_TEXT_LENGTH)] = "") -> list[schemas.Item]:
-        """The most popular items whose title holds the text."""
-        return variants.served().search(search, limit=SEARCH_RESULTS)
