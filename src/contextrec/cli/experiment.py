@@ -38,18 +38,16 @@ def experiment(
     format: Annotated[Literal["table", "json"], typer.Option(help="How to print it.")] = "table",
 ) -> None:
     """Show the lists, clicks and conversions of each variant that is served, and which is better."""
-    from contextrec.experiment.report import DayCounts, checked_experiment, counts_by_day, report_on
-    from contextrec.live.opening import open_source
+    from contextrec.experiment.report import DayCounts, counts_by_day, report_on
+    from contextrec.live.address import open_reader
 
     if [number is not None, days is not None, end].count(True) > 1:
         raise SettingError("Give only one of {--number}, {--days} and {--end}.", code="conflicting_options")
     address = events or _store_beside(models or [])
-    with closing(open_source(address)) as source:
+    with closing(open_reader(address)) as reader:  # first, since a writer would create a store that is not there
         if end:
-            with source.snapshot() as connection:  # first, since a writer would create a store that is not there
-                checked_experiment(connection)
             number = _end(address)
-        with source.snapshot() as connection:
+        with reader.snapshot() as connection:
             result = report_on(connection, number) if days is None else counts_by_day(connection, days)
 
     if not isinstance(result, list):
@@ -78,9 +76,9 @@ def _end(address: str) -> int:
     """End the running experiment, and return its number once the servers have turned to the next."""
     from contextrec.experiment.report import checked_experiment
     from contextrec.live import counts
-    from contextrec.live.opening import open_sink
+    from contextrec.live.writer import EventsDatabase
 
-    with closing(open_sink(address)) as sink, sink.transaction() as connection:
+    with closing(EventsDatabase(address)) as store, store.transaction() as connection:
         ended = checked_experiment(connection)
         begun = counts.begin(connection, ended.shares, afresh=True)
     time.sleep(counts.CATCH_UP_SECONDS)
