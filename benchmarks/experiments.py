@@ -18,8 +18,8 @@ from traffic import KINDS
 
 EQUAL_RUNS = 1000
 LIFT_RUNS = 100
-ROUNDS = 5
-SECONDS = 4
+ROUNDS = 15
+SECONDS = 2
 # The same server, but for the counting: no pseudonym, no tally, no signed id, and so nothing to write.
 UNCOUNTED = """
 from contextrec.cli import main

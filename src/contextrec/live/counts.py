@@ -198,7 +198,7 @@ def user_groups(connection: sql.Connection, experiment: Experiment) -> list[User
         .subquery()
     )
     query = sql.select(*by_user.c, sql.func.count()).where(by_user.c.lists > 0).group_by(*by_user.c)
-    return [UserGroup(*row) for row in connection.execute(query.order_by(*by_user.c))]
+    return [UserGroup._make(row) for row in connection.execute(query.order_by(*by_user.c))]
 
 
 def _sums(table: sql.Table) -> list[sql.Label[int]]:
