@@ -147,7 +147,7 @@ def test_a_model_finds_the_store_of_its_fit_and_never_goes_without_it(postgres_s
 def test_a_bad_address_is_a_clear_error_with_no_password(postgres_server, tmp_path):
     url = postgres_server.emptied_database()
     addresses = {
-        url.replace("shop", "absent"): "does not exist",
+        postgres_server.url("absent"): "does not exist",
         url.replace(PASSWORD, f"not-{PASSWORD}"): "authentication failed",
         url.replace(f":{PASSWORD}@", "@") + f"&password=not-{PASSWORD}": "authentication failed",
         url.replace(PASSWORD, f"a@{PASSWORD}"): "no valid database URL",

@@ -67,7 +67,7 @@ class EventsDatabase:
             LiveStoreError: The database failed. In an outage that comes at once, so that writes never pile up.
         """
         if self.reader.failure is not None:
-            text = "The live store cannot be reached, so nothing was stored. Send it again later."
+            text = "The live store cannot be reached, so nothing was done. Send the request again later."
             raise LiveStoreError(text, code="events_not_stored")
         with self._sink.transaction() as connection:
             self._check_not_moved(connection)
