@@ -152,14 +152,12 @@ def test_known_items_keep_their_order_and_a_new_title_counts(tmp_path):
     shop.store.close()
 
 
-@pytest.mark.parametrize("table_cells", [0, 2**22])
-def test_affinities_equal_the_dense_formula(monkeypatch, table_cells):
-    monkeypatch.setattr(affinity, "TABLE_CELLS", table_cells)
+def test_affinities_equal_the_dense_formula():
     fitted = fit(*NEW).fitted
     new, vectors = fitted.pipeline.new_items.items, fitted.text_index.vectors.dense()
     cosines = vectors @ vectors[new].T
     has = fitted.histories.strengths.dense() > 0
-    expected = has @ np.where(cosines >= affinity.LEAST_COSINE, cosines**2, 0) / np.sqrt(has.sum(1, keepdims=True))
+    expected = has @ cosines / np.sqrt(has.sum(1, keepdims=True))
     found = affinity.Affinity(fitted, ItemVectors(fitted.text_index), new, index=None)
     assert found.of(fitted.histories).dense() == pytest.approx(expected, abs=1e-5)
     assert found.highest(fitted.queries(np.arange(200))) == pytest.approx(expected.max(1), abs=1e-5)

@@ -67,9 +67,7 @@ def _serve_shop(output: str | None, port: int) -> None:
         model = Path(output).expanduser() if output else workspace.path / "shop.crec"
         cr.fit(data).save(model)
         if not output:
-            terminal.say(
-                "Ctrl+C stops it, and deletes its model and its events. To keep them, add -o MODEL."
-            )
+            terminal.say("Ctrl+C stops it, and deletes its model and its events. To keep them, add -o MODEL.")
         launch.serve(model, events=None, remotes={}, host=HOST, port=port, workers=1, say=say)
 
 

@@ -18,8 +18,7 @@ from contextrec.kernels.sparse import Sparse, count_pairs, stacked
 CHARACTERS = 1000  # of each item's title and description
 MOST_TERMS = 64  # that an item keeps
 SAMPLED_USERS, SAMPLED_EVENTS = 25_000, 250_000
-# A term's lift is drawn towards the usual one, as if so many pairs had shown that.
-USUAL_LIFT, PRIOR_PAIRS = 3.0, 0.5
+PRIOR_PAIRS = 0.5  # a term's lift is drawn towards 1, as if so many pairs had shown that
 LIFT_POWER = 0.25
 
 
@@ -94,7 +93,7 @@ class ItemVectors:
             columns[term] = later_terms.setdefault(int(hashes[term]), len(index.hashes) + len(later_terms))
         counts = _in_columns(found.counts, columns, len(index.hashes) + len(later_terms))
 
-        weight_of_unseen = np.log1p(index.vectors.height) * USUAL_LIFT**LIFT_POWER
+        weight_of_unseen = np.log1p(index.vectors.height)
         weights = np.full(len(counts.indices), weight_of_unseen, np.float32)
         is_seen = counts.indices < len(index.hashes)
         weights[is_seen] = index.weights[counts.indices[is_seen]]
@@ -112,6 +111,13 @@ class ItemVectors:
         is_later = self.reworded.take(np.searchsorted(self.reworded, items), mode="clip") == items
         both = stacked([self.later.take(items), self.index.vectors.take(np.where(is_later, -1, items))])
         return both.take(np.arange(len(items)) + np.where(is_later, 0, len(items)))
+
+    def summed(self, weights: Sparse) -> Sparse:
+        """Return, for each row of weights on items, the weighted sum of their vectors. Its rows are not sorted."""
+        if self.later is None:
+            return weights @ self.index.vectors
+        items, places = np.unique(weights.indices, return_inverse=True)
+        return weights._replace(indices=places.astype(np.uint32), width=len(items)) @ self.of(items)
 
     def cosines(self, items: Ints) -> Floats:
         """Return `items` x all items."""
@@ -186,4 +192,4 @@ def _lifts(counts: Sparse, histories: Sparse) -> Floats:
     # Two draws by popularity have the term, and are not one item.
     chance = counts.column_sums(item_shares) ** 2 - counts.column_sums(item_shares**2)
     expected = (lengths * (lengths - 1)).sum() * np.maximum(chance, 0)
-    return (observed + PRIOR_PAIRS * USUAL_LIFT) / (expected + PRIOR_PAIRS)
+    return (observed + PRIOR_PAIRS) / (expected + PRIOR_PAIRS)

@@ -9,21 +9,19 @@ from contextrec.data.histories import Histories
 from contextrec.data.query import Batch
 from contextrec.data.text_index import ItemVectors, NewItemIndex, largest_in_rows, sampled_histories
 from contextrec.kernels.jit import Flags, Floats, Ints
-from contextrec.kernels.products import times_dense
 from contextrec.kernels.select import strongest
 from contextrec.kernels.sparse import Sparse
 from contextrec.pipeline.fitted import FittedModel
 
-LEAST_COSINE = 0.05
+LEAST_COSINE = 0.05  # below it, two items are not called alike
 MOST_HOLDERS = 500  # new items that one term leads to, which bounds the work however many there are
-TABLE_ITEMS, TABLE_CELLS = 50_000, 2**22  # up to here, every item is compared with every new one in advance
 NEIGHBORS = 50
 
 # The share of the users for whom some new item counts as near, with few new items and with many. Each of those users
 # gives up a place in their top ten, and a few new items would hardly be seen with the smaller share.
 FEW_ITEMS, MANY_ITEMS = 10, 100
 NEAR_SHARE_OF_FEW, NEAR_SHARE_OF_MANY = 0.15, 0.05
-LEAST_NEAR = 0.1  # the affinity that is needed even if no user has it
+LEAST_NEAR = 0.3  # the affinity that is needed even if no user has it
 SAMPLED_USERS, SAMPLED_EVENTS = 1000, 10_000
 _TINY = np.float32(1e-30)
 
@@ -31,7 +29,7 @@ _TINY = np.float32(1e-30)
 class Affinity:
     """Compares items and histories with the new items.
 
-    A new item's affinity to a history is the sum of its squared cosines with the items that the user showed an
+    A new item's affinity to a history is the sum of its cosines with the items that the user showed an
     interest in, over the root of their number.
 
     Attributes:
@@ -56,13 +54,9 @@ class Affinity:
 
     def of(self, histories: Histories) -> Sparse:
         """Return histories x `new_items`, with rows that are not sorted."""
-        interests = self._interests(histories)
-        if self._table is not None:
-            sums = Sparse.of(times_dense(interests, self._table))
-        else:
-            items, places = np.unique(interests.indices, return_inverse=True)
-            sums = interests._replace(indices=places.astype(np.uint32), width=len(items)) @ self._squared_cosines(items)
-        return sums.scaled(rows=_norms(interests))
+        interests = histories.strengths.with_values(self.shows_interest(histories.values))
+        counts = np.maximum(interests.row_sums(interests.values), 1)
+        return (self.vectors.summed(interests) @ self.holders).scaled(rows=counts**-0.5)
 
     def highest(self, batch: Batch) -> Floats:
         """Return each query's highest affinity. Most lists need no more, so that of a stored user is remembered."""
@@ -75,13 +69,9 @@ class Affinity:
         return highest
 
     def _highest(self, histories: Histories) -> Floats:
-        if self._table is None:
-            return _row_maxima(self.of(histories))
-        interests = self._interests(histories)
-        return np.asarray(times_dense(interests, self._table).max(axis=1) * _norms(interests))
-
-    def _interests(self, histories: Histories) -> Sparse:
-        return histories.strengths.with_values(self.shows_interest(histories.values))
+        affinities = self.of(histories)
+        maxima = np.maximum.reduceat(np.append(affinities.values, np.float32(0)), affinities.indptr[:-1])
+        return np.where(affinities.lengths() > 0, maxima, 0)
 
     @cached_property
     def near(self) -> float:
@@ -121,26 +111,3 @@ class Affinity:
         if self._index is not None:
             return self._index.holders
         return largest_in_rows(self.vectors.of(self.new_items).transposed(), MOST_HOLDERS)
-
-    @cached_property
-    def _table(self) -> Floats | None:
-        """The squared cosines of the items of the fit with the new items, if both are few."""
-        items = len(self._fitted.catalogue)
-        is_small = items <= TABLE_ITEMS and items * len(self.new_items) <= TABLE_CELLS
-        return self._squared_cosines(np.arange(items)).dense() if is_small else None
-
-    def _squared_cosines(self, items: Ints) -> Sparse:
-        cosines = self.vectors.of(items) @ self.holders
-        cosines = cosines.where(cosines.values >= LEAST_COSINE)
-        return cosines.with_values(cosines.values**2)
-
-
-def _norms(interests: Sparse) -> Floats:
-    """For each row, 1 over the root of its number of interests."""
-    return np.asarray(np.maximum(interests.row_sums(interests.values), 1) ** -0.5, np.float32)
-
-
-def _row_maxima(matrix: Sparse) -> Floats:
-    """The largest entry of each row, or 0 for an empty one."""
-    maxima = np.maximum.reduceat(np.append(matrix.values, np.float32(0)), matrix.indptr[:-1])
-    return np.where(matrix.lengths() > 0, maxima, 0)

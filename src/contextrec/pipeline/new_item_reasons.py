@@ -79,4 +79,4 @@ def _of_own_item(own: OwnItem) -> Cause:
 def _nearest(placement: Placement, item: int, interests: Ints) -> tuple[int, ...]:
     """The one of `interests` that is most like the item, if any is like it."""
     cosines = placement.affinity.vectors.cosines_between(np.array([item]), interests)[0]
-    return (int(interests[cosines.argmax()]),) if cosines.max(initial=0) >= LEAST_COSINE / 2 else ()
+    return (int(interests[cosines.argmax()]),) if cosines.max(initial=0) >= LEAST_COSINE else ()

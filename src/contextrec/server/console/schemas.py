@@ -159,9 +159,7 @@ class LiftMap(Answer):
     feature: str | None = None
     columns: list[str] = Field(default=[], description="Values of the key.")
     rows: list[str] = Field(default=[], description="Values of the feature.")
-    lifts: list[list[float | None]] = Field(
-        default=[], description="Rows x columns; null where there is no rule."
-    )
+    lifts: list[list[float | None]] = Field(default=[], description="Rows x columns; null where there is no rule.")
     counts: list[list[int | None]] = []
 
 
