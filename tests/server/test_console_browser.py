@@ -197,13 +197,17 @@ def test_on_a_phone_the_list_is_on_the_first_screen_and_text_stays_text(server, 
     expect(page.get_by_text("No rule matches.")).to_be_visible()
 
 
-def test_a_wrong_key_is_told_and_a_swap_renews_the_controls(folder, shop, page, tmp_path):
+def test_a_wrong_key_is_told_and_a_swap_renews_the_controls(folder, shop, page, tmp_path, monkeypatch):
     model = shutil.copy(folder / "shop.crec", tmp_path / "m.crec")
+    monkeypatch.setenv("CONTEXTREC_CLIENT_KEY", "oats")
     with Server("serve", model, key="sesame") as server:
         page.goto(f"{server.url}/#/explore?scenario=trending&context.weather=sunny")
         page.get_by_label("Key", exact=True).fill("barley")
         page.keyboard.press("Enter")
         expect(page.get_by_role("alert")).to_have_text("That key is wrong.")
+        page.keyboard.type("oats")
+        page.keyboard.press("Enter")
+        expect(page.get_by_role("alert")).to_contain_text("limited key")
         page.keyboard.type("sesame")
         page.keyboard.press("Enter")
         expect_list(page, shop.recommend(scenario="trending", context={"weather": "sunny"}))
@@ -226,8 +230,8 @@ def test_health_shows_the_traffic_and_the_experiment(server, page):
     wait_for(lambda: sum(variant["lists"] for variant in server.http.get("/experiment").json()["variants"]) == 12)
     page.goto(f"{server.url}/#/health")
     expect(page.locator(".tile").nth(1)).to_contain_text("Lists12")
-    expect(page.locator(".tile").nth(2)).to_contain_text("Clicks325.0% of lists")
+    expect(page.locator(".tile").nth(2)).to_contain_text("Clicks325.0% per list")
     expect(page.locator(".verdict")).to_have_text(server.http.get("/experiment").json()["verdict"])
     expect(page.get_by_role("row", name="/recommend").locator("td").nth(1)).to_have_text("12")
     page.get_by_role("combobox", name="Variant").select_option("films")
-    expect(page.get_by_role("region", name="Model films")).to_contain_text("160")
+    expect(page.get_by_role("region", name="Model: films")).to_contain_text("160")

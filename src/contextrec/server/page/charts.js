@@ -60,7 +60,10 @@ export function intervalChart(caption, rows) {
   const position = (value) => Math.min(1, (value + reach) / (2 * reach));
   const lines = rows.map((row) => {
     const { label, value, low, high } = row;
-    const interval = element("span.interval", { "--low": position(low), "--high": position(high ?? Infinity) });
+    const interval = element(high === null || high > reach ? "span.interval.open" : "span.interval", {
+      "--low": position(low),
+      "--high": position(high ?? Infinity),
+    });
     const point = element("span.point", { "--at": position(value) });
     return [element("span", {}, label), element("div.track", {}, interval, point), withInterval(row, "exceptZero")];
   });

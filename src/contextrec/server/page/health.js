@@ -60,7 +60,7 @@ function perList(count, lists) {
 
 function countTiles(days) {
   const [lists, clicks, conversions] = ["lists", "clicks", "conversions"].map((name) => total(days, name));
-  const rate = (count) => (lists ? `${perList(count, lists)} of lists` : `in the last ${DAYS} days`);
+  const rate = (count) => (lists ? `${perList(count, lists)} per list` : `in the last ${DAYS} days`);
   return [
     tile("Lists", format.number(lists), `in the last ${DAYS} days`),
     tile("Clicks", format.number(clicks), rate(clicks)),
@@ -178,7 +178,7 @@ function modelCard(about, status) {
     ["rules", format.number(about.counts.context_rules + about.counts.basket_rules)],
   ];
   return card(
-    about.variants.length > 1 ? `Model ${about.variant}` : "Model",
+    about.variants.length > 1 ? `Model: ${about.variant}` : "Model",
     `Fitted for ${about.scenarios.join(", ")}.`,
     element(
       "dl.cells.padded",
