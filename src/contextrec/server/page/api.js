@@ -83,7 +83,8 @@ export function loader(node) {
     node.ariaBusy = String(!quiet);
     try {
       const answer = await request(signal);
-      if (!signal.aborted) fill(node, draw(answer));
+      const content = signal.aborted ? null : draw(answer);
+      if (!signal.aborted) fill(node, content); // `draw` may itself have begun a newer load
     } catch (error) {
       if (!signal.aborted)
         fill(

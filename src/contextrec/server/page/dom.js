@@ -111,8 +111,10 @@ export function empty(...children) {
   return element("p.empty", {}, ...children);
 }
 
+/** The server's notes. They put the names of options between backticks. */
 export function notes(texts) {
-  return texts.map((text) => element("p.note", {}, text));
+  const parts = (text) => text.split("`").map((part, place) => (place % 2 ? element("code", {}, part) : part));
+  return texts.map((text) => element("p.note", {}, parts(text)));
 }
 
 /** A table. A column is `{ title, cell(row), numeric }`, and may have a `header` node and an `ariaSort`. */

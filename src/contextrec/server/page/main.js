@@ -77,7 +77,8 @@ function show() {
 
 function drawNavigation(currentName) {
   const links = [...SCREENS].map(([name, { title }]) => {
-    const href = address.link(name, name === "item" ? {} : lastParameters.get(name));
+    // The link of the screen that is open starts it afresh.
+    const href = address.link(name, name === currentName ? {} : lastParameters.get(name));
     return element(
       "a",
       { href, "data-key": name, ariaCurrent: name === currentName ? "page" : null },

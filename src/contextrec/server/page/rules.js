@@ -123,6 +123,7 @@ function filterChips({ context = {}, feature, value }) {
 
 function ruleTable(about, name, query, answer) {
   if (!answer.total) return element("p.empty", { role: "status" }, answer.notes.join(" ") || "No rule matches.");
+  if (!answer.items.length) address.set({ offset: null }, { replace: true }); // a new model may have fewer rules
   const cards = cardsOf(answer);
   const sides = {
     context: [
