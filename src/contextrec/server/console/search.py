@@ -58,8 +58,10 @@ class ItemSearch:
             parts.append(unchanged)
         name = as_words(pl.col("title").str.replace(r"\s\(.*", ""))  # without a year or a second title
         without_articles = name.str.replace_many([f" {article} " for article in ARTICLES], [" "])
+        # Sorting first lays the words out in memory in the order in which a search reads them.
+        items = _most_popular_first(items)
         parts.append(items.with_columns(words=as_words(pl.col("title")), name=without_articles))
-        self._table: pl.DataFrame = pl.concat(parts).sort("popularity", "index", descending=[True, False])
+        self._table: pl.DataFrame = _most_popular_first(pl.concat(parts))
 
     def covers(self, catalogue: Catalogue) -> bool:
         """Return whether the index holds this catalogue's ids and titles, as it does after a change of prices."""
@@ -91,6 +93,10 @@ class ItemSearch:
         found += _matching_titles(table, words_of(text), limit)
         found += table.filter(pl.col("item").str.starts_with(item_id.lower()))["index"].head(limit).to_list()
         return list(dict.fromkeys(found))[:limit]
+
+
+def _most_popular_first(items: pl.DataFrame) -> pl.DataFrame:
+    return items.sort("popularity", "index", descending=[True, False])
 
 
 def _matching_titles(table: pl.DataFrame, typed: list[str], limit: int) -> list[int]:
