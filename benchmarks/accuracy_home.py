@@ -7,13 +7,16 @@ from functools import partial, reduce
 from operator import add
 from statistics import fmean
 
+import polars as pl
 from accuracy_measures import FIRST_SEED, HOME, Fit, Line, Options, measure, ndcg, plain, ratio, versus, with_interval
+from common import data_folder
 from real_data import NAMES, load
 
 import contextrec as cr
 from contextrec.data import splits
 from contextrec.data.dataset import DAY
 from contextrec.data.splits import Split
+from contextrec.kernels.sparse import count_pairs, find
 from contextrec.metrics.cases import Cases
 from contextrec.metrics.lists import Key, ListMetrics, Segment
 from contextrec.metrics.ranks import NegativePool, rank
@@ -106,6 +109,22 @@ def tripadvisor_new_users(options: Options) -> Iterator[Line]:
     yield Line("home", versus(label, reduce(add, ours), "popularity", reduce(add, theirs)), "floor 2x, goal 3x")
 
 
+def gowalla(options: Options) -> Iterator[Line]:
+    """LightGCN's published split, whose catalogue is too large for EASE."""
+    folder = data_folder() / "gowalla"
+    train, test = (pl.read_csv(folder / f"{side}.csv.gz", infer_schema=False) for side in ("train", "test"))
+    data = cr.read(pl.concat([train, test]))
+    user = data.users.indices(test["user"].to_list())
+    item = data.items.indices(test["item"].to_list())
+    held_out, _ = count_pairs(user, item, len(data.users), len(data.items))
+    split = splits.divide(data, find(held_out, data.user, data.item) >= 0)
+    cases, keys = Cases.of(split), [Key("recall", at=20)]
+    (ours,) = measure(Fit(split.train, HOME, options).pipeline, split, cases, keys)
+    (theirs,) = measure(plain(split.train, cr.GFCF()), split, cases, keys)
+    label = "Gowalla, LightGCN's split, `recall@20`"
+    yield Line("home", versus(label, ours, "`gfcf`", theirs), "floor 0.1872, goal 0.205")
+
+
 def paper_protocol(options: Options) -> Iterator[Line]:
     data, seeds = load("ml-1m").without_time(), options.seeds(5)
     segments = [Segment("all"), Segment("tail", items=data.item_events < PAPER_TAIL)]
@@ -147,6 +166,7 @@ def paper_protocol(options: Options) -> Iterator[Line]:
 ROWS = {
     **{name.lower().replace(" ", "-"): partial(random_splits, name) for name in NAMES},
     "ml-1m-time": movielens_by_time,
+    "gowalla": gowalla,
     "tripadvisor-new-users": tripadvisor_new_users,
     "paper-protocol": paper_protocol,
 }

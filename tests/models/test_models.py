@@ -12,7 +12,7 @@ from support import data_of, events, everyone, figure, ids, random_ratings, same
 import contextrec as cr
 from contextrec.models.blend import Blend, Tilt
 from contextrec.models.content import Content
-from contextrec.training.auto import CANDIDATES
+from contextrec.training.candidates import CANDIDATES
 from contextrec.training.registry import named_models
 
 X = random_ratings()
@@ -125,7 +125,7 @@ def test_candidates_score_alike_with_other_domains(method, demo):
 
 def test_a_search_space_starts_on_its_own_grid(model, demo):
     space = model.search_space(demo, memory=2**30)
-    assert (space is not None) == (type(model) in set(CANDIDATES) - {cr.GFCF})  # which is for large catalogues
+    assert (space is not None) == (type(model) in CANDIDATES)
     if space is not None:
         assert all(getattr(space.start, name) in values for name, values in space.grid.items())
 

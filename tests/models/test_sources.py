@@ -236,13 +236,6 @@ def test_gfcf():
     close(np.nan_to_num(scorer.similar(np.arange(30))), nearest.T)
 
 
-def test_gfcf_is_searched_only_where_ease_cannot_hold_every_item(demo):
-    large = cr.read(pl.DataFrame({"user": np.arange(9000) // 3, "item": np.arange(9000)}))
-    space = cr.GFCF.search_space(large, memory=2**30)
-    assert all(getattr(space.start, name) in values for name, values in space.grid.items())
-    assert cr.GFCF.search_space(demo, memory=2**30) is None
-
-
 SOURCES = [
     cr.Transitions(neighbors=5),
     cr.LinearNext(max_items=15),

@@ -14,11 +14,11 @@ from contextrec.kernels.jit import Floats, Ints
 from contextrec.kernels.products import dense_product, times_dense
 from contextrec.kernels.similarity import DOT
 from contextrec.kernels.sparse import Sparse
-from contextrec.models.base import Model, SearchSpace
-from contextrec.models.ease import SEARCHED_SIZES
+from contextrec.models.base import Model
 from contextrec.models.factors import FactorScorer
-from contextrec.models.neighbors import LONGEST_HISTORY, ItemKNNScorer, neighbor_memory, neighbor_seconds, thinned
+from contextrec.models.neighbors import LONGEST_HISTORY, ItemKNNScorer, neighbor_memory, thinned
 from contextrec.models.puresvd import PureSVD, leading_vectors
+from contextrec.models.retrieval import AdditiveForm, SparseTerm
 
 
 @stored("scorer/gfcf")
@@ -44,6 +44,10 @@ class GFCFScorer(FactorScorer):
         """See `Scorer.score_candidates`."""
         linear = np.nan_to_num(self.linear.score_candidates(batch, candidates))
         return np.asarray(super().score_candidates(batch, candidates) + linear)
+
+    def additive_form(self) -> AdditiveForm | None:
+        """See `Scorer.additive_form`."""
+        return self.product_form().plus(AdditiveForm(sparse=(SparseTerm(self.linear.score_sparse),)), 1.0)
 
     def contributions(self, query: Batch, items: Ints) -> Floats:
         """See `Scorer.contributions`."""
@@ -93,15 +97,6 @@ class GFCF(Model):
             linear=ItemKNNScorer(by_target.transposed()),
             input_scale=self.low_pass / degrees,
         )
-
-    @classmethod
-    def search_space(cls, data: Dataset, memory: float) -> SearchSpace | None:
-        """See `Model.search_space`. There is none where EASE can model every item."""
-        items = len(data.items)
-        if items <= SEARCHED_SIZES[0] and 4.0 * items**2 <= memory:
-            return None
-        seconds = neighbor_seconds(data) + 1e-6 * len(data.histories.values) + 1e-4 * items
-        return SearchSpace(cls(), {"low_pass": (0.1, 0.3, 1.0), "factors": (64, 128, 256)}, seconds)
 
     def memory(self, data: TrainingData) -> float:
         """See `Model.memory`."""

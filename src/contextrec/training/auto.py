@@ -8,20 +8,14 @@ from contextrec.core.notes import Note, counted
 from contextrec.core.scenarios import SCENARIOS
 from contextrec.core.settings import Settings, setting
 from contextrec.data.dataset import Dataset
-from contextrec.models.base import Model, Scorer, SearchSpace
+from contextrec.models.base import Model, Scorer
 from contextrec.models.cooccurrence import Cooccurrence
-from contextrec.models.ease import EASE
-from contextrec.models.ials import IALS
-from contextrec.models.nncosngbr import NNCosNgbr
-from contextrec.models.puresvd import PureSVD
-from contextrec.models.rp3beta import RP3beta
 from contextrec.training.blending import best_blend
 from contextrec.training.budget import GB, Clock, machine_memory
+from contextrec.training.candidates import search_spaces
 from contextrec.training.model_search import ModelSearch, Trial
 from contextrec.training.validation import Validation
 
-# The models to try, each by its own `search_space`. The most promising come first, since time may run out.
-CANDIDATES: tuple[type[Model], ...] = (EASE, IALS, RP3beta, NNCosNgbr, PureSVD)
 USUAL_SECONDS, USUAL_MEMORY = 20.0, 4 * GB
 LEAST_FITS = 5  # of the quicker of the first two candidates, however large the data
 MODELS_IN_MEMORY = 3  # the search holds several fitted models at once
@@ -105,7 +99,10 @@ def choose(data: Dataset, settings: Auto, seed: int) -> Choice:
         CapacityError: No model fits in the memory budget.
     """
     memory = settings.memory_of_one_model()
-    spaces = _search_spaces(data, memory)
+    spaces = search_spaces(data, memory)
+    if not spaces:
+        text = "No model of {items:,} items fits in {gigabytes:.2g} GB. Raise memory_budget."
+        raise CapacityError(text, code="no_model_fits", items=len(data.items), gigabytes=memory * MODELS_IN_MEMORY / GB)
     usual_seconds = max(USUAL_SECONDS, LEAST_FITS * min(space.seconds for space in spaces[:2]))
     clock = Clock(settings.time_budget or usual_seconds, strict=settings.time_budget is not None)
     validation = Validation.of_known_users(data, seed, by_time=_by_time(data, settings))
@@ -131,19 +128,6 @@ def for_other_scenarios(data: Dataset, settings: Auto, seed: int) -> Choice:
 
 def _by_time(data: Dataset, settings: Auto) -> bool:
     return settings.validation == "auto" and data.clock() is not None
-
-
-def _search_spaces(data: Dataset, memory: float) -> list[SearchSpace]:
-    """The spaces of the candidates that fit in `memory` bytes each."""
-    spaces = []
-    for candidate in CANDIDATES:
-        space = candidate.search_space(data, memory)
-        if space is not None and space.start.memory(data) <= memory:
-            spaces.append(space)
-    if not spaces:
-        text = "No model of {items:,} items fits in {gigabytes:.2g} GB. Raise memory_budget."
-        raise CapacityError(text, code="no_model_fits", items=len(data.items), gigabytes=memory * MODELS_IN_MEMORY / GB)
-    return spaces
 
 
 def _untuned(model: Model, clock: Clock, lacking: str) -> Choice:

@@ -16,6 +16,7 @@ SHARES = (0.03, 0.1, 0.25, 0.5, 1.0, 2.0, 5.0, 20.0)  # the size of an added mod
 POWERS = (0.0, 0.15, 0.3, 0.5, 0.75, 1.0)  # of popularity and trend; any higher, and they would outweigh the history
 SMOOTHINGS = (0.1, 0.02, 0.004)  # the lower, the further an item sinks once nobody picks it any more
 ADDITION_ERRORS = 1.5  # standard errors that an addition to the blend must gain
+MOST_SCORES = 2 * 10**10  # users x items, which take about half a minute
 ALONE_ERRORS = 1  # by which the best model must beat the mean of its equals to stand alone
 EQUAL_ERRORS = 2  # within which two models count as equally good
 
@@ -24,7 +25,9 @@ def best_blend(search: ModelSearch) -> Trial:
     """Return the best blend, or the best model if no blend gains on it. Its gains are those on whole histories."""
     blender = _Blender(search)
     first, *others = [leader.trial for leader in search.leaders]
-    if search.data.catalogue.labels:
+    data = search.data
+    # A blend with features in it scores every item for every list.
+    if data.catalogue.labels and len(data.users) * len(data.items) <= MOST_SCORES:
         content = search.trial(Content(), seconds=0)
         if content:
             others.append(content)

@@ -34,7 +34,15 @@ class Examples:
     user: Ints
 
     @classmethod
-    def of(cls, features: FeatureSet, cases: Cases, *, negatives: float | None = None, seed: int = 0) -> "Examples":
+    def of(
+        cls,
+        features: FeatureSet,
+        cases: Cases,
+        *,
+        negatives: float | None = None,
+        seed: int = 0,
+        for_trees: bool = True,
+    ) -> "Examples":
         """Retrieve and describe each case's candidates.
 
         Args:
@@ -42,6 +50,7 @@ class Examples:
             cases: The queries with their relevant items.
             negatives: For training, the share of wrong candidates to keep. A case with no right one keeps none.
             seed: For the choice of those.
+            for_trees: Otherwise only the features of `blend` and `context_factors` are kept.
         """
 
         def describe(span: tuple[int, int]) -> Examples:
@@ -49,7 +58,7 @@ class Examples:
             described = features.describe(cases.queries.between(start, stop))
             candidates, wanted = described.candidates, cases.relevant.between(start, stop)
             relevant = find(wanted, candidates.rows(), candidates.indices) >= 0
-            names = list(described.features)
+            names = [name for name in described.features if for_trees or _is_for_blend(name)]
             matrix = described.matrix(names)
             if negatives is not None:
                 drawn = np.random.default_rng([seed, start]).random(len(relevant)) < negatives
@@ -63,6 +72,8 @@ class Examples:
     @classmethod
     def joined(cls, parts: Sequence["Examples"]) -> "Examples":
         """Return the cases of all parts, with the features that the first has."""
+        if len(parts) == 1:
+            return parts[0]
         names = parts[0].names
         return cls(
             candidates=stacked([part.candidates for part in parts]),
@@ -116,3 +127,7 @@ class Examples:
         items, relevant = padded(self.candidates.with_values(self.relevant), least_width=AT)
         _, user = np.unique(self.user, return_inverse=True)
         return items >= 0, relevant == 1, user
+
+
+def _is_for_blend(feature: str) -> bool:
+    return feature.endswith(".relative") or feature.startswith("context.")

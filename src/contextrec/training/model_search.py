@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from math import inf
 from typing import Any, NamedTuple
 
 from contextrec.core.progress import track
@@ -13,9 +14,11 @@ from contextrec.training.search import coordinate_search, gain_lower_bound
 from contextrec.training.validation import Validation, half_lives
 
 CONTENDER = 0.88  # a model is tuned if it starts at this share of the best score, or more
+RUNNER_UP = 0.7  # the share of the best score that it needs in the end, to be considered for the blend
 SLOW_SECONDS, SLOWER_BY, SLOW_ERRORS = 1.5, 10, 1  # a slow model's fit, and by how many errors it must beat a quick one
 STEP_ERRORS = 0.7  # standard errors that a step must gain, so that noise does not walk the settings away
 HALF_LIFE_ERRORS = 1  # the same, for a half-life
+TUNING_SECONDS = 2e-5  # for each event, since little data cannot tell many settings apart
 RESERVED_MEASUREMENTS = 10  # time that is kept back for blending and for tuning the re-ranker
 
 
@@ -51,6 +54,8 @@ class ModelSearch:
         self.memory = memory
         self.half_life: float | None = None
         self.leaders: list[Leader] = []
+        # Whoever sets a time budget wants it used.
+        self._tuning_clock = Clock(inf if clock.strict else TUNING_SECONDS * len(data), strict=False)
 
     def trial(self, model: Model, seconds: float, validation: Validation | None = None) -> Trial | None:
         """Fit a model on each fold and measure it. Return None if there is no time for fits of so many `seconds`."""
@@ -58,7 +63,7 @@ class ModelSearch:
         reserve = seconds  # for the last fit, on all data
         if self.leaders:
             reserve += RESERVED_MEASUREMENTS * validation.seconds
-        if not self.clock.affords(seconds * len(validation.folds) + validation.seconds, reserve):
+        if not self.clock.affords(self._trial_seconds(seconds), reserve):
             return None
         scorers = [model.fit(fold.train, self.seed) for fold in validation.folds]
         return Trial(model, scorers, validation.gains(validation.pipelines(scorers)))
@@ -75,6 +80,8 @@ class ModelSearch:
             if self._is_worth_tuning(trial, space):
                 self.leaders[place] = Leader(self._tuned(trial, space), space)
         self._sort()
+        # A model that is far behind adds nothing to a blend, and would be fitted again for a half-life.
+        self.leaders = [leader for leader in self.leaders if self._share_of_best(leader.trial) >= RUNNER_UP]
 
     def try_half_lives(self) -> None:
         """Find out whether older events should count less, as judged by the best model."""
@@ -93,14 +100,21 @@ class ModelSearch:
                 leaders.append(Leader(refitted, other.space))
         self.leaders = leaders
 
+    def _trial_seconds(self, fit_seconds: float) -> float:
+        return fit_seconds * len(self.validation.folds) + self.validation.seconds
+
     def _is_worth_tuning(self, trial: Trial, space: SearchSpace) -> bool:
         """A model must come near the best. A slow one must also clearly beat every quick one."""
-        if trial.gains.mean() < CONTENDER * max(leader.trial.gains.mean() for leader in self.leaders):
+        if self._share_of_best(trial) < CONTENDER:
             return False
         quick = [leader.trial for leader in self.leaders if leader.space.seconds * SLOWER_BY < space.seconds]
         if space.seconds < SLOW_SECONDS or not quick:
             return True
         return all(gain_lower_bound(trial.gains, other.gains, SLOW_ERRORS) > 0 for other in quick)
+
+    def _share_of_best(self, trial: Trial) -> float:
+        best = max(leader.trial.gains.mean() for leader in self.leaders)
+        return float(trial.gains.mean() / best) if best else 1.0
 
     def _sort(self) -> None:
         self.leaders.sort(key=lambda leader: -leader.trial.gains.mean())
@@ -114,6 +128,8 @@ class ModelSearch:
             if model == first.model:
                 return first.gains
             if model.memory(self.data) > self.memory:
+                return None
+            if not self._tuning_clock.affords(self._trial_seconds(space.seconds)):
                 return None
             trial = self.trial(model, space.seconds)
             if trial is None:

@@ -68,8 +68,14 @@ class Judge:
             judges[:] = True
         self.judging, self.training = _of_users(lessons, judges), _of_users(lessons, ~judges)
         self.validation = Validation([lesson.fold for lesson in self.judging])
-        self.examples = Examples.joined([Examples.of(features, fold.cases) for fold, features in self.judging])
+        parts = [Examples.of(features, fold.cases, for_trees=grows_trees) for fold, features in self.judging]
+        self.examples = Examples.joined(parts)
+        self._novelty = self.judging[0].fold.plain.novelty
         self._seed = seed
+
+    def drop_lessons(self) -> None:
+        """Let go of the folds and their sources. `trees` and `novelty` need only the examples."""
+        self.judging, self.training, self.validation = [], [], Validation([])
 
     def blend_weights(self, plans: Sequence[SourcePlan]) -> dict[str, float]:
         """Tune each source's weight in the plain blend, starting from the plan's."""
@@ -138,10 +144,10 @@ class Judge:
 
     def novelty(self, scores: Floats) -> float:
         """Return the most novelty that costs these scores of the candidates next to nothing."""
-        plain, items = self.judging[0].fold.plain, self.examples.candidates.indices
+        items = self.examples.candidates.indices
 
         def measure(amount: float) -> Floats:
-            return self.examples.gains(scores * plain.novelty.factors(amount)[items])
+            return self.examples.gains(scores * self._novelty.factors(amount)[items])
 
         return harmless_novelty(measure, self.examples.gains(scores))
 

@@ -27,10 +27,13 @@ from contextrec.training.ranking import WIN_ERRORS, Judge, Lesson, is_enough_for
 from contextrec.training.scenarios import CART, HOME, NEXT, REPEATS, Task, seen_rule, users_return
 from contextrec.training.search import gain_lower_bound
 from contextrec.training.source_fits import ContextFits, SourceFits
-from contextrec.training.sources import Circumstances, SourcePlan
+from contextrec.training.sources import Circumstances, SourcePlan, with_neighbors_in_memory
 from contextrec.training.validation import Fold
 
 SECONDS_PER_EVENT, SECONDS_PER_RANKER = 5e-6, 10.0  # rough costs on two cores, for a time budget
+MOST_KEPT_EVENTS = 2_000_000
+USERS_A_PERCENT, AMPLE_GAIN = 25_000, 0.1  # of the NDCG that a ranker on `home` must add
+TIMELESS_GAIN = 0.04  # that one is seldom sure to add on large data with no times
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,11 @@ class Workbench:
                     fold_fits.scorers[choice.model] = scorer
             self._folds[task] = list(zip(folds, fits, strict=True))
         return self._folds[task]
+
+    def release(self, task: Task) -> None:
+        """Free a task's folds and their fits if the data is large. Another set-up then makes them again."""
+        if len(self.held_out.data) > MOST_KEPT_EVENTS:
+            del self._folds[task]
 
 
 class Learned(NamedTuple):
@@ -143,7 +151,7 @@ class ScenarioFit:
             memory=self.bench.settings.memory_of_one_model(),
             chosen=held_out.model,
         )
-        return task.sources(circumstances)
+        return [with_neighbors_in_memory(plan, circumstances) for plan in task.sources(circumstances)]
 
     def _features(self, task: Task, plans: Sequence[SourcePlan], context: ContextFits) -> FeatureSet:
         features = context.fits.feature_set(
@@ -172,7 +180,17 @@ class ScenarioFit:
         return [learned[task] for task in tasks]
 
     def _grows_trees(self, task: Task) -> bool:
-        return self.bench.settings.ranker and is_enough_for_trees([fold for fold, _ in self.bench.folds(task)])
+        cannot_pay = self._data.time is None and self._least_gain(task) >= TIMELESS_GAIN
+        if not self.bench.settings.ranker or cannot_pay:
+            return False
+        return is_enough_for_trees([fold for fold, _ in self.bench.folds(task)])
+
+    def _least_gain(self, task: Task) -> float:
+        """The share of NDCG that pays for a ranker. It slows each list, and home lists are made for all users."""
+        if task is not HOME:
+            return 0.0
+        percent = len(self.bench.final.whole.users) // USERS_A_PERCENT
+        return min(percent / 100, AMPLE_GAIN)
 
     def _untuned(self, task: Task) -> Learned:
         return Learned({plan.name: plan.weight for plan in self._plans(task)}, context_powers={})
@@ -198,13 +216,16 @@ class ScenarioFit:
             plain_gains = judge.examples.gains(plain_scores)
 
         examples = judge.training_examples() if grows_trees else None
+        judge.drop_lessons()
+        self.bench.release(task)
         return _Prepared(task, judge, plain, plain_scores, plain_gains, examples)
 
     def _learn(self, prepared: _Prepared) -> Learned:
         task, judge, plain, plain_scores, plain_gains, examples = prepared
-        trees = None if examples is None else judge.trees(examples, task.growth, plain_gains)
+        trees = None if examples is None else judge.trees(examples, task.growth_on(len(examples.user)), plain_gains)
         forest, scores = None, plain_scores
-        if trees and gain_lower_bound(trees.gains, plain_gains, WIN_ERRORS) > 0:
+        least_gain = self._least_gain(task) * plain_gains.mean()
+        if trees and gain_lower_bound(trees.gains, plain_gains, WIN_ERRORS) > least_gain:
             forest, scores = trees.forest, trees.scores
         novelty = judge.novelty(scores) if self.tunes_novelty and scores is not None else None
         note = _note(task, plain_gains, trees.gains if trees else None, wins=forest is not None)

@@ -20,6 +20,7 @@ from contextrec.training.validation import TIME_SHARE, Fold, Validation
 
 RETURN_SHARE = 0.02  # of the steps' items that must be repeats, to show that users return to items
 CASES = 20_000  # that a ranker learns from; more gain little
+AMPLE_CASES = 10_000
 MOST_NEXT_CASES, SPARE_STEPS = 48_000, 0.05  # `next` does gain from more, where they are so small a share of the steps
 MOST_STEPS_A_USER = 10
 MOST_SHARE = 0.25  # of a user's steps, and of all steps, that is held out
@@ -83,9 +84,13 @@ class Task(NamedTuple):
     growth: Growth
     sequential: bool = False
 
+    def growth_on(self, cases: int) -> Growth:
+        """Return how the trees are grown on so many cases. With enough, they need no head start."""
+        return Growth("lambdarank") if self.growth.head_start and cases >= AMPLE_CASES else self.growth
+
 
 def _home_folds(held_out: HeldOut) -> list[Fold]:
-    return held_out.known_users.validation.folds
+    return [fold.enlarged(CASES, held_out.seed) for fold in held_out.known_users.validation.folds]
 
 
 def _repeat_folds(held_out: HeldOut) -> list[Fold]:

@@ -14,6 +14,7 @@ from contextrec.models.base import Model, Scorer
 from contextrec.models.cooccurrence import Cooccurrence
 from contextrec.models.corngbr import CorNgbr
 from contextrec.models.ease import EASE
+from contextrec.models.gfcf import GFCF
 from contextrec.models.linearnext import LinearNext
 from contextrec.models.puresvd import PureSVD
 from contextrec.models.related import RelatedItemsScorer, TwoHopScorer
@@ -30,7 +31,10 @@ from contextrec.ranker.features import Kind, Source
 RECENT_ORDERS = 0.1  # the half-life of orders that count as recent, as a share of the data's span
 MOST_PREDICTED_ITEMS = 10_000  # beyond which correlations cost more than the rest of the fit
 TASTE_FACTORS = 32
+LEAST_NEIGHBORS = 25
 DENSE_ITEMS = 4096  # that a linear source covers, if memory allows
+LOW_PASS = GFCF(low_pass=1.0, neighbors=100)
+LOW_PASS_ITEMS = range(MOST_PREDICTED_ITEMS + 1, 100_000)  # with more, its singular vectors take too long
 
 
 class SourcePlan(NamedTuple):
@@ -79,7 +83,7 @@ def for_home(given: Circumstances) -> list[SourcePlan]:
         SourcePlan("same_people", "taste", Cooccurrence(), quota=20),
     ]
     if given.hides_seen:
-        plans += _predicted_rating(data)
+        plans += _predicted_rating(data) + _low_pass(given)
     if data.time is not None or data.order is not None:
         plans.append(SourcePlan("same_people_recent", "taste", Cooccurrence(), quota=20, view="recent"))
     if has_text(data.catalogue):
@@ -132,11 +136,29 @@ def for_cart(given: Circumstances) -> list[SourcePlan]:
     return plans + _own(given, by_steps=False, weight=0.5) + _popular(data, quota=20, weight=0)
 
 
+def with_neighbors_in_memory(plan: SourcePlan, given: Circumstances) -> SourcePlan:
+    """Return the plan with its model's neighbours halved until they fit in memory, if it has any."""
+    model: Any = plan.model
+    if model == given.chosen or not hasattr(model, "neighbors"):
+        return plan
+    while model.neighbors > LEAST_NEIGHBORS and model.memory(given.data) > given.memory:
+        model = replace(model, neighbors=model.neighbors // 2)
+    return plan._replace(model=model)
+
+
 def _predicted_rating(data: Dataset) -> list[SourcePlan]:
     """The other sources say what the user will rate, and this one how well."""
     if not data.feedback.rated or len(data.items) > MOST_PREDICTED_ITEMS:
         return []
     return [SourcePlan("predicted_rating", "taste", CorNgbr(), quota=0)]
+
+
+def _low_pass(given: Circumstances) -> list[SourcePlan]:
+    """Past EASE's limit the other sources know only neighbours. With no order to go by, GF-CF adds the wider view."""
+    data = given.data
+    if data.is_ordered or len(data.items) not in LOW_PASS_ITEMS or LOW_PASS.memory(data) > given.memory:
+        return []
+    return [SourcePlan("low_pass", "taste", LOW_PASS, quota=0)]
 
 
 def _own(given: Circumstances, *, by_steps: bool, weight: float) -> list[SourcePlan]:

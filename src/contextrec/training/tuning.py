@@ -1,4 +1,4 @@
-"""Tuning what sits on top of any model: the re-ranker's weights, novelty, repeats, new items and the fallback.
+"""Tuning what sits on top of any model: the re-ranker's weights, novelty, repeats and the fallback.
 
 "No change" is always a candidate.
 """
@@ -41,7 +41,7 @@ class TuningPlan:
     reranking: Reranking
     repeats: bool
     list_defaults: bool
-    """Novelty, new items and the fallback."""
+    """Novelty and the fallback."""
     shuffled: bool
     """Whether the re-ranker learns from shuffled context."""
     repeats_have_own_pipeline: bool = False
@@ -224,16 +224,11 @@ def _best_weights(
 def harmless_novelty(
     measure: Callable[[float], Floats], base: Floats, in_time: InTime = lambda: True, *, by_popularity: bool = False
 ) -> float:
-    """Return the most novelty that loses next to nothing against the gains of `base`."""
-    return _last_harmless(default_amounts(by_popularity=by_popularity), measure, base, in_time)
-
-
-def _last_harmless(steps: Sequence[float], measure: Callable[[float], Floats], base: Floats, in_time: InTime) -> float:
-    """The last of the steps that loses next to nothing against the gains of `base`, or 0 if there is none."""
+    """Return the most novelty that loses next to nothing against the gains of `base`, which may be 0."""
     if base.mean() <= 0:
         return 0.0
     chosen, harmful_steps = 0.0, 0
-    for step in steps:
+    for step in default_amounts(by_popularity=by_popularity):
         if harmful_steps == MOST_HARMFUL_STEPS or not in_time():
             break
         gains = measure(step)

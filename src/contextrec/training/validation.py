@@ -12,6 +12,7 @@ from contextrec.data.dataset import Dataset
 from contextrec.data.histories import Histories
 from contextrec.data.query import Batch
 from contextrec.data.splits import Split
+from contextrec.kernels.codes import distinct_rows
 from contextrec.kernels.jit import Floats, Ints
 from contextrec.kernels.select import top_rows
 from contextrec.metrics.cases import Cases
@@ -30,8 +31,9 @@ TIME_SHARE = 0.1  # of the events, in each split by time
 LEAST_TIMED_USERS = 50
 SHORT_ITEMS, SHORT_EVERY = 3, 4  # every fourth query is asked again with a history of up to three items
 ENOUGH_QUERIES = 4000  # after which no fold is added
-LEAST_QUERIES, MOST_QUERIES = 1500, 6500  # the range of a sampled fold's size
-MOST_CELLS, REMEMBERED_CELLS = 2 * 10**8, 3 * 10**7  # queries x items
+MOST_QUERIES = 6500  # of one fold
+REMEMBERED_CELLS = 3 * 10**7  # queries x items
+SEARCH_CELLS = 30_000  # items that can be scored in the time that searching a larger catalogue takes
 MOST_REFITTED_EVENTS = 1_000_000  # over all folds
 MOST_RECOUNTED_EVENTS = 5_000_000  # the same where only popularity is fitted, which is quicker
 SECONDS_PER_CELL = 1.2e-9  # to score and rank
@@ -45,6 +47,8 @@ class Fold:
 
     train: Dataset
     cases: Cases
+    test: Dataset | None = None
+    """The held-out events, if the cases are a sample of their known users."""
 
     @cached_property
     def plain(self) -> Pipeline:
@@ -52,13 +56,35 @@ class Fold:
         popular = BY_FANS.fit(self.train, seed=0)
         return Pipeline(popular, popular, NewItems.of(self.train), Novelty.of(self.train), self.train.feedback.disliked)
 
+    def lists(self, pipeline: Pipeline, novelty: float | None) -> Ints:
+        """Return cases x places: the items of each case's list."""
+        if not (pipeline.scorer.is_own_fallback and self.cases.new.all()):
+            return rank(pipeline, self.cases, AT, novelty, as_served=True).items
+        # Popularity gives all new users in one context the same list.
+        one_a_context, context_of_case = self._contexts
+        return np.asarray(rank(pipeline, one_a_context, AT, novelty, as_served=True).items[context_of_case])
+
+    @cached_property
+    def _contexts(self) -> tuple[Cases, Ints]:
+        """One case of each context, and each case's place among those."""
+        _, context_of_case = distinct_rows(self.cases.contexts)
+        _, first = np.unique(context_of_case, return_index=True)
+        return self.cases.take(first), context_of_case
+
     def faded(self, half_life: float | None) -> "Fold":
         """Return the fold with this half-life on its histories."""
         if half_life == self.train.half_life:
             return self
         train = replace(self.train, half_life=half_life)
         queries = self.cases.queries._replace(histories=train.histories.take(self.cases.user))
-        return Fold(train, replace(self.cases, queries=queries))
+        return Fold(train, replace(self.cases, queries=queries), self.test)
+
+    def enlarged(self, queries: int, seed: int) -> "Fold":
+        """Return the fold with up to so many `queries`, if its sample left users out."""
+        if self.test is None or len(self.train.users) <= len(self.cases):
+            return self
+        cases = Cases.of(Split(self.train, self.test), include_seen=self.cases.include_seen)
+        return replace(self, cases=_sampled(cases, np.flatnonzero(~cases.new), seed, queries))
 
     def shortened(self, seed: int) -> "Fold":
         """Return some of the queries, each with one to three items of its history, drawn at random."""
@@ -90,7 +116,7 @@ class Validation:
             seed: For the folds.
             by_time: Hold out the latest events, if enough known users act among them.
             repeats: Count a held-out item that is in the history too.
-            queries: The most that a fold keeps. By default that depends on the size of the catalogue.
+            queries: The most that a fold keeps.
 
         Returns:
             The folds, which may be none.
@@ -146,8 +172,8 @@ class Validation:
 
     @property
     def cells(self) -> int:
-        """Queries x items, over all folds."""
-        return sum(len(fold.cases) * len(fold.train.items) for fold in self.folds)
+        """Queries x the items that a list costs, over all folds."""
+        return sum(len(fold.cases) * min(len(fold.train.items), SEARCH_CELLS) for fold in self.folds)
 
     @property
     def seconds(self) -> float:
@@ -165,8 +191,7 @@ class Validation:
         """
         gains: list[Floats] = [np.zeros(0)]
         for fold, pipeline in zip(self.folds, pipelines, strict=True):
-            ranked = rank(pipeline, fold.cases, AT, novelty, as_served=True)
-            found = hits(ranked.items, fold.cases.relevant)
+            found = hits(fold.lists(pipeline, novelty), fold.cases.relevant)
             gains.append(ndcg(found, fold.cases.relevant.lengths(), AT))
         return np.bincount(self._user, np.concatenate(gains)) / np.bincount(self._user)
 
@@ -176,7 +201,7 @@ class Validation:
 
     def remembered(self, scorers: Sequence[Scorer]) -> list[Scorer]:
         """Return the same scorers, which score each user only once where memory allows."""
-        if self.cells > REMEMBERED_CELLS:
+        if sum(len(fold.cases) * len(fold.train.items) for fold in self.folds) > REMEMBERED_CELLS:
             return list(scorers)
         return [
             _remembered(scorer, fold) if scorer.personal else scorer
@@ -218,15 +243,16 @@ def _folds(
             continue
         rows = np.flatnonzero(cases.new == new)
         if len(rows):
-            folds.append(Fold(split.train, _sampled(cases, rows, seed, most)))
-        queries = sum(len(fold.cases) for fold in folds)
-        if queries * len(split.train.items) >= MOST_CELLS or queries >= enough:
+            sample = _sampled(cases, rows, seed, most)
+            can_grow = not new and len(sample) < len(rows)
+            folds.append(Fold(split.train, sample, split.test if can_grow else None))
+        if sum(len(fold.cases) for fold in folds) >= enough:
             break
     return folds
 
 
 def _sampled(cases: Cases, rows: Ints, seed: int, most: int | None = None) -> Cases:
-    most = most or max(LEAST_QUERIES, min(MOST_QUERIES, MOST_CELLS // cases.relevant.width))
+    most = most or MOST_QUERIES
     if len(rows) > most:
         # Users with many contexts give up queries first, since every user weighs the same.
         user = cases.user[rows]
