@@ -83,6 +83,9 @@ def movielens() -> None:
     table = cost_table("movielens")
     add_costs(table, "MovieLens 1M, default", cr.fit(data, scenario="home"), highest_price=50)
     add_costs(table, "MovieLens 1M, `ease`", cr.fit(data, "ease", None), highest_price=50)
+    rated = data.items.series.gather(np.unique(data.item))
+    only_rated = cr.read(folder / "ratings.dat", items=items.filter(pl.col("item").is_in(rated.implode())))
+    add_costs(table, "The same with no new items", cr.fit(only_rated, "ease", None), highest_price=50)
     table.close()
 
 
@@ -91,7 +94,7 @@ def wide() -> None:
     events = generated.events(2_000_000, 200_000, items).drop("c0")
     data = cr.read(events, items=shop_columns(pl.int_range(items, eager=True)))
     table = cost_table("wide")
-    add_costs(table, "Generated, default", cr.fit(data, scenario="home"), highest_price=1.35)
+    add_costs(table, "Generated, `rp3beta`", cr.fit(data, "rp3beta", None), highest_price=1.35)
     table.close()
 
 

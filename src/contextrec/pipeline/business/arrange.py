@@ -15,8 +15,7 @@ from contextrec.pipeline.page import Lists
 Ranking = Callable[[Ints | None, ListOptions], Lists]
 """Gives the lists of some rows of a block, or of all for None. A longer list begins with the shorter."""
 
-HEADROOM = 1.5  # under caps, the first look at a ranking is this many times as long as the list
-DEEPER = 6  # and each further look this many times as long as the last
+DEEPER = 6  # under caps, each further look at a ranking is this many times as long as the last
 CELLS_AT_ONCE = 2**22
 
 
@@ -40,7 +39,7 @@ def arrange(ranking: Ranking, plan: ListPlan, *, pinnable: Ranking | None = None
         return Page(ranking(None, plan.options))
     items = len(plan.catalogue)
     length = min(plan.offset + plan.options.n, items)
-    depth = min(int(length * HEADROOM) + 1, items) if plan.caps else length
+    depth = length if plan.headroom is None else min(plan.headroom.depth(length), items)
     best = ranking(None, plan.options._replace(n=depth))
     if plan.pins is None:
         lists = _capped(ranking, best, plan, [()] * len(best.items), length) if plan.caps else best
@@ -71,6 +70,8 @@ def _pinned_lists(ranking: Ranking, plan: ListPlan, best: Lists) -> Lists:
 def _capped(ranking: Ranking, best: Lists, plan: ListPlan, pins: Sequence[Sequence[int]], length: int) -> Lists:
     """The items that follow the pins of each list, given the start of its ranking in `best`."""
     lists, short = _fitting(best, plan, pins, length)
+    if plan.headroom is not None:
+        plan.headroom.record(len(short) / len(pins))
     depth, items = best.items.shape[1], len(plan.catalogue)
     while short and depth < items:
         depth = min(depth * DEEPER, items)
@@ -96,6 +97,8 @@ def _fitting(ranked: Lists, plan: ListPlan, pins: Sequence[Sequence[int]], lengt
             short.append(row)
         has_gaps |= len(chosen) < length
         places.append(chosen + [-1] * (length - len(chosen)))
+    if not has_gaps and all(row[-1] == length - 1 for row in places):  # nothing was skipped
+        return _columns(ranked, slice(length)), short
     table = np.array(places)
     lists = _at(ranked, table)
     if has_gaps:
@@ -126,4 +129,8 @@ def _from_offset(lists: Lists, offset: int) -> Lists:
         empty = _at(lists, np.zeros((len(lists.items), 1), np.int64))
         empty.items[:] = -1
         return empty
-    return Lists._make(None if column is None else column[:, offset:] for column in lists)
+    return _columns(lists, slice(offset, None))
+
+
+def _columns(lists: Lists, places: slice) -> Lists:
+    return Lists._make([None if column is None else column[:, places] for column in lists])

@@ -1,5 +1,6 @@
 """Caps: at most so many items of a list may share a value."""
 
+import math
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -9,6 +10,8 @@ from contextrec.kernels.jit import Flags, Ints
 from contextrec.pipeline.business.value_index import ValueIndex
 
 FIRST_STRETCH = 128  # items that are tried one by one, before those that no longer fit are dropped in bulk
+LEAST_HEADROOM, FIRST_HEADROOM, MOST_HEADROOM = 0.1, 0.5, 8.0  # as shares of a list's length
+GROWTH, SHRINKAGE = 1.35, 0.995
 
 
 class Cap:
@@ -29,6 +32,26 @@ class Cap:
         if not values.lengths().all():
             return None
         return int(np.count_nonzero(np.bincount(values.indices)))
+
+
+class Headroom:
+    """How much longer than the list the first look at a ranking is, under one set of caps.
+
+    Too short a look costs a second ranking, and too long a one makes every ranking dearer. So it grows after a miss and
+    shrinks slowly otherwise, which settles at about one miss in sixty lists. It changes the time, and never the list.
+    """
+
+    def __init__(self) -> None:
+        self._extra = FIRST_HEADROOM
+
+    def depth(self, length: int) -> int:
+        """Return the number of items to ask for, for a list of `length`."""
+        return length + math.ceil(length * self._extra)
+
+    def record(self, missed_share: float) -> None:
+        """Take in the share of a block's lists that the first look did not fill."""
+        extra = self._extra * GROWTH**missed_share * SHRINKAGE
+        self._extra = min(max(extra, LEAST_HEADROOM), MOST_HEADROOM)
 
 
 class CappedList:

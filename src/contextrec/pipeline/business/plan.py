@@ -1,6 +1,7 @@
 """A request's rules and the model's default ones, resolved against the catalogue as it is now."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from contextrec.core.notes import Note, counted
 from contextrec.core.request import Request
 from contextrec.data.catalogue import Catalogue
 from contextrec.kernels.jit import Flags, Floats
-from contextrec.pipeline.business.caps import Cap
+from contextrec.pipeline.business.caps import Cap, Headroom
 from contextrec.pipeline.business.derived_columns import DerivedColumns
 from contextrec.pipeline.business.matching import Matcher
 from contextrec.pipeline.business.rule_set import LARGEST_FACTOR, LEAST_FACTOR, NO_RULES, Condition, Promotion, RuleSet
@@ -38,6 +39,8 @@ class ListPlan(NamedTuple):
     offset: int = 0
     caps: tuple[Cap, ...] = ()
     pins: Pins | None = None
+    headroom: Headroom | None = None
+    """That of the caps, if there are any."""
 
 
 class _Resolved(NamedTuple):
@@ -45,6 +48,7 @@ class _Resolved(NamedTuple):
     promotion: Floats | None
     caps: tuple[Cap, ...]
     pins: Pins | None
+    headroom: Headroom | None
     notes: list[Note]
 
 
@@ -69,6 +73,7 @@ class RuleBook:
         self.resolved = cached_method(self._resolved, size=size)
         self._cached_matching = cached_method(self._matching, size=size)
         self._cached_factors = cached_method(self._factors, size=LEAST_CACHED)
+        self._headroom_of = lru_cache(size)(lambda caps: Headroom())
         self._cached_allowed = cached_method(self._allowed, size=size)
 
     def _resolved(self, rules: RuleSet, *, with_defaults: bool) -> _Resolved:
@@ -86,7 +91,8 @@ class RuleBook:
         pinned = self._indices(rules.pin, "pin", notes) + self._indices(defaults.pin, "pin", [])
         pinned = [item for item in dict.fromkeys(pinned) if allowed is None or allowed[item]]
         pins = Pins(pinned, self._mask_of(pinned)) if pinned else None
-        return _Resolved(allowed, promotion, caps, pins, list(dict.fromkeys(notes)))
+        headroom = self._headroom_of(rules.max_per + defaults.max_per) if caps else None
+        return _Resolved(allowed, promotion, caps, pins, headroom, list(dict.fromkeys(notes)))
 
     def _allowed(
         self,
@@ -207,4 +213,4 @@ def resolve_request(request: Request, book: RuleBook, notes: list[Note]) -> List
         include_seen=request.include_seen,
         promotion=resolved.promotion,
     )
-    return ListPlan(options, book.catalogue, checked_offset(request.offset), resolved.caps, resolved.pins)
+    return ListPlan(options, book.catalogue, checked_offset(request.offset), resolved.caps, resolved.pins, resolved.headroom)
