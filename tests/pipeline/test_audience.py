@@ -95,5 +95,9 @@ def test_the_service_and_the_command_honour_live_events_and_erasures(shop, tmp_p
         server.post("/events", [*events, {"user": buyer, "item": "tea0"}])
         after = users_of(server.post("/audience", {"item": "tea0"})["items"])
         server.post("/audience", {"item": "coffee"}, status=422)
+        server.post("/items", [{"item": "addedtea", "aisle": "tea"}])
+        server.post("/events", [{"user": "newcomer", "item": "addedtea"}])
+        for_added = users_of(server.post("/audience", {"item": "addedtea", "n": 20})["items"])
+        assert [user.rstrip("0123456789") for user in for_added] == ["drinker"] * 20
     assert after[0] == "newcomer" and set(after[1:]) == set(before) - {erased, buyer}
     assert users_of(rows_of("audience", model, "tea0", "-n", 5)) == after[:5]

@@ -288,6 +288,9 @@ def test_the_command_line_and_http_give_the_list_of_python(ease, cells, tmp_path
         assert "Did you mean 'price'" in str(server.post("/recommend", {"where": {"prize": 1}}, status=422))
         server.http.put(f"/hidden/{hidden}")
         assert server.listed(user="1", **rules) == ids(ease.recommend("1", **rules, exclude=hidden))
+        novelty = {"item": "novelty", "price": 3, "in_stock": True, "brand": "Acme", "added": "2024-04-01"}
+        server.post("/items", [novelty, {"item": pin, "price": 99}])
+        assert server.listed(user="1", where=where, pin=[pin, "novelty"], n=1) == ["novelty"]
 
 
 def test_default_rules_are_stored_and_a_request_adds_to_them(shop_data, ease, cells, tmp_path):
@@ -372,7 +375,10 @@ def test_a_date_is_a_whole_day_in_the_zone_of_the_data():
 
 
 def test_a_range_on_numbers_among_words_names_the_words():
-    assert listed_of({"price": ["5", "25", "Ask us", "7.5"]}, {"price": {"lte": 20}}) == ([0, 3], ["stray_cells"])
+    prices = ["Free", "Ask us", *map(str, range(19, 60))]
+    assert listed_of({"price": prices}, {"price": {"lte": 20}})[0] == [0, 2, 3]
+    sizes = [["38", "40"], ["44"], ["One size"], ["39", "45"]]
+    assert listed_of({"sizes": sizes}, {"sizes": {"lte": 40}}) == ([0, 3], ["stray_cells"])
 
 
 def test_a_features_own_values_match_beside_those_of_its_column():

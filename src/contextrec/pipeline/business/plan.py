@@ -213,4 +213,5 @@ def resolve_request(request: Request, book: RuleBook, notes: list[Note]) -> List
         include_seen=request.include_seen,
         promotion=resolved.promotion,
     )
-    return ListPlan(options, book.catalogue, checked_offset(request.offset), resolved.caps, resolved.pins, resolved.headroom)
+    offset = checked_offset(request.offset)
+    return ListPlan(options, book.catalogue, offset, resolved.caps, resolved.pins, resolved.headroom)
