@@ -11,7 +11,9 @@ from pathlib import Path
 
 import psutil
 from common import CONTEXTREC, SCRATCH, Table, run_chosen
-from interfaces import fitted, listening
+from interfaces import FOLDER, listening
+
+import contextrec as cr
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from traffic import KINDS
@@ -51,8 +53,9 @@ def load_on(port: int, pid: int) -> tuple[float, float]:
     return rate, (sum(psutil.Process(pid).cpu_times()[:2]) - before) / (rate * SECONDS)
 
 
-def counting(model: Path | None = None) -> None:
-    model = model or fitted("default")
+def counting() -> None:
+    model = SCRATCH / "ease.crec"  # its lists are cheap, so counting is a larger share of a request
+    cr.fit(cr.read(FOLDER), "ease", tune=False).save(model)
     commands = {"Without counting": [sys.executable, "-c", UNCOUNTED], "With counting": CONTEXTREC}
     first, second = (
         [*command, "serve", model, "--events", SCRATCH / f"{name}.db"] for name, command in commands.items()

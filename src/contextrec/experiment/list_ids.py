@@ -5,7 +5,7 @@ An id reads `EXPERIMENT.DAY.VARIANT.SCENARIO.UNIT.RANDOM.SIGNATURE`. Callers mus
 
 import hashlib
 import hmac
-import os
+import random
 import re
 
 from contextrec.live.counts import Experiment, ListKey
@@ -17,7 +17,8 @@ def issue(experiment: Experiment, key: ListKey) -> str:
     """Return a new id for a list that is counted under `key`."""
     variant = list(experiment.shares).index(key.variant)
     unit = "" if key.unit is None else f"{key.unit:x}"
-    fields = f"{key.experiment}.{key.day}.{variant}.{key.scenario}.{unit}.{os.urandom(6).hex()}"
+    nonce = random.getrandbits(48)  # it only tells lists apart, so it need not be secret
+    fields = f"{key.experiment}.{key.day}.{variant}.{key.scenario}.{unit}.{nonce:x}"
     return f"{fields}.{_signature(experiment, fields)}"
 
 

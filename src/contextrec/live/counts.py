@@ -12,11 +12,12 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from datetime import date, timedelta
+from functools import cache
 from typing import Any, Literal, NamedTuple
 
 import sqlalchemy as sql
+from sqlalchemy.dialects import postgresql, sqlite
 
-from contextrec.live.database import insert
 from contextrec.live.tables import daily_counts, experiments, user_counts
 
 CREDIT_DAYS = 30  # how long after a list an event is credited to it
@@ -27,6 +28,9 @@ CATCH_UP_SECONDS = 2 * FLUSH_SECONDS  # by when every server has done so
 
 Metric = Literal["lists", "clicks", "conversions"]
 METRICS: tuple[Metric, ...] = ("lists", "clicks", "conversions")
+
+_ADDED = ("of_experiment", "of_day", "of_variant", "of_scenario", "amount")
+_LAST_NUMBER = sql.select(sql.func.max(experiments.c.number))
 
 
 class Experiment(NamedTuple):
@@ -105,6 +109,8 @@ def latest_experiment(connection: sql.Connection) -> Experiment | None:
 
 def successor(connection: sql.Connection, shares: Mapping[str, float], after: int) -> Experiment | None:
     """Return the latest experiment with these variants and shares, if its number is above `after`."""
+    if connection.scalar(_LAST_NUMBER) == after:  # the usual case, and cheap, since servers keep asking
+        return None
     later = all_experiments(connection, experiments.c.number > after)
     return next((experiment for experiment in later if experiment.shares == shares), None)
 
@@ -147,29 +153,36 @@ def add(connection: sql.Connection, metric: Metric, amounts: Mapping[ListKey, in
         if unit is not None:
             units[experiment, day, variant, scenario, amount].append(unit)
 
-    names = ["experiment", "day", "variant", "scenario", metric]
+    dialect = connection.dialect.name
     for key, amount in daily.items():
-        row = sql.select(*map(sql.literal, (*key, amount)))
-        _add_rows(connection, daily_counts, metric, names, row)
+        parameters = dict(zip(_ADDED, (*key, amount), strict=True))
+        connection.execute(_addition(dialect, daily_counts, metric), parameters)
     # Most users of a batch differ in nothing but their pseudonym, so they take one statement. A statement for each
     # would cost the threads that answer requests a handover of the interpreter's lock each time.
     for values, members in units.items():
-        rows = sql.select(*map(sql.literal, values), _column_of(connection, members))
-        _add_rows(connection, user_counts, metric, [*names, "unit"], rows)
+        parameters = dict(zip(_ADDED, values, strict=True))
+        connection.execute(_addition(dialect, user_counts, metric), {**parameters, "units": json.dumps(members)})
 
 
-def _column_of(connection: sql.Connection, numbers: Sequence[int]) -> sql.ColumnElement[int]:
-    """The numbers as the column of a table, sent as one parameter."""
-    if connection.dialect.name == "sqlite":
-        return sql.func.json_each(json.dumps(numbers)).table_valued("value").c.value
-    return sql.func.unnest(sql.literal(numbers, sql.ARRAY(sql.BigInteger)))
-
-
-def _add_rows(connection: sql.Connection, table: sql.Table, metric: Metric, names: list[str], rows: Any) -> None:
-    # Without a WHERE, SQLite takes the ON of ON CONFLICT for that of a join.
-    statement = insert(connection, table).from_select(names, rows.where(sql.true()))
+@cache
+def _addition(dialect: str, table: sql.Table, metric: Metric) -> sql.Insert:
+    """The statement that adds to a count. It takes `_ADDED`, and for the counts by user a JSON array of `units`."""
+    names = ["experiment", "day", "variant", "scenario", metric]
+    values: list[Any] = [
+        sql.bindparam(parameter, type_=table.c[name].type) for parameter, name in zip(_ADDED, names, strict=True)
+    ]
+    if table is user_counts:
+        units = sql.bindparam("units", type_=sql.Text)
+        if dialect == "sqlite":
+            elements = sql.func.json_each(units)
+        else:
+            elements = sql.func.json_array_elements_text(sql.cast(units, sql.JSON))
+        names.append("unit")
+        values.append(sql.cast(elements.table_valued("value").c.value, sql.BigInteger))
+    rows = sql.select(*values).where(sql.true())  # without a WHERE, SQLite takes the ON of ON CONFLICT for a join's
+    statement = (sqlite.insert(table) if dialect == "sqlite" else postgresql.insert(table)).from_select(names, rows)
     added = table.c[metric] + statement.excluded[metric]
-    connection.execute(statement.on_conflict_do_update(index_elements=list(table.primary_key), set_={metric: added}))
+    return statement.on_conflict_do_update(index_elements=list(table.primary_key), set_={metric: added})
 
 
 def totals(connection: sql.Connection, experiment: Experiment) -> Sequence[Any]:
