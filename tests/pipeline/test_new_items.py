@@ -158,9 +158,23 @@ def test_affinities_equal_the_dense_formula():
     cosines = vectors @ vectors[new].T
     has = fitted.histories.strengths.dense() > 0
     expected = has @ cosines / np.sqrt(has.sum(1, keepdims=True))
-    found = affinity.Affinity(fitted, ItemVectors(fitted.text_index), new, index=None)
+    found = affinity.Affinity.at_fit(fitted)
     assert found.of(fitted.histories).dense() == pytest.approx(expected, abs=1e-5)
     assert found.highest(fitted.queries(np.arange(200))) == pytest.approx(expected.max(1), abs=1e-5)
+
+
+def test_affinities_follow_updates(tmp_path):
+    fitted = fit(*NEW).fitted
+    shop = Shop(fitted, tmp_path / "events.db")
+    shop.post([{"item": "a", "title": "chess clock"}, {"item": "new-tea", "title": "surf wax", "kind": "surf"}])
+    shop.post([{"item": "a", "title": "tent clock"}, {"item": "b", "title": "clock"}, {"item": "tea1", "title": "wax"}])
+    placement = shop.lists.overlay.state().placement
+    vectors = placement.affinity.vectors.of(np.arange(placement.size)).dense()
+    has = fitted.histories.strengths.dense() > 0
+    expected = has @ vectors[:123] @ vectors[placement.new_items].T / np.sqrt(has.sum(1, keepdims=True))
+    assert placement.affinity.of(fitted.histories).dense() == pytest.approx(expected, abs=1e-5)
+    assert [row.similar for row in shop.lists.similar("b")] == ["a"]
+    shop.store.close()
 
 
 def test_a_term_that_users_keep_to_outweighs_one_as_rare_that_they_do_not():

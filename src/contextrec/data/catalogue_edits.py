@@ -12,7 +12,7 @@ from contextrec.data.catalogue import PLACEHOLDERS, Catalogue
 from contextrec.data.columns import Column, Texts
 from contextrec.data.context import folded
 from contextrec.data.item_updates import DESCRIPTION, TITLE, ColumnUpdates, ItemUpdates, Value, are_alike
-from contextrec.data.row_edits import with_rows
+from contextrec.data.row_edits import padded_rows, with_rows
 from contextrec.data.vocabulary import as_id
 from contextrec.kernels.jit import Ints
 from contextrec.kernels.sparse import Sparse, offsets
@@ -87,11 +87,10 @@ def _changed_cells(catalogue: Catalogue, name: str, updates: ColumnUpdates) -> t
 
 def _with_items(catalogue: Catalogue, added: list[str]) -> Catalogue:
     size = len(catalogue) + len(added)
-    indptr = np.pad(catalogue.features.indptr, (0, len(added)), mode="edge")
     longer = catalogue.changed(
         items=catalogue.items.with_ids(added),
         titles=None if catalogue.titles is None else catalogue.titles + [None] * len(added),
-        features=catalogue.features._replace(indptr=indptr),
+        features=padded_rows(catalogue.features, size),
         descriptions=None if catalogue.descriptions is None else catalogue.descriptions.padded(size),
     )
     longer.remember(names=catalogue.names + added)

@@ -34,6 +34,11 @@ def with_lengths(indptr: Ints, rows: Ints, lengths: Ints) -> Ints:
     return offsets(all_lengths)
 
 
+def padded_rows(matrix: Sparse, height: int) -> Sparse:
+    """Return a matrix with empty rows after its own, up to `height`."""
+    return matrix._replace(indptr=np.pad(matrix.indptr, (0, height - matrix.height), mode="edge"))
+
+
 def with_rows(matrix: Sparse, rows: Ints, new: Sparse) -> Sparse:
     """Return a matrix as wide as `new`, with the rows of that in place of `rows`, which ascend."""
     starts, stops, lengths = matrix.indptr[rows], matrix.indptr[rows + 1], new.lengths()

@@ -9,7 +9,7 @@ import numpy as np
 from contextrec.core.stored import stored
 from contextrec.data.catalogue import Catalogue
 from contextrec.data.histories import Histories, UserHistories
-from contextrec.data.row_edits import with_rows
+from contextrec.data.row_edits import padded_rows, with_rows
 from contextrec.data.terms import at_unit_length, count_terms
 from contextrec.kernels.jit import Floats, Ints
 from contextrec.kernels.products import dense_block, dense_product, times_sparse
@@ -98,8 +98,7 @@ class ItemVectors:
         is_seen = counts.indices < len(index.hashes)
         weights[is_seen] = index.weights[counts.indices[is_seen]]
 
-        later = self.later or Sparse.empty(len(self), 0)
-        later = later._replace(indptr=np.pad(later.indptr, (0, len(catalogue) - len(self)), mode="edge"))
+        later = padded_rows(self.later or Sparse.empty(0, 0), len(catalogue))
         later = with_rows(later, items, _vectors(counts, weights))
         return replace(self, reworded=np.union1d(self.reworded, items), later=later, later_terms=later_terms)
 

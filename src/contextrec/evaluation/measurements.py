@@ -102,7 +102,7 @@ class Measurements:
         """Measure a fitted model's lists."""
         setup, fitted, pipeline = candidate
         ranked = rank(pipeline, held_out.cases, self._list_length, self.options.novelty, held_out.negatives)
-        placement = Placement.at_fit(fitted)
+        placement = Placement(fitted)
         ranking = partial(placement.lists, pipeline)
         options = ListOptions(self._list_length, self.options.novelty)
         if len(placement.new_items):

@@ -5,12 +5,14 @@ from functools import cached_property
 import numpy as np
 
 from contextrec.core.caching import cached_method
+from contextrec.data.catalogue import Catalogue
 from contextrec.data.histories import Histories
 from contextrec.data.query import Batch
-from contextrec.data.text_index import ItemVectors, NewItemIndex, largest_in_rows, sampled_histories
+from contextrec.data.row_edits import padded_rows, with_rows
+from contextrec.data.text_index import ItemVectors, largest_in_rows, sampled_histories
 from contextrec.kernels.jit import Flags, Floats, Ints
 from contextrec.kernels.select import strongest
-from contextrec.kernels.sparse import Sparse
+from contextrec.kernels.sparse import Sparse, count_pairs
 from contextrec.pipeline.fitted import FittedModel
 
 LEAST_COSINE = 0.05  # below it, two items are not called alike
@@ -22,7 +24,7 @@ NEIGHBORS = 50
 FEW_ITEMS, MANY_ITEMS = 10, 100
 NEAR_SHARE_OF_FEW, NEAR_SHARE_OF_MANY = 0.15, 0.05
 LEAST_NEAR = 0.3  # the affinity that is needed even if no user has it
-SAMPLED_USERS, SAMPLED_EVENTS = 1000, 10_000
+SAMPLED_USERS, SAMPLED_EVENTS = 500, 10_000
 _TINY = np.float32(1e-30)
 
 
@@ -35,17 +37,58 @@ class Affinity:
     Attributes:
         vectors: Those of all items.
         new_items: The items with no events at the fit, in ascending order.
+        holders: See `NewItemIndex.holders`.
         neighbors: Gives the items that are most like one, the nearest first, and their cosines.
     """
 
-    def __init__(self, fitted: FittedModel, vectors: ItemVectors, new_items: Ints, index: NewItemIndex | None) -> None:
-        """`index` is what the fit worked out for these very items, if it did."""
-        self._index = index
+    def __init__(
+        self, fitted: FittedModel, vectors: ItemVectors, new_items: Ints, holders: Sparse, near: float | None = None
+    ) -> None:
+        """`near` is worked out when it is needed, unless it is given."""
+        self.holders = holders
+        self._near = near
         self._highest_of_users = np.zeros(len(fitted.users), np.float32)  # 0 until it is known
         self._fitted = fitted
         self.vectors = vectors
         self.new_items = new_items
         self.neighbors = cached_method(self._neighbors, size=2**14)
+
+    @classmethod
+    def at_fit(cls, fitted: FittedModel) -> "Affinity":
+        """Return that of a model with no live updates."""
+        vectors, new_items, index = (
+            ItemVectors(fitted.indexed_texts),
+            fitted.pipeline.new_items.items,
+            fitted.new_item_index,
+        )
+        if index is not None:
+            return cls(fitted, vectors, new_items, index.holders, index.near)
+        return cls(fitted, vectors, new_items, largest_in_rows(vectors.of(new_items).transposed(), MOST_HOLDERS))
+
+    def with_reworded(self, catalogue: Catalogue, items: Ints) -> "Affinity":
+        """Return the affinity after some items, in ascending order, were added or got other words or features."""
+        vectors = self.vectors.with_reworded(catalogue, items)
+        new_items = np.append(self.new_items, np.arange(len(self.vectors), len(vectors), dtype=np.int32))
+        columns = np.searchsorted(new_items, items.astype(np.int32))
+        is_new = columns < np.searchsorted(new_items, items.astype(np.int32), side="right")
+        columns, gained = columns[is_new], vectors.of(items[is_new]).transposed()
+
+        holders = self.holders
+        if (columns < len(self.new_items)).any():
+            holders = holders.where(~np.isin(holders.indices, columns, kind="table"))
+        holders = padded_rows(holders, gained.height)
+        terms = np.flatnonzero(gained.lengths())
+        kept, gained = holders.take(terms), gained.take(terms)
+        rows, entries = count_pairs(
+            np.append(kept.rows(), gained.rows()),
+            np.append(kept.indices, columns[gained.indices]),
+            height=len(terms),
+            width=len(new_items),
+        )
+        rows = rows.with_values(np.bincount(entries, np.append(kept.values, gained.values)))
+        return Affinity(
+            self._fitted, vectors, new_items, with_rows(holders, terms, largest_in_rows(rows, MOST_HOLDERS))
+        )
 
     def shows_interest(self, values: Floats) -> Flags:
         """Return which entries of histories speak for their item. A view with no rating does."""
@@ -79,8 +122,8 @@ class Affinity:
 
         Cosines mean more in one catalogue than in another, so only this says how high an affinity is.
         """
-        if self._index is not None:
-            return self._index.near
+        if self._near is not None:
+            return self._near
         fitted = self._fitted
         highest = self._highest(sampled_histories(fitted.histories, len(fitted.users), SAMPLED_USERS, SAMPLED_EVENTS))
         share = np.interp(len(self.new_items), [FEW_ITEMS, MANY_ITEMS], [NEAR_SHARE_OF_FEW, NEAR_SHARE_OF_MANY])
@@ -104,10 +147,3 @@ class Affinity:
         best = strongest(self.likeness(np.array([item])), NEIGHBORS)
         best = best.where(best.values >= LEAST_COSINE)
         return best.indices.astype(np.int32), best.values
-
-    @cached_property
-    def holders(self) -> Sparse:
-        """See `NewItemIndex.holders`."""
-        if self._index is not None:
-            return self._index.holders
-        return largest_in_rows(self.vectors.of(self.new_items).transposed(), MOST_HOLDERS)

@@ -11,8 +11,6 @@ from typing import TYPE_CHECKING
 from contextrec.data.catalogue import Catalogue
 from contextrec.data.catalogue_edits import edited
 from contextrec.data.item_updates import ItemUpdates, merged
-from contextrec.data.text_index import ItemVectors
-from contextrec.kernels.jit import Ints
 from contextrec.pipeline.fitted import FittedModel
 from contextrec.pipeline.placement import Placement
 
@@ -53,10 +51,9 @@ class LiveCatalogue:
     def __init__(self, fitted: FittedModel) -> None:
         self._fitted = fitted
         self._lock = threading.Lock()
-        self._vectors: ItemVectors | None = None
         self._applied = dict(fitted.live.item_updates)
         self._log: str | None = None
-        self.state = CatalogueState(fitted, fitted.catalogue, Placement.at_fit(fitted))
+        self.state = CatalogueState(fitted, fitted.catalogue, Placement(fitted))
         self.number = self.characters = self.first_characters = 0
 
     def caught_up(self, store: "EventsReader", number: int) -> CatalogueState:
@@ -81,12 +78,9 @@ class LiveCatalogue:
         updates = merged(log)
         catalogue, reworded = edited(self.state.catalogue, updates.after(self._applied.get(updates.log, 0)))
         if catalogue is not self.state.catalogue:
-            placement = self._placement(catalogue, reworded) if len(reworded) else self.state.placement
+            placement = self.state.placement
+            if len(reworded):
+                placement = placement.with_reworded(catalogue, reworded)
             self.state = CatalogueState(self._fitted, catalogue, placement)
         self._log = updates.log
         self._applied[updates.log] = max(updates.time, self._applied.get(updates.log, 0))
-
-    def _placement(self, catalogue: Catalogue, reworded: Ints) -> Placement:
-        before = ItemVectors(self._fitted.indexed_texts) if self._vectors is None else self._vectors
-        vectors = self._vectors = before.with_reworded(catalogue, reworded)
-        return Placement(self._fitted, len(catalogue), lambda: vectors)

@@ -14,8 +14,9 @@ from typing import NamedTuple
 import numpy as np
 
 from contextrec.core.caching import cached_by_identity
+from contextrec.data.catalogue import Catalogue
 from contextrec.data.query import Batch, OwnItem
-from contextrec.data.text_index import ItemVectors, NewItemIndex
+from contextrec.data.text_index import NewItemIndex
 from contextrec.kernels.jit import Flags, Floats, Ints
 from contextrec.kernels.scores import adjust
 from contextrec.pipeline.affinity import Affinity
@@ -65,10 +66,11 @@ class Placement:
         size: The number of all items.
     """
 
-    def __init__(self, fitted: FittedModel, size: int, vectors: Callable[[], ItemVectors]) -> None:
-        """`vectors` is called when they are first needed, which is never if no item is new."""
+    def __init__(self, fitted: FittedModel, live_affinity: Affinity | None = None) -> None:
+        """With no `live_affinity`, the items are those of the fit."""
         self._fitted = fitted
-        self._vectors = vectors
+        self._live_affinity = live_affinity
+        size = len(fitted.catalogue if live_affinity is None else live_affinity.vectors)
         fitted_size = len(fitted.catalogue)
         self._cold = fitted.pipeline.new_items.items
         self.size = size
@@ -82,17 +84,14 @@ class Placement:
         self._new_among: Callable[[Flags], Ints] = cached_by_identity(lambda mask: new_items[mask[new_items]])
         self._of_fit: Callable[[Floats], Floats] = cached_by_identity(lambda factors: factors[:fitted_size].copy())
 
-    @classmethod
-    def at_fit(cls, fitted: FittedModel) -> "Placement":
-        """Return the stage for a model with no live updates."""
-        return cls(fitted, len(fitted.catalogue), lambda: ItemVectors(fitted.indexed_texts))
+    def with_reworded(self, catalogue: Catalogue, items: Ints) -> "Placement":
+        """Return the stage after some items, in ascending order, were added or got other words or features."""
+        return Placement(self._fitted, self.affinity.with_reworded(catalogue, items))
 
     @cached_property
     def affinity(self) -> Affinity:
-        """How near the new items are to items and histories."""
-        vectors = self._vectors()
-        index = self._fitted.new_item_index if vectors.later is None else None
-        return Affinity(self._fitted, vectors, self.new_items, index)
+        """How near the new items are to items and histories. A model with no new item may never need it."""
+        return self._live_affinity or Affinity.at_fit(self._fitted)
 
     def prepare(self) -> None:
         """Do now what the first list would otherwise have to."""
@@ -278,7 +277,7 @@ class Placement:
 def with_text_indexes(fitted: FittedModel) -> FittedModel:
     """Return a model that has just been fitted, with what places its new items."""
     fitted = replace(fitted, text_index=fitted.indexed_texts)
-    placement = Placement.at_fit(fitted)
+    placement = Placement(fitted)
     if not len(placement.new_items):
         return fitted
     return replace(fitted, new_item_index=NewItemIndex(placement.affinity.holders, placement.affinity.near))
