@@ -73,6 +73,6 @@ def test_updates_give_what_the_updated_table_would(seed):
 
 def test_an_update_shares_all_that_it_does_not_change(demo):
     updates = read_item_updates([{"item": 1, "stock": 3}], [demo.catalogue], timezone="UTC", log="log", time=1)
-    catalogue, reworded = edited(demo.catalogue, updates)
+    catalogue, reworded, _ = edited(demo.catalogue, updates)
     assert catalogue.columns["genre"] is demo.catalogue.columns["genre"] and catalogue.titles is demo.catalogue.titles
     assert not len(reworded) and edited(catalogue, updates).catalogue is catalogue

@@ -163,6 +163,28 @@ def test_affinities_equal_the_dense_formula():
     assert found.highest(fitted.queries(np.arange(200))) == pytest.approx(expected.max(1), abs=1e-5)
 
 
+def test_filters_follow_updates(tmp_path):
+    shop, random = Shop(fit().fitted, tmp_path / "events.db"), np.random.default_rng(0)
+    table = {row["item"]: row for row in tables()[1].to_dicts()}
+    for _ in range(12):
+        item = str(random.choice([*table, *"abcdefghijklmnopqrstuvwxyz" * 2]))
+        row = {"item": item, "price": [None, random.uniform(-1, 13), 4][random.integers(3)]}
+        row |= {
+            "kind": str(random.choice(["Tea", "mint", "bike"])),
+            "colour": str(random.choice(["red", "RED", "tan"])),
+        }
+        shop.post([row])
+        table[item] = row
+        for where, passes in (
+            ({"price": {"gte": 4}}, lambda row: row["price"] is not None and row["price"] >= 4),
+            ({"price": None}, lambda row: row["price"] is None),
+            ({"kind": ["tea", "mint"]}, lambda row: row["kind"] in ("tea", "Tea", "mint")),
+            ({"colour": "Red"}, lambda row: row.get("colour") in ("red", "RED")),
+        ):
+            assert set(ids(shop.lists.recommend(where=where, n=200))) == {key for key in table if passes(table[key])}
+    shop.store.close()
+
+
 def test_affinities_follow_updates(tmp_path):
     fitted = fit(*NEW).fitted
     shop = Shop(fitted, tmp_path / "events.db")

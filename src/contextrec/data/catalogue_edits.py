@@ -24,6 +24,8 @@ class Edited(NamedTuple):
     catalogue: Catalogue
     reworded: Ints
     """The items that were added or got another title, description or feature, in ascending order."""
+    changed: dict[str, Ints]
+    """For each column with new values, their items in ascending order."""
 
 
 def edited(catalogue: Catalogue, updates: ItemUpdates) -> Edited:
@@ -37,6 +39,7 @@ def edited(catalogue: Catalogue, updates: ItemUpdates) -> Edited:
         catalogue = _with_items(catalogue, added)
 
     reworded = [np.arange(old_size, len(catalogue))]
+    changed = {}
     for name, column in updates.columns.items():
         items, values = _changed_cells(catalogue, name, column)
         if not values:
@@ -52,11 +55,12 @@ def edited(catalogue: Catalogue, updates: ItemUpdates) -> Edited:
             if old is None or not len(old.items):
                 old = Column.empty(column.kind)
             catalogue = catalogue.changed(columns=catalogue.columns | {name: old.with_cells(items, values)})
+            changed[name] = items
         if feature is not None:
             catalogue = _with_feature(catalogue, feature, items, values)
         if feature is not None or name in (TITLE, DESCRIPTION):
             reworded.append(items)
-    return Edited(catalogue, np.unique(np.concatenate(reworded)))
+    return Edited(catalogue, np.unique(np.concatenate(reworded)), changed)
 
 
 def cells_of(catalogue: Catalogue, name: str, items: Ints) -> list[Value]:

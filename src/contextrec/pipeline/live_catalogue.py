@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from contextrec.data.catalogue import Catalogue
 from contextrec.data.catalogue_edits import edited
 from contextrec.data.item_updates import ItemUpdates, merged
+from contextrec.pipeline.business.value_index import carry_index_over
 from contextrec.pipeline.fitted import FittedModel
 from contextrec.pipeline.placement import Placement
 
@@ -76,8 +77,11 @@ class LiveCatalogue:
 
     def _apply(self, log: Sequence[ItemUpdates]) -> None:
         updates = merged(log)
-        catalogue, reworded = edited(self.state.catalogue, updates.after(self._applied.get(updates.log, 0)))
-        if catalogue is not self.state.catalogue:
+        before = self.state.catalogue
+        catalogue, reworded, changed = edited(before, updates.after(self._applied.get(updates.log, 0)))
+        if catalogue is not before:
+            for name, column in before.columns.items():
+                carry_index_over(column, catalogue.columns[name], len(catalogue), changed.get(name))
             placement = self.state.placement
             if len(reworded):
                 placement = placement.with_reworded(catalogue, reworded)

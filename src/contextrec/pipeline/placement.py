@@ -13,8 +13,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from contextrec.core.caching import cached_by_identity
+from contextrec.core.caching import cached_by_identity, cached_method
 from contextrec.data.catalogue import Catalogue
+from contextrec.data.histories import Histories
 from contextrec.data.query import Batch, OwnItem
 from contextrec.data.text_index import NewItemIndex
 from contextrec.kernels.jit import Flags, Floats, Ints
@@ -32,6 +33,7 @@ DEEPEST_PLACE = 100  # past it, a new item stands after all that the model can l
 # The neighbours of a new item in the history stand this many places apart, with and without other items in it.
 WIDEST_GAP, NARROWEST_GAP = 3.0, 0.01
 MOST_OWN_ITEMS = 20  # new items of one history whose neighbours are listed
+CACHED_USERS = 2**14
 
 
 class Placed(NamedTuple):
@@ -83,6 +85,7 @@ class Placement:
         self._known_among: Callable[[Flags], Flags] = cached_by_identity(lambda mask: (mask & ~is_new)[:fitted_size])
         self._new_among: Callable[[Flags], Ints] = cached_by_identity(lambda mask: new_items[mask[new_items]])
         self._of_fit: Callable[[Floats], Floats] = cached_by_identity(lambda factors: factors[:fitted_size].copy())
+        self._of_stored_user = cached_method(self._by_affinity_of_stored_user, size=CACHED_USERS)
 
     def with_reworded(self, catalogue: Catalogue, items: Ints) -> "Placement":
         """Return the stage after some items, in ascending order, were added or got other words or features."""
@@ -181,16 +184,22 @@ class Placement:
         """For some rows of the batch, the allowed items within the depth of each."""
         if not self._goes_by_taste(pipeline):
             return dict.fromkeys(rows.tolist(), NOTHING)
-        affinities = self.affinity.of(batch.histories if len(rows) == batch.size else batch.histories.take(rows))
+        if batch.size == 1 and batch.stored is not None and depths[0] <= DEEPEST_PLACE:
+            by_affinity = [self._of_stored_user(int(batch.stored[0]))]
+        else:
+            histories = batch.histories if len(rows) == batch.size else batch.histories.take(rows)
+            by_affinity = self._by_affinity(histories, depths)
         has_own = None if batch.stored is not None else self._have_own_items(batch)
 
         placed = {}
-        for position, row in enumerate(rows.tolist()):
-            query, entries = batch.between(row, row + 1), affinities.row(position)
-            barred = self._barred(pipeline, query, options) if has_own is not None and has_own[row] else None
-            found = self._by_affinity(self.new_items[affinities.indices[entries]], affinities.values[entries], barred)
-            if barred is not None:
+        for position, (row, found) in enumerate(zip(rows.tolist(), by_affinity, strict=True)):
+            query = batch.between(row, row + 1)
+            if has_own is not None and has_own[row]:
+                barred = self._barred(pipeline, query, options)
+                found = _spaced(found.where(~np.isin(found.items, barred)))
                 found = _best_places(found, self._neighbors_of_own(query, barred))
+            else:
+                found = _spaced(found)
             keep = found.places <= depths[position]
             if options.allowed is not None:
                 keep &= options.allowed[found.items]
@@ -203,14 +212,22 @@ class Placement:
         has_own = histories.row_sums(self.is_new[histories.indices]) > 0
         return has_own if batch.added is None else has_own | [bool(added) for added in batch.added]
 
-    def _by_affinity(self, items: Ints, affinities: Floats, barred: Ints | None) -> Placed:
-        keep = affinities > 0
-        if barred is not None:
-            keep &= ~np.isin(items, barred)
-        items, affinities = items[keep], affinities[keep]
-        order = np.lexsort((items, -affinities))
-        places = np.maximum(NEAR_PLACE * self.affinity.near / affinities[order].astype(np.float64), BEST_PLACE)
-        return Placed(items[order], places + SPACING * np.arange(len(order)))
+    def _by_affinity(self, histories: Histories, depths: Floats) -> list[Placed]:
+        """For each history, the new items whose affinity earns them a place within its depth, before any spacing."""
+        affinities, placed = self.affinity.of(histories), []
+        for row, depth in enumerate(depths.tolist()):
+            entries = affinities.row(row)
+            is_related = affinities.values[entries] > 0
+            items = self.new_items[affinities.indices[entries][is_related]]
+            places = NEAR_PLACE * self.affinity.near / affinities.values[entries][is_related].astype(np.float64)
+            found = Placed(items, places).where(places <= depth)
+            order = np.lexsort((found.items, found.places))
+            placed.append(Placed(found.items[order], np.maximum(found.places[order], BEST_PLACE)))
+        return placed
+
+    def _by_affinity_of_stored_user(self, user: int) -> Placed:
+        (found,) = self._by_affinity(self._fitted.histories.between(user, user + 1), np.array([DEEPEST_PLACE]))
+        return found.where(_spaced(found).places <= DEEPEST_PLACE)
 
     def _neighbors_of_own(self, query: Batch, barred: Ints) -> Placed:
         """The model cannot tell what goes with a new item. Its neighbours get its share of the list."""
@@ -290,6 +307,10 @@ def _length_to_fill(n: int, options: ListOptions) -> int:
     share = max(int(np.count_nonzero(options.allowed)), 1) / len(options.allowed)
     two_deviations = 2 * math.sqrt(n * (1 - share))
     return math.ceil((n + two_deviations) / share) + 1
+
+
+def _spaced(placed: Placed) -> Placed:
+    return Placed(placed.items, placed.places + SPACING * np.arange(len(placed.items)))
 
 
 def _best_places(first: Placed, second: Placed) -> Placed:

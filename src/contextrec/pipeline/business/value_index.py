@@ -8,12 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from contextrec.core.caching import cached_method
-from contextrec.data.columns import Column, Kind
+from contextrec.data.columns import Column, Kind, Texts
+from contextrec.data.row_edits import padded_rows, with_rows
 from contextrec.data.vocabulary import as_id
 from contextrec.kernels.jit import Flags, Ints
 from contextrec.kernels.sparse import Sparse, count_pairs
 
 CACHED_ITEMS = 2**14
+NO_ITEMS = np.zeros(0, np.int32)
 
 
 class ValueIndex:
@@ -27,26 +29,69 @@ class ValueIndex:
         codes_of: Gives the codes of one item's values.
     """
 
-    def __init__(self, column: Column, size: int) -> None:
-        """Index a column of a catalogue that has `size` items."""
+    def __init__(
+        self, column: Column, size: int, earlier: "ValueIndex | None" = None, changed: Ints = NO_ITEMS
+    ) -> None:
+        """Index a column of a catalogue that has `size` items.
+
+        Args:
+            column: The column.
+            size: The number of items.
+            earlier: The index of the column before an update, so that only what has changed need be read.
+            changed: The items whose cells that update set, in ascending order.
+        """
         self.kind: Kind = column.kind
-        self.values: NDArray[Any]
-        self._codes_by_text: dict[str, int] = {}
-        if column.texts is None:
-            self.values, codes = np.unique(column.values, return_inverse=True)
+        self.values: NDArray[Any] = column.values[:0] if earlier is None else earlier.values
+        self._codes_by_text: dict[str, int] = {} if earlier is None else earlier._codes_by_text
+        self._text_codes: Ints = NO_ITEMS if earlier is None else earlier._text_codes
+        read = column if earlier is None else column.take(changed)
+        if column.texts is not None:
+            self._add_texts(column.texts)
+            codes = self._text_codes[read.values]
+        elif earlier is None:
+            self.values, codes = np.unique(read.values, return_inverse=True)
         else:
-            spellings: list[str] = []
-            text_codes = []
-            for text in column.texts:
-                code = self._codes_by_text.setdefault(as_id(text or "").casefold(), len(spellings))
-                if code == len(spellings):
-                    spellings.append(text or "")
-                text_codes.append(code)
-            self.values = np.array(spellings, object)
-            codes = np.array(text_codes, np.int32)[column.values]
-        self.by_item: Sparse = count_pairs(column.items, codes.astype(np.int32), size, len(self.values))[0]
+            self._add_values(read.values)
+            codes = np.searchsorted(self.values, read.values)
+        height = size if earlier is None else len(changed)
+        self.by_item: Sparse = count_pairs(read.items, codes.astype(np.int32), height, len(self.values))[0]
+        if earlier is not None:
+            self.by_item = with_rows(padded_rows(self._recoded(earlier), size), changed, self.by_item)
         # A cap asks for the same few items again and again.
         self.codes_of = cached_method(self._codes_of, size=CACHED_ITEMS)
+
+    def _add_texts(self, texts: Texts) -> None:
+        """Give codes to the texts past those that have one."""
+        coded = len(self._text_codes)
+        if coded == len(texts):
+            self.values = self.values.astype(object, copy=False)
+            return
+        self._codes_by_text = self._codes_by_text.copy()
+        spellings: list[str] = []
+        text_codes = []
+        for text in texts[coded:] if coded else texts:
+            unused = len(self.values) + len(spellings)
+            code = self._codes_by_text.setdefault(as_id(text or "").casefold(), unused)
+            if code == unused:
+                spellings.append(text or "")
+            text_codes.append(code)
+        self.values = np.append(self.values.astype(object), np.array(spellings, object))
+        self._text_codes = np.append(self._text_codes, np.array(text_codes, np.int32))
+
+    def _add_values(self, values: NDArray[Any]) -> None:
+        """Put numbers, booleans or dates among the ascending ones. One that no item has any more stays."""
+        distinct = np.unique(values)
+        places = np.searchsorted(self.values, distinct)
+        is_lacking = places == np.searchsorted(self.values, distinct, side="right")
+        if is_lacking.any():
+            self.values = np.insert(self.values, places[is_lacking], distinct[is_lacking])
+
+    def _recoded(self, earlier: "ValueIndex") -> Sparse:
+        """An earlier `by_item` in the present codes. Those of texts never move."""
+        if self.kind in ("text", "list") or self.values is earlier.values:
+            return earlier.by_item
+        codes = np.searchsorted(self.values, earlier.values).astype(np.uint32)
+        return earlier.by_item._replace(indices=codes[earlier.by_item.indices])
 
     def code_of(self, text: str) -> int | None:
         """Return the code of a text in any letter case, or None if no item has it."""
@@ -98,6 +143,22 @@ def index_of(column: Column, size: int) -> ValueIndex:
     if index is None or index.by_item.height != size:
         index = _INDEXES[column] = ValueIndex(column, size)
     return index
+
+
+def carry_index_over(before: Column, after: Column, size: int, changed: Ints | None) -> None:
+    """If a column had an index before an update, derive that of the column after it, which is quicker than a new one.
+
+    Args:
+        before: The column as it was.
+        after: The column as it is now, in a catalogue of `size` items.
+        size: The number of items.
+        changed: The items whose cells were set, in ascending order, or None if there are none.
+    """
+    earlier = _INDEXES.get(before)
+    if earlier is None or not len(before.items):  # an empty column may have got another type
+        return
+    if changed is not None or earlier.by_item.height != size:
+        _INDEXES[after] = ValueIndex(after, size, earlier, NO_ITEMS if changed is None else changed)
 
 
 def as_number(text: str) -> float:
