@@ -13,7 +13,10 @@ from contextrec.data import splits
 from contextrec.metrics.cases import Cases
 from contextrec.metrics.ranks import rank
 from contextrec.models import retrieval
+from contextrec.models.base import unit_rows
 from contextrec.models.blend import Blend, Tilt
+from contextrec.models.puresvd import PureSVDScorer
+from contextrec.models.retrieval import Search
 from contextrec.pipeline.options import ListOptions
 
 MODELS = {
@@ -30,7 +33,8 @@ MODELS = {
 
 
 def random_options(random, items):
-    allowed = [None, random.random(items) < 0.5, random.random(items) < 0.1][random.integers(3)]
+    allowed = [None, random.random(items) < 0.5, random.random(items) < 0.1, np.arange(items) % 50 == 0]
+    allowed = allowed[random.integers(len(allowed))]
     promotion = [None, random.choice(np.float32([1, 1, 0.2, 3]), items)][random.integers(2)]
     novelty = [None, 0.0, 0.5, 0.95][random.integers(4)]
     return ListOptions(int(random.choice([1, 5, 30, 500])), novelty, allowed, bool(random.integers(2)), promotion)
@@ -68,6 +72,27 @@ def test_a_search_gives_the_lists_of_full_scoring(name, monkeypatch):
     queries = fitted.queries(np.arange(60))
     assert_search_agrees(pipeline, queries, monkeypatch, draws=12)
     assert_search_agrees(pipeline, queries.as_strangers(), monkeypatch, draws=4)
+
+
+def test_a_search_gives_up_where_all_vectors_are_equally_long(monkeypatch):
+    random, items = np.random.default_rng(0), 25_000
+    data = cr.read(pl.DataFrame({"user": np.arange(items) % 5000, "item": np.arange(items)}))
+    fitted = cr.fit(data, cr.PureSVD(factors=2), None).fitted
+    vectors = unit_rows(random.standard_normal((items, 16), np.float32))
+    pipeline = replace(fitted.pipeline, scorer=PureSVDScorer(vectors, users=None))
+    queries = fitted.queries(np.arange(20))
+    assert_search_agrees(pipeline, queries, monkeypatch, draws=6)
+
+    asked_for_all = []
+    scorer = pipeline.scorer
+    search = Search(
+        queries,
+        scorer.additive_form(),
+        scorer._vector_index,
+        lambda some: asked_for_all.append(some.size) or scorer.score(some),
+    )
+    search.best(10, barred=queries.histories.strengths)
+    assert asked_for_all == [20]
 
 
 @pytest.mark.parametrize("scenario", ["next", "cart", "again", "trending"])

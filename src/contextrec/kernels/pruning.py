@@ -2,7 +2,8 @@
 
 A score is a sparse entry plus products of the query's profiles with the item's vectors, times factors of the item. A
 product is at most the product of the two lengths. So the items are visited from the longest vectors down, and the
-search ends once no item that is left can reach the list. Few items have long vectors, since few are popular.
+search ends once no item that is left can reach the list. Usually few items have long vectors, since few are popular.
+Where many do, the search gives up early, and the caller scores every item.
 """
 
 from collections.abc import Sequence
@@ -12,12 +13,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from contextrec.kernels.jit import Flags, Floats, Ints, at, f32, summing_kernel
+from contextrec.kernels.products import LINE
 from contextrec.kernels.proposals import mark, unmark
 from contextrec.kernels.select import index_of, keep_largest, key_of, value_of
-from contextrec.kernels.simd import or_zero
+from contextrec.kernels.simd import or_zero, prefetch
 from contextrec.kernels.sparse import Sparse, offsets
 
 RUN = 64  # items between two checks of whether the search may end
+AHEAD = 8  # items, by which vectors are fetched from memory in advance
+WORTH_GOING_ON = 8  # a search that has used its tries goes on only if it is sure to end within so many times as far
+GAVE_UP = -1
 ROUNDING_MARGIN = 1.0001  # keeps a bound above a score that was summed in float32
 NO_FACTORS = np.zeros(0, np.float32)
 ALL_ALLOWED = np.zeros(0, np.bool_)
@@ -89,10 +94,12 @@ class Conditions(NamedTuple):
     """The largest of each row."""
     factor_rows: Ints
     """Each query's row of `factors`, or -1 to choose nothing for it."""
+    tries: int
+    """How many items of the index a query may score before its search considers giving up."""
 
 
 @summing_kernel
-def best_items(terms: QueryTerms, index: VectorIndex, conditions: Conditions, slots: Ints, best: Ints) -> None:
+def best_items(terms: QueryTerms, index: VectorIndex, conditions: Conditions, slots: Ints, best: Ints) -> Flags:
     """Write each query's best items to its row of `best`, in no order. The lower index wins a tie.
 
     A factor multiplies a positive score and divides a negative one. Under a tilt, a score of 0 is no score.
@@ -103,29 +110,35 @@ def best_items(terms: QueryTerms, index: VectorIndex, conditions: Conditions, sl
         conditions: What may be chosen.
         slots: Scratch, all -1.
         best: Queries x k. Places that stay empty are left as they are.
+
+    Returns:
+        Whether the search gave up on each query.
     """
+    gave_up = np.zeros(len(best), np.bool_)
     keys = np.empty(2 * best.shape[1], np.int64)
     for row in range(len(best)):
         if conditions.factor_rows[row] < 0:
             continue
         mark(conditions.barred, row, slots)
-        for rank in range(_best_of_row(terms, index, conditions, row, slots, keys)):
+        found = _best_of_row(terms, index, conditions, row, slots, keys)
+        gave_up[row] = found == GAVE_UP
+        for rank in range(found):
             best[row, rank] = index_of(keys[rank])
         unmark(conditions.barred, row, slots)
         if len(index.order):
             unmark(terms.entries, row, slots)
+    return gave_up
 
 
 @summing_kernel
 def _best_of_row(
     terms: QueryTerms, index: VectorIndex, conditions: Conditions, row: int, slots: Ints, keys: Ints
 ) -> int:
-    """Write the keys of the best items to the first half of `keys`, and return their number."""
+    """Write the keys of the best items to the first half of `keys`. Return their number, or `GAVE_UP`."""
     entries, profiles, profile_lengths = terms
     vectors, _, lengths, tilt, order, ceilings = index
-    _, allowed, factors, largest_factors, factor_rows = conditions
+    _, allowed, factors, largest_factors, factor_rows, tries_left = conditions
     factor_row = factor_rows[row]
-    largest_factor = largest_factors[factor_row]
     first_entry = entries.indptr[row]
     entry_count = entries.indptr[row + 1] - first_entry
     k = len(keys) // 2
@@ -135,24 +148,27 @@ def _best_of_row(
     # The query's entries come first, and then all other items in the order of the index.
     for step in range(entry_count + len(order)):
         place = step - entry_count
-        if place < 0:
-            item: Any = np.int64(entries.indices[at(first_entry + step)])
-            score = entries.values[at(first_entry + step)]
-        else:
-            item = np.int64(order[at(place)])
-            score = f32(0)
-            if place % RUN == 0 and _dot(profile_lengths, row, ceilings, place // RUN) * largest_factor < threshold:
+        if place >= 0 and place % RUN == 0:
+            needed = threshold / largest_factors[factor_row]
+            if _dot(profile_lengths, row, ceilings, place // RUN) < needed:
                 break
+            far_run = min(WORTH_GOING_ON * place // RUN, len(ceilings) - 1)
+            if tries_left < 0 and _dot(profile_lengths, row, ceilings, far_run) >= needed:
+                return GAVE_UP
+        item: Any = np.int64(entries.indices[at(first_entry + step)] if place < 0 else order[at(place)])
         if len(allowed) and not allowed[at(item)]:
             continue
         is_marked = slots[at(item)] >= 0
         if place < 0 < len(order):
             slots[at(item)] = 0  # so that the index does not offer it again
 
+        score = entries.values[at(first_entry + step)] if place < 0 else f32(0)
         factor = tilt[at(item)] if len(tilt) else f32(1)
         factor *= factors[at(factor_row), at(item)] if factors.shape[1] else f32(1)
         if max(score + _dot(profile_lengths, row, lengths, item), f32(0)) * factor < threshold or is_marked:
             continue
+        tries_left -= place >= 0
+        _fetch(vectors, order, place + AHEAD)
         score += _dot(profiles, row, vectors, item)
         has_score = score != 0 or not len(tilt)
         score = score * factor if score >= 0 else score / factor
@@ -189,6 +205,13 @@ def scores_at(terms: QueryTerms, index: VectorIndex, candidates: Ints, slots: In
                 tilted = score * tilt[item] if score > 0 else score / tilt[item]
                 found[place] = f32(np.nan) if score == 0 else tilted
     return scores
+
+
+@summing_kernel
+def _fetch(vectors: Floats, order: Ints, place: int) -> None:
+    if 0 <= place < len(order):
+        for column in range(0, vectors.shape[1], LINE):
+            prefetch(vectors, np.int64(order[at(place)]) * vectors.shape[1] + column)
 
 
 @summing_kernel

@@ -167,20 +167,6 @@ def fill(scores: Floats, rows: Ints, spare: Floats, spare_rows: Ints) -> Floats:
 
 
 @kernel
-def impute(scores: Floats, items: Ints, neighbors: Sparse, weight: float) -> None:
-    """Score each of `items` by the weighted sum of its neighbours' scores, which `weight` raises or lowers."""
-    for row in range(len(scores)):
-        for place in range(len(items)):
-            total, any_scored = f32(0), False
-            for entry in range(at(neighbors.indptr[place]), at(neighbors.indptr[place + 1])):
-                score = scores[row, neighbors.indices[entry]]
-                total += neighbors.values[entry] * score if score == score else f32(0)
-                any_scored |= score == score
-            weighted = total * weight if total >= 0 else total / weight
-            scores[row, items[place]] = weighted if any_scored else np.nan
-
-
-@kernel
 def lose_ties(scores: Floats, cases: Sparse) -> None:
     """Lower each case by the least step, so that it ranks behind every item that it ties with."""
     for row in range(len(scores)):

@@ -12,6 +12,7 @@ from contextrec.kernels.jit import Flags, Floats, Ints, at, kernel
 from contextrec.kernels.scratch import empty_slots
 from contextrec.kernels.threads import WORTH_SHARING, parallel_map, spans, thread_count
 
+COLUMNS_PER_PAIR = 32  # from which comparing the pairs is quicker than keeping a counter for every column
 MAX_TRANSPOSE_PARTS = 8  # each part needs a counter for every column
 
 
@@ -58,11 +59,11 @@ class Sparse(NamedTuple):
 
     def lengths(self) -> Ints:
         """Return the number of entries in each row."""
-        return np.diff(self.indptr)
+        return np.asarray(self.indptr[1:] - self.indptr[:-1])
 
     def rows(self) -> Ints:
         """Return the row of each entry."""
-        return np.repeat(np.arange(self.height, dtype=np.uint32), self.lengths())
+        return np.arange(self.height, dtype=np.uint32).repeat(self.lengths())
 
     def row(self, index: int) -> slice:
         """Return the entries of one row, as a slice of `indices` and `values`."""
@@ -171,7 +172,7 @@ class Sparse(NamedTuple):
 def offsets(lengths: Ints | Flags) -> Ints:
     """Return the running total of `lengths`, after a leading 0: the `indptr` of rows with these lengths."""
     result = np.zeros(len(lengths) + 1, np.int64)
-    np.cumsum(lengths, out=result[1:])
+    lengths.cumsum(out=result[1:])
     return result
 
 
@@ -219,7 +220,12 @@ def count_pairs(rows: Ints, columns: Ints, height: int, width: int) -> tuple[Spa
     # Numba compiles again for another type, layout or a read-only array.
     rows = np.require(rows, np.int32, requirements=["C", "W"])
     columns = np.require(columns, np.int32, requirements=["C", "W"])
-    indptr, indices, counts, entries = _tally(rows, columns, int(height), int(width))
+    # A radix sort, by column and then by row, leaves every row sorted, with its repeats side by side.
+    if len(columns) * COLUMNS_PER_PAIR < width:
+        by_column = columns.argsort().astype(np.uint32)
+    else:
+        by_column = _by_column(columns, int(width))
+    indptr, indices, counts, entries = _tally(rows, columns, by_column, int(height))
     return Sparse(indptr, indices, counts, int(width)), entries
 
 
@@ -270,14 +276,19 @@ def _bucket_starts(keys: Ints, size: int) -> Ints:
 
 
 @kernel
-def _tally(rows: Ints, columns: Ints, height: int, width: int) -> tuple[Ints, Ints, Floats, Ints]:
-    # A radix sort, by column and then by row, leaves every row sorted, with its repeats side by side.
-    total = len(rows)
+def _by_column(columns: Ints, width: int) -> Ints:
+    """The pairs in the order of their columns, by a counting sort."""
     cursors = _bucket_starts(columns, width)
-    by_column = np.empty(total, np.uint32)
-    for pair in range(total):
+    by_column = np.empty(len(columns), np.uint32)
+    for pair in range(len(columns)):
         by_column[cursors[at(columns[pair])]] = pair
         cursors[at(columns[pair])] += 1
+    return by_column
+
+
+@kernel
+def _tally(rows: Ints, columns: Ints, by_column: Ints, height: int) -> tuple[Ints, Ints, Floats, Ints]:
+    total = len(rows)
     cursors = _bucket_starts(rows, height)
     order = np.empty(total, np.uint32)
     for pair_in_order in by_column:

@@ -124,7 +124,7 @@ class Scorer(ABC):
             The search. None if the scorer has no `additive_form`, or the catalogue is too small to gain by it.
         """
         form = self.additive_form() if self.is_searched(batch.histories.strengths.width) else None
-        return None if form is None else Search(form, self._vector_index, batch)
+        return None if form is None else Search(batch, form, self._vector_index, self.score)
 
     def is_searched(self, items: int) -> bool:
         """Return whether searching a catalogue of so many items is possible, and quicker than scoring them all."""

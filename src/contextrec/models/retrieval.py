@@ -11,10 +11,14 @@ import numpy as np
 from contextrec.data.query import Batch
 from contextrec.kernels import pruning
 from contextrec.kernels.jit import Flags, Floats, Ints
+from contextrec.kernels.scores import adjust, mask_items, mask_seen
 from contextrec.kernels.scratch import empty_slots
+from contextrec.kernels.select import top_rows
 from contextrec.kernels.sparse import Sparse, weighted_sum
 
 LEAST_ITEMS = 20_000  # in a smaller catalogue it is quicker to score every item
+# Scoring one item in a search costs as much as a dozen in a matrix product. A single query's product waits for memory.
+LEAST_TRIES, ITEMS_A_TRY, ITEMS_A_TRY_ALONE = 256, 100, 25
 
 _NO_TABLE, _ONE = np.zeros((1, 0), np.float32), np.ones(1, np.float32)
 
@@ -71,10 +75,21 @@ class ItemFactors(NamedTuple):
 
 
 class Search:
-    """The scores of a batch, which are worked out only for the items that matter."""
+    """The scores of a batch, which are worked out only for the items that matter.
 
-    def __init__(self, form: AdditiveForm, index: pruning.VectorIndex, batch: Batch) -> None:
+    Args:
+        batch: The queries.
+        form: The score.
+        index: The result of the form's `vector_index`.
+        score: Scores every item, for the queries whose search gives up.
+    """
+
+    def __init__(
+        self, batch: Batch, form: AdditiveForm, index: pruning.VectorIndex, score: Callable[[Batch], Floats]
+    ) -> None:
+        self._batch = batch
         self._index = index
+        self._score = score
         self._width = batch.histories.strengths.width
         entries = _entries(form, batch)
         profiles = _profiles(form, batch)
@@ -109,10 +124,26 @@ class Search:
             factors=factors.table,
             largest_factors=factors.largest,
             factor_rows=factors.rows if queries is None else np.where(queries, factors.rows, np.int32(-1)),
+            tries=LEAST_TRIES + 2 * k + self._width // (ITEMS_A_TRY if barred.height > 1 else ITEMS_A_TRY_ALONE),
         )
         best = np.full((barred.height, k), -1, np.int32)
-        pruning.best_items(self._terms, self._index, conditions, empty_slots(self._width), best)
+        gave_up = pruning.best_items(self._terms, self._index, conditions, empty_slots(self._width), best)
+        rows = gave_up.nonzero()[0]
+        if len(rows):
+            best[rows] = self._best_of_all(k, rows, conditions)
         return best
+
+    def _best_of_all(self, k: int, rows: Ints, conditions: pruning.Conditions) -> Ints:
+        """The result of `best` for some queries, from the scores of all items."""
+        scores = self._score(self._batch if len(rows) == self._batch.size else self._batch.take(rows))
+        if conditions.factors.size:
+            adjust(scores, conditions.factors, conditions.factor_rows[rows])
+        if conditions.allowed.size:
+            mask_items(scores, conditions.allowed)
+        barred = conditions.barred.take(rows)
+        mask_seen(scores, barred.indptr, barred.indices)
+        items, _ = top_rows(scores, k)
+        return items
 
     def scores_at(self, candidates: Ints) -> Floats:
         """Return the scores of queries x k distinct candidates, with NaN for a candidate of -1."""

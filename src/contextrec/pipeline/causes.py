@@ -1,6 +1,7 @@
 """Finding what raised each listed item: the strongest kind of source, and the history items behind its score."""
 
 import math
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple, cast
@@ -210,12 +211,11 @@ def _remark_cause(remark: Remark | None) -> Cause:
 
 def _strongest_first(sources: Sequence[Source], amounts: list[float]) -> list[Source]:
     """The sources that raised an item: by the amount of their whole kind, and then by their own."""
-    by_kind: dict[Kind, float] = {}
+    by_kind: dict[Kind, float] = defaultdict(float)
     for source, amount in zip(sources, amounts, strict=True):
-        by_kind[source.kind] = by_kind.get(source.kind, 0.0) + amount
-    raising = [place for place in range(len(sources)) if amounts[place] > 0]
-    raising.sort(key=lambda place: (-by_kind[sources[place].kind], -amounts[place]))
-    return [sources[place] for place in raising]
+        by_kind[source.kind] += amount
+    raising = [(-by_kind[sources[place].kind], -amount, place) for place, amount in enumerate(amounts) if amount > 0]
+    return [sources[place] for _, _, place in sorted(raising)]
 
 
 def _kind_of(model: Model) -> Kind:

@@ -18,7 +18,7 @@ from contextrec.models.retrieval import Search
 from contextrec.models.toppop import PopularityScorer
 from contextrec.pipeline import fallback, rank
 from contextrec.pipeline.adjust import Adjuster, Factors
-from contextrec.pipeline.candidates import Candidates
+from contextrec.pipeline.candidates import ALL_ITEMS, Candidates
 from contextrec.pipeline.filters import Seen, barred_items, eligible_items, filter_for_users, keep_allowed
 from contextrec.pipeline.new_items import NewItems
 from contextrec.pipeline.novelty import Novelty
@@ -116,6 +116,9 @@ class Pipeline:
             is_plain = also is None and options.promotion is None
             candidates = few_allowed(batch.size, options.allowed if is_plain else None, self.new_items)
             scores = rank.model_scores(self.scorer, self.new_items, batch, candidates)
+            if candidates.items is not None and np.isnan(scores).any():  # the fallback's scale depends on all items
+                candidates = ALL_ITEMS
+                scores = rank.model_scores(self.scorer, self.new_items, batch, candidates)
         else:
             if eligible is None:
                 picks = self._picks(search, batch, options, groups, barred=barred, factors=factors)
@@ -153,12 +156,16 @@ class Pipeline:
         probe = np.zeros((batch.size, 1), np.float32)
         self._drop_unanswerable(probe, batch)
         best = partial(search.best, barred=barred, factors=factors.of_items, queries=probe[:, 0] == 0)
+        # The best of all items sets the scale of the fallback's and the ranker's, whatever is allowed.
+        few = few_allowed(batch.size, options.allowed, self.new_items)
+        if few.items is not None:
+            return [few.items, best(1)]
         length = min(options.n, self._items)
         picks = [best(length, allowed=group) for group in groups]
         is_short = sum(np.count_nonzero(block >= 0, axis=1) for block in picks) < options.n
         has_short = is_short.any()
         if options.allowed is not None and (has_short or self.ranker is not None):
-            picks.append(best(1))  # the best of all items sets the scale of those below, whatever is allowed
+            picks.append(best(1))
         if has_short:
             popular = self._popularity.search(batch)
             assert popular is not None
