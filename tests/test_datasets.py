@@ -1,4 +1,4 @@
-"""MovieLens is downloaded only if it is what was published."""
+"""MovieLens is downloaded only if it is what was published, and the synthetic shop can be written as files."""
 
 import hashlib
 import threading
@@ -7,6 +7,7 @@ from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+from support import run
 
 import contextrec as cr
 
@@ -32,3 +33,17 @@ def test_downloads_are_checked(archive, monkeypatch):
         cr.datasets.movielens("latest-small")
     monkeypatch.setitem(cr.datasets.CHECKSUMS, "ml-latest-small", hashlib.sha256(archive.read_bytes()).hexdigest())
     assert len(cr.datasets.movielens("latest-small")) == 2
+
+
+def test_the_shops_files_hold_the_shop(tmp_path):
+    run("demo", "--shop", ".", cwd=tmp_path)
+    tables = {"users": tmp_path / "customers.csv", "items": tmp_path / "products.csv"}
+    written = cr.read(tmp_path / "orders.csv", **tables, context=["weather", "household"], features=["aisle"])
+    assert written.to_polars().equals(cr.datasets.shop(context=True).to_polars())
+
+
+def test_the_shops_files_replace_none(tmp_path):
+    (tmp_path / "products.csv").write_text("mine")
+    assert "exists already" in run("demo", "--shop", tmp_path, status=2).stderr
+    assert "--shop" in run("demo", "--shop", tmp_path, "--serve", status=2).stderr
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("products.csv", "mine")]

@@ -3,6 +3,8 @@
 import os
 from pathlib import Path
 
+import polars as pl
+
 from contextrec.core.errors import DataError, SettingError, StorageError
 from contextrec.core.notes import unknown
 from contextrec.data.dataset import Dataset
@@ -109,13 +111,38 @@ def write_demo(folder: str | os.PathLike[str]) -> None:
     Raises:
         StorageError: One of the files exists already, or cannot be written.
     """
-    paths = [Path(folder, f"{name}.csv") for name in ("ratings", "users", "films")]
+    ratings, users, films = demo_tables()
+    _write_tables(folder, {"ratings.csv": ratings, "users.csv": users, "films.csv": films})
+
+
+def write_shop(folder: str | os.PathLike[str]) -> None:
+    """Write the synthetic shop as a shop would export it: orders.csv, products.csv and customers.csv.
+
+    Args:
+        folder: Where to write them. It is made if it is missing.
+
+    Raises:
+        StorageError: One of the files exists already, or cannot be written.
+    """
+    lines, products = shop_tables()
+    lines, customers = with_context(lines, products)
+    date = pl.col("timestamp").dt.strftime("%Y-%m-%d %H:%M")
+    tables = {
+        "orders.csv": lines.select(order_id="order", customer_id="user", sku="item", date=date, weather="weather"),
+        "products.csv": products.rename({"item": "sku"}),
+        "customers.csv": customers.rename({"user": "customer_id"}),
+    }
+    _write_tables(folder, tables)
+
+
+def _write_tables(folder: str | os.PathLike[str], tables: dict[str, pl.DataFrame]) -> None:
+    paths = [Path(folder, name) for name in tables]
     for path in paths:
         if path.exists():
             raise StorageError("{path} exists already. Name another folder.", code="file_exists", path=path)
     try:
         Path(folder).mkdir(exist_ok=True)
-        for path, table in zip(paths, demo_tables(), strict=True):
+        for path, table in zip(paths, tables.values(), strict=True):
             table.write_csv(path)
     except OSError as error:
         text = "Cannot write to {folder}: {cause}. Name another folder."

@@ -30,17 +30,26 @@ def demo(
     tables: Annotated[
         Path | None, option("Also write its ratings.csv, users.csv and films.csv to a folder.", "FOLDER")
     ] = None,
+    shop: Annotated[
+        Path | None, option("Only write a synthetic shop's orders.csv, products.csv and customers.csv.", "FOLDER")
+    ] = None,
     serve: Annotated[bool, typer.Option("--serve", help="Open the console on a synthetic shop instead.")] = False,
     port: Annotated[int | None, option(f"For --serve; 0 picks a free one [default: {PORT}].", "P")] = None,
 ) -> None:
     """See it work, on a small synthetic data set. Needs no network."""
     keep_inputs([output], [])
+    if shop and (serve or tables or output):
+        text = "{--shop} only writes the shop's tables. Drop the other options."
+        raise SettingError(text, "shop", code="conflicting_options")
     if serve and tables:
         text = "{--tables} writes the film demo's tables, and {--serve} shows a shop. Drop one of them."
         raise SettingError(text, "tables", code="conflicting_options")
     if port is not None and not serve:
         raise SettingError("{--port} goes with {--serve}.", "port", code="conflicting_options")
-    if serve:
+    if shop:
+        cr.datasets.write_shop(shop)
+        terminal.say("Wrote orders.csv, products.csv and customers.csv.")
+    elif serve:
         _serve_shop(output, PORT if port is None else port)
     else:
         _show_films(output, tables)
