@@ -17,23 +17,8 @@ import contextrec as cr
 from contextrec.data import splits
 from contextrec.data.catalogue import Catalogue
 
-REQUESTS, ROUNDS, BRANDS = 200, 7, 200
+REQUESTS, ROUNDS = 200, 7
 AUDIENCE_ITEMS, AUDIENCE_USERS = 300, 50
-
-
-def shop_columns(items: pl.Series) -> pl.DataFrame:
-    """Prices spread evenly from 0 to 100, four fifths in stock, and brands of which a few are large."""
-    random = np.random.default_rng(0)
-    shares = 1 / np.arange(2, BRANDS + 2)
-    brands = random.choice(BRANDS, len(items), p=shares / shares.sum())
-    return pl.DataFrame(
-        {
-            "item": items,
-            "price": random.uniform(0, 100, len(items)).round(2),
-            "in_stock": random.random(len(items)) < 0.8,
-            "brand": [f"b{brand}" for brand in brands],
-        }
-    )
 
 
 def rules(highest_price: float, unwanted_brand: int = 1) -> dict[str, Any]:
@@ -48,7 +33,7 @@ def add_costs(table: Table, name: str, recommender: cr.Recommender, highest_pric
     kinds: list[Callable[[], dict[str, Any]]] = [
         dict,
         lambda: rules(highest_price),
-        lambda: rules(highest_price * random.uniform(0.9, 1.1), int(random.integers(BRANDS))),
+        lambda: rules(highest_price * random.uniform(0.9, 1.1), int(random.integers(generated.BRANDS))),
     ]
     seconds: list[list[float]] = [[] for _ in kinds]
     for _ in range(ROUNDS):
@@ -78,7 +63,7 @@ def movielens() -> None:
     """With the films that nobody rated, which are new items, and cost a filter more than the others."""
     folder = data_folder() / "ml-1m"
     films = cr.read(folder).catalogue
-    items = shop_columns(films.items.series).with_columns(title=films.title_series, genre=genres_of(films))
+    items = generated.shop_columns(films.items.series).with_columns(title=films.title_series, genre=genres_of(films))
     data = cr.read(folder / "ratings.dat", items=items, features="genre")
     table = cost_table("movielens")
     add_costs(table, "MovieLens 1M, default", cr.fit(data, scenario="home"), highest_price=50)
@@ -92,7 +77,7 @@ def movielens() -> None:
 def wide() -> None:
     items = 400_000
     events = generated.events(2_000_000, 200_000, items).drop("c0")
-    data = cr.read(events, items=shop_columns(pl.int_range(items, eager=True)))
+    data = cr.read(events, items=generated.shop_columns(pl.int_range(items, eager=True)))
     table = cost_table("wide")
     add_costs(table, "Generated, `rp3beta`", cr.fit(data, "rp3beta", None), highest_price=1.35)
     table.close()
