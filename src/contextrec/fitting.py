@@ -67,7 +67,7 @@ def fit(
         rerank: How context changes the lists: `boost`, `filter` or None, by name or as an object.
         scenario: The scenario to fit, or several: `home`, `next`, `cart`, `again` or `trending`. By default `auto`
             fits every one that the data supports, and a named model those that it is meant for.
-        tune: Whether to tune the defaults of a list on held-out data: novelty, repeats, new items and what is
+        tune: Whether to tune the defaults of a list on held-out data: novelty, repeats and what is
             popular for new users. That costs a few more fits. By default it is done along with the boost, which
             needs those fits anyway, and `auto` always tunes repeats.
         seed: The seed of every random choice. The same data and seed give the same lists.

@@ -71,6 +71,13 @@ def test_updates_give_what_the_updated_table_would(seed):
     assert catalogue.items.ids[:12] == first.items.ids and described(first) == before
 
 
+def test_a_column_of_0_and_1_takes_true_and_false():
+    catalogue = cr.read({"user": ["u"], "item": ["a"]}, items={"item": ["a", "b"], "stocked": [0, 1]}).catalogue
+    rows = [{"item": "a", "stocked": True}, {"item": "b", "stocked": False}]
+    updates = read_item_updates(rows, [catalogue], timezone="UTC", log="log", time=1)
+    assert edited(catalogue, updates).catalogue.columns["stocked"].values.tolist() == [1, 0]
+
+
 def test_an_update_shares_all_that_it_does_not_change(demo):
     updates = read_item_updates([{"item": 1, "stock": 3}], [demo.catalogue], timezone="UTC", log="log", time=1)
     catalogue, reworded, _ = edited(demo.catalogue, updates)

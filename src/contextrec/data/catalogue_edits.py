@@ -146,7 +146,7 @@ def _feature_values(feature: str, value: Value, known: dict[str, int], *, is_fla
         return value
     if isinstance(value, bool) or (is_flag and value in (0, 1)):
         return [feature] if value else []
-    texts = []
+    texts: list[str] = []
     for whole in as_id(value).split("|"):
         parts = re.split(r";|,(?!\d{3})", whole)
         is_several = folded(whole) not in known and any(folded(part) in known for part in parts)

@@ -191,4 +191,4 @@ def _lifts(counts: Sparse, histories: Sparse) -> Floats:
     # Two draws by popularity have the term, and are not one item.
     chance = counts.column_sums(item_shares) ** 2 - counts.column_sums(item_shares**2)
     expected = (lengths * (lengths - 1)).sum() * np.maximum(chance, 0)
-    return (observed + PRIOR_PAIRS) / (expected + PRIOR_PAIRS)
+    return np.asarray((observed + PRIOR_PAIRS) / (expected + PRIOR_PAIRS))

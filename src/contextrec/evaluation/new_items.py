@@ -36,5 +36,5 @@ def with_new_items(ranked: Ranked, served: Ints, is_new: Flags) -> Ranked:
     The other lists stay, since their ties go against the relevant items.
     """
     has_new = np.append(is_new, False)  # the index -1 is no item
-    differs = has_new[served].any(axis=1) | has_new[ranked.items].any(axis=1)
-    return ranked._replace(items=np.where(differs[:, None], served, ranked.items))
+    differs = (has_new[served] | has_new[ranked.items]).any(axis=1, keepdims=True)
+    return ranked._replace(items=np.where(differs, served, ranked.items))

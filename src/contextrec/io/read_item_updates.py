@@ -13,7 +13,7 @@ from contextrec.core.errors import DataError, SettingError
 from contextrec.core.notes import Note, counted
 from contextrec.data.catalogue import Catalogue, same_name
 from contextrec.data.catalogue_edits import cells_of, edited
-from contextrec.data.columns import Kind
+from contextrec.data.columns import Column, Kind
 from contextrec.data.context import folded
 from contextrec.data.dataset import Dataset
 from contextrec.data.item_updates import (
@@ -76,7 +76,7 @@ def read_item_updates(
     columns = {}
     for name, (spelling, sent) in _sent_columns(rows, catalogue).items():
         kind = _kind(catalogue, name, sent)
-        values = _typed(sent, kind, spelling, timezone)
+        values = _typed(_flags_as_numbers(sent, catalogue.columns.get(name)), kind, spelling, timezone)
         positions = list({ids[position]: position for position in sent}.values())
         columns[name] = ColumnUpdates(
             kind=kind,
@@ -168,6 +168,15 @@ def _kind(catalogue: Catalogue, name: str, sent: Cells) -> Kind:
     if filled and all(isinstance(value, str) and _ISO_DATE.fullmatch(value) for value in filled):
         return "date"
     return "list" if has_lists else "text"
+
+
+def _flags_as_numbers(sent: Cells, column: Column | None) -> Cells:
+    """A column of 0 and 1 also takes true and false, as a filter on it does."""
+    if column is None or column.kind != "number" or not len(column.values) or bool not in map(type, sent.values()):
+        return sent
+    if not np.isin(column.values, (0, 1)).all():
+        return sent
+    return {position: int(value) if isinstance(value, bool) else value for position, value in sent.items()}
 
 
 def _typed(sent: Cells, kind: Kind, column: str, timezone: str) -> dict[int, Value]:

@@ -9,13 +9,13 @@ import numpy as np
 import polars as pl
 
 from contextrec.core.notes import Note, Option, counted, some
+from contextrec.data.catalogue import PLACEHOLDERS
 from contextrec.data.context import folded
 from contextrec.data.dataset import DAY, Dataset
 from contextrec.io import cells
 from contextrec.io.joined import Joined, determined
 from contextrec.io.options import ReadOptions
 from contextrec.io.read_columns import as_texts, is_list, split_values
-from contextrec.io.read_features import PLACEHOLDERS
 from contextrec.io.read_titles import text_column
 from contextrec.io.unfit_columns import holds_contacts, is_unfit_as_context, singles_users_out
 from contextrec.kernels.jit import Ints
