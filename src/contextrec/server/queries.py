@@ -99,4 +99,5 @@ def _is_small(arguments: Mapping[str, Any]) -> bool:
 
 def _is_quick(served: ServedModel) -> bool:
     fitted = served.recommender.fitted
-    return len(fitted.catalogue) <= QUICK_CATALOGUE and not fitted.pipeline.scorer.asks_other_domains
+    scorer, items = fitted.pipeline.scorer, len(fitted.catalogue)
+    return (items <= QUICK_CATALOGUE or scorer.is_searched(items)) and not scorer.asks_other_domains
