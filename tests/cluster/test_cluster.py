@@ -95,6 +95,14 @@ def test_auto_is_tuned_on_a_sample_and_serves_single_users(client, table, tmp_pa
         cr.load(tmp_path / "m.crec").recommend(1)
 
 
+def test_past_the_item_limit_the_sources_of_a_scenario_learn_from_the_sample(client, table, monkeypatch):
+    monkeypatch.setattr(distributed_dataset, "MOST_NEIGHBOR_ITEMS", 10)
+    with pytest.raises(cr.ContextRecError, match="up to 10 items"):
+        cr.fit(cr.scan(table[0]), "rp3beta", None, cluster=client)
+    lists = cr.fit(cr.scan(table[0]), scenario="next", ranker=False, cluster=client)
+    assert {row.source for row in lists.recommend(1, scenario="next")} == {"history"}
+
+
 def test_a_refit_goes_back_to_the_same_cluster(client, table, tmp_path):
     parts = sorted(table[0].iterdir())
     (tmp_path / "events").mkdir()

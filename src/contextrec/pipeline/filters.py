@@ -52,9 +52,11 @@ def filter_for_users(scores: Floats, candidates: Candidates, barred: Sparse, eli
 
 def keep_allowed(scores: Floats, candidates: Candidates, allowed: Flags | None) -> None:
     """Remove, in place, the scores of the items that the request rules out."""
-    if allowed is not None and candidates.items is None:
+    if allowed is None:
+        return
+    if candidates.items is None:
         kernels.mask_items(scores, allowed)
-    elif allowed is not None:
+    else:
         scores[~allowed.take(candidates.items)] = np.nan
 
 

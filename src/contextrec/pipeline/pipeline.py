@@ -124,8 +124,8 @@ class Pipeline:
                 picks = self._picks(search, batch, options, groups, barred=barred, factors=factors)
             else:
                 picks = [padded(eligible, least_width=min(options.n, self._items))[0]]
-            candidates = joined(picks if also is None else [*picks, also])
-            scores = search.scores_at(candidates.items)
+            items = joined(picks if also is None else [*picks, also])
+            candidates, scores = Candidates(items), search.scores_at(items)
 
         self._drop_unanswerable(scores, batch)
         if self._adds_repeats(options):
@@ -162,7 +162,8 @@ class Pipeline:
             return [few.items, best(1)]
         length = min(options.n, self._items)
         picks = [best(length, allowed=group) for group in groups]
-        is_short = sum(np.count_nonzero(block >= 0, axis=1) for block in picks) < options.n
+        found = picks[0] if len(picks) == 1 else np.hstack(picks)
+        is_short = (found >= 0).sum(axis=1) < options.n
         has_short = is_short.any()
         if options.allowed is not None and (has_short or self.ranker is not None):
             picks.append(best(1))

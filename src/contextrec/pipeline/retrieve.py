@@ -49,6 +49,6 @@ def _by_level(promotion: Floats) -> list[Flags] | None:
     return None if len(levels) > MOST_PROMOTION_LEVELS else [promotion == level for level in levels]
 
 
-def joined(picks: Sequence[Ints]) -> Candidates:
+def joined(picks: Sequence[Ints]) -> Ints:
     """Return the distinct items of several blocks of queries x picks, in which -1 is no item."""
-    return Candidates(distinct_in_rows(picks[0] if len(picks) == 1 else np.hstack(picks)))
+    return distinct_in_rows(picks[0] if len(picks) == 1 else np.hstack(picks))

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import cast
 
 from contextrec.context.base import Reranker, Reranking, WeightedReranker
+from contextrec.core.errors import CapacityError
 from contextrec.data.dataset import Dataset
 from contextrec.data.training_data import TrainingData
 from contextrec.kernels.jit import Floats
@@ -34,8 +35,18 @@ class SourceFits:
     def fit(self, model: Model) -> Scorer:
         """Return the model's scorer."""
         if model not in self.scorers:
-            self.scorers[model] = model.fit(cast(Dataset, self.whole) if model.distributes else self.data, self.seed)
+            self.scorers[model] = self._fit_on_most_events(model)
         return self.scorers[model]
+
+    def _fit_on_most_events(self, model: Model) -> Scorer:
+        """A source that a cluster cannot fit on all the events learns from the sample."""
+        if model.distributes:
+            try:
+                return model.fit(cast(Dataset, self.whole), self.seed)
+            except CapacityError as error:
+                if error.code != "too_many_items":
+                    raise
+        return model.fit(self.data, self.seed)
 
     def feature_set(
         self, plans: Sequence[SourcePlan], context: "ContextFits", *, hides_seen: bool, sequential: bool
