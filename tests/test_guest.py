@@ -295,8 +295,11 @@ def test_imports_and_long_cells_change_no_global_setting(tmp_path):
 
 
 KERNEL = """
-    from contextrec.kernels.select import index_of
-    print(index_of(0xFFFFFFFF - 7), "loaded" if index_of.stats.cache_hits else "compiled")
+    import numpy
+    from contextrec.kernels.tilt import tilt
+    scores = numpy.ones((1, 1))
+    tilt(scores, numpy.array([7.0]))
+    print(int(scores[0, 0]), "loaded" if tilt.stats.cache_hits else "compiled")
 """
 OTHER_NUMBA = """
     import numba
@@ -326,17 +329,18 @@ def test_kernels_run_when_their_cache_cannot_be_written(tmp_path):
 
 
 def test_an_untested_numba_uses_its_own_cache(tmp_path):
-    kind = "print(type(index_of._cache).__module__)"
+    kind = "print(type(tilt._cache).__module__)"
     assert python(OTHER_NUMBA, KERNEL, kind, NUMBA_CACHE_DIR=tmp_path) == "7 compiled\nnumba.core.caching"
     assert python(OTHER_NUMBA, KERNEL, NUMBA_CACHE_DIR=tmp_path) == "7 loaded"
     next(tmp_path.rglob("*.nbi")).write_bytes(b"")
     command = """
         from contextrec.cli.terminal import session
         from contextrec.core.errors import StorageError
-        from contextrec.kernels.select import index_of
+        import numpy
+        from contextrec.kernels.tilt import tilt
         try:
             with session(None):
-                index_of(1)
+                tilt(numpy.ones((1, 1)), numpy.ones(1))
         except StorageError as error:
             print(error)
     """

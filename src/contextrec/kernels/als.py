@@ -3,7 +3,7 @@
 import numpy as np
 
 from contextrec.kernels.blas import blas_threads
-from contextrec.kernels.jit import Floats, Ints, f32, kernel, summing_kernel
+from contextrec.kernels.jit import Floats, Ints, f32, subroutine, summing_kernel, summing_subroutine
 from contextrec.kernels.simd import weighted_rows_16, weighted_rows_64
 from contextrec.kernels.sparse import Sparse
 from contextrec.kernels.threads import over_rows, parallel_map, spans
@@ -104,7 +104,7 @@ def _solve_rows(
                 direction[f] = product[f] + error / previous_error * direction[f]
 
 
-@kernel
+@subroutine
 def _longest_row(indptr: Ints) -> int:
     longest = 0
     for row in range(len(indptr) - 1):
@@ -112,7 +112,7 @@ def _longest_row(indptr: Ints) -> int:
     return longest
 
 
-@summing_kernel
+@summing_subroutine
 def _weighted_sum(out: Floats, fixed: Floats, indices: Ints, weights: Floats) -> None:
     """Set `out = weights @ fixed[indices]`, in strips of 64 columns and then of 16."""
     wide_end = len(out) // 64 * 64
@@ -122,7 +122,7 @@ def _weighted_sum(out: Floats, fixed: Floats, indices: Ints, weights: Floats) ->
         weighted_rows_16(out, column, fixed, column, indices, weights, (0, len(indices)))
 
 
-@summing_kernel
+@summing_subroutine
 def _dot_rows(out: Floats, fixed: Floats, indices: Ints, x: Floats) -> None:
     """Set `out = fixed[indices] @ x`. Up to three more cells of `out` are overwritten."""
     # Four rows at a time share the loads of x and hide the latency of the horizontal sums.

@@ -12,6 +12,7 @@ import numba
 import numpy as np
 from numba.core import event
 from numba.core.compiler_lock import global_compiler_lock
+from numba.extending import register_jitable
 from numpy.typing import NDArray
 
 from contextrec.core.errors import StorageError
@@ -26,6 +27,9 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 at: Callable[[Any], int] = cast(Any, np.uint64)
 # `f32(x)` keeps arithmetic in single precision, where a plain literal would widen it to double.
 f32: Callable[[Any], float] = cast(Any, np.float32)
+
+OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}  # no kernel is called from C
+FREE_SUMS = {"reassoc", "contract", "nsz"}
 
 # The releases of Numba whose internals `disk_cache` is tested with. Any other uses Numba's own cache.
 TESTED_NUMBA = ("0.68.",)
@@ -46,11 +50,28 @@ def kernel(function: Function) -> Function:
 
 def summing_kernel(function: Function) -> Function:
     """Make a `kernel` whose sums may be reordered and fused, so that they vectorise. NaN keeps its meaning."""
-    return _compile(function, fastmath={"reassoc", "contract", "nsz"})
+    return _compile(function, fastmath=FREE_SUMS)
+
+
+def subroutine(function: Function) -> Function:
+    """Compile a function as a part of the kernels that call it, which is quicker than making it a kernel itself.
+
+    It cannot allocate, since it counts no references. Python would run it uncompiled.
+    """
+    return _as_part(function, fastmath=False)
+
+
+def summing_subroutine(function: Function) -> Function:
+    """Make a `subroutine` with the sums of a `summing_kernel`."""
+    return _as_part(function, fastmath=FREE_SUMS)
+
+
+def _as_part(function: Function, **options: Any) -> Function:
+    return cast(Function, register_jitable(_nrt=False, **OPTIONS, **options)(function))
 
 
 def _compile(function: Function, **options: Any) -> Function:
-    compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
+    compiled = numba.njit(nogil=True, **OPTIONS, **options)(function)
     with suppress(RuntimeError):  # neither the package's folder nor the user's cache is writable
         if numba.__version__.startswith(TESTED_NUMBA):
             from contextrec.kernels.disk_cache import KernelCache

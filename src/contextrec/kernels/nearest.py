@@ -92,13 +92,23 @@ def nearest_over(
     """
     sums = np.zeros((stop - start, measure.form * width), np.float32)
     for left, right in parts:
-        for row in range(start, stop):
-            accumulate(left, row, right, ends=right.indptr[1:], measure=measure, sums=sums[row - start], touched=None)
+        _accumulate_rows(start, left, right, measure, sums)
     table = np.empty((stop - start, width), np.float32)
-    for row in range(start, stop):
-        finish(sums[row - start], measure, out=table[row - start])
-        table[row - start, row] = 0  # a column is not its own neighbour
+    _finish_rows(start, sums, measure, table)
     return strongest(table, k)
+
+
+@kernel
+def _accumulate_rows(start: int, left: Sparse, right: Sparse, measure: Measure, sums: Floats) -> None:
+    for place in range(len(sums)):
+        accumulate(left, start + place, right, right.indptr[1:], measure, sums[place], None)
+
+
+@kernel
+def _finish_rows(start: int, sums: Floats, measure: Measure, table: Floats) -> None:
+    for place in range(len(sums)):
+        finish(sums[place], measure, table[place])
+        table[place, start + place] = 0  # a column is not its own neighbour
 
 
 @kernel

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from contextrec.kernels.jit import Floats, Ints, at, f32, kernel
+from contextrec.kernels.jit import Floats, Ints, at, f32, kernel, subroutine
 from contextrec.kernels.select import ANY, POSITIVE, index_of, select, sort_keys, workspace
 from contextrec.kernels.similarity import Measure, finish
 from contextrec.kernels.sparse import Sparse
@@ -41,7 +41,7 @@ def neighbor_sums(weights: Floats, raters: Sparse, rows: Ints, items: Ints, k: i
     return out
 
 
-@kernel
+@subroutine
 def _sum_best(weights: Floats, values: Floats, k: int, keys: Ints, maxima: Floats, out: Floats) -> None:
     """Add the three sums of `neighbor_sums` to `out`, over the k largest positive weights."""
     count = select(weights, None, k, POSITIVE, keys, maxima)

@@ -6,7 +6,7 @@ Most take the `slots` of `scratch.empty_slots`.
 import numpy as np
 
 from contextrec.kernels.candidates import distinct_in_rows
-from contextrec.kernels.jit import Floats, Ints, at, f32, kernel
+from contextrec.kernels.jit import Floats, Ints, at, f32, kernel, subroutine
 from contextrec.kernels.scratch import empty_slots
 from contextrec.kernels.select import POSITIVE, index_of, select, workspace
 from contextrec.kernels.sparse import Sparse, offsets
@@ -95,14 +95,14 @@ def add_entries(total: Floats, factors: Floats, scores: Sparse) -> None:
             total[row, item] = term if np.isnan(total[row, item]) else total[row, item] + term
 
 
-@kernel
+@subroutine
 def mark(matrix: Sparse, row: int, slots: Ints) -> None:
     """Set the slot of each column of a row to its entry."""
     for entry in range(at(matrix.indptr[row]), at(matrix.indptr[row + 1])):
         slots[matrix.indices[entry]] = entry
 
 
-@kernel
+@subroutine
 def unmark(matrix: Sparse, row: int, slots: Ints) -> None:
     """Empty the slots of the columns of a row."""
     for entry in range(at(matrix.indptr[row]), at(matrix.indptr[row + 1])):

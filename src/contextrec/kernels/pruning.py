@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from contextrec.kernels.jit import Flags, Floats, Ints, at, f32, summing_kernel
+from contextrec.kernels.jit import Flags, Floats, Ints, at, f32, summing_kernel, summing_subroutine
 from contextrec.kernels.products import LINE
 from contextrec.kernels.proposals import mark, unmark
 from contextrec.kernels.select import index_of, keep_largest, key_of, value_of
@@ -130,7 +130,7 @@ def best_items(terms: QueryTerms, index: VectorIndex, conditions: Conditions, sl
     return gave_up
 
 
-@summing_kernel
+@summing_subroutine
 def _best_of_row(
     terms: QueryTerms, index: VectorIndex, conditions: Conditions, row: int, slots: Ints, keys: Ints
 ) -> int:
@@ -207,14 +207,14 @@ def scores_at(terms: QueryTerms, index: VectorIndex, candidates: Ints, slots: In
     return scores
 
 
-@summing_kernel
+@summing_subroutine
 def _fetch(vectors: Floats, order: Ints, place: int) -> None:
     if 0 <= place < len(order):
         for column in range(0, vectors.shape[1], LINE):
             prefetch(vectors, np.int64(order[at(place)]) * vectors.shape[1] + column)
 
 
-@summing_kernel
+@summing_subroutine
 def _dot(left: Floats, left_row: int, right: Floats, right_row: int) -> Any:
     total = f32(0)
     for column in range(right.shape[1]):

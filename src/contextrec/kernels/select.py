@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from contextrec.kernels.jit import Floats, Ints, at, f32, kernel
+from contextrec.kernels.jit import Floats, Ints, at, f32, kernel, subroutine
 from contextrec.kernels.simd import count_bits, lowest_bit, raise_64, reaching_64
 from contextrec.kernels.sparse import Sparse
 
@@ -71,7 +71,7 @@ def workspace(k: int) -> tuple[Ints, Floats]:
     return keys, maxima
 
 
-@kernel
+@subroutine
 def select(values: Floats, labels: Ints | None, k: int, least: Any, keys: Ints, maxima: Floats) -> int:
     """Write the keys of the k largest values to the front of `keys`, in no order.
 
@@ -115,19 +115,19 @@ def select(values: Floats, labels: Ints | None, k: int, least: Any, keys: Ints, 
     return keep_largest(keys, size, k)
 
 
-@kernel
+@subroutine
 def key_of(value: float, index: Any) -> Any:
     """Return the key of a float32 value and its index."""
     return (_to_sortable(value) << 32) | (INDEX_MASK - index)
 
 
-@kernel
+@subroutine
 def index_of(key: int) -> int:
     """Return the index in a key."""
     return INDEX_MASK - (key & INDEX_MASK)
 
 
-@kernel
+@subroutine
 def value_of(key: int) -> Any:
     """Return the float32 value in a key."""
     return _from_sortable(key >> 32)
@@ -159,7 +159,7 @@ def sort_keys(keys: Ints, size: int) -> None:
         high = stack[depth]
 
 
-@kernel
+@subroutine
 def keep_largest(keys: Ints, size: int, k: int) -> int:
     """Move the k largest keys to the front by quickselect, with the least of them last, and return their number."""
     low = 0
@@ -172,7 +172,7 @@ def keep_largest(keys: Ints, size: int, k: int) -> int:
     return min(size, k)
 
 
-@kernel
+@subroutine
 def _partition(keys: Ints, low: int, high: int) -> int:
     """Put the keys above a pivot before it, and return its position. No branch of the loop depends on a key."""
     # The pivot is the median of three keys, at the quartiles.
@@ -204,7 +204,7 @@ def _partition(keys: Ints, low: int, high: int) -> int:
     return np.int64(boundary)  # type: ignore[return-value]
 
 
-@kernel
+@subroutine
 def _lower_bound(values: Floats, k: int, maxima: Floats) -> Any:
     """Return a value that at least k others reach: about the k-th largest maximum of interleaved groups.
 
@@ -232,14 +232,14 @@ def _lower_bound(values: Floats, k: int, maxima: Floats) -> Any:
     return _from_sortable(low)
 
 
-@kernel
+@subroutine
 def _to_sortable(value: float) -> Any:
     """Return an integer that sorts as the float32 does. Both zeros become 0."""
     bits = np.int64(np.float32(value).view(np.int32))
     return bits if bits >= 0 else -(bits & MAGNITUDE_MASK)
 
 
-@kernel
+@subroutine
 def _from_sortable(sortable: int) -> Any:
     bits = sortable if sortable >= 0 else SIGN_BIT - sortable
     return np.uint32(bits).view(np.float32)

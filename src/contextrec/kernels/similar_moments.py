@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from contextrec.kernels.jit import Floats, Ints, at, f32, kernel
+from contextrec.kernels.jit import Floats, Ints, at, f32, kernel, subroutine
 from contextrec.kernels.scratch import zeros
 from contextrec.kernels.sparse import Sparse, count_terms
 
@@ -75,7 +75,7 @@ def _moment_scores(
     return indptr, indices[:size], values[:size]
 
 
-@kernel
+@subroutine
 def _most_votes(anchors: Sparse, moments: Moments) -> int:
     """An upper bound on the entries of the result."""
     total = 0
@@ -84,7 +84,7 @@ def _most_votes(anchors: Sparse, moments: Moments) -> int:
     return total
 
 
-@kernel
+@subroutine
 def _own_events(user: Ints, moment: int, reach: int) -> tuple[int, int]:
     """The first and the last event within `reach` of a moment that belong to the same user."""
     first, last = max(moment - reach, 0), min(moment + reach, len(user) - 1)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from contextrec.kernels.jit import Floats, Ints, at, f32, kernel
+from contextrec.kernels.jit import Floats, Ints, at, f32, kernel, subroutine
 from contextrec.kernels.simd import add_lanes, prefetch
 from contextrec.kernels.sparse import Sparse, count_terms, first_at_least
 from contextrec.kernels.threads import over_rows, parallel_map, spans
@@ -150,7 +150,7 @@ def _mirror(start: int, stop: int, matrix: Floats, scale: Floats) -> None:
         matrix[row, row] = 0
 
 
-@kernel
+@subroutine
 def accumulate(
     left: Sparse, row: int, right: Sparse, ends: Ints, measure: Measure, sums: Floats, touched: Ints | None
 ) -> int:
@@ -204,7 +204,7 @@ def accumulate(
     return count
 
 
-@kernel
+@subroutine
 def pack(sums: Floats, columns: Ints, lanes: int, packed: Floats) -> None:
     """Move the sums of some columns to the front of another array, and clear them.
 
@@ -225,7 +225,7 @@ def pack(sums: Floats, columns: Ints, lanes: int, packed: Floats) -> None:
             source[origin] = 0
 
 
-@kernel
+@subroutine
 def finish(sums: Floats, measure: Measure, out: Floats) -> None:
     """Turn sums into similarities, and clear them for the next row.
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from contextrec.core.stored import stored
-from contextrec.kernels.jit import Flags, Floats, Ints, at, kernel
+from contextrec.kernels.jit import Flags, Floats, Ints, at, kernel, subroutine
 from contextrec.kernels.scratch import empty_slots
 from contextrec.kernels.threads import WORTH_SHARING, parallel_map, spans, thread_count
 
@@ -229,7 +229,7 @@ def count_pairs(rows: Ints, columns: Ints, height: int, width: int) -> tuple[Spa
     return Sparse(indptr, indices, counts, int(width)), entries
 
 
-@kernel
+@subroutine
 def first_at_least(matrix: Sparse, row: int, column: int) -> Any:
     """Return the first entry of a sorted row at or after `column`, or the row's end if there is none."""
     low = matrix.indptr[row]
@@ -254,7 +254,7 @@ def find(matrix: Sparse, rows: Ints, columns: Ints) -> Ints:
     return entries
 
 
-@kernel
+@subroutine
 def count_terms(left: Sparse, row: int, right: Sparse) -> int:
     """Count the multiplications in one row of `left @ right`."""
     terms = 0
