@@ -8,7 +8,7 @@ import polars as pl
 import contextrec as cr
 from contextrec.models.cooccurrence import Cooccurrence
 from contextrec.pipeline.options import ListOptions
-from contextrec.training import model_search, ranking, scenario_fit
+from contextrec.training import blending, model_search, ranking, scenario_fit
 from contextrec.training.candidates import search_spaces
 from contextrec.training.sources import Circumstances, for_home, with_neighbors_in_memory
 from contextrec.training.validation import AT, Validation
@@ -97,3 +97,15 @@ def test_a_home_ranker_must_gain_more_for_more_users(demo, monkeypatch):
     assert outcome() == "validation_score"  # with no times, none are grown
     monkeypatch.setattr(scenario_fit, "TIMELESS_GAIN", np.inf)
     assert outcome() == "scenario_blend"
+
+
+def test_with_many_users_equal_models_are_joined_only_for_a_clear_gain(demo, monkeypatch):
+    monkeypatch.setattr(blending, "ADDITION_ERRORS", np.inf)  # no gain is clear
+    monkeypatch.setattr(blending, "ALONE_ERRORS", np.inf)
+
+    def parts():
+        return len(cr.fit(demo, cr.Auto(ranker=False), None, scenario="home").model.terms())
+
+    assert parts() > 1
+    monkeypatch.setattr(blending, "MANY_USERS", len(demo.users))
+    assert parts() == 1

@@ -16,6 +16,7 @@ SHARES = (0.03, 0.1, 0.25, 0.5, 1.0, 2.0, 5.0, 20.0)  # the size of an added mod
 POWERS = (0.0, 0.15, 0.3, 0.5, 0.75, 1.0)  # of popularity and trend; any higher, and they would outweigh the history
 SMOOTHINGS = (0.1, 0.02, 0.004)  # the lower, the further an item sinks once nobody picks it any more
 ADDITION_ERRORS = 1.5  # standard errors that an addition to the blend must gain
+MANY_USERS = 100_000  # from which each part of a blend costs so much time that it must clearly gain
 MOST_SCORES = 2 * 10**10  # users x items, which take about half a minute
 ALONE_ERRORS = 1  # by which the best model must beat the mean of its equals to stand alone
 EQUAL_ERRORS = 2  # within which two models count as equally good
@@ -85,6 +86,8 @@ class _Blender:
         by_fold = zip(alone.scorers, *(trial.scorers for trial in equals), strict=True)
         sums: list[Scorer] = [SumScorer(list(scorers), weights) for scorers in by_fold]
         mean = self._measured(Blend(tuple(zip(models, weights, strict=True))), sums)
+        if len(self._search.data.users) >= MANY_USERS:
+            return mean if gain_lower_bound(mean.gains, alone.gains, ADDITION_ERRORS) > 0 else alone
         return alone if gain_lower_bound(alone.gains, mean.gains, ALONE_ERRORS) > 0 else mean
 
     def with_part(self, base: Trial, added: Trial) -> Trial:

@@ -31,7 +31,8 @@ TIME_SHARE = 0.1  # of the events, in each split by time
 LEAST_TIMED_USERS = 50
 SHORT_ITEMS, SHORT_EVERY = 3, 4  # every fourth query is asked again with a history of up to three items
 ENOUGH_QUERIES = 4000  # after which no fold is added
-MOST_QUERIES = 6500  # of one fold
+LEAST_QUERIES, MOST_QUERIES = 1500, 6500  # the range of a sampled fold's size
+MOST_HISTORY_ITEMS = 300_000  # over all its queries
 REMEMBERED_CELLS = 3 * 10**7  # queries x items
 SEARCH_CELLS = 30_000  # items that can be scored in the time that searching a larger catalogue takes
 MOST_REFITTED_EVENTS = 1_000_000  # over all folds
@@ -252,13 +253,21 @@ def _folds(
 
 
 def _sampled(cases: Cases, rows: Ints, seed: int, most: int | None = None) -> Cases:
-    most = most or MOST_QUERIES
+    most = most or _usual_queries(cases)
     if len(rows) > most:
         # Users with many contexts give up queries first, since every user weighs the same.
         user = cases.user[rows]
         draws = np.random.default_rng(seed).random(len(rows)) * np.bincount(user)[user]
         rows = np.sort(rows[np.argsort(draws)[:most]])
     return cases if len(rows) == len(cases) else cases.take(rows)
+
+
+def _usual_queries(cases: Cases) -> int:
+    """In a large catalogue no scores are remembered, so every measurement pays for each item of each history."""
+    if cases.relevant.width <= SEARCH_CELLS:
+        return MOST_QUERIES
+    mean_history = max(cases.queries.histories.strengths.lengths().mean(), 1)
+    return int(np.clip(MOST_HISTORY_ITEMS / mean_history, LEAST_QUERIES, MOST_QUERIES))
 
 
 def half_lives(data: Dataset) -> list[float]:
