@@ -215,7 +215,7 @@ def _fetch(vectors: Floats, order: Ints, place: int) -> None:
 
 
 @summing_subroutine
-def _dot(left: Floats, left_row: int, right: Floats, right_row: int) -> Any:
+def _dot(left: Floats, left_row: int, right: Floats, right_row: Any) -> Any:
     total = f32(0)
     for column in range(right.shape[1]):
         total += left[at(left_row), at(column)] * right[at(right_row), at(column)]
