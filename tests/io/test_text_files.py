@@ -214,3 +214,14 @@ def test_too_many_columns_are_refused(table_of):
     names = ",".join(f"column{number}" for number in range(40_000))
     with pytest.raises(cr.ContextRecError, match="over 10,000 columns"):
         table_of(f"{names}\n{names}\n")
+
+
+@pytest.mark.parametrize("items", ["1,A|B|C\n2,A|B|D\n", "1,A;B;C\n2,A;B;D\n", "1;A|B|C\n2;A|B|D\n"])
+def test_lists_of_one_length_do_not_decide_the_separator_of_a_table_with_no_header(tmp_path, items):
+    (tmp_path / "items.txt").write_text(items)
+    data = cr.read({"user": ["a", "a"], "item": [1, 2]}, items=tmp_path / "items.txt")
+    assert set(data.items.ids) == {"1", "2"}
+
+
+def test_a_comma_in_every_name_is_no_separator(read):
+    assert set(read("Lee, Ann;tea;5\nRoy, Bo;jam;3\n").users.ids) == {"Lee, Ann", "Roy, Bo"}

@@ -20,6 +20,7 @@ DOUBLE_COLON = "\x1f"  # stands in for "::", since parsers take one character
 SEPARATORS = ("\t", DOUBLE_COLON, ";", "|", ",", " ")  # of two that fit equally well, the first wins
 _SELDOM_QUOTED = ("\t", DOUBLE_COLON, "|")  # where a quote is often just text
 _SAMPLE_BYTES = 200_000
+_JOINED_CELLS = re.compile(r"[\t;|]|,\S")
 _SPACE_AFTER_QUOTE = re.compile(r'" +(?=[,;\r\n]|$)')
 
 
@@ -152,15 +153,17 @@ def _find_separator(sample: str, expected: Sequence[str]) -> str:
     return separator
 
 
-def _fitness(rows: Sequence[layout.Row], expected: Sequence[str]) -> tuple[int, float]:
-    """Score a separator's rows: first by the known column names in them, then by how many have the usual width."""
+def _fitness(rows: Sequence[layout.Row], expected: Sequence[str]) -> tuple[int, float, bool]:
+    """Score a separator's rows: by the known column names, by how many have the usual width, and by the first cells."""
     width, regular = layout.commonest_width(rows)
     names = 0
     if 2 * regular >= len(rows) - 3:  # half of the rows, less a few for a title
         headers = [row for row in rows[: layout.HEADER_ROWS] if len(row) == width]
         names = max((known_names(row, expected) for row in headers), default=0)
     regular_share = regular / len(rows) if width > 1 else 0.0
-    return min(names, 2), regular_share
+    # `1,A|B|C` is an id and a list, and not the id `1,A` and two more cells.
+    has_whole_ids = not all(_JOINED_CELLS.search(row[0]) for row in rows)
+    return min(names, 2), regular_share, has_whole_ids
 
 
 def _mixes_spaces_and_tabs(sample: str, expected: Sequence[str]) -> bool:
