@@ -134,3 +134,13 @@ def test_a_model_tells_training_what_it_needs():
     assert (changed.remotes, changed.neighbors) == ({"books": "books.csv"}, 7)
     assert model.remotes == {"films": "films.csv"} and model.takes_remotes
     assert (model.selector, cr.CrossDomain(method="peers").selector) == ("cross-domain", None)
+
+
+def test_a_remote_that_was_a_frame_must_be_named_again_after_loading(sisters, tmp_path):
+    books = pl.read_csv(sisters[0] / "books.csv")
+    model = cr.CrossDomain(method="neighborhood", remotes={"books": books})
+    fitted = cr.fit(cr.read(sisters[0] / "music.csv"), model, None)
+    fitted.save(tmp_path / "m.crec")
+    assert ids(cr.load(tmp_path / "m.crec", remotes={"books": books}).recommend(400)) == ids(fitted.recommend(400))
+    with pytest.raises(cr.ContextRecError, match="books was fitted from data in memory"):
+        cr.load(tmp_path / "m.crec").recommend(400)

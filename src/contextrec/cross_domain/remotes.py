@@ -33,6 +33,10 @@ REST_SECONDS = 10
 _HOST_AND_PORT = re.compile(r"[\w.-]+:\d+/?")
 
 
+class RemoteNotGiven(RemoteError):
+    """Nothing says where a domain is. That is no outage, so lists do not go on without the domain."""
+
+
 def address_of(source: Any) -> str:
     """Return what a model file may keep of a source: a URL with no password, a full path, or nothing.
 
@@ -118,6 +122,12 @@ class Remotes:
         trusted = source is not None
         if source is None:
             source = self._addresses[name]
+        if not trusted and not source:
+            text = (
+                "The domain {domain} was fitted from data in memory, which a model file does not hold. "
+                "Name it again with {--remote:{domain}=FILE_OR_URL}, or with the `remotes` of `load`."
+            )
+            raise RemoteNotGiven(text, code="remote_not_given", domain=name)
         if _is_url(source):
             return HttpTransport(name, _checked_url(source), self._timeout, trusted=trusted)
         if not trusted and not _is_file_or_folder(source):
@@ -141,7 +151,7 @@ class Remotes:
             The reply of each domain that answers.
 
         Raises:
-            RemoteError: A domain fails, and there is no `trace`.
+            RemoteError: A domain has no address, or it fails and there is no `trace`.
         """
         wait = self.begin(question, trace, names)
         return wait()
@@ -191,6 +201,8 @@ class Remotes:
         future = Future[Reply]()
         try:
             transport = self._transport(name)
+        except RemoteNotGiven:
+            raise
         except ContextRecError as error:
             future.set_exception(error)
             return future.result
@@ -240,7 +252,7 @@ def leave_out(name: str, reason: Note, trace: Trace | None) -> None:
 
 
 def _is_file_or_folder(path: str) -> bool:
-    return bool(path) and (Path(path).is_file() or Path(path).is_dir())
+    return Path(path).is_file() or Path(path).is_dir()
 
 
 def _split(question: Question) -> list[Question]:
