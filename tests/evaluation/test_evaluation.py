@@ -82,6 +82,9 @@ def test_new_users_and_unseen_context_are_reported_apart(demo):
         sum(figure(result, "ndcg@10", slice=value).cases for value in ("alone", "friends", "kids", "partner"))
         == figure(result, "ndcg@10").cases
     )
+    by_context = result.summary["ndcg@10 by context, for ease + boost"].to_polars()
+    assert by_context.columns == ["context", "ease + boost", "ease + boost (no context)"]
+    assert len(by_context) == 4
     test = events("1 150 5 dog, 1 151 5 kids, stranger 150 5 kids, 2 unheard 5 kids", "user item rating companion")
     assert figure(cr.evaluate(demo, "ease", test=test), "ndcg@10", segment="cold").cases == 2
 

@@ -166,13 +166,17 @@ def _summary(measurements: Measurements, main: Key) -> dict[str, Rows]:
         f"{main.metric} by segment": Rows({"set-up": labels, **by_segment}),
     }
     if slices := slices_of(table):
-        tables[f"{main.metric} by context"] = _by_context(table, main, slices)
+        # A table for each set-up fits a terminal, however many there are.
+        for setup in setups:
+            if not setup.control:
+                tables[f"{main.metric} by context, for {setup}"] = _by_context(table, setup, main, slices)
     return tables
 
 
-def _by_context(table: MetricTable, main: Key, slices: Sequence[str]) -> Rows:
+def _by_context(table: MetricTable, setup: Setup, main: Key, slices: Sequence[str]) -> Rows:
+    """One set-up in each context, beside its control with no context if it has one."""
     columns: dict[str, Sequence[Any]] = {"context": slices}
-    for setup in table.setups:
-        if setup.control in ("", NO_CONTEXT):
-            columns[str(setup)] = [interval(table.estimate(setup, main._replace(slice=name))) for name in slices]
+    for shown in (setup, setup.control_of_kind(NO_CONTEXT)):
+        if shown in table.setups:
+            columns[str(shown)] = [interval(table.estimate(shown, main._replace(slice=name))) for name in slices]
     return Rows(columns)
