@@ -486,6 +486,7 @@ class Recommender:
     def _explainers(self) -> dict[int, Explainer]:
         """By the `id` of their pipeline."""
         pipelines = [self.fitted.pipeline, *self.fitted.other_pipelines.values()]
+        pipelines += [pipeline.for_seen_items for pipeline in pipelines]
         return {id(pipeline): Explainer(self.fitted, pipeline) for pipeline in pipelines}
 
 

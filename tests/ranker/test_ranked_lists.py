@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 import contextrec as cr
 from contextrec.pipeline.options import ListOptions
 from contextrec.pipeline.page import page
+from contextrec.ranker.features import FeatureSet
 
 ITEMS, BEST_SELLERS = 150, 20
 
@@ -101,3 +102,19 @@ def test_attributions_add_up_to_the_score(ranked):
     items = scores.indices[::-7].astype(np.int32)
     total = sum(ranker.attributions(query, items).values()) + ranker.forest.values[:, 0].sum()
     np.testing.assert_allclose(total, 2 * np.log(scores.values[::-7]), atol=1e-3)
+
+
+def test_a_batch_is_explained_from_the_candidates_that_its_novelty_brought(ranked, monkeypatch):
+    candidates, describe = [], FeatureSet.describe
+
+    def recording(self, batch, *arguments, **named):
+        described = describe(self, batch, *arguments, **named)
+        if batch.size == 1:
+            candidates.append(described.candidates.indices.tolist())
+        return described
+
+    monkeypatch.setattr(FeatureSet, "describe", recording)
+    request = {"scenario": "next", "novelty": 0.9, "explain": True}
+    single = [row["reason"] for user in "01" for row in ranked.recommend(user, **request)]
+    assert ranked.recommend_many({"user": ["0", "1"]}, **request)["reason"].to_list() == single
+    assert candidates[2:] == candidates[:2]

@@ -9,7 +9,7 @@ import numpy as np
 from contextrec.data.event_log import JUST_NOW, NO_TIME, EventLog
 from contextrec.data.feedback import Feedback
 from contextrec.kernels.jit import Flags, Floats, Ints
-from contextrec.kernels.sparse import Sparse, count_pairs, offsets
+from contextrec.kernels.sparse import Sparse, count_pairs, find, offsets
 
 OPEN_ORDER = np.iinfo(np.int32).max  # the number of a cart, which sorts after every order that was placed
 RECENT_STEPS = 30
@@ -111,6 +111,14 @@ class Timeline:
     def return_share(self) -> float:
         """The share of the steps' items that their user had in an earlier step."""
         return 1 - len(self.pairs[0].indices) / len(self.steps.indices) if len(self.events) else 0.0
+
+    @cached_property
+    def stay_share(self) -> float:
+        """Of the items of steps that have a next one, the share that are in that one too."""
+        steps, items = self.steps.rows(), self.steps.indices
+        has_next = np.append(self.step_user[1:] == self.step_user[:-1], values=False)[steps]
+        stays = find(self.steps, steps[has_next] + 1, items[has_next]) >= 0
+        return float(stays.mean()) if len(stays) else 0.0
 
     @cached_property
     def last(self) -> Sparse:

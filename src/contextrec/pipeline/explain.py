@@ -66,15 +66,18 @@ class Explainer:
         ids, head = self._catalogue.items.ids, self._pipeline.novelty.head
         notable_novelty = novelty is not None and novelty >= NOTABLE_NOVELTY
 
+        causes = self._causes(query, lists, row, items, novelty)
         reasons, evidence = [], []
-        for item, (cause, context) in zip(items, self._causes(query, lists, row, items), strict=True):
+        for item, (cause, context) in zip(items, causes, strict=True):
             lesser_known = notable_novelty and not head[item]
             main = wording.main_phrase(cause, item, names)
             reasons.append(wording.sentence(main, context.phrase, lesser_known=lesser_known))
             evidence.append(as_evidence(cause, context.cause, ids, lesser_known=lesser_known))
         return {"reason": reasons, "evidence": evidence}
 
-    def _causes(self, query: Batch, lists: Lists, row: int, items: list[int]) -> list[tuple[Cause, _Context]]:
+    def _causes(
+        self, query: Batch, lists: Lists, row: int, items: list[int], novelty: float | None
+    ) -> list[tuple[Cause, _Context]]:
         """A list has the ranker's items first, then the scorer's, and then the fallback's."""
         pipeline, size = self._pipeline, len(items)
         ranked_end = _count(lists.from_ranker, row, size)
@@ -83,7 +86,7 @@ class Explainer:
 
         found: list[tuple[Cause, _Context]] = []
         if ranked_end:
-            found += self._of_ranker(query, items[:ranked_end], situation)
+            found += self._of_ranker(query, items[:ranked_end], situation, novelty)
         if scored_end > ranked_end:
             if isinstance(pipeline.scorer, SourceBlend):
                 query = pipeline.scorer.features.with_timeline(query)
@@ -95,12 +98,16 @@ class Explainer:
             found += zip(causes, self._of_reranker(items[scored_end:], situation, new=True), strict=True)
         return found
 
-    def _of_ranker(self, query: Batch, items: list[int], situation: Situation | None) -> list[tuple[Cause, _Context]]:
+    def _of_ranker(
+        self, query: Batch, items: list[int], situation: Situation | None, novelty: float | None
+    ) -> list[tuple[Cause, _Context]]:
         ranker = self._pipeline.ranker
         assert ranker is not None
         query, indices = ranker.features.with_timeline(query), np.array(items, np.int32)
         search, only_own = QueryCauses(self._finder, query), self._finder.lists_only_own
-        attributions = ranker.attributions(query, indices) if ranker.features.lifts or not only_own else {}
+        attributions = {}
+        if ranker.features.lifts or not only_own:
+            attributions = ranker.attributions(query, indices, self._pipeline.candidate_boosts(novelty))
         causes = search.of_own_items(indices) if only_own else search.of_ranker(indices, attributions)
         if ranker.features.lifts and situation is not None:
             contexts = [

@@ -78,7 +78,8 @@ class FittedModel:
         if scenario not in self.scenarios:
             raise not_fitted(scenario, self.scenarios)
         name = WITH_REPEATS if scenario == "home" and include_seen else scenario
-        return self.other_pipelines.get(name, self.pipeline)
+        pipeline = self.other_pipelines.get(name, self.pipeline)
+        return pipeline.for_seen_items if include_seen else pipeline
 
     def queries(self, users: Ints, trace: Trace | None = None) -> Batch:
         """Return a query for each of these user indices as the fit stored them, with their traits as its context."""

@@ -1,7 +1,7 @@
 """The one path from queries to lists."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import TypeVar
 
@@ -88,13 +88,23 @@ class Pipeline:
             return self._with_the_rest(ranked, batch, options)
         return _allowed(ranked, options)
 
+    def candidate_boosts(self, novelty: float | None) -> Floats | None:
+        """Return a factor on each item's chance to be among the ranker's candidates, or None if all are 1."""
+        # More novelty than the default must reach items that no source would propose by itself.
+        if novelty is not None and novelty > self.novelty.known:
+            return self._adjuster.of_novelty(novelty, new=False)
+        return None
+
+    @cached_property
+    def for_seen_items(self) -> "Pipeline":
+        """The pipeline for `include_seen`. Trees that never met a seen item cannot place one, so they are left out."""
+        if self.ranker is not None and self.ranker.features.hides_seen:
+            return replace(self, ranker=None)
+        return self
+
     def _ranked(self, ranker: Ranker, batch: Batch, options: ListOptions) -> Scored:
         """The stages for the ranker's candidates."""
-        # More novelty than the default must reach items that no source would propose by itself.
-        boosts = None
-        if options.novelty is not None and options.novelty > self.novelty.known:
-            boosts = self._adjuster.of_novelty(options.novelty, new=False)
-        items, scores = padded(ranker.rank(batch, boosts))
+        items, scores = padded(ranker.rank(batch, self.candidate_boosts(options.novelty)))
         candidates = Candidates(items)
         self._drop_unanswerable(scores, batch)
         self._ranker_adjuster.factors(batch, options.novelty, new=False).apply(scores, candidates)

@@ -9,7 +9,7 @@ from contextrec.data.query import Batch
 from contextrec.kernels.jit import Floats, Ints
 from contextrec.kernels.proposals import NO_BOOSTS, add_entries, propose
 from contextrec.kernels.scratch import empty_slots
-from contextrec.kernels.sparse import Sparse, weighted_sum
+from contextrec.kernels.sparse import Sparse, find, weighted_sum
 from contextrec.models.base import Scorer
 from contextrec.models.retrieval import AdditiveForm, SparseTerm
 from contextrec.ranker.features import FeatureSet, Source
@@ -32,6 +32,9 @@ class SourceBlend(Scorer):
         total = np.full((batch.size, batch.histories.strengths.width), np.nan, np.float32)
         for _, scores, factors in self.terms(batch):
             add_entries(total, factors, scores)
+        if self.features.skips_latest:
+            skipped = self._skipped(batch)
+            total[skipped.rows(), skipped.indices] = 0
         total[total <= 0] = np.nan  # nothing speaks for such an item, so the fallback places it
         return total
 
@@ -41,7 +44,13 @@ class SourceBlend(Scorer):
         if not terms:
             return Sparse.empty(batch.size, batch.histories.strengths.width)
         total = weighted_sum([scores for _, scores, _ in terms], [factors for _, _, factors in terms])
-        return total.where(total.values > 0)
+        kept = total.values > 0
+        if self.features.skips_latest:
+            kept &= find(self._skipped(batch), total.rows(), total.indices) < 0
+        return total.where(kept)
+
+    def _skipped(self, batch: Batch) -> Sparse:
+        return self.features.barred(self.features.with_timeline(batch))
 
     def additive_form(self) -> AdditiveForm:
         """See `Scorer.additive_form`."""

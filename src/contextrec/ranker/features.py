@@ -17,7 +17,7 @@ from contextrec.kernels.codes import distinct_rows
 from contextrec.kernels.jit import Floats, Ints
 from contextrec.kernels.proposals import NO_BOOSTS, locate, propose, union, values_at
 from contextrec.kernels.scratch import empty_slots
-from contextrec.kernels.sparse import Sparse
+from contextrec.kernels.sparse import Sparse, count_pairs
 from contextrec.models.base import Scorer
 
 Kind = Literal["follows", "together", "taste", "text", "own", "popular"]
@@ -72,6 +72,7 @@ class FeatureSet:
         uses_events: Whether any source goes by the query's single events, and not only by its pooled history.
         sequential: Whether the query's latest events and the gaps between them matter.
         raw_scores: Whether the sources' scores are features as they are, and not only against the query's best.
+        skips_latest: Whether the items of the latest step are no candidates, though earlier ones are.
     """
 
     sources: list[Source]
@@ -82,6 +83,7 @@ class FeatureSet:
     uses_events: bool
     sequential: bool
     raw_scores: bool = True
+    skips_latest: bool = False
 
     def describe(self, batch: Batch, boosts: Floats | None = None, candidates: Sparse | None = None) -> Described:
         """Retrieve candidates, and work out their features.
@@ -136,6 +138,9 @@ class FeatureSet:
         histories = batch.histories.strengths
         if self.hides_seen:
             return histories
+        if self.skips_latest:  # a cart is its query's latest step
+            latest = batch.in_steps(rated=self.rated).last
+            return count_pairs(latest.rows(), latest.indices, batch.size, histories.width)[0]
         return Sparse.empty(batch.size, histories.width) if batch.carts is None else batch.carts
 
     def _factors(self, lift: str, contexts: Ints) -> Floats:

@@ -40,11 +40,17 @@ class Ranker:
             scores_of(self.forest.sums(described.matrix(self.forest.feature_names)))
         )
 
-    def attributions(self, query: Batch, items: Ints) -> dict[str, Floats]:
-        """Return, for each feature, how much it raised each of one query's items above an average candidate."""
+    def attributions(self, query: Batch, items: Ints, boosts: Floats | None = None) -> dict[str, Floats]:
+        """Return, for each feature, how much it raised each of one query's items above an average candidate.
+
+        Args:
+            query: A batch of one.
+            items: The items to account for.
+            boosts: Those with which the query was ranked.
+        """
         # A single request has kept the features by which it was ranked. Others need all candidates described again,
         # since a second opinion is measured against the best of them.
-        described = query.once(id(self), lambda: self.features.describe(query))
+        described = query.once(id(self), lambda: self.features.describe(query, boosts))
         if not set(items.tolist()).issubset(described.candidates.indices.tolist()):
             described = self._described(query, items)
         places = described.candidates.indices.searchsorted(items)
