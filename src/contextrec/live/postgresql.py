@@ -10,6 +10,7 @@ from typing import Any
 import psycopg
 import sqlalchemy as sql
 from psycopg.abc import Buffer
+from psycopg.pq import TransactionStatus
 from psycopg.types.string import StrDumperUnknown, TextLoader
 from sqlalchemy.dialects import postgresql
 
@@ -23,8 +24,9 @@ SCHEMA = "contextrec"  # of its own, since the database may well have another ta
 CONNECT_SECONDS = 3
 # The longest wait for the answer to one statement.
 REQUEST_SECONDS = 0.5  # of a request's read
-WRITE_SECONDS = 5.0  # of a request's write, including the wait for other writers
+WRITE_SECONDS = 5.0  # of a server's write, including the wait for other writers, or of its read in the background
 BATCH_SECONDS = 120.0  # of anything else, such as a fit or a move
+POOL_SIZE = 2  # all stay open, since connecting costs several writes. More would only queue for the writers' lock
 WRITERS_LOCK = 0x43524543
 
 _IN_SCHEMA = {None: SCHEMA}
@@ -60,7 +62,9 @@ class _Connection(psycopg.Connection[Any]):
     def wait(self, gen: Any, interval: float = 0.1, timeout: float | None = None) -> Any:
         try:
             return super().wait(gen, interval, timeout or self.patience)
-        except psycopg.errors._WaitTimeout:
+        except psycopg.OperationalError:
+            if self.info.transaction_status != TransactionStatus.ACTIVE:  # it was answered, or the connection is lost
+                raise
             self.close()
             raise psycopg.OperationalError(f"no answer within {self.patience:g} s") from None
 
@@ -75,8 +79,8 @@ class _Server:
         self.engine = sql.create_engine(
             self.url,
             creator=self.connect,
-            pool_size=1,
-            max_overflow=3,
+            pool_size=POOL_SIZE,
+            max_overflow=0,
             pool_timeout=patience,
             pool_pre_ping=True,
             hide_parameters=True,
@@ -115,7 +119,7 @@ class PostgresSource:
     """
 
     def __init__(self, address: str, *, impatient: bool) -> None:
-        self._server = _Server(address, BATCH_SECONDS)
+        self._server = _Server(address, WRITE_SECONDS if impatient else BATCH_SECONDS)
         self._impatient = impatient
         self._lock = threading.Lock()
         try:
