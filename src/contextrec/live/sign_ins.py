@@ -5,6 +5,7 @@ guest's, since on a shared computer it may be somebody else. `io/sign_ins.py` ha
 """
 
 from collections.abc import Mapping
+from typing import Any
 
 import sqlalchemy as sql
 
@@ -13,30 +14,31 @@ from contextrec.live.tables import events, sign_ins
 
 _ERASED = ""  # stands for the owner of a guest's event that arrives after its user was erased. No id is empty.
 
-_next_user = (
-    sql.select(sql.func.coalesce(sign_ins.c.user, _ERASED))
-    .where(sign_ins.c.session == events.c.session)
-    .where(sql.tuple_(sign_ins.c.timestamp, sign_ins.c.number) > sql.tuple_(events.c.timestamp, events.c.number))
-    .order_by(sign_ins.c.timestamp, sign_ins.c.number)
-    .limit(1)
-    .correlate(events)
-    .scalar_subquery()
-)
-_is_in_sessions = events.c.user.in_(sql.bindparam("sessions", expanding=True)) & (events.c.session == events.c.user)
-_HAND_OVER = events.update().where(_is_in_sessions, events.c.owner != _next_user).values(owner=_next_user)
+_later = sign_ins.alias()
+
+
+def _of_next_sign_in(value: sql.ColumnElement[Any], rows: sql.Table) -> sql.ScalarSelect[Any]:
+    """A subquery that gives each of `rows` a `value` of `_later`, the next sign-in to that row's session."""
+    return (
+        sql.select(value)
+        .where(_later.c.session == rows.c.session)
+        .where(sql.tuple_(_later.c.timestamp, _later.c.number) > sql.tuple_(rows.c.timestamp, rows.c.number))
+        .order_by(_later.c.timestamp, _later.c.number)
+        .limit(1)
+        .correlate(rows)
+        .scalar_subquery()
+    )
+
+
+_next_user = _of_next_sign_in(sql.func.coalesce(_later.c.user, _ERASED), events)
+_next_erasure = _of_next_sign_in(_later.c.erasure, sign_ins)
+
+_hand_over = events.update().where(events.c.session == events.c.user, events.c.owner != _next_user)
+_hand_over = _hand_over.values(owner=_next_user)
+_HAND_OVER_SESSIONS = _hand_over.where(events.c.user.in_(sql.bindparam("sessions", expanding=True)))
+_HAND_OVER_EVENTS = _hand_over.where(events.c.number.in_(sql.bindparam("numbers", expanding=True)))
 _DELETE_OF_ERASED = events.delete().where(events.c.owner == _ERASED)
 _ADD = sign_ins.insert()
-
-_later = sign_ins.alias()
-_next_erasure = (
-    sql.select(_later.c.erasure)
-    .where(_later.c.session == sign_ins.c.session)
-    .where(sql.tuple_(_later.c.timestamp, _later.c.number) > sql.tuple_(sign_ins.c.timestamp, sign_ins.c.number))
-    .order_by(_later.c.timestamp, _later.c.number)
-    .limit(1)
-    .correlate(sign_ins)
-    .scalar_subquery()
-)
 
 
 def join_guests(connection: sql.Connection, added: Mapping[int, LiveEvent]) -> None:
@@ -51,10 +53,16 @@ def join_guests(connection: sql.Connection, added: Mapping[int, LiveEvent]) -> N
         for number, event in added.items()
         if event.signs_in
     ]
+    handed_over = 0
     if rows:
         connection.execute(_ADD, rows)
-    sessions = sorted({event.session for event in added.values() if event.session is not None})
-    if sessions and connection.execute(_HAND_OVER, {"sessions": sessions}).rowcount:
+        sessions = list({row["session"] for row in rows})
+        handed_over += connection.execute(_HAND_OVER_SESSIONS, {"sessions": sessions}).rowcount
+    # A guest's event may arrive after the sign-in that it came before. The session's other events keep their owners.
+    of_guests = [number for number, event in added.items() if event.session == event.user]
+    if of_guests:
+        handed_over += connection.execute(_HAND_OVER_EVENTS, {"numbers": of_guests}).rowcount
+    if handed_over:
         connection.execute(_DELETE_OF_ERASED)
 
 
