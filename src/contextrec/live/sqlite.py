@@ -1,5 +1,6 @@
 """The live store in an SQLite file: opening, locking, checkpoints and scrubbing."""
 
+import os
 import sqlite3
 import threading
 import time
@@ -61,6 +62,21 @@ def image_of(source: sql.Connection) -> bytes:
         return image.driver.serialize()
 
 
+def _time_at_rest(path: str) -> int | None:
+    """Return when a file was last written, if this process may only read it and no writer has it open.
+
+    To share a file, SQLite makes a log beside it. That fails in a read-only folder, and beside a read-only file it
+    leaves a log that no server can write. A file with no log is whole, so it can be read as one that never changes.
+    """
+    may_write = os.access(path, os.W_OK) and os.access(Path(path).parent, os.W_OK)
+    try:
+        if may_write or Path(f"{path}-wal").exists():
+            return None
+        return Path(path).stat().st_mtime_ns
+    except OSError:  # opening it will say what is wrong
+        return None
+
+
 class SqliteSource:
     """A `Source` that reads a file and never changes it, or reads an `image_of` a store.
 
@@ -73,9 +89,10 @@ class SqliteSource:
         self._copy: _Connection | None = None
         self._copied_version: int | None = None
         self._checked_at = time.monotonic()
+        self._at_rest: int | None = None
         try:
             if image is None:
-                self._file = _Connection(f"{Path(path).as_uri()}?mode=ro")
+                self._file = self._open_file()
             else:
                 self._file = _Connection()
                 self._file.driver.deserialize(image)
@@ -106,8 +123,19 @@ class SqliteSource:
                 self._copy.close()
             self._file.close()
 
+    def _open_file(self) -> _Connection:
+        at_rest = _time_at_rest(self._path)
+        options = "mode=ro" if at_rest is None else "mode=ro&immutable=1"
+        connection = _Connection(f"{Path(self._path).as_uri()}?{options}")
+        self._at_rest = at_rest
+        return connection
+
     def _current(self) -> _Connection:
         """Return a connection to the content in the current format. The caller holds the lock."""
+        if self._at_rest is not None and self._at_rest != _time_at_rest(self._path):  # its owner started a server
+            outdated, self._file = self._file, self._open_file()
+            outdated.close()
+            self._copied_version = None
         is_due = self._copy is not None and time.monotonic() - self._checked_at > RECOPY_SECONDS
         if is_due or self._copied_version is None:
             self._update_copy()
