@@ -62,14 +62,17 @@ def run(*arguments, status=0, **options):
 
 
 class Server:
-    """A real `serve` or `node` process on a free port of this machine."""
+    """A real `serve` or `node` process on a free port of this machine. `first` is Python for it to run first."""
 
-    def __init__(self, *arguments, key=None):
+    def __init__(self, *arguments, key=None, first=""):
+        self.program = ["-m", "contextrec"]
+        if first:
+            self.program = ["-c", f"{first}; import runpy; runpy.run_module('contextrec', run_name='__main__')"]
         self.arguments, self.env = arguments, os.environ | ({"CONTEXTREC_API_KEY": key} if key else {})
         self.headers = {"Authorization": f"Bearer {key}"} if key else {}
 
     def __enter__(self):
-        command = [sys.executable, "-m", "contextrec", *map(str, self.arguments), "--port", "0"]
+        command = [sys.executable, *self.program, *map(str, self.arguments), "--port", "0"]
         self.process = subprocess.Popen(
             command, stderr=subprocess.PIPE, text=True, env=self.env, start_new_session=True
         )

@@ -12,6 +12,7 @@ from postgres_server import PASSWORD
 from support import Server, events, ids, run, wait_for
 
 import contextrec as cr
+from contextrec.live.postgresql import POOL_SIZE
 from contextrec.live.reader import EventsReader
 from contextrec.live.records import LiveEvent
 from contextrec.live.serving import UNAVAILABLE
@@ -123,6 +124,19 @@ def test_item_updates_and_erased_sign_ins_are_remembered_in_an_outage(postgres_s
             assert database.reader.first_sign_in("s", after=0).user is None
 
 
+def test_writers_that_wait_for_each_other_keep_their_connections(postgres_server):
+    backends = set()
+
+    def note_backend(connection, positions):
+        backends.add(connection.exec_driver_sql("SELECT pg_backend_pid()").scalar_one())
+
+    with closing(EventsDatabase(postgres_server.emptied_database())) as database, ThreadPoolExecutor(4) as pool:
+        for _ in range(5):
+            batches = [[LiveEvent(user, "a", None, None, 1, None)] for user in "wxyz"]
+            assert list(pool.map(lambda batch: database.add(batch, then=note_backend), batches)) == [1] * 4
+    assert len(backends) <= POOL_SIZE
+
+
 def test_a_model_finds_the_store_of_its_fit_and_never_goes_without_it(postgres_server, tmp_path, monkeypatch):
     url, model = postgres_server.emptied_database(), tmp_path / "m.crec"
     events("u a, v a, v b, w c", "user item").write_csv(tmp_path / "events.csv")
@@ -134,6 +148,9 @@ def test_a_model_finds_the_store_of_its_fit_and_never_goes_without_it(postgres_s
     refused = run("recommend", model, "--all", status=2).stderr
     assert "Cannot read the events" in refused and "password" in refused and PASSWORD not in said + refused
     monkeypatch.setenv("PGPASSWORD", PASSWORD)
+    assert "No lists have been counted" in run("experiment", model, status=2).stderr
+    assert "--events postgresql://ann@" in run("serve", model, "--port", 0, status=2).stderr
+    assert not model.with_suffix(".events.db").exists()
     loaded = cr.load(model)
     assert "a" not in loaded.recommend_all()["item"]
     with postgres_server.killed():

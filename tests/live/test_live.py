@@ -5,6 +5,7 @@ import shutil
 import sqlite3
 import subprocess
 import sys
+import tempfile
 import time
 from contextlib import closing
 from pathlib import Path
@@ -336,6 +337,43 @@ def test_a_reader_of_format_1_sees_later_writes_of_the_old_release_and_of_this_o
     assert query(path, "PRAGMA user_version") == [(1,)]
     store(path, hide=["4"])
     wait_for(lambda: reader.hidden([]) == ["2", "3", "4"], seconds=10)
+
+
+READ_WITHOUT_RIGHTS = """
+import os, sys
+from contextrec.live.reader import EventsReader
+
+EventsReader(sys.argv[1]).everything()  # imports all that it takes, while the files can still be read
+if os.getuid() == 0:
+    os.setuid(65534)
+reader = EventsReader(sys.argv[2])
+for _ in sys.stdin:
+    print(len(reader.everything().events), reader.erasures(), reader.hidden([]), flush=True)
+"""
+
+
+def test_format_1_opens_in_a_read_only_folder_and_is_followed_once_it_is_served(tmp_path):
+    with tempfile.TemporaryDirectory() as folder:  # pytest's own folders are closed to other users
+        path = format_1_database(Path(folder, "e.db"), "WAL")
+        command = [sys.executable, "-c", READ_WITHOUT_RIGHTS, shutil.copy(path, tmp_path), path]
+        path.parent.chmod(0o555)
+        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as reader:
+
+            def read():
+                print(file=reader.stdin, flush=True)
+                return reader.stdout.readline().strip()
+
+            assert read() == "2 {'gone': 3} ['2']"
+            path.parent.chmod(0o755)
+            with closing(EventsDatabase(path)) as database:
+                database.set_hidden("4", hidden=True)
+                assert read() == "2 {'gone': 3} ['2', '4']"
+
+
+def test_ending_an_experiment_leaves_the_store_of_an_older_server_alone(tmp_path):
+    path = format_1_database(tmp_path / "e.db", "WAL")
+    assert "No lists have been counted" in run("experiment", "--events", path, "--end", status=2).stderr
+    assert query(path, "PRAGMA user_version") == [(1,)]
 
 
 def test_format_1_moves_whole_to_another_database(tmp_path, address):

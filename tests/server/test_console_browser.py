@@ -235,3 +235,18 @@ def test_health_shows_the_traffic_and_the_experiment(server, page):
     expect(page.get_by_role("row", name="/recommend").locator("td").nth(1)).to_have_text("12")
     page.get_by_role("combobox", name="Variant").select_option("films")
     expect(page.get_by_role("region", name="Model: films")).to_contain_text("160")
+
+
+def test_health_tells_of_an_outage_and_shows_the_counts_after_it(folder, page, postgres_server):
+    with Server("serve", folder / "films.crec", "--events", postgres_server.new_database()) as server:
+        with postgres_server.killed():
+            server.post("/recommend", {"user": "1"})
+            page.goto(f"{server.url}/#/health")
+            expect(page.locator(".failure")).to_contain_text(
+                ["The live store is down. Lists come from the model alone"]
+            )
+            expect(page.get_by_role("row", name="/recommend")).to_be_visible()
+        wait_for(lambda: server.http.get("/health").json()["live_store"] == "ok")
+        page.reload()
+        expect(page.locator(".tile").nth(1)).to_contain_text("Lists1")
+        expect(page.locator(".failure")).to_have_count(0)

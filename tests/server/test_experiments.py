@@ -8,6 +8,7 @@ from contextlib import closing
 
 import httpx
 import polars as pl
+import psutil
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from support import Server, ids, rows_of, run, wait_for
@@ -184,12 +185,33 @@ def test_lists_that_are_given_in_an_outage_are_counted_afterwards(pair, postgres
     with Server("serve", *pair, "--events", postgres_server.new_database()) as server:
         with postgres_server.killed():
             answers = [ask(server, user=str(user)) for user in range(10)]
-            assert server.http.get("/experiment").status_code == httpx.codes.SERVICE_UNAVAILABLE
+            refusal = server.http.get("/experiment")
+            assert (refusal.status_code, refusal.json()["code"]) == (503, "unreadable_events")
             assert server.http.get("/health").json()["live_store"] == "unavailable"
         wait_for(lambda: server.http.get("/health").json()["live_store"] == "ok")
         server.post("/events", [event(answers[0], "0")])
         assert by_variant(report(server), "lists") == Counter(answer["variant"] for answer in answers)
         assert by_variant(report(server), "clicks") == Counter([answers[0]["variant"]])
+
+
+def test_a_worker_that_starts_in_an_outage_waits_for_the_store(pair, postgres_server):
+    url = postgres_server.new_database()
+    with Server("serve", pair[1], "--events", url, "--workers", 2) as server:
+        children = psutil.Process(server.process.pid).children()
+        doomed, other = (child for child in children if "--multiprocessing-fork" in child.cmdline())
+        with postgres_server.killed():
+            doomed.kill()
+            while "waits for the live store" not in (line := server.process.stderr.readline()):
+                assert line and "Traceback" not in line
+            assert (
+                "cannot start without its store" in run("serve", pair[1], "--events", url, "--port", 0, status=2).stderr
+            )
+        other.suspend()  # so that only the new worker can answer
+        try:
+            answer = httpx.post(f"{server.url}/events", json=[{"user": "1", "item": "1"}], timeout=60, trust_env=False)
+        finally:
+            other.resume()
+        assert answer.json()["accepted"] == 1
 
 
 @pytest.mark.parametrize(

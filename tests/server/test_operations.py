@@ -122,7 +122,8 @@ def test_a_keyless_server_refuses_the_headers_of_proxies(keyless):
 def test_a_server_with_a_key_works_behind_nginx(model, tmp_path):
     with Server("serve", model, key="sesame") as server, behind_nginx(server, tmp_path) as proxy:
         assert proxy.post("/recommend", json={}).status_code == 401
-        assert proxy.post("/recommend", json={}, headers=server.headers).json() == server.post("/recommend", {})
+        answer = proxy.post("/recommend", json={}, headers=server.headers).json()
+        assert answer["items"] == server.post("/recommend", {})["items"]
 
 
 def test_a_start_removes_a_killed_servers_copies_and_spares_a_live_ones(model, temporary):
@@ -204,12 +205,13 @@ def test_stalled_clients_are_dropped_and_do_not_take_the_server_down(model):
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 8192), most))
     event = b'[{"user": "half", "item": "1"}]'
+    impatient = "from contextrec.server import connections; connections.STALL_SECONDS = 2"
     starts = [b"", b"POST /eve", UPLOAD % 1000 + event, b"GET /health HTTP/1.1\r\nHost: localhost\r\n\r\nGET"]
     with ExitStack() as stack:
         usual = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (1024, most))  # the server inherits it
         try:
-            server = stack.enter_context(Server("serve", model))
+            server = stack.enter_context(Server("serve", model, first=impatient))
         finally:
             resource.setrlimit(resource.RLIMIT_NOFILE, usual)
         stalled = [stack.enter_context(connect(server, starts[number % 4])) for number in range(1030)]
@@ -218,7 +220,7 @@ def test_stalled_clients_are_dropped_and_do_not_take_the_server_down(model):
         with connect(server, UPLOAD % (12 * 5000 + 2) + b"[") as steady:
             for _ in range(12):
                 steady.sendall(b" " * 5000)
-                time.sleep(1)
+                time.sleep(0.2)
             steady.sendall(b"]")
             assert steady.recv(100).startswith(b"HTTP/1.1 200")
         for connection in stalled:

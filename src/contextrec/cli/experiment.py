@@ -38,14 +38,16 @@ def experiment(
     format: Annotated[Literal["table", "json"], typer.Option(help="How to print it.")] = "table",
 ) -> None:
     """Show the lists, clicks and conversions of each variant that is served, and which is better."""
-    from contextrec.experiment.report import DayCounts, counts_by_day, report_on
+    from contextrec.experiment.report import DayCounts, checked_experiment, counts_by_day, report_on
     from contextrec.live.address import open_reader
 
     if [number is not None, days is not None, end].count(True) > 1:
         raise SettingError("Give only one of {--number}, {--days} and {--end}.", code="conflicting_options")
-    address = events or _store_beside(models or [])
-    with closing(open_reader(address)) as reader:  # first, since a writer would create a store that is not there
+    address = events or _store_of(models or [])
+    with closing(open_reader(address)) as reader:
         if end:
+            with reader.snapshot() as connection:
+                checked_experiment(connection)  # first, since a writer would upgrade the store of an older server
             number = _end(address)
         with reader.snapshot() as connection:
             result = report_on(connection, number) if days is None else counts_by_day(connection, days)
@@ -62,12 +64,18 @@ def experiment(
         terminal.show(Rows({name: [getattr(day, name) for day in result] for name in names}))
 
 
-def _store_beside(models: list[Path]) -> str:
+def _store_of(models: list[Path]) -> str:
+    """The store beside one of the models, or else one that a model's fit read."""
+    from contextrec.fitting import load
     from contextrec.live.address import default_path
 
     for model in models:
         if default_path(model.expanduser()).exists():
             return str(default_path(model.expanduser()))
+    for model in models:
+        store = load(model, mapped=True).overlay.store if model.expanduser().is_file() else None
+        if store is not None:
+            return store.name
     text = "Found no live store. Name a model file that has been served, or the server's store with {--events}."
     raise SettingError(text, "events", code="no_store")
 

@@ -104,9 +104,19 @@ class ServingReader(EventsReader):
             self._quick.close()
             self._patient.close()
 
+    def check_available(self) -> None:
+        """Fail at once in an outage.
+
+        Raises:
+            LiveStoreError: With the cause of the outage.
+        """
+        failure = self.failure
+        if failure is not None:
+            raise _Outage(failure.note)
+
     def snapshot(self) -> AbstractContextManager[sql.Connection]:
         """See `EventsReader.snapshot`. It has a connection of its own, so that requests never wait for it."""
-        self._check_available()
+        self.check_available()
         return self._patient.snapshot()
 
     def changes(self, user: str | None, after: int) -> UserChanges:
@@ -124,7 +134,7 @@ class ServingReader(EventsReader):
     def changes_of_all(self, after: int) -> dict[str, UserChanges]:
         """See `EventsReader.changes_of_all`. In an outage they are those of the erased users."""
         try:
-            self._check_available()
+            self.check_available()
             return self._patient.changes_of_all(after)  # it may take longer than a list's read is allowed
         except LiveStoreError as error:
             self._begin_outage(error)
@@ -156,13 +166,8 @@ class ServingReader(EventsReader):
             return [update for update in self._memory.item_updates if update.number > after]
 
     def _source(self) -> Source:
-        self._check_available()
+        self.check_available()
         return self._quick
-
-    def _check_available(self) -> None:
-        failure = self.failure
-        if failure is not None:
-            raise _Outage(failure.note)
 
     def _read_memory(self) -> _Memory:
         memory = _Memory()

@@ -97,6 +97,7 @@ class ListCounter:
     @contextmanager
     def snapshot(self) -> Iterator[Connection]:
         """Return a view of the counts with all lists so far. Its connection is its own, so no list waits for it."""
+        self._events.reader.check_available()
         self.settle()
         with closing(open_source(self._address)) as source, source.snapshot() as connection:
             yield connection
@@ -141,6 +142,7 @@ class ListCounter:
         while not self._stop.wait(FLUSH_SECONDS):
             with suppress(ContextRecError):  # the lists stay in memory until the store is back
                 self._flush()
+                self._events.reader.check_available()
                 with self._source.snapshot() as connection:
                     later = counts.successor(connection, self.design.shares, after=self.experiment.number)
                 if later is not None:

@@ -4,6 +4,7 @@ import gc
 import json
 import os
 import sys
+import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
@@ -12,7 +13,7 @@ from typing import NamedTuple
 
 from fastapi import FastAPI
 
-from contextrec.core.errors import SettingError
+from contextrec.core.errors import SettingError, StorageError
 from contextrec.core.notes import Note, unknown
 from contextrec.core.rows import printable
 from contextrec.core.urls import redact
@@ -23,8 +24,9 @@ from contextrec.io.workspace import Workspace, remove_abandoned
 from contextrec.kernels.threads import thread_count
 from contextrec.live import counts
 from contextrec.live.address import default_path
-from contextrec.live.names import Address
+from contextrec.live.names import Address, is_postgresql
 from contextrec.live.writer import EventsDatabase
+from contextrec.pipeline.fitted import FittedModel
 from contextrec.server.application import free_port, run
 from contextrec.server.copies import SharedCopies
 from contextrec.server.variants import Variants
@@ -33,6 +35,7 @@ from contextrec.server.watcher import ModelWatcher
 # The variable in which the supervisor passes its arguments to the workers.
 WORKER_VARIABLE = "CONTEXTREC_WORKER"
 MAX_WORKERS = 64
+RETRY_SECONDS = 1.0  # between a new worker's tries to reach the store
 
 
 class Setup(NamedTuple):
@@ -78,10 +81,11 @@ def serve(
         raise SettingError(text, "workers", code="out_of_range", workers=workers, most=MAX_WORKERS)
     design = Design.of(models, split)
     port = free_port(host, port)
-    remotes_by_model = _remotes_by_model(models, remotes)  # fail before a database is made
-    events = events or _shared_store(models, say)
-    with closing(EventsDatabase(events)) as store, store.transaction() as connection:
-        experiment = counts.begin(connection, design.shares)
+    fitted = {model: load(model, mapped=True, events=None).fitted for model in models}
+    remotes_by_model = _remotes_by_model(fitted, remotes)  # fail before a database is made
+    events = events or _default_store(fitted, say)
+    del fitted  # or this process would hold the first models for as long as it serves
+    experiment = _begin_experiment(events, design)
     say(Note("events_path", "Events go to {path}.", path=redact(str(events))))
     if len(models) > 1:
         shares = ", ".join(f"{name} {100 * share:.3g}%" for name, share in design.shares.items())
@@ -108,12 +112,12 @@ def worker_app() -> FastAPI:
     return _app(Setup(**json.loads(os.environ[WORKER_VARIABLE])))
 
 
-def _remotes_by_model(models: Sequence[Path], remotes: Mapping[str, str]) -> dict[str, dict[str, str]]:
-    """Check that each model opens, and give it those of the other domains that it asks."""
+def _remotes_by_model(models: Mapping[Path, FittedModel], remotes: Mapping[str, str]) -> dict[str, dict[str, str]]:
+    """Give each model those of the other domains that it asks."""
     by_model = {}
     asked: set[str] = set()
-    for model in models:
-        names = load(model, mapped=True, events=None).fitted.pipeline.scorer.remote_names()
+    for model, fitted in models.items():
+        names = fitted.pipeline.scorer.remote_names()
         by_model[str(model)] = {name: source for name, source in remotes.items() if name in names}
         asked.update(names)
     for name in remotes:
@@ -122,7 +126,7 @@ def _remotes_by_model(models: Sequence[Path], remotes: Mapping[str, str]) -> dic
     return by_model
 
 
-def _shared_store(models: Sequence[Path], say: Callable[[str], None]) -> Path:
+def _default_store(models: Mapping[Path, FittedModel], say: Callable[[str], None]) -> Path:
     """Return the default database: the first that lies beside one of the models, or else a new one beside the first.
 
     The other models get a link to it under their own default name, by which batch commands, fits and later servers
@@ -130,6 +134,14 @@ def _shared_store(models: Sequence[Path], say: Callable[[str], None]) -> Path:
     """
     paths = [default_path(model) for model in models]
     store = next((path for path in paths if path.exists()), paths[0])
+    remembered = [name for fitted in models.values() for name in fitted.live.paths if is_postgresql(name)]
+    if remembered and not store.exists():
+        # A new file would lack the later erasures and hidden items, and batch commands too would then go by it.
+        text = (
+            "The model's fit read the live store {store}. Serve it with {--events:{store}}, or name a file there for "
+            "a separate store."
+        )
+        raise SettingError(text, "events", code="store_not_named", store=remembered[0])
     for model, path in zip(models, paths, strict=True):
         if path.resolve() == store.resolve():
             continue
@@ -143,6 +155,33 @@ def _shared_store(models: Sequence[Path], say: Callable[[str], None]) -> Path:
             fields = {"path": str(path), "cause": error.strerror, "model": model.name, "store": str(store)}
             say(Note("store_not_linked", text, **fields))
     return store
+
+
+def _begin_experiment(events: Address, design: Design) -> counts.Experiment:
+    """Create or upgrade the store, and return the experiment that this server counts in."""
+    try:
+        with closing(EventsDatabase(events)) as store, store.transaction() as connection:
+            return counts.begin(connection, design.shares)
+    except StorageError as error:
+        if error.code != "unwritable_events" or not is_postgresql(events):
+            raise
+        text = "{note} A server cannot start without its store, which knows the erased users and the hidden items."
+        raise StorageError(error.note.within(text)) from None
+
+
+def _wait_for_store(address: str, say: Callable[[str], None]) -> EventsDatabase:
+    """Open the store for a worker, which may be taking a dead one's place during an outage. The others answer."""
+    supervisor = os.getppid()
+    has_said = False
+    while os.getppid() == supervisor:
+        try:
+            return EventsDatabase(address, say)
+        except StorageError as error:
+            if not has_said:
+                say(error.note.within("A new worker waits for the live store. {note}"))
+            has_said = True
+        time.sleep(RETRY_SECONDS)
+    sys.exit(1)  # the supervisor was killed
 
 
 def _app(setup: Setup) -> FastAPI:
@@ -160,7 +199,7 @@ def _app(setup: Setup) -> FastAPI:
     # What exists by now stays for good. Setting it aside shortens the collection that follows each swap.
     gc.collect()
     gc.freeze()
-    events = EventsDatabase(setup.events, say)
+    events = _wait_for_store(setup.events, say) if shared else EventsDatabase(setup.events, say)
     watchers = {}
     for (model, remotes), its_copies in zip(setup.models.items(), copies, strict=True):
         watchers[Path(model).stem] = ModelWatcher(Path(model), events, remotes=remotes, copies=its_copies, say=say)

@@ -130,11 +130,13 @@ def _add_model_routes(app: FastAPI, variants: Variants) -> None:
         """The model's age and the notes of its fit, and the server's traffic."""
         served = variants.served(variant)
         routes, events = traffic()
+        outage = variants.events.reader.failure
         return schemas.Status(
             model=served.recommender.version,
             notes=[note.for_command_line() for note in served.recommender.notes],
             written=int(served.written * 1000),
             problem=variants.watchers[served.variant].problem or None,
+            store_problem=None if outage is None else outage.note.for_command_line(),
             traffic=routes,
             events=events,
         )

@@ -178,5 +178,6 @@ class Status(Answer):
 
     written: int = Field(description="When the model file was written, in milliseconds since 1970.")
     problem: str | None = Field(description="Why the file on disk is not the one being served.")
+    store_problem: str | None = Field(description="Why the live store cannot be reached.")
     traffic: list[RouteTraffic]
     events: int = Field(description="Stored since the server started.")

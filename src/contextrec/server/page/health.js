@@ -7,6 +7,9 @@ import * as format from "./format.js";
 
 const DAYS = 30;
 const DAY_MILLISECONDS = 86_400_000;
+const OUTAGE =
+  "The live store is down. Lists come from the model alone, events are refused, and the counts cannot be shown. " +
+  "The server reconnects by itself.";
 
 export function open(about) {
   const content = element("div.stack");
@@ -14,12 +17,13 @@ export function open(about) {
 
   async function request(signal) {
     const status = await ask("console/status", { signal });
+    if (status.store_problem) return { status };
     try {
       const experiment = await call("experiment", { signal });
       const { days } = await call("counts", { query: { days: DAYS }, signal });
       return { status, experiment, days };
     } catch (error) {
-      return { status, countsProblem: error.message }; // with the live store down, the rest is still worth seeing
+      return { status, countsProblem: error.message }; // the rest is still worth seeing
     }
   }
 
@@ -29,6 +33,7 @@ export function open(about) {
     return [
       status.problem &&
         alert(`The model file on disk was refused, so the older model is still served. ${status.problem}`),
+      status.store_problem && alert(`${OUTAGE} ${status.store_problem}`),
       countsProblem && alert(`Lists and clicks cannot be read. ${countsProblem}`),
       element(
         "dl.tiles",
