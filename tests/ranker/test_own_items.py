@@ -25,6 +25,13 @@ def next_items(recommender, history, **request):
     return [row["item"] for row in recommender.recommend(history=history, scenario="next", **request)]
 
 
+def test_the_item_just_taken_comes_last_where_nobody_takes_one_twice_running():
+    recommender = cr.fit(visits(stay=0), scenario="next")
+    assert "5" not in next_items(recommender, ["5"])
+    assert set(next_items(recommender, ["9", "5"], n=2)) == {"6", "9"}
+    assert "5" in next_items(recommender, ["5"], n=60)
+
+
 def test_the_item_just_taken_comes_first_where_people_mostly_stay():
     assert next_items(cr.fit(visits(stay=0.6), scenario="next"), ["5"], n=1) == ["5"]
 

@@ -24,7 +24,7 @@ from contextrec.training.auto import Auto
 from contextrec.training.examples import Examples
 from contextrec.training.held_out import HeldOut
 from contextrec.training.ranking import WIN_ERRORS, Judge, Lesson, is_enough_for_trees
-from contextrec.training.scenarios import CART, HOME, NEXT, REPEATS, Task, seen_rule, users_return
+from contextrec.training.scenarios import CART, HOME, NEXT, REPEATS, Task, seen_rule, users_move_on, users_return
 from contextrec.training.search import gain_lower_bound
 from contextrec.training.source_fits import ContextFits, SourceFits
 from contextrec.training.sources import Circumstances, SourcePlan, with_neighbors_in_memory
@@ -157,6 +157,7 @@ class ScenarioFit:
         features = context.fits.feature_set(
             plans, context, hides_seen=self._hides_seen(task), sequential=task.sequential
         )
+        features = replace(features, skips_latest=task is NEXT and users_move_on(self._data))
         # On a cluster the trees grow on a sample, whose scores have another size than those that they will be given.
         return replace(features, raw_scores=self.bench.final.whole is self._data)
 

@@ -19,6 +19,7 @@ from contextrec.training.sources import Circumstances, SourcePlan
 from contextrec.training.validation import TIME_SHARE, Fold, Validation
 
 RETURN_SHARE = 0.02  # of the steps' items that must be repeats, to show that users return to items
+STAY_SHARE = 0.005  # of the steps' items that must be in the next step too, for `next` to offer them again at once
 CASES = 20_000  # that a ranker learns from; more gain little
 AMPLE_CASES = 10_000
 MOST_NEXT_CASES, SPARE_STEPS = 48_000, 0.05  # `next` does gain from more, where they are so small a share of the steps
@@ -65,6 +66,11 @@ def _has_sequences(data: Dataset) -> bool:
 def users_return(data: Dataset) -> bool:
     """Return whether users come back to items that they had before."""
     return data.repeat_share >= RETURN_SHARE and data.timeline.return_share >= RETURN_SHARE
+
+
+def users_move_on(data: Dataset) -> bool:
+    """Return whether users, though they return to items, hardly ever take one in two steps running."""
+    return users_return(data) and data.timeline.stay_share < STAY_SHARE
 
 
 def seen_rule(data: Dataset, scenario: ScenarioName) -> Seen:
