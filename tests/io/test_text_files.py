@@ -225,3 +225,9 @@ def test_lists_of_one_length_do_not_decide_the_separator_of_a_table_with_no_head
 
 def test_a_comma_in_every_name_is_no_separator(read):
     assert set(read("Lee, Ann;tea;5\nRoy, Bo;jam;3\n").users.ids) == {"Lee, Ann", "Roy, Bo"}
+
+
+def test_ids_that_were_exported_with_a_decimal_comma_are_whole(read):
+    data = read("user;item\n17850,0;3,0\n12,0;3,1\n")
+    assert set(data.users.ids) == {"17850", "12"}
+    assert set(data.items.ids) == {"3,0", "3,1"}

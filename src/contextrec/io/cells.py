@@ -20,6 +20,7 @@ _LARGEST_NUMBER = 1e15
 _PROBE_ROWS = 20  # enough to see that a column is not of whole numbers, before converting it all
 _UUID_BYTES = 16
 _ROUNDED_ID = re.compile(r"\d(?:[.,]\d+)?[eE]\+\d\d")
+_WHOLE_WITH_COMMA = re.compile(r"-?\d+,0")
 _THOUSANDS = {mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}(?:\{mark}\d{{3}})+") for mark in ",."}
 _THOUSANDS_SPACE = re.compile(r"(?<=\d)[\s'\u2019](?=\d{3})")
 _OTHER_MARK = {",": ".", ".": ","}
@@ -95,6 +96,13 @@ def _code_small_integers(column: pl.Series) -> Coded | None:
     return Coded(values, texts)
 
 
+def _without_decimal_commas(found: Coded) -> Coded:
+    """`7,0` is the id 7 if the whole column is written so, as whole numbers are when exported with decimal commas."""
+    if not all(not text or _WHOLE_WITH_COMMA.fullmatch(text) for text in found.texts):
+        return found
+    return Coded(found.codes, [text.removesuffix(",0") for text in found.texts])
+
+
 def ids(table: Table, column: str, notes: list[Note], *, required: bool = True) -> Coded:
     """Return a column as ids.
 
@@ -112,7 +120,7 @@ def ids(table: Table, column: str, notes: list[Note], *, required: bool = True) 
         template = "is a list or an object, and so no id. Name a field in it, as in {--column:item=items.id}, or "
         template += "write one row for each id."
         raise table.error(cells.is_not_null().arg_max() or 0, column, Note("nested_id", template))
-    found = coded(cells)
+    found = _without_decimal_commas(coded(cells))
     if required and "" in found.texts:
         is_empty = found.lookup([not text for text in found.texts])
         template = "is no id. Fill it in, or remove the row."
