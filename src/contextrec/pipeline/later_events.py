@@ -142,7 +142,7 @@ def _with_added_items_apart(
         own = events.take(np.array(places))
         (value,) = pool_later(no_history, no_events, own, feedback).values.tolist()
         added[row][item] = OwnItem.of(own, value, in_cart=(row, item) in in_carts)
-    return batch._replace(added=added), [part.take(part.item < width) for part in parts]
+    return batch._replace(added=added, stored=None), [part.take(part.item < width) for part in parts]
 
 
 def _pool_later_in_rows(histories: Histories, earlier: EventLog, later: EventLog, feedback: Feedback) -> Histories:
