@@ -386,3 +386,14 @@ def test_a_features_own_values_match_beside_those_of_its_column():
     assert listed_of(items, {"Genre": "drama"}, features="genres") == ([0, 2], [])
     assert listed_of(items, {"genre": "Western"}, features="genres") == ([], ["unknown_feature_value"])
     assert listed_of(items, {"new": "new"}, features="new") == listed_of(items, {"new": True}) == ([0, 3], [])
+
+
+def test_a_rule_can_name_the_id_and_the_header_of_the_titles():
+    items = {"sku": ["7a", "7A", "8"], "product_name": ["Mug", "Jug", "Rug"]}
+    events = {"user": ["ann", "ann", "bo", "bo", "cy", "di"], "item": ["8", "7A", "8", "7a", "8", "7A"]}
+    shop = cr.fit(cr.read(events, items=items), "toppop", None)
+    assert ids(shop.recommend(where={"item": "7a"})) == ["7a"]
+    assert ids(shop.recommend(where={"item": {"not": [8, "7a"]}})) == ["7A"]
+    assert ids(shop.recommend(promote=[{"where": {"item": "7a"}, "factor": 100}])) == ["7a", "8", "7A"]
+    for column in ("title", "product_name"):
+        assert ids(shop.recommend(where={column: "jug"})) == ["7A"]

@@ -1,4 +1,6 @@
-"""Titles and declared features in the form of columns, so that rules treat all three alike."""
+"""Ids, titles and declared features in the form of columns, so that rules treat them as any other."""
+
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -11,14 +13,14 @@ class DerivedColumns:
     """Keeps each column for as long as what it was made from is the same object, such as through updates of stock."""
 
     def __init__(self) -> None:
-        self._titles: tuple[object, Column] | None = None
+        self._texts: dict[str, tuple[object, Column]] = {}
         self._features: dict[str, tuple[Sparse, Column]] = {}
 
-    def of_titles(self, catalogue: Catalogue) -> Column:
-        """Return the items' titles as a column of text."""
-        known = self._titles
-        if known is None or known[0] is not catalogue.titles:
-            known = self._titles = catalogue.titles, _title_column(catalogue.titles or [])
+    def of_texts(self, name: str, texts: Sequence[str | None]) -> Column:
+        """Return a text for each item, such as its id or its title, as the column of this name."""
+        known = self._texts.get(name)
+        if known is None or known[0] is not texts:
+            known = self._texts[name] = texts, _text_column(texts)
         return known[1]
 
     def of_feature(self, catalogue: Catalogue, name: str) -> Column:
@@ -29,9 +31,9 @@ class DerivedColumns:
         return known[1]
 
 
-def _title_column(titles: list[str | None]) -> Column:
-    items = np.array([item for item, title in enumerate(titles) if title], np.int32)
-    return Column("text", items, items, Texts.of(titles))
+def _text_column(texts: Sequence[str | None]) -> Column:
+    items = np.array([item for item, text in enumerate(texts) if text], np.int32)
+    return Column("text", items, items, Texts.of(texts))
 
 
 def _feature_column(catalogue: Catalogue, name: str) -> Column:

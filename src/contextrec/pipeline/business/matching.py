@@ -1,6 +1,7 @@
 """Which items meet a condition."""
 
 import math
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from typing import NamedTuple
@@ -17,7 +18,7 @@ from contextrec.pipeline.business.derived_columns import DerivedColumns
 from contextrec.pipeline.business.rule_set import NO_VALUE, RANGE_OPERATORS, Condition
 from contextrec.pipeline.business.value_index import ValueIndex, as_number, index_of
 
-TITLE = "title"
+ID, TITLE = "item", "title"
 CACHED_NAMES = 256
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -35,6 +36,7 @@ class Attribute(NamedTuple):
     name: str
     column: ValueIndex | None
     feature: ValueIndex | None
+    is_id: bool = False
 
     @property
     def main(self) -> ValueIndex:
@@ -84,6 +86,9 @@ class Matcher:
 
     def _holders(self, attribute: Attribute, value: str, field: str) -> list[Ints]:
         """The items with this value in the feature, and those with it in the column. Empty for an unknown text."""
+        if attribute.is_id:  # unlike other texts, ids that differ in letter case are not the same
+            item = self._catalogue.items.index(value)
+            return [np.array([item])] if item >= 0 else []
         found = []
         for index in (attribute.feature, attribute.column):
             code = None if index is None else index.code_of(value)
@@ -140,10 +145,9 @@ class Matcher:
     def _attribute(self, name: str, field: str) -> Attribute:
         """Raises a `SettingError` that names `field` if the items have nothing of this name."""
         catalogue = self._catalogue
-        columns = list(catalogue.columns)
-        if catalogue.titles and TITLE not in columns:
-            columns.append(TITLE)
         features = list(dict.fromkeys(feature for feature, _ in catalogue.labels))
+        texts = _own_texts(catalogue, taken=[*catalogue.columns, *features])
+        columns = [*catalogue.columns, *texts]
         column_name, feature_name = _find(name, columns), _find(name, features)
         if column_name is None and feature_name is None:
             message = unknown("column", name, [*columns, *features])
@@ -157,11 +161,21 @@ class Matcher:
 
         column = feature = None
         if column_name is not None:
-            cells = catalogue.columns.get(column_name) or self._derived.of_titles(catalogue)
+            cells = catalogue.columns.get(column_name) or self._derived.of_texts(column_name, texts[column_name])
             column = index_of(cells, len(catalogue))
         if feature_name is not None:
             feature = index_of(self._derived.of_feature(catalogue, feature_name), len(catalogue))
-        return Attribute(column_name or feature_name or name, column, feature)
+        return Attribute(column_name or feature_name or name, column, feature, is_id=column_name == ID and ID in texts)
+
+
+def _own_texts(catalogue: Catalogue, taken: list[str]) -> dict[str, Sequence[str | None]]:
+    """The titles and the ids, which the catalogue keeps apart from its columns, under each name that is not taken."""
+    texts: dict[str, Sequence[str | None]] = {}
+    if catalogue.titles:
+        texts = dict.fromkeys([TITLE, catalogue.title_header or TITLE], catalogue.titles)
+    if _find(ID, taken) is None:
+        texts[ID] = catalogue.items.ids
+    return {name: values for name, values in texts.items() if name not in catalogue.columns}
 
 
 def _find(name: str, names: list[str]) -> str | None:
