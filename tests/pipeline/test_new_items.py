@@ -120,6 +120,16 @@ def test_a_visitor_who_views_one_gets_related_items(shop):
     assert ids(shop.lists.recommend(history=["new-tea"], scenario="again")) == ["new-tea"]
 
 
+def test_a_known_user_who_views_one_gets_related_items_and_not_it_again(shop):
+    shop.view("chess-fan3", "new-bike")
+    for query in ({"user": "chess-fan3"}, {"user": "chess-fan13", "history": ["new-bike"]}):
+        assert "Similar to bike bikekit" in [row.reason for row in shop.lists.recommend(**query, n=4)]
+        assert "new-bike" not in ids(shop.lists.recommend(**query, n=200))
+    assert "new-tea" in ids(shop.lists.recommend("tea-fan10", n=20))
+    assert "new-tea" not in ids(shop.lists.recommend("tea-fan10", history=["new-tea"], n=20))
+    assert "new-tea" not in ids(shop.lists.recommend("tea-fan10", cart=["new-tea"], scenario="home", n=20))
+
+
 @pytest.mark.parametrize("query", [{"user": "tea-fan0"}, {"history": ["bike1", "new-tea"]}, {}, {"cart": ["tea1"]}])
 def test_rules_and_pages_hold_as_on_the_full_ranking(shop, query):
     full = shop.lists.recommend(**query, n=500)
@@ -195,6 +205,10 @@ def test_affinities_follow_updates(tmp_path):
     has = fitted.histories.strengths.dense() > 0
     expected = has @ vectors[:123] @ vectors[placement.new_items].T / np.sqrt(has.sum(1, keepdims=True))
     assert placement.affinity.of(fitted.histories).dense() == pytest.approx(expected, abs=1e-5)
+    everything = np.arange(placement.size)
+    for item in (0, *placement.new_items):
+        cosines = placement.affinity.vectors.cosines_with(item, everything)
+        assert cosines == pytest.approx(vectors @ vectors[item], abs=1e-5)
     assert [row.similar for row in shop.lists.similar("b")] == ["a"]
     shop.store.close()
 

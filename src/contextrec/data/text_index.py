@@ -11,8 +11,8 @@ from contextrec.data.catalogue import Catalogue
 from contextrec.data.histories import Histories, UserHistories
 from contextrec.data.row_edits import padded_rows, with_rows
 from contextrec.data.terms import at_unit_length, count_terms
-from contextrec.kernels.jit import Floats, Ints
-from contextrec.kernels.products import dense_block, dense_product, times_sparse
+from contextrec.kernels.jit import Flags, Floats, Ints
+from contextrec.kernels.products import dense_block, times_sparse
 from contextrec.kernels.sparse import Sparse, count_pairs, stacked
 
 CHARACTERS = 1000  # of each item's title and description
@@ -107,7 +107,7 @@ class ItemVectors:
         items = items.astype(np.int64)
         if self.later is None:
             return self.index.vectors.take(items)
-        is_later = self.reworded.take(np.searchsorted(self.reworded, items), mode="clip") == items
+        is_later = self._are_reworded(items)
         both = stacked([self.later.take(items), self.index.vectors.take(np.where(is_later, -1, items))])
         return both.take(np.arange(len(items)) + np.where(is_later, 0, len(items)))
 
@@ -127,15 +127,22 @@ class ItemVectors:
             cosines[:, self.reworded] = times_sparse(vectors, self._later_holders)
         return cosines
 
-    def cosines_between(self, items: Ints, others: Ints) -> Floats:
-        """Return `items` x `others`, for a few of each."""
-        left, right = self.of(items), self.of(others)
-        terms = np.unique(left.indices).astype(np.int32)
-        if not len(terms) or not len(others):
-            return np.zeros((len(items), len(others)), np.float32)
-        of_items = dense_block(left, np.arange(len(items), dtype=np.uint32), terms)
-        of_others = dense_block(right, np.arange(len(others), dtype=np.uint32), terms)
-        return dense_product(of_items, of_others.T)
+    def cosines_with(self, item: int, others: Ints) -> Floats:
+        """Return the cosine of one item with each of a few others."""
+        is_reworded = self.later is not None and self._are_reworded(np.array(item))
+        vectors = self.later if self.later is not None and is_reworded else self.index.vectors
+        entries = vectors.row(item)
+        terms, rows = vectors.indices[entries].astype(np.int32), others.astype(np.uint32)
+        if self.later is None:
+            block = dense_block(self.index.vectors, rows, terms)
+        else:
+            block = dense_block(self.later, rows, terms)
+            as_fitted = ~self._are_reworded(others)
+            block[as_fitted] = dense_block(self.index.vectors, rows[as_fitted], terms)
+        return np.asarray(np.einsum("ij,j->i", block, vectors.values[entries]))
+
+    def _are_reworded(self, items: Ints) -> Flags:
+        return np.equal(self.reworded.take(self.reworded.searchsorted(items), mode="clip"), items)
 
     @cached_property
     def _later_holders(self) -> Sparse:

@@ -68,7 +68,7 @@ def audience(fitted: FittedModel, items: CatalogueState, changes: Mapping[str, L
 
     best_scores = [score for score, _, _ in best]
     if unrelated := best_scores.count(0):
-        text = "Nothing links the item to the last {users}, who have the score 0. The most active stand first."
+        text = "The list ends in {users} with the score 0, whom nothing links to the item. The most active come first."
         notes.append(Note("audience_filled", text, users=counted(unrelated, "user")))
     columns: dict[str, Sequence[object]] = {
         "item": [item_id] * len(best),

@@ -32,14 +32,13 @@ def with_new_items(
     causes = _causes(state.placement, query, lists, row) if len(state.placement.new_items) else {}
     if not causes:
         return explain(lists, row)
-    items = lists.items[row]
-    others = [place for place in range(np.count_nonzero(items >= 0)) if place not in causes]
+    items = lists.items[row].tolist()
+    others = [place for place, item in enumerate(items) if item >= 0 and place not in causes]
     columns: Columns = {"reason": [], "evidence": []}
     if others:
-        rest = (None if column is None else column[row, others][None] for column in lists)
-        columns = explain(Lists._make(rest), 0)
+        columns = explain(lists.part_of_row(row, others), 0)
     for place, cause in sorted(causes.items()):
-        phrase = wording.main_phrase(cause, int(items[place]), state.catalogue.names)
+        phrase = wording.main_phrase(cause, items[place], state.catalogue.names)
         columns["reason"].insert(place, wording.sentence(phrase, "", lesser_known=False))
         columns["evidence"].insert(place, as_evidence(cause, None, state.catalogue.items.ids, lesser_known=False))
     return columns
@@ -48,27 +47,35 @@ def with_new_items(
 def _causes(placement: Placement, query: Batch, lists: Lists, row: int) -> dict[int, Cause]:
     """By place in the list."""
     items = lists.items[row][lists.items[row] >= 0]
-    is_new, own = placement.is_new[items], placement.own_items(query)
-    if not is_new.any() and not own:
+    new_places, own = placement.is_new[items].nonzero()[0].tolist(), placement.own_items(query)
+    if not new_places and not own:
         return {}
-    known_interests, new_interests = placement.interests(query)
-    interests = np.append(known_interests, new_interests)
-    by_model = np.zeros(len(items), np.bool_)
-    for flags in (lists.from_ranker, lists.from_fallback):
-        if flags is not None:
-            by_model |= flags[row, : len(items)]
-    is_personal = lists.sources[row, : len(items)] == HISTORY
-    neighbors = {item for each in new_interests.tolist() for item in placement.affinity.neighbors(each)[0].tolist()}
-    had = set(query.histories.strengths.indices.tolist())
-
-    causes = {}
-    for place, item in enumerate(items.tolist()):
+    known_interests, new_interests = placement.interests(query, own)
+    causes = _of_neighbors(placement, query, lists, row, new_interests) if len(new_interests) else {}
+    interests = np.concatenate([known_interests, new_interests])
+    for place in new_places:
+        item = int(items[place])
         if item in own:
             causes[place] = _of_own_item(own[item])
-        elif is_new[place]:
-            causes[place] = Cause("new", _nearest(placement, item, interests) if is_personal[place] else ())
-        elif item in neighbors and item not in had and is_personal[place] and not by_model[place]:
-            causes[place] = Cause("similar", _nearest(placement, item, new_interests))
+        elif lists.sources[row, place] == HISTORY:
+            causes[place] = Cause("new", _nearest(placement, item, interests))
+        else:
+            causes[place] = Cause("new")
+    return causes
+
+
+def _of_neighbors(placement: Placement, query: Batch, lists: Lists, row: int, interests: Ints) -> dict[int, Cause]:
+    """By place: the known items that are listed for being like one of the query's new `interests`."""
+    neighbors = {item for each in interests.tolist() for item in placement.affinity.neighbors(each)[0].tolist()}
+    neighbors -= set(query.histories.strengths.indices.tolist())
+    may_be_placed = lists.sources[row] == HISTORY
+    for flags in (lists.from_ranker, lists.from_fallback):
+        if flags is not None:
+            may_be_placed &= ~flags[row]
+    causes = {}
+    for place, item in enumerate(lists.items[row].tolist()):
+        if item in neighbors and may_be_placed[place] and not placement.is_new[item]:
+            causes[place] = Cause("similar", _nearest(placement, item, interests))
     return causes
 
 
@@ -78,5 +85,8 @@ def _of_own_item(own: OwnItem) -> Cause:
 
 def _nearest(placement: Placement, item: int, interests: Ints) -> tuple[int, ...]:
     """The one of `interests` that is most like the item, if any is like it."""
-    cosines = placement.affinity.vectors.cosines_between(np.array([item]), interests)[0]
-    return (int(interests[cosines.argmax()]),) if cosines.max(initial=0) >= LEAST_COSINE else ()
+    if not len(interests):
+        return ()
+    cosines = placement.affinity.vectors.cosines_with(item, interests)
+    nearest = cosines.argmax()
+    return (int(interests[nearest]),) if cosines[nearest] >= LEAST_COSINE else ()

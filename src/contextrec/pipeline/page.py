@@ -56,6 +56,19 @@ class Lists(NamedTuple):
             columns.append(column)
         return Lists(*columns)
 
+    def at(self, places: Ints) -> "Lists":
+        """Return a copy with the entries at these places of each row."""
+        queries, width = self.items.shape
+        return self._cells(places if queries == 1 else places + width * np.arange(queries)[:, None])
+
+    def part_of_row(self, row: int, places: list[int]) -> "Lists":
+        """Return the entries at some places of one row, as the list of a single query."""
+        first = row * self.items.shape[1]
+        return self._cells(np.array([[first + place for place in places]]))
+
+    def _cells(self, cells: Ints) -> "Lists":
+        return Lists._make([None if column is None else column.take(cells) for column in self])
+
 
 def page(scored: Scored, batch: Batch, options: ListOptions, *, personal: bool) -> Lists:
     """Pick each query's best n items. Tied items stand in the order of their indices.

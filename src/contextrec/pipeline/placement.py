@@ -46,6 +46,15 @@ class Placed(NamedTuple):
         """Return some of the items."""
         return Placed(self.items[keep], self.places[keep])
 
+    def reaches(self, depth: float) -> bool:
+        """Return whether any item has a place down to `depth`."""
+        return len(self.places) > 0 and self.places[0] <= depth
+
+    def down_to(self, depth: float) -> "Placed":
+        """Return the items whose place is `depth` or better."""
+        count = self.places.searchsorted(depth, side="right")
+        return Placed(self.items[:count], self.places[:count])
+
 
 NOTHING = Placed(np.zeros(0, np.int32), np.zeros(0))
 
@@ -54,9 +63,12 @@ def scores_at(places: Floats, reference: Floats) -> Floats:
     """Return the scores that lie at these places of a list, whose own scores are `reference`."""
     if not len(reference):
         return np.zeros(len(places), np.float32)
-    at_place_0 = reference[0] + abs(reference[0])
-    scores = np.interp(places, [0, *np.arange(len(reference)) + 1.5], [at_place_0, *reference])
-    return np.asarray(scores, np.float32)
+    # An item of the list stands half a place after its rank, and place 0 has twice the best score.
+    known_places = np.arange(0.5, len(reference) + 1)
+    known_places[0] = 0
+    best = float(reference[0])
+    known_scores = np.concatenate([[best + abs(best)], reference])
+    return np.asarray(np.interp(places, known_places, known_scores), np.float32)
 
 
 class Placement:
@@ -113,19 +125,14 @@ class Placement:
             return lists
         placed = self._placed(pipeline, batch, options, rows, depths=np.where(is_short, np.inf, depths)[rows])
 
-        lists = Lists._make(np.zeros(lists.items.shape, np.bool_) if each is None else each.copy() for each in lists)
-        within = {row: each.where(each.places <= DEEPEST_PLACE) for row, each in placed.items()}
-        within = {row: each for row, each in within.items() if len(each.items)}
-        own_rows = list(within)
-        if unfiltered is None:
-            unfiltered = self._unfiltered(pipeline, batch, options, within) if within else lists
-            own_rows = list(range(len(within)))
-        for own_row, (row, each) in zip(own_rows, within.items(), strict=True):
-            scores = scores_at(each.places, unfiltered.scores[own_row][unfiltered.items[own_row] >= 0])
-            _merge(lists, row, each.items, _promoted(scores, each.items, options))
-        for row in np.flatnonzero(lists.items[:, -1] < 0).tolist():
-            _append(lists, row, placed[row].items, HISTORY)
-            _append(lists, row, self._others(pipeline, batch.between(row, row + 1), options, n), POPULAR)
+        within = {row: each.down_to(DEEPEST_PLACE) for row, each in placed.items() if each.reaches(DEEPEST_PLACE)}
+        references = self._reference_scores(pipeline, batch, options, within, unfiltered)
+        for (row, each), reference in zip(within.items(), references, strict=True):
+            _merge(lists, row, each.items, _promoted(scores_at(each.places, reference), each.items, options))
+        for row in placed:
+            if lists.items[row, -1] < 0:
+                _append(lists, row, placed[row].items, HISTORY)
+                _append(lists, row, self._others(pipeline, batch.between(row, row + 1), options, n), POPULAR)
         return lists
 
     def _of_model(
@@ -139,16 +146,17 @@ class Placement:
         if options.allowed is not None and length < min(DEEPEST_PLACE, len(self._fitted.catalogue)):
             # Under a broad filter one longer list holds both, which spares a second ranking.
             unfiltered = pipeline.lists(batch, options._replace(n=length, allowed=self._known))
-            fails = ~options.allowed[unfiltered.items] | (unfiltered.items < 0)
-            places = np.argsort(fails, axis=1, kind="stable")[:, :n]
-            cells = places + fails.shape[1] * np.arange(batch.size)[:, None]
-            if not fails.take(cells[:, -1]).any():
-                lists = Lists._make([None if column is None else column.take(cells) for column in unfiltered])
-                return lists, unfiltered, places[:, -1] + 1.5
+            fails = ~options.allowed.take(unfiltered.items)
+            fails |= unfiltered.items < 0
+            if max(fails.sum(axis=1).tolist()) <= length - n:
+                places = fails.argsort(axis=1, kind="stable")[:, :n]
+                return unfiltered.at(places), unfiltered, places[:, -1] + 1.5
         return _widened(pipeline.lists(batch, self._for_pipeline(options)), n), None, DEEPEST_PLACE
 
     def own_items(self, query: Batch) -> dict[int, OwnItem]:
         """Return the new items of one query's history and cart."""
+        if query.stored is not None:
+            return {}
         own = {}
         history = query.histories.strengths.indices
         in_cart = () if query.carts is None else query.carts.indices
@@ -158,13 +166,14 @@ class Placement:
             own[item] = OwnItem.of(events.take(events.item == item), value, in_cart=item in in_cart)
         return own | (query.added[0] if query.added else {})
 
-    def interests(self, query: Batch) -> tuple[Ints, Ints]:
-        """Return the items that one query showed an interest in: those that the model knows, and the new ones."""
-        history = query.histories.strengths.indices.astype(np.int32)
-        known = history[self.affinity.shows_interest(query.histories.values) & ~self.is_new[history]]
-        own = self.own_items(query)
+    def interests(self, query: Batch, own: dict[int, OwnItem]) -> tuple[Ints, Ints]:
+        """Return the items that one query showed an interest in: those that the model knows, and those of `own`."""
+        history = query.histories.strengths.indices
+        known = history[self.affinity.shows_interest(query.histories.values)].astype(np.int32)
+        if not own:
+            return known, NOTHING.items
         values = np.array([each.value for each in own.values()], np.float32)
-        return known, np.array(list(own), np.int32)[self.affinity.shows_interest(values)]
+        return known[~self.is_new[known]], np.array(list(own), np.int32)[self.affinity.shows_interest(values)]
 
     def _goes_by_taste(self, pipeline: Pipeline) -> bool:
         lists_only_own = pipeline.seen in ("only", "only_bought")
@@ -185,10 +194,10 @@ class Placement:
         if not self._goes_by_taste(pipeline):
             return dict.fromkeys(rows.tolist(), NOTHING)
         if batch.size == 1 and batch.stored is not None and depths[0] <= DEEPEST_PLACE:
-            by_affinity = [self._of_stored_user(int(batch.stored[0]))]
-        else:
-            histories = batch.histories if len(rows) == batch.size else batch.histories.take(rows)
-            by_affinity = self._by_affinity(histories, depths)
+            found = self._of_stored_user(int(batch.stored[0]))
+            return {0: self._listable(pipeline, batch, options, found.down_to(depths[0]))}
+        histories = batch.histories if len(rows) == batch.size else batch.histories.take(rows)
+        by_affinity = self._by_affinity(histories, depths)
         has_own = None if batch.stored is not None else self._have_own_items(batch)
 
         placed = {}
@@ -200,11 +209,15 @@ class Placement:
                 found = _best_places(found, self._neighbors_of_own(query, barred))
             else:
                 found = _spaced(found)
-            keep = found.places <= depths[position]
-            if options.allowed is not None:
-                keep &= options.allowed[found.items]
-            placed[row] = found.where(keep & self._pass_context(pipeline, query, found.items))
+            placed[row] = self._listable(pipeline, query, options, found.down_to(depths[position]))
         return placed
+
+    def _listable(self, pipeline: Pipeline, query: Batch, options: ListOptions, placed: Placed) -> Placed:
+        """The items that the filters and the context let through."""
+        if options.allowed is not None:
+            placed = placed.where(options.allowed.take(placed.items))
+        passes = _passing_context(pipeline, query, placed.items)
+        return placed if passes is None else placed.where(passes)
 
     def _have_own_items(self, batch: Batch) -> Flags:
         """Which queries have a new item. One that is as the fit stored it has none."""
@@ -227,11 +240,11 @@ class Placement:
 
     def _by_affinity_of_stored_user(self, user: int) -> Placed:
         (found,) = self._by_affinity(self._fitted.histories.between(user, user + 1), np.array([DEEPEST_PLACE]))
-        return found.where(_spaced(found).places <= DEEPEST_PLACE)
+        return _spaced(found).down_to(DEEPEST_PLACE)
 
     def _neighbors_of_own(self, query: Batch, barred: Ints) -> Placed:
         """The model cannot tell what goes with a new item. Its neighbours get its share of the list."""
-        known, own = self.interests(query)
+        known, own = self.interests(query, self.own_items(query))
         if not len(own):
             return NOTHING
         neighbors, cosines = zip(*map(self.affinity.neighbors, own[-MOST_OWN_ITEMS:].tolist()), strict=True)
@@ -265,22 +278,26 @@ class Placement:
             items = self.new_items
         else:
             items = self._new_among(options.allowed)
-        items = items[self._pass_context(pipeline, query, items)][: n + len(barred)]
+        passes = _passing_context(pipeline, query, items)
+        items = (items if passes is None else items[passes])[: n + len(barred)]
         return items[~np.isin(items, barred)]
 
-    def _pass_context(self, pipeline: Pipeline, query: Batch, items: Ints) -> Flags:
-        """A re-ranker that removes items has no verdict on an added one, which stays only if no item is removed."""
-        reranker = pipeline.reranker
-        if reranker is None or not reranker.removes_items or query.context is None:
-            return np.ones(len(items), np.bool_)
-        passes = ~np.isnan(reranker.factors(query.context, new=False)[0])
-        return np.asarray(np.append(passes, passes.all())[np.minimum(items, len(passes))])
+    def _reference_scores(
+        self, pipeline: Pipeline, batch: Batch, options: ListOptions, placed: dict[int, Placed], at_hand: Lists | None
+    ) -> list[Floats]:
+        """For each row of `placed`, the scores of the model's own list with no filter or promotion.
 
-    def _unfiltered(self, pipeline: Pipeline, batch: Batch, options: ListOptions, placed: dict[int, Placed]) -> Lists:
-        """For the rows of `placed`, the model's own lists with no filter or promotion, down to the deepest place."""
-        deepest = max(each.places[-1] for each in placed.values())
-        queries = batch if len(placed) == batch.size else batch.take(np.array(list(placed)))
-        return pipeline.lists(queries, options._replace(n=int(deepest) + 1, allowed=self._known, promotion=None))
+        They come from `at_hand`, which has such a list for every query, or else from another ranking.
+        """
+        if not placed:
+            return []
+        lists, rows = at_hand, list(placed)
+        if lists is None:
+            deepest = max(each.places[-1] for each in placed.values())
+            queries = batch if len(placed) == batch.size else batch.take(np.array(rows))
+            lists = pipeline.lists(queries, options._replace(n=int(deepest) + 1, allowed=self._known, promotion=None))
+            rows = list(range(len(placed)))
+        return [lists.scores[row][lists.items[row] >= 0] for row in rows]
 
     def _for_pipeline(self, options: ListOptions) -> ListOptions:
         allowed, promotion = self._known, options.promotion
@@ -307,6 +324,18 @@ def _length_to_fill(n: int, options: ListOptions) -> int:
     share = max(int(np.count_nonzero(options.allowed)), 1) / len(options.allowed)
     two_deviations = 2 * math.sqrt(n * (1 - share))
     return math.ceil((n + two_deviations) / share) + 1
+
+
+def _passing_context(pipeline: Pipeline, query: Batch, items: Ints) -> Flags | None:
+    """Which items stay under a re-ranker that removes some, or None if there is no such re-ranker.
+
+    It has no verdict on an added item, which stays only if no item is removed.
+    """
+    reranker = pipeline.reranker
+    if reranker is None or not reranker.removes_items or query.context is None:
+        return None
+    passes = ~np.isnan(reranker.factors(query.context, new=False)[0])
+    return np.asarray(np.append(passes, passes.all())[np.minimum(items, len(passes))])
 
 
 def _spaced(placed: Placed) -> Placed:
@@ -341,26 +370,31 @@ def _merge(lists: Lists, row: int, items: Ints, scores: Floats) -> None:
     """Put items into one list by their scores, in place. The model wins a tie, and an item keeps its better score."""
     filled = np.count_nonzero(lists.items[row] >= 0)
     all_items = lists.items[row, :filled].tolist() + items.tolist()
+    all_scores = np.concatenate([lists.scores[row, :filled], scores])
     best_entries: dict[int, int] = {}
-    for entry in (-np.concatenate([lists.scores[row, :filled], scores])).argsort(kind="stable").tolist():
+    for entry in (-all_scores).argsort(kind="stable").tolist():
         best_entries.setdefault(all_items[entry], entry)
-    kept = np.array(list(best_entries.values())[: lists.items.shape[1]])
-    for column, values in zip(lists, _columns(items, scores, HISTORY), strict=True):
-        assert column is not None
-        column[row, : len(kept)] = np.concatenate([column[row, :filled], values])[kept]
+    size = min(len(best_entries), lists.items.shape[1])
+    kept = np.array(list(best_entries.values())[:size])
+    lists.items[row, :size] = list(best_entries)[:size]
+    lists.scores[row, :size] = all_scores.take(kept)
+    is_placed = kept >= filled
+    for column, value in _origin_columns(lists, HISTORY):
+        column[row, :size] = np.where(is_placed, value, column[row].take(kept, mode="clip"))
 
 
 def _append(lists: Lists, row: int, items: Ints, source: int) -> None:
     """Add the items that one list lacks at its end, in place and as far as it has room."""
     filled = np.count_nonzero(lists.items[row] >= 0)
     items = items[~np.isin(items, lists.items[row])][: lists.items.shape[1] - filled]
-    lowest = lists.scores[row, :filled].min(initial=0)
-    for column, values in zip(lists, _columns(items, np.full(len(items), lowest), source), strict=True):
-        assert column is not None
-        column[row, filled : filled + len(items)] = values
+    places = slice(filled, filled + len(items))
+    lists.items[row, places] = items
+    lists.scores[row, places] = lists.scores[row, :filled].min(initial=0)
+    for column, value in _origin_columns(lists, source):
+        column[row, places] = value
 
 
-def _columns(items: Ints, scores: Floats, source: int) -> Lists:
-    """A part of one list, which neither the ranker nor the fallback placed."""
-    unflagged = np.zeros(len(items), np.bool_)
-    return Lists(items, scores, np.full(len(items), source, np.int8), from_fallback=unflagged, from_ranker=unflagged)
+def _origin_columns(lists: Lists, source: int) -> list[tuple[Ints | Flags, int]]:
+    """The columns that say where items came from, each with its value for an item that this stage has placed."""
+    flags = [(column, False) for column in (lists.from_fallback, lists.from_ranker) if column is not None]
+    return [(lists.sources, source), *flags]

@@ -51,7 +51,7 @@ def arrange(ranking: Ranking, plan: ListPlan, *, pinnable: Ranking | None = None
     # The gaps between a row's pins and its other items close up.
     joined = _joined(pins, rest)
     places = np.argsort(joined.items < 0, axis=1, kind="stable")[:, :length]
-    lists = _from_offset(_at(joined, places), plan.offset)
+    lists = _from_offset(joined.at(places), plan.offset)
     return Page(lists, pinned=plan.pins.mask[lists.items] & (lists.items >= 0))
 
 
@@ -61,7 +61,7 @@ def _pinned_lists(ranking: Ranking, plan: ListPlan, best: Lists) -> Lists:
     order = {item: place for place, item in enumerate(plan.pins.items)}
     found = ranking(None, plan.options._replace(n=len(order), allowed=plan.pins.mask, promotion=None))
     pin_places = [[order.get(item, len(order)) for item in row] for row in found.items.tolist()]
-    pins = _at(found, np.argsort(pin_places, axis=1))
+    pins = found.at(np.argsort(pin_places, axis=1))
     # A pin takes the best score of its list, so that scores never rise down a list.
     top_scores = np.nan_to_num(best.scores[:, :1])
     return pins._replace(scores=np.where(pins.items >= 0, top_scores, np.float32(np.nan)))
@@ -100,18 +100,11 @@ def _fitting(ranked: Lists, plan: ListPlan, pins: Sequence[Sequence[int]], lengt
     if not has_gaps and all(row[-1] == length - 1 for row in places):  # nothing was skipped
         return _columns(ranked, slice(length)), short
     table = np.array(places)
-    lists = _at(ranked, table)
+    lists = ranked.at(table)
     if has_gaps:
         lists.items[table < 0] = -1
         lists.scores[table < 0] = np.nan
     return lists, short
-
-
-def _at(lists: Lists, places: Ints) -> Lists:
-    """A copy with the entries at these places of each row."""
-    queries, width = lists.items.shape
-    cells = places if queries == 1 else places + width * np.arange(queries)[:, None]
-    return Lists._make([None if column is None else column.take(cells) for column in lists])
 
 
 def _joined(left: Lists, right: Lists) -> Lists:
@@ -126,7 +119,7 @@ def _from_offset(lists: Lists, offset: int) -> Lists:
     if not offset:
         return lists
     if offset >= lists.items.shape[1]:  # a list is never narrower than one place
-        empty = _at(lists, np.zeros((len(lists.items), 1), np.int64))
+        empty = lists.at(np.zeros((len(lists.items), 1), np.int64))
         empty.items[:] = -1
         return empty
     return _columns(lists, slice(offset, None))

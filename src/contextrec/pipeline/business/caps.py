@@ -59,7 +59,8 @@ class CappedList:
 
     def __init__(self, caps: Sequence[Cap], pinned: Sequence[int]) -> None:
         """Start with the pinned items, which count towards the caps but are never refused."""
-        self._tallies: list[tuple[Cap, dict[int, int]]] = [(cap, {}) for cap in caps]
+        # For each cap: the number of items with each value, and the values that have reached the cap.
+        self._tallies: list[tuple[Cap, dict[int, int], set[int]]] = [(cap, {}, set()) for cap in caps]
         self._pinned = set(pinned)
         for item in pinned:
             self._count(item)
@@ -83,29 +84,28 @@ class CappedList:
 
     def is_closed(self) -> bool:
         """Return whether some cap is reached for every value that an allowed item has, so that no item can fit."""
-        return any(len(_full_values(cap, counts)) == cap.values_in_play for cap, counts in self._tallies)
+        return any(len(full) == cap.values_in_play for cap, _, full in self._tallies)
 
     def _fits(self, item: int) -> bool:
-        for cap, counts in self._tallies:
-            for value in cap.column.codes_of(item):
-                if counts.get(value, 0) >= cap.most:
-                    return False
+        for cap, _, full in self._tallies:
+            if not full:
+                continue
+            if not full.isdisjoint(cap.column.codes_of(item)):
+                return False
         return True
 
     def _count(self, item: int) -> None:
-        for cap, counts in self._tallies:
+        for cap, counts, full in self._tallies:
             for value in cap.column.codes_of(item):
                 counts[value] = counts.get(value, 0) + 1
+                if counts[value] == cap.most:
+                    full.add(value)
 
     def _still_fitting(self, items: Ints) -> list[int]:
         """The places of the items that have no value whose cap is reached."""
         fits = np.ones(len(items), np.bool_)
-        for cap, counts in self._tallies:
+        for cap, _, full in self._tallies:
             values = cap.column.by_item.take(items)
-            fits &= values.row_sums(np.isin(values.indices, _full_values(cap, counts))) == 0
+            fits &= values.row_sums(np.isin(values.indices, list(full))) == 0
         places: list[int] = np.flatnonzero(fits).tolist()
         return places
-
-
-def _full_values(cap: Cap, counts: dict[int, int]) -> list[int]:
-    return [value for value, count in counts.items() if count >= cap.most]

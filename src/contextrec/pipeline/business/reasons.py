@@ -27,7 +27,7 @@ def explained(explain: Explain, page: Page, row: int, plan: ListPlan) -> dict[st
     evidence = [as_evidence(Cause("pinned"), None, [], lesser_known=False) | {"pinned": True} for _ in range(size)]
     if pins < size:
         places = _in_order_of_stages(lists, row, range(pins, size))
-        own = explain(Lists._make(None if column is None else column[row, places][None] for column in lists), 0)
+        own = explain(lists.part_of_row(row, places), 0)
         for place, reason, facts in zip(places, own["reason"], own["evidence"], strict=True):
             factor = 1.0 if promotion is None else float(f"{promotion[lists.items[row, place]]:.6g}")
             reasons[place] = reason if factor == 1 else _with_promotion(reason, factor)

@@ -20,7 +20,7 @@ NO_VALUE = ""
 """Stands for an empty cell."""
 LEAST_FACTOR, LARGEST_FACTOR = 1e-6, 1e6
 
-_PLAIN_VALUE = (str, int, float)
+_NUMBER_OR_BOOLEAN = (int, float)
 _NESTED = (dict, list, tuple, set)
 
 
@@ -115,7 +115,9 @@ def _conditions(where: Any, field: str) -> tuple[Condition, ...]:
 def _condition(column: str, operator: str, given: Any, field: str) -> Condition:
     if operator not in OPERATORS:
         raise SettingError(unknown("operator", operator, OPERATORS), field)
-    values = [given] if isinstance(given, _PLAIN_VALUE) else _flat_list(given)
+    if isinstance(given, _NUMBER_OR_BOOLEAN):
+        return Condition(column, operator, (as_id(given),))
+    values = [given] if isinstance(given, str) else _flat_list(given)
     is_range = operator in RANGE_OPERATORS
     if values is not None:
         texts = tuple(map(_as_text, values))
@@ -128,7 +130,7 @@ def _condition(column: str, operator: str, given: Any, field: str) -> Condition:
 
 def _flat_list(given: Any) -> list[Any] | None:
     """One value or several as a list, or None if they are nested."""
-    if isinstance(given, Mapping):
+    if type(given) is not list and isinstance(given, Mapping):  # a list is usual, and much quicker to tell
         return None
     values = listed(given)
     for value in values:
