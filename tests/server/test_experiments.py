@@ -14,6 +14,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from support import Server, ids, rows_of, run, wait_for
 
 import contextrec as cr
+from contextrec.live.writer import EventsDatabase
 
 
 @pytest.fixture(scope="module")
@@ -179,6 +180,14 @@ def test_variants_that_differ_share_their_events_and_all_users_get_an_answer(pai
         assert by_variant(report(server), "lists") == before + Counter(b=1)
     with closing(sqlite3.connect(tmp_path / "b.events.db")) as store:
         assert store.execute("SELECT DISTINCT scale FROM events").fetchall() == [("1.0 to 5.0",)]
+
+
+def test_an_empty_store_beside_a_new_model_does_not_displace_the_one_in_use(pair, tmp_path):
+    with closing(EventsDatabase(tmp_path / "a.events.db")) as store:
+        store.set_hidden("12", hidden=True)
+    EventsDatabase(tmp_path / "b.events.db").close()
+    with Server("serve", *reversed(pair)) as server:
+        assert server.http.get("/hidden").json() == ["12"] and "b.events.db a link" in server.said
 
 
 def test_lists_that_are_given_in_an_outage_are_counted_afterwards(pair, postgres_server):

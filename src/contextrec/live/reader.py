@@ -101,6 +101,11 @@ class EventsReader:
         """Return what is left of the sign-ins of the users whose erasure is numbered above `after`."""
         return [SignIn(*row) for row in self._fetch(queries.ERASED_SIGN_INS, after=after)]
 
+    def was_written(self) -> bool:
+        """Return whether the store ever took an event, an erasure, a hidden item or an item update."""
+        changes = self.changes(None, after=0)
+        return bool(changes.hidden_changes or changes.last_item_update or any(self.branch_ends().values()))
+
     def branch_ends(self) -> dict[str, int]:
         """Return the last number of each branch."""
         return dict(self._fetch(queries.BRANCH_ENDS))

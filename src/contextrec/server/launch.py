@@ -23,7 +23,7 @@ from contextrec.io.files import TEMPORARY_FOLDER, writing_to
 from contextrec.io.workspace import Workspace, remove_abandoned
 from contextrec.kernels.threads import thread_count
 from contextrec.live import counts
-from contextrec.live.address import default_path
+from contextrec.live.address import default_path, open_reader
 from contextrec.live.names import Address, is_postgresql
 from contextrec.live.writer import EventsDatabase
 from contextrec.pipeline.fitted import FittedModel
@@ -133,9 +133,12 @@ def _default_store(models: Mapping[Path, FittedModel], say: Callable[[str], None
     find it.
     """
     paths = [default_path(model) for model in models]
-    store = next((path for path in paths if path.exists()), paths[0])
+    existing = [path for path in paths if path.exists()]
+    store = existing[0] if existing else paths[0]
+    if len({path.resolve() for path in existing}) > 1:  # a look at a new model's console leaves an empty one
+        store = next(filter(_was_written, existing), store)
     remembered = [name for fitted in models.values() for name in fitted.live.paths if is_postgresql(name)]
-    if remembered and not store.exists():
+    if remembered and not existing:
         # A new file would lack the later erasures and hidden items, and batch commands too would then go by it.
         text = (
             "The model's fit read the live store {store}. Serve it with {--events:{store}}, or name a file there for "
@@ -155,6 +158,11 @@ def _default_store(models: Mapping[Path, FittedModel], say: Callable[[str], None
             fields = {"path": str(path), "cause": error.strerror, "model": model.name, "store": str(store)}
             say(Note("store_not_linked", text, **fields))
     return store
+
+
+def _was_written(store: Path) -> bool:
+    with closing(open_reader(store)) as reader:
+        return reader.was_written()
 
 
 def _begin_experiment(events: Address, design: Design) -> counts.Experiment:
