@@ -105,3 +105,16 @@ def test_the_model_file_keeps_everything_and_opens_without_polars(tmp_path):
     printed = subprocess.check_output([sys.executable, "-c", program, tmp_path / "model.crec"], text=True)
     cells = {"price": 1.5, "new": True, "added": JAN_31, "ean": "007", "tags": ["x", "y"]}
     assert printed.strip() == ascii([cells, ["Grüner Tee", None, None, None], ["Tea", "Pot", None, None], False])
+
+
+SALES = {"user": list("uvwuv"), "item": list("aaabb"), "UnitPrice": ["12.75", "0", "12.75", "3", None]}
+
+
+@pytest.mark.parametrize("features", [[], ["UnitPrice"]])
+def test_a_rule_goes_by_the_usual_price_in_the_orders(features):
+    recommender = cr.fit(cr.read(SALES, features=features), "toppop", None)
+    assert [row["item"] for row in recommender.recommend(where={"UnitPrice": {"lte": 5}})] == ["b"]
+
+
+def test_the_prices_of_the_items_table_win_over_those_in_the_orders():
+    assert list(cr.read(SALES, items={"item": ["a", "b"], "list_price": [1, 2]}).catalogue.columns) == ["list_price"]

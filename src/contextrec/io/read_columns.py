@@ -10,6 +10,7 @@ from contextrec.core.errors import DataError
 from contextrec.core.notes import Note, counted
 from contextrec.data.columns import Column, Kind, Texts
 from contextrec.data.context import MISSING, folded
+from contextrec.data.names import plain_name
 from contextrec.io import cells, times
 from contextrec.io.joined import Joined
 from contextrec.io.options import ReadOptions
@@ -25,6 +26,7 @@ _CURRENCY = r"[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF|JPY|CAD|AUD|INR"
 _NUMBER = r"^[-+\u2212]?[.,]?[0-9][0-9.,'\u2019\s]*([eE][-+][0-9]+)?$"
 _CODE = r"^0[0-9]|^\+[0-9\s]{7}"  # leading zeros, or a telephone number
 _PRICE_HEADER = re.compile(r"price|cost|msrp|rrp|preis|prix|precio|prezzo|(^|[\W_])fees?($|[\W_])", re.IGNORECASE)
+_UNIT_PRICE = re.compile(r"(line)?(items?|product)?(unit)?price")
 _FREE = ["free", "gratis", "gratuit", "kostenlos", "free of charge", "no charge"]
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DATE = (
@@ -53,6 +55,27 @@ def read_columns(joined: Joined, options: ReadOptions, without: Iterable[str], n
             typed = _typed_column(items, prices.gather(rows), options)
         columns[column.name] = typed
     return columns
+
+
+def prices_in_events(joined: Joined, options: ReadOptions) -> dict[str, Column]:
+    """Return each item's commonest price among the events, by that column's name, unless the items table has prices.
+
+    The commonest is the usual one: other rows hold discounts, and corrections with a price of 0.
+    """
+    of_events, *of_items = joined.tables_of("item")
+    if any(_PRICE_HEADER.search(name) for table in of_items for name in table.columns):
+        return {}
+    taken = joined.events[0].roles.values()
+    names = [name for name in of_events.columns if _UNIT_PRICE.fullmatch(plain_name(name)) and name not in taken]
+    is_in_all_files = bool(names) and all(part.log or part.table.find(names[0]) for part in joined.events)
+    prices = joined.event_column(names[0]) if is_in_all_files else None
+    if prices is None or prices.dtype.is_nested() or prices.dtype == pl.Object:
+        return {}
+    counts = pl.DataFrame({"item": joined.item[: len(prices)], "price": prices}).drop_nulls().group_by(pl.all()).len()
+    # `_typed_column` takes each item's first cell that is filled.
+    counts = counts.sort("item", "len", "price", descending=[False, True, True])
+    column = _typed_column(counts["item"].to_numpy().astype(np.int32), counts["price"], options)
+    return {names[0]: column} if column.kind == "number" else {}
 
 
 def _prices(table: Table, column: pl.Series, options: ReadOptions, notes: list[Note]) -> pl.Series | None:
