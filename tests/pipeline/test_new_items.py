@@ -195,6 +195,25 @@ def test_filters_follow_updates(tmp_path):
     shop.store.close()
 
 
+def test_an_update_of_a_feature_with_no_column_leaves_the_other_items_their_values(tmp_path):
+    events = {"user": list("uvwxyz"), "item": list("abcdef"), "size": [38, 39] * 3, "eco": [True] * 3 + [False] * 3}
+    data = cr.read(events | {"genre": ["jazz", "folk"] * 3}, features=["size", "genre", "eco"])
+    shop = Shop(cr.fit(data, "toppop", None).fitted, tmp_path / "events.db")
+    shop.post([{"item": "a", "size": 39, "genre": ["folk"], "eco": False}])
+    shop.post([{"item": "f", "size": "one size", "genre": None, "eco": 1}])
+    afresh = Recommender(shop.lists.fitted, store=shop.store.reader)  # reads both updates as one
+    for rules, expected in [
+        ({"max_per": {"size": 1}}, "acf"),
+        ({"max_per": {"genre": 1}}, "acf"),
+        ({"where": {"eco": True}}, "bcf"),
+        ({"where": {"eco": False}}, "ade"),
+        ({"where": {"size": {"lte": 38}}}, "ce"),
+        ({"where": {"genre": None}}, "f"),
+    ]:
+        assert ids(shop.lists.recommend(**rules)) == ids(afresh.recommend(**rules)) == list(expected)
+    shop.store.close()
+
+
 def test_affinities_follow_updates(tmp_path):
     fitted = fit(*NEW).fitted
     shop = Shop(fitted, tmp_path / "events.db")

@@ -114,6 +114,10 @@ class Catalogue:
         """Return the feature that a name stands for, if there is one."""
         return next((feature for feature in self.labels_by_feature if same_name(feature, name)), None)
 
+    def is_only_a_feature(self, name: str) -> bool:
+        """Return whether a name is that of a feature with no column, such as one that was read from the events."""
+        return name not in self.columns and self.feature_named(name) is not None
+
     def values_of(self, feature: str, field: str = "where") -> dict[str, int]:
         """Return the label of each of a feature's values, by folded value.
 

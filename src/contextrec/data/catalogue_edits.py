@@ -17,6 +17,8 @@ from contextrec.data.vocabulary import as_id
 from contextrec.kernels.jit import Ints
 from contextrec.kernels.sparse import Sparse, offsets
 
+_FLAGS = {"true": True, "1": True, "false": False, "0": False}
+
 
 class Edited(NamedTuple):
     """A catalogue after some updates."""
@@ -50,7 +52,7 @@ def edited(catalogue: Catalogue, updates: ItemUpdates) -> Edited:
         elif name == DESCRIPTION:
             descriptions = catalogue.descriptions or Texts.of([]).padded(len(catalogue))
             catalogue = catalogue.changed(descriptions=descriptions.with_texts(items, values))
-        else:
+        elif not catalogue.is_only_a_feature(name):  # a column of just these cells would hide the other items' values
             old = catalogue.columns.get(name)
             if old is None or not len(old.items):
                 old = Column.empty(column.kind)
@@ -144,8 +146,10 @@ def _feature_values(feature: str, value: Value, known: dict[str, int], *, is_fla
         return []
     if isinstance(value, list):
         return value
-    if isinstance(value, bool) or (is_flag and value in (0, 1)):
+    if isinstance(value, bool):
         return [feature] if value else []
+    if is_flag and folded(as_id(value)) in _FLAGS:
+        return [feature] if _FLAGS[folded(as_id(value))] else []
     texts: list[str] = []
     for whole in as_id(value).split("|"):
         parts = re.split(r";|,(?!\d{3})", whole)

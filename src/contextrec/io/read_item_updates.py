@@ -75,6 +75,8 @@ def read_item_updates(
 
     columns = {}
     for name, (spelling, sent) in _sent_columns(rows, catalogue).items():
+        if _is_only_a_feature(catalogue, name):
+            sent = {position: _as_feature_value(value) for position, value in sent.items()}
         kind = _kind(catalogue, name, sent)
         values = _typed(_flags_as_numbers(sent, catalogue.columns.get(name)), kind, spelling, timezone)
         positions = list({ids[position]: position for position in sent}.values())
@@ -161,6 +163,8 @@ def _kind(catalogue: Catalogue, name: str, sent: Cells) -> Kind:
     column = catalogue.columns.get(name)
     if column is not None and len(column.items):
         return "list" if column.kind == "text" and has_lists else column.kind
+    if _is_only_a_feature(catalogue, name):
+        return "list" if has_lists else "text"
     if filled and isinstance(filled[0], bool):
         return "boolean"
     if filled and isinstance(filled[0], int | float):
@@ -168,6 +172,15 @@ def _kind(catalogue: Catalogue, name: str, sent: Cells) -> Kind:
     if filled and all(isinstance(value, str) and _ISO_DATE.fullmatch(value) for value in filled):
         return "date"
     return "list" if has_lists else "text"
+
+
+def _is_only_a_feature(catalogue: Catalogue, name: str) -> bool:
+    return name not in (TITLE, DESCRIPTION) and catalogue.is_only_a_feature(name)
+
+
+def _as_feature_value(value: Any) -> Any:
+    """A feature's values are texts, whatever they were read from."""
+    return as_id(value) if isinstance(value, int | float) else value
 
 
 def _flags_as_numbers(sent: Cells, column: Column | None) -> Cells:

@@ -85,7 +85,8 @@ class ItemWriter:
             return None
 
         notes = []
-        if new := [name for name in updates.columns if name not in (TITLE, DESCRIPTION, *catalogues[0].columns)]:
+        known = {TITLE, DESCRIPTION, *catalogues[0].columns, *catalogues[0].labels_by_feature}
+        if new := [name for name in updates.columns if name not in known]:
             columns = some(f"{name} ({updates.columns[name].kind})" for name in new)
             notes.append(Note("new_item_columns", "New columns: {columns}.", columns=columns))
         items = len({as_id(row["item"]) for row in rows})
