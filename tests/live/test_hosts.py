@@ -149,7 +149,8 @@ def test_a_model_finds_the_store_of_its_fit_and_never_goes_without_it(postgres_s
     assert "Cannot read the events" in refused and "password" in refused and PASSWORD not in said + refused
     monkeypatch.setenv("PGPASSWORD", PASSWORD)
     assert "No lists have been counted" in run("experiment", model, status=2).stderr
-    assert "--events postgresql://ann@" in run("serve", model, "--port", 0, status=2).stderr
+    with Server("serve", model) as server:
+        assert server.http.get("/hidden").json() == ["a"]
     assert not model.with_suffix(".events.db").exists()
     loaded = cr.load(model)
     assert "a" not in loaded.recommend_all()["item"]

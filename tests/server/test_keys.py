@@ -33,6 +33,14 @@ def test_the_client_key_gets_lists_and_its_events_shape_them(server):
     assert first not in server.listed(user="1")
 
 
+@pytest.mark.parametrize(("path", "body"), [("/recommend", {}), ("/similar", {"item": "1"})])
+def test_only_the_full_key_switches_off_the_default_rules(server, path, body):
+    body = body | {"default_rules": False}
+    answer = server.http.post(path, json=body, headers=CLIENT)
+    assert (answer.status_code, answer.json()["field"]) == (403, "default_rules")
+    assert server.post(path, body)["items"]
+
+
 def test_every_other_route_is_closed_to_the_client_key(server):
     before = server.listed(user="2")
     closed = operations(server).keys() - OPEN_TO_CLIENTS - {("get", "/health")}

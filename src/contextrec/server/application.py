@@ -33,7 +33,7 @@ LOOPBACK_OF_WILDCARD = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
 class DirectRoute(APIRoute):
-    """A route whose handler has one parameter, `body`, which Pydantic reads straight from the bytes.
+    """A route whose handler takes `body`, which Pydantic reads straight from the bytes, and `request`.
 
     That spares FastAPI's search for dependencies, a quarter of a quick request. OpenAPI describes it as usual.
     """
@@ -49,7 +49,7 @@ class DirectRoute(APIRoute):
             except ValidationError as error:
                 faults = [fault | {"loc": ("body", *fault["loc"])} for fault in error.errors()]
                 raise RequestValidationError(faults) from None
-            response: Response = await endpoint(body)
+            response: Response = await endpoint(body, request)
             return response
 
         return handle

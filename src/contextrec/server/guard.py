@@ -8,7 +8,7 @@ from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from contextrec.cross_domain.http import is_loopback
-from contextrec.server.keys import CLIENT_ROUTES, Keys
+from contextrec.server.keys import CLIENT_ROUTES, KEY_KIND, Keys
 
 
 class Refusal(NamedTuple):
@@ -136,6 +136,7 @@ class Guard:
             routes = ", ".join(f"{method} {path}" for method, path in CLIENT_ROUTES)
             text = f"The client key opens only {routes}. Send the key of CONTEXTREC_API_KEY."
             return refusal(403, text, code="client_key_refused")
+        scope[KEY_KIND] = kind
         return None
 
     def _check_body_headers(self, scope: Scope, headers: dict[bytes, bytes]) -> JSONResponse | None:

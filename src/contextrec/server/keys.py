@@ -9,6 +9,8 @@ from contextrec.core.errors import SettingError
 
 CLIENT_ROUTES = (("POST", "/recommend"), ("POST", "/similar"), ("POST", "/events"))
 """All that the client key opens. Any other route, and so any new one, needs the full key."""
+KEY_KIND = "contextrec.key"
+"""The entry of a request's scope that says which key it came with, if the server has keys."""
 
 
 @dataclass(frozen=True)

@@ -65,7 +65,7 @@ def serve(
     Args:
         *models: The model files, each of which is watched for a new version.
         split: A weight for each model, by which the users are divided. By default they are equal.
-        events: The live store: a path or a PostgreSQL URL. The default is beside the model.
+        events: The live store: a path or a PostgreSQL URL. By default it is the model's own.
         remotes: Where a cross-domain model's other domains are.
         host: The address to listen on.
         port: The port, or 0 for a free one.
@@ -126,10 +126,10 @@ def _remotes_by_model(models: Mapping[Path, FittedModel], remotes: Mapping[str, 
     return by_model
 
 
-def _default_store(models: Mapping[Path, FittedModel], say: Callable[[str], None]) -> Path:
-    """Return the default database: the first that lies beside one of the models, or else a new one beside the first.
+def _default_store(models: Mapping[Path, FittedModel], say: Callable[[str], None]) -> Address:
+    """Return the store beside one of the models, or else the PostgreSQL store that a fit read, or else a new file.
 
-    The other models get a link to it under their own default name, by which batch commands, fits and later servers
+    The other models get a link to a file under their own default name, by which batch commands, fits and later servers
     find it.
     """
     paths = [default_path(model) for model in models]
@@ -140,11 +140,7 @@ def _default_store(models: Mapping[Path, FittedModel], say: Callable[[str], None
     remembered = [name for fitted in models.values() for name in fitted.live.paths if is_postgresql(name)]
     if remembered and not existing:
         # A new file would lack the later erasures and hidden items, and batch commands too would then go by it.
-        text = (
-            "The model's fit read the live store {store}. Serve it with {--events:{store}}, or name a file there for "
-            "a separate store."
-        )
-        raise SettingError(text, "events", code="store_not_named", store=remembered[0])
+        return remembered[0]
     for model, path in zip(models, paths, strict=True):
         if path.resolve() == store.resolve():
             continue

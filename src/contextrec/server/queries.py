@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from anyio import CapacityLimiter, to_thread
-from fastapi import FastAPI, Response
+from fastapi import FastAPI, Request, Response
 
 from contextrec.core.request import request_options
 from contextrec.core.rows import Rows
@@ -12,6 +12,8 @@ from contextrec.core.scenarios import default_scenario
 from contextrec.data.vocabulary import as_id
 from contextrec.server import schemas
 from contextrec.server.application import DirectRoute
+from contextrec.server.guard import refusal
+from contextrec.server.keys import KEY_KIND
 from contextrec.server.routing import Router
 from contextrec.server.schemas import Result
 from contextrec.server.served import ServedModel
@@ -29,9 +31,11 @@ def add_query_routes(app: FastAPI, variants: Variants, router: Router) -> None:
     # These may wait for another domain. They get threads of their own, so that events never queue behind them.
     list_threads = CapacityLimiter(LIST_THREADS)
 
-    async def recommend(body: schemas.Recommend) -> Response:
+    async def recommend(body: schemas.Recommend, request: Request) -> Response:
         """The best items for a known user, a given history or cart, or a new user in a context."""
         arguments = dict(vars(body))
+        if refused := _check_rights(request, arguments):
+            return refused
         user = _visitor(arguments.pop("user"), arguments.pop("session"))
         context = arguments.pop("context")
         scenario = body.scenario or default_scenario(has_cart=body.cart is not None)
@@ -56,9 +60,11 @@ def add_query_routes(app: FastAPI, variants: Variants, router: Router) -> None:
     )
 
     @app.post("/similar", response_model=Result[schemas.Neighbor])
-    def similar(body: schemas.Similar) -> Response:
+    def similar(body: schemas.Similar, request: Request) -> Response:
         """The items that are most like an item."""
         arguments = dict(vars(body))
+        if refused := _check_rights(request, arguments):
+            return refused
         user = _visitor(arguments.pop("user"), arguments.pop("session"))
         item = as_id(body.item)
         is_fair = all(served.recommender.model.finds_similar and served.knows(item) for served in variants.all())
@@ -82,6 +88,14 @@ def add_query_routes(app: FastAPI, variants: Variants, router: Router) -> None:
             return served.recommender.rules(body.context, body.user).first(body.n, "rule")
 
         return router.answer(question, _visitor(body.user, session=None))
+
+
+def _check_rights(request: Request, arguments: Mapping[str, Any]) -> Response | None:
+    """The model's default rules may keep items from sale, so they bind the holder of the client key."""
+    if arguments["default_rules"] or request.scope.get(KEY_KIND) != "client":
+        return None
+    text = "The client key cannot switch off the default rules. Send the key of CONTEXTREC_API_KEY."
+    return refusal(403, text, "default_rules", code="client_key_refused")
 
 
 def _visitor(user: str | float | None, session: str | float | None) -> str | None:
