@@ -231,3 +231,9 @@ def test_ids_that_were_exported_with_a_decimal_comma_are_whole(read):
     data = read("user;item\n17850,0;3,0\n12,0;3,1\n")
     assert set(data.users.ids) == {"17850", "12"}
     assert set(data.items.ids) == {"3,0", "3,1"}
+
+
+def test_a_quoted_cell_that_ends_in_a_separator_and_a_space_needs_no_slow_parser(read, monkeypatch):
+    monkeypatch.delattr("contextrec.io.delimited._parse_row_by_row")
+    data = read('user,item,title\nu,a,"Mug, tall, "\nv,b,Jug\n')
+    assert list(data.catalogue.titles) == ["Mug, tall,", "Jug"]

@@ -202,8 +202,7 @@ def _split_footer(text: bytes, separator: str, width: int) -> tuple[bytes, list[
 
 def _parse_with_polars(text: bytes, separator: str) -> pl.DataFrame | None:
     """Return None wherever Polars refuses the text, or could take it otherwise than a person would."""
-    has_quotes = b'"' in text
-    if separator == " " or (has_quotes and f'{separator} "'.encode() in text):
+    if separator == " ":
         return None
     try:
         cells = pl.read_csv(text, has_header=False, separator=separator, infer_schema=False)
@@ -211,7 +210,14 @@ def _parse_with_polars(text: bytes, separator: str) -> pl.DataFrame | None:
         return None
     if cells.to_series(-1).null_count() and _has_short_rows(text, separator, cells):
         return None
+    if b'"' in text and f'{separator} "'.encode() in text and _has_quote_after_space(cells):
+        return None
     return cells
+
+
+def _has_quote_after_space(cells: pl.DataFrame) -> bool:
+    """Polars takes a quote that follows a space for text, and not for the start of a quoted cell."""
+    return any(cells.select(pl.all().str.starts_with(' "').any()).row(0))
 
 
 def _has_short_rows(text: bytes, separator: str, cells: pl.DataFrame) -> bool:
