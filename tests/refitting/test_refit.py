@@ -118,12 +118,25 @@ def test_ordinary_nights_pass_and_damaged_exports_do_not(night, dropped):
     assert ((MODEL.read_bytes(), MODEL.stat().st_ino) == before) == bool(faults)
 
 
+def test_a_lost_column_keeps_the_old_model_but_an_ended_sale_does_not():
+    row = pl.int_range(pl.len())
+    films = FILMS.with_columns(stock=row, sale=pl.when(row < 20).then(5))
+    films.write_csv("films.csv")
+    fit()
+    for damaged in (films.drop("stock"), films.with_columns(stock=pl.when(row < 20).then(1))):
+        damaged.write_csv("films.csv")
+        result = cr.refit(MODEL)
+        assert not result.replaced and failed(result) == {"columns"}
+    films.with_columns(sale=None).write_csv("films.csv")
+    assert cr.refit(MODEL).replaced
+
+
 @pytest.mark.parametrize("films", [FILMS.drop("title"), FILMS.head(50), shuffled(FILMS, "title")])
 def test_lost_titles_keep_the_old_model_unless_forced(films):
     fit()
     films.write_csv("films.csv")
     result = cr.refit(MODEL)
-    assert not result.replaced and failed(result) == {"titles"}
+    assert not result.replaced and failed(result) - {"columns"} == {"titles"}
     assert cr.refit(MODEL, force=True).replaced
     assert failed(cr.refit(MODEL)) == set()
 

@@ -3,9 +3,12 @@
 from collections.abc import Iterator
 from typing import NamedTuple, TypeVar
 
+import numpy as np
 import polars as pl
 
 from contextrec.core.notes import Note, some
+from contextrec.data.catalogue import Catalogue, same_name
+from contextrec.data.columns import Column
 from contextrec.data.event_log import NO_TIME
 from contextrec.pipeline.fitted import FittedModel
 from contextrec.refitting.evidence import PAIR, Evidence
@@ -30,6 +33,7 @@ def losses(old: Evidence, new: Evidence) -> Iterator[Check]:
     yield _most_kept("users", set(old.identified["user"].unique()), set(new.events["user"].unique()))
     yield _most_kept("items", set(old.events["item"].unique()), set(new.events["item"].unique()))
     yield _most_kept("titles", _titles(old.fitted), _titles(new.fitted))
+    yield _columns_kept(old.fitted.catalogue, new.fitted.catalogue)
     # An export of a moving period drops the oldest events, but none from its own start on, and never the latest.
     time = pl.col("time")
     start = new.events["time"].quantile(EARLY_SHARE, interpolation="lower") or NO_TIME
@@ -56,6 +60,26 @@ def _titles(fitted: FittedModel) -> set[tuple[str, str]]:
     """With their items, since a title that has moved to another item is lost too."""
     catalogue = fitted.catalogue
     return {(item, title) for item, title in zip(catalogue.items.ids, catalogue.titles or (), strict=False) if title}
+
+
+def _columns_kept(old: Catalogue, new: Catalogue) -> Check:
+    """A column that few items fill, such as a sale price, may be empty one night. One that most fill may not."""
+    had = {name: _filled_cells(column) for name, column in old.columns.items() if len(column.items)}
+    lost = []
+    for name, cells in had.items():
+        column = next((column for other, column in new.columns.items() if same_name(other, name)), None)
+        was_mostly_filled = 2 * cells > len(old)
+        if column is None or (was_mostly_filled and 2 * _filled_cells(column) < cells):
+            lost.append(name)
+    fault = None
+    if lost:
+        text = "The items have lost all or most of {columns}, so rules on that would fail or list too little."
+        fault = Note("refit_lost_columns", text, columns=some(map(repr, lost)))
+    return Check("columns", len(had), len(had) - len(lost), fault)
+
+
+def _filled_cells(column: Column) -> int:
+    return len(np.unique(column.items))
 
 
 def _events_kept(name: str, events: pl.DataFrame, new: Evidence) -> Check:

@@ -54,7 +54,8 @@ def refit(
     """Repeat a model's fit on its sources as they are now, and replace its file if the new model is sound.
 
     The file stays as it is if the new model is clearly worse on the latest events, or has lost most of its users,
-    items, titles or latest events, a scenario, or writes of the live store. Refits of one file take turns.
+    items, titles or latest events, a column of the items, a scenario, or writes of the live store. Refits of one file
+    take turns.
 
     Args:
         path: The model file. It must come from a fit of files or database tables.
