@@ -35,6 +35,11 @@ def test_amounts_are_not_offered_as_features():
     assert suggested(ratings, items=priced)["features"] == ["genre"]
 
 
+def test_stock_is_not_offered_as_a_feature():
+    ratings, _, films = demo_tables()
+    assert suggested(ratings, items=films.with_columns(in_stock=pl.col("item") % 2 == 0))["features"] == ["genre"]
+
+
 def test_flags_are_quoted_for_a_shell():
     table = EVENTS.rename({"device": "Bob's {device}"}).with_columns((ROW % 5).alias("My stars out of 5"))
     rows = pickle.loads(pickle.dumps(cr.inspect(table, columns={"rating": ""})))

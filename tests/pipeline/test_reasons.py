@@ -263,6 +263,7 @@ def test_only_what_was_chosen_lately_is_popular_lately():
         ({"companion": "Partner"}, "with a partner, people like this 2.3x as often as usual"),
         ({"gender": "F", "age": "35-44"}, "women aged 35-44 like this 2.3x as often as everyone"),
         ({"age": "under 18", "weekday": "Sun"}, "on Sundays, people under 18 like this 2.3x as often as everyone"),
+        ({"household": "family"}, "people with a family like this 2.3x as often as everyone"),
         ({"UserState": "CA"}, "people whose state is CA like this 2.3x as often as everyone"),
         (
             {"TripType": "solo", "hour": "18", "mood": "sad"},
@@ -273,6 +274,15 @@ def test_only_what_was_chosen_lately_is_popular_lately():
 def test_context_is_worded_for_customers(conditions, phrase):
     cause = ContextCause("item", tuple(conditions.items()), 2.31)
     assert wording.context_phrase(cause, {"gender", "age", "UserState"}, rated=True) == phrase
+
+
+@pytest.mark.parametrize(
+    ("feature", "value", "subject"),
+    [("aisle", "Garden", "the Garden aisle"), ("Brand", "Acorn", "Acorn"), ("aisle", "7", "items whose aisle is 7")],
+)
+def test_a_shops_features_are_worded_for_customers(feature, value, subject):
+    cause = ContextCause("rule", (("weekday", "Sun"),), 2.31, feature, value)
+    assert f"people choose {subject} 2.3x" in wording.context_phrase(cause, set(), rated=False)
 
 
 @pytest.mark.parametrize(

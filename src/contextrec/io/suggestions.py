@@ -12,6 +12,7 @@ from contextrec.core.notes import Note, Option, counted, some
 from contextrec.data.catalogue import PLACEHOLDERS
 from contextrec.data.context import folded
 from contextrec.data.dataset import DAY, Dataset
+from contextrec.data.names import plain_name
 from contextrec.io import cells
 from contextrec.io.joined import Joined, determined
 from contextrec.io.options import ReadOptions
@@ -26,6 +27,7 @@ LONGEST_VALUE = 60  # characters, on average
 EARLIEST_DATE = 10**11  # milliseconds, in 1973: smaller times are sequence numbers
 
 _RATING_HEADER = re.compile(r"rating|rated|(?<![a-z])rate|score|star(?!t)")
+_AVAILABILITY_HEADER = re.compile(r"(is)?((in|outof)?stock(status)?|availab(le|ility)|active|enabled|visible)")
 _AMOUNT = re.compile(r"\W{0,2}\d+[.,]\d+\W{0,2}")
 
 
@@ -107,6 +109,8 @@ def _candidate(joined: Joined, data: Dataset, role: str, column: pl.Series) -> C
     # A value has to recur to be of any use.
     most_values = max(len(codes) / 3 if role == "event" else 0.7 * len(codes), 2)
     if role == "item" or (role == "event" and _item_decides(joined, codes)):
+        if _AVAILABILITY_HEADER.fullmatch(plain_name(column.name)):  # a matter for rules, and not of taste
+            return None
         values = _feature_values(column, values)
         if _are_amounts(values) or not 0 < len(values) <= min(most_values, MOST_FEATURE_VALUES):
             return None

@@ -21,7 +21,9 @@ _UNITS = (("year", 365.25, 350), ("month", 30.44, 59), ("week", 7, 6.5), ("day",
 
 _PEOPLE = {"f": "women", "female": "women", "woman": "women", "m": "men", "male": "men", "man": "men"}
 # A value of these features speaks for itself: "Comedy" needs no "genre" before it.
-_SELF_EXPLAINING = ("genre", "genres", "category", "categories", "tag", "tags")
+_SELF_EXPLAINING = ("genre", "genres", "category", "categories", "tag", "tags", "brand")
+_SHOP_SECTIONS = ("aisle", "department", "section", "collection")
+_HOUSEHOLDS = {"single": "who live alone", "couple": "who live as a couple", "family": "with a family"}
 _COMPANION_KEYS = ("companion", "companions")
 _PLACE_KEYS = ("place", "location", "homework")
 _TIME_KEYS = ("time", "day", "weekday", "dayofweek", "weekend", "isweekend", "daypart", "daytime", "season", "month")
@@ -94,6 +96,8 @@ def context_phrase(cause: ContextCause, traits: Collection[str], *, rated: bool)
             who = _PEOPLE[value.casefold()]
         elif plain_name(key) == "age" and any(map(str.isdigit, value)):
             age = f" aged {value}" if value[0].isdigit() else f" {value}"  # as in "under 18"
+        elif plain_name(key) == "household" and value.casefold() in _HOUSEHOLDS:
+            other_traits.append(_HOUSEHOLDS[value.casefold()])
         elif key in traits:
             other_traits.append(f"whose {_in_words(key).removeprefix('user ')} is {value}")
         else:
@@ -152,6 +156,8 @@ def _subject(cause: ContextCause) -> str:
         return "this"
     if value == feature or (plain_name(feature) in _SELF_EXPLAINING and not value.isdecimal()):
         return value
+    if plain_name(feature) in _SHOP_SECTIONS and not value.isdecimal():
+        return f"the {value} {plain_name(feature)}"
     return f"items whose {_in_words(feature).removeprefix('item ')} is {value}"
 
 
