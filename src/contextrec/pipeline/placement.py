@@ -93,8 +93,9 @@ class Placement:
         is_new[new_items] = True
 
         # One array of a request always gives the same object here, on which the pipeline's own caches rest.
-        self._known = ~is_new[:fitted_size] if len(self._cold) else None
-        self._known_among: Callable[[Flags], Flags] = cached_by_identity(lambda mask: (mask & ~is_new)[:fitted_size])
+        is_known = ~is_new[:fitted_size]
+        self._known = is_known if len(self._cold) else None
+        self._known_among: Callable[[Flags], Flags] = cached_by_identity(lambda mask: mask[:fitted_size] & is_known)
         self._new_among: Callable[[Flags], Ints] = cached_by_identity(lambda mask: new_items[mask[new_items]])
         self._of_fit: Callable[[Floats], Floats] = cached_by_identity(lambda factors: factors[:fitted_size].copy())
         self._of_stored_user = cached_method(self._by_affinity_of_stored_user, size=CACHED_USERS)
