@@ -235,3 +235,10 @@ def test_a_recommender_can_be_pickled_after_use(demo, model):
 
     lists = cr.fit(demo, model)
     assert answers(lists) == answers(pickle.loads(pickle.dumps(lists)))
+
+
+def test_a_users_event_long_after_an_old_export_is_their_newest_unless_it_lies_in_the_future():
+    days = [f"2011-01-{day:02}" for day in range(1, 29)]
+    table = {"user": ["ann"] * 30, "item": range(30), "timestamp": [*days, "2020-01-01", "2200-01-01"]}
+    *_, last_of_export, late, to_come = replace(cr.read(table), half_life=1.0).histories.strengths.values
+    assert late == last_of_export > to_come

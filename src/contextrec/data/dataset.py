@@ -17,7 +17,7 @@ from contextrec.data.event_log import JUST_NOW, EventLog, OrderedEvents
 from contextrec.data.feedback import Feedback
 from contextrec.data.histories import Histories
 from contextrec.data.partitioned import Partitioned, RowStep, Sum
-from contextrec.data.pooling import pool
+from contextrec.data.pooling import credible, pool
 from contextrec.data.query import Batch
 from contextrec.data.read_options import ReadOptions
 from contextrec.data.recency import latest_time
@@ -316,9 +316,15 @@ class Dataset(Partitioned["Dataset"]):
         if self.half_life is None:
             return histories
         newest = np.zeros(len(pairs.indices))
-        np.maximum.at(newest, pair, self.recency(self.half_life, events.time))
+        np.maximum.at(newest, pair, self.recency(self.half_life, self._times_in_history(events)))
         faded = histories.strengths.values * (OLDEST_WEIGHT + (1 - OLDEST_WEIGHT) * newest)
         return histories._replace(strengths=pairs.with_values(faded))
+
+    def _times_in_history(self, events: EventLog) -> Ints:
+        """A user's event long after the rest, as a live one on an old export, is their newest unless it is to come."""
+        times = self.required_times("A half-life") if events.time is None else events.time
+        is_late = (times > self.latest_time) & (credible(times) == times)
+        return np.where(is_late, self.latest_time, times)
 
     @cached_property
     def positive(self) -> Flags:

@@ -235,7 +235,7 @@ def assemble(joined: Joined, options: ReadOptions, notes: list[Note]) -> Dataset
     data = without_superseded(data, joined.events)
     late = 0 if data.time is None else np.count_nonzero(data.time > data.latest_time + YEAR)
     if late:
-        text = "{events} dated over a year after the rest: not counted as recent."
+        text = "{events} dated over a year after the rest: left out of what is popular lately."
         notes.append(Note("late_events", text, events=counted(late, "event")))
     return with_item_updates(_without_impressions(data))
 
