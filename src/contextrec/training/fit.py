@@ -167,7 +167,11 @@ def fit_model(
     data, model, seed = held_out.data, held_out.model, held_out.seed
     check_memory(model, data)
     whole = spread(data.half_life) if spread else data
-    scorer = model.fit(cast(Dataset, whole), seed)  # only a model that `distributes` is given a cluster's data
+    sources = SourceFits(data, whole, seed)
+    if auto is not None and "home" not in scenarios:  # the model is then just one of the sources
+        scorer = sources.fit(model)
+    else:
+        scorer = model.fit(cast(Dataset, whole), seed)  # only a model that `distributes` is given a cluster's data
     if spread and held_out.choice:
         model, scorer = model.rescaled(scorer, held_out.scale_ratio)
     pipeline = Pipeline(
@@ -177,7 +181,6 @@ def fit_model(
         novelty=Novelty.of(whole),
         disliked=whole.feedback.disliked,
     )
-    sources = SourceFits(data, whole, seed)
     if auto is not None or isinstance(model, Trending):  # a user's own model need not be hashable
         sources.scorers[held_out.model] = scorer
     bench = None if auto is None else Workbench(held_out, sources, auto)

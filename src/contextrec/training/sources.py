@@ -15,7 +15,10 @@ from contextrec.models.cooccurrence import Cooccurrence
 from contextrec.models.corngbr import CorNgbr
 from contextrec.models.ease import EASE
 from contextrec.models.gfcf import GFCF
+from contextrec.models.ials import IALS
 from contextrec.models.linearnext import LinearNext
+from contextrec.models.neighbors import LARGE_CATALOGUE_TARGETS
+from contextrec.models.nncosngbr import NNCosNgbr
 from contextrec.models.puresvd import PureSVD
 from contextrec.models.related import RelatedItemsScorer, TwoHopScorer
 from contextrec.models.repeats import Repeats
@@ -33,8 +36,7 @@ MOST_PREDICTED_ITEMS = 10_000  # beyond which correlations cost more than the re
 TASTE_FACTORS = 32
 LEAST_NEIGHBORS = 25
 DENSE_ITEMS = 4096  # that a linear source covers, if memory allows
-LOW_PASS = GFCF(low_pass=1.0, neighbors=100)
-LOW_PASS_ITEMS = range(MOST_PREDICTED_ITEMS + 1, 100_000)  # with more, its singular vectors take too long
+WIDER_VIEW_ITEMS = range(MOST_PREDICTED_ITEMS + 1, 100_000)  # with more, their factors take too long
 
 
 class SourcePlan(NamedTuple):
@@ -83,7 +85,7 @@ def for_home(given: Circumstances) -> list[SourcePlan]:
         SourcePlan("same_people", "taste", Cooccurrence(), quota=20),
     ]
     if given.hides_seen:
-        plans += _predicted_rating(data) + _low_pass(given)
+        plans += _predicted_rating(data) + _wider_views(given)
     if data.time is not None or data.order is not None:
         plans.append(SourcePlan("same_people_recent", "taste", Cooccurrence(), quota=20, view="recent"))
     if has_text(data.catalogue):
@@ -153,12 +155,20 @@ def _predicted_rating(data: Dataset) -> list[SourcePlan]:
     return [SourcePlan("predicted_rating", "taste", CorNgbr(), quota=0)]
 
 
-def _low_pass(given: Circumstances) -> list[SourcePlan]:
-    """Past EASE's limit the other sources know only neighbours. With no order to go by, GF-CF adds the wider view."""
+def _wider_views(given: Circumstances) -> list[SourcePlan]:
+    """Past EASE's limit the other sources know only neighbours. With no order to go by, these reach past them."""
     data = given.data
-    if data.is_ordered or len(data.items) not in LOW_PASS_ITEMS or LOW_PASS.memory(data) > given.memory:
+    if data.is_ordered or len(data.items) not in WIDER_VIEW_ITEMS:
         return []
-    return [SourcePlan("low_pass", "taste", LOW_PASS, quota=0)]
+    cosine = NNCosNgbr(neighbors=100, shrinkage=0, max_targets=LARGE_CATALOGUE_TARGETS)
+    many_factors = IALS(factors=256, epochs=8, regularization=10, confidence=25)
+    plans = [
+        SourcePlan("two_hops", "taste", Cooccurrence(), quota=20, wrapper=TwoHopScorer),
+        SourcePlan("factors", "taste", many_factors, quota=40, wrapper=partial(BestItems, hides_seen=True)),
+        SourcePlan("low_pass", "taste", GFCF(low_pass=1.0, neighbors=100), quota=0),
+        SourcePlan("cosine", "taste", cosine, quota=20),
+    ]
+    return [plan for plan in plans if plan.model.memory(data) <= given.memory]
 
 
 def _own(given: Circumstances, *, by_steps: bool, weight: float) -> list[SourcePlan]:
