@@ -310,6 +310,8 @@ class Recommender:
     def similar(self, item: Any, n: int = 10, **options: Any) -> Rows:
         """List the items that are most like an item: by the model or, where it knows none, by words and features.
 
+        If too few are related, others fill the list, with scores of -1 or less.
+
         Args:
             item: The item's id.
             n: Items in the list.

@@ -242,3 +242,15 @@ def test_a_users_event_long_after_an_old_export_is_their_newest_unless_it_lies_i
     table = {"user": ["ann"] * 30, "item": range(30), "timestamp": [*days, "2020-01-01", "2200-01-01"]}
     *_, last_of_export, late, to_come = replace(cr.read(table), half_life=1.0).histories.strengths.values
     assert late == last_of_export > to_come
+
+
+def test_similar_items_are_filled_by_features_and_then_by_popularity():
+    data = cr.read(
+        events("u a 5, u b 4, v c 5, w d 5, x d 5, y e 5"),
+        items=events("a red, b blue, c red, d green, e green", "item colour"),
+        features="colour",
+    )
+    lists = cr.fit(data, "nncosngbr", None)
+    rows = lists.similar("a")
+    assert [(row.similar, row.score > -1) for row in rows] == [("b", True), ("c", False), ("d", False), ("e", False)]
+    assert [row.similar for row in lists.similar("a", where={"colour": "green"})] == ["d", "e"]

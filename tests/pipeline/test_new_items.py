@@ -95,7 +95,7 @@ def test_new_items_reach_the_users_whose_taste_is_near(shop):
 def test_similar_finds_their_neighbours_and_finds_them(shop):
     assert all(row.similar.startswith("tea") for row in shop.lists.similar("new-tea"))
     assert "new-tea" in [row.similar for row in shop.lists.similar("tea3", n=3)]
-    assert not len(shop.lists.similar("new-odd"))
+    assert all(row.score <= -1 for row in shop.lists.similar("new-odd"))
     assert all(row.user.startswith("bike") for row in shop.lists.audience("new-bike", n=10))
 
 
@@ -228,7 +228,7 @@ def test_affinities_follow_updates(tmp_path):
     for item in (0, *placement.new_items):
         cosines = placement.affinity.vectors.cosines_with(item, everything)
         assert cosines == pytest.approx(vectors @ vectors[item], abs=1e-5)
-    assert [row.similar for row in shop.lists.similar("b")] == ["a"]
+    assert [row.similar for row in shop.lists.similar("b") if row.score > -1] == ["a"]
     shop.store.close()
 
 

@@ -50,7 +50,7 @@ def similar(
 
     def answer(block: Ints) -> tuple[Ints, Ints, Floats]:
         def ranking(rows: Ints | None, options: ListOptions) -> Lists:
-            return _as_lists(*best_similar(pipeline.scorer, placement, block if rows is None else block[rows], options))
+            return _as_lists(*best_similar(pipeline, placement, block if rows is None else block[rows], options))
 
         def all_but_itself(rows: Ints | None, options: ListOptions) -> Lists:
             """A pinned item need not be similar."""

@@ -7,18 +7,23 @@ from contextrec.kernels.scores import adjust, mask_items
 from contextrec.kernels.select import top_rows
 from contextrec.models.base import Scorer
 from contextrec.pipeline.affinity import LEAST_COSINE, NEIGHBORS
+from contextrec.pipeline.candidates import ALL_ITEMS
+from contextrec.pipeline.fallback import short_lists
 from contextrec.pipeline.options import ListOptions
+from contextrec.pipeline.pipeline import Pipeline
 from contextrec.pipeline.placement import Placement, scores_at
 
 PLACES_A_RANK = 2  # the item that is third by its words stands sixth, since the model's neighbours rest on events
+LOWEST_FILLER_SCORE, POPULARITY_SHARE = -2.0, 0.1
 
 
-def best_similar(scorer: Scorer, placement: Placement, items: Ints, options: ListOptions) -> tuple[Ints, Floats]:
+def best_similar(pipeline: Pipeline, placement: Placement, items: Ints, options: ListOptions) -> tuple[Ints, Floats]:
     """Return the n items that are most like each of `items`, and their scores.
 
-    They go by the model or, where it knows nothing like an item, as with a new one, by words and features.
+    They go by the model or, where it knows nothing like an item, as with a new one, by words and features. Other
+    items fill a list that those leave short.
     """
-    scores = _by_model(scorer, placement, items)
+    scores = _by_model(pipeline.scorer, placement, items)
     unknown_to_model = ~(np.fmax.reduce(scores, axis=1) > 0)
     if len(placement.new_items) or unknown_to_model.any():
         rows = np.arange(len(items)) if len(placement.new_items) else np.flatnonzero(unknown_to_model)
@@ -27,11 +32,25 @@ def best_similar(scorer: Scorer, placement: Placement, items: Ints, options: Lis
                 scores[row] = np.where(likeness > 0, likeness, np.nan)
             else:
                 _place_new_items(scores[row], likeness, placement.new_items)
+    short = short_lists(scores, ALL_ITEMS, options)
+    if len(short):
+        fillers = _filler_scores(pipeline, placement, items[short])
+        scores[short] = np.where(np.isnan(scores[short]), fillers, scores[short])
     if options.allowed is not None:
         mask_items(scores, options.allowed)
     if options.promotion is not None:
         adjust(scores, options.promotion[None], np.zeros(len(items), np.int32))
     return top_rows(scores, min(options.n, placement.size))
+
+
+def _filler_scores(pipeline: Pipeline, placement: Placement, items: Ints) -> Floats:
+    """`items` x all items, below any cosine: by words and features, and then by popularity."""
+    popularity = pipeline.novelty.popularity
+    scores = placement.affinity.likeness(items)
+    scores[:, : len(popularity)] += POPULARITY_SHARE * popularity / max(float(popularity.max()), 1)
+    scores = scores / (1 + POPULARITY_SHARE) + LOWEST_FILLER_SCORE
+    scores[np.arange(len(items)), items] = np.nan
+    return scores
 
 
 def _by_model(scorer: Scorer, placement: Placement, items: Ints) -> Floats:

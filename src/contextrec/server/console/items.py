@@ -97,6 +97,7 @@ def item_details(recommender: Recommender, item: str) -> schemas.ItemDetails:
     popularity = recommender.fitted.pipeline.novelty.popularity
     people = popularity[index] if index < len(popularity) else 0
     similar = _related(lambda: recommender.similar(item, n=RELATED_ROWS))
+    similar.rows = [row for row in similar.rows if row["score"] > 0]  # the others only fill the list
     bought_with = schemas.Related(rows=[], notes=["It was added after the fit, so none of its orders are known."])
     if index < len(recommender.fitted.catalogue):
         bought_with = _related(lambda: recommender.bought_together(item))
