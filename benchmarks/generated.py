@@ -85,7 +85,7 @@ SHAPES = {
     "25M": lambda: events(25_000_000, 160_000, 60_000),
     "wide": lambda: events(5_000_000, 1_000_000, 500_000),
     "100K items": lambda: events(1_000_000, 100_000, 125_000),
-    "1M items": lambda: events(10_000_000, 1_000_000, 1_400_000),
+    "1M items": lambda: events(10_000_000, 1_000_000, 1_460_000),
     "shop": lambda: as_orders(events(2_000_000, 200_000, 400_000)),
     "hubs": lambda: with_hubs(events(1_000_000, 50_000, 20_000)),
 }
