@@ -16,9 +16,9 @@ from contextrec.core.notes import Note, counted
 from contextrec.core.progress import track
 from contextrec.core.request import Items, Request, request_options, takes_request
 from contextrec.core.rows import Rows, printable
-from contextrec.core.scenarios import ScenarioName, chosen_scenario
+from contextrec.core.scenarios import chosen_scenario
 from contextrec.core.stored import without_caches
-from contextrec.data.query import Batch, Trace
+from contextrec.data.query import Trace
 from contextrec.data.vocabulary import as_id
 from contextrec.io.files import StrPath
 from contextrec.kernels.jit import Ints
@@ -28,13 +28,14 @@ from contextrec.pipeline import pages, results
 from contextrec.pipeline import queries as query_builder
 from contextrec.pipeline.audience import audience
 from contextrec.pipeline.business.plan import RuleBooks, resolve_request
-from contextrec.pipeline.explain import Explainer, context_notes
 from contextrec.pipeline.fitted import FittedModel
 from contextrec.pipeline.options import checked_count
 from contextrec.pipeline.overlay import Live, Overlay
 from contextrec.pipeline.pipeline import Pipeline
 from contextrec.pipeline.predictions import predict
 from contextrec.pipeline.queries import History
+from contextrec.pipeline.query_notes import context_notes, scenario_notes
+from contextrec.pipeline.reasons.explain import Explainer
 from contextrec.pipeline.rule_rows import BasketRuleRows, RuleRows
 from contextrec.storage import model_file
 from contextrec.training.registry import models_that
@@ -162,7 +163,7 @@ class Recommender:
             columns |= pages.reasons(self._explainer(pipeline), query, page, 0, plan, items=items)
 
         is_new = not len(query.histories.values) and not query.added and user not in trace.helped
-        trace.notes += _notes_on_query(query, scenario, user, is_new=is_new)
+        trace.notes += scenario_notes(query, scenario, user, is_new=is_new)
         if context is not None and len(context):
             trace.notes += context_notes(pipeline, new=is_new)
         return Rows(columns, trace.notes)
@@ -490,23 +491,3 @@ class Recommender:
         pipelines = [self.fitted.pipeline, *self.fitted.other_pipelines.values()]
         pipelines += [pipeline.for_seen_items for pipeline in pipelines]
         return {id(pipeline): Explainer(self.fitted, pipeline) for pipeline in pipelines}
-
-
-def _notes_on_query(query: Batch, scenario: ScenarioName, user: str | None, *, is_new: bool) -> list[Note]:
-    """Say what one query lacks that its scenario goes by."""
-    notes = []
-    in_cart = 0 if query.carts is None else len(query.carts.indices)
-    added = query.added[0].values() if query.added else ()
-    if scenario == "cart" and not in_cart and not any(own.in_cart for own in added):
-        notes.append(Note("empty_cart", "The cart has no known item, so the list goes by the user alone."))
-    has_only_cart = in_cart > 0 and len(query.histories.values) == in_cart and not added
-    if scenario == "again" and has_only_cart:
-        return [Note("no_history", "There is nothing to reorder: the history has no item outside the cart.")]
-    if is_new and scenario == "again":
-        if user is None:
-            return [Note("no_history", "There is nothing to reorder without a {--user} or a {--history}.")]
-        return [Note("unknown_user", "User {user!r} has no history here, so there is nothing to reorder.", user=user)]
-    if is_new and user is not None:
-        text = "User {user!r} has no history here, so this is the list for a new user."
-        notes.append(Note("unknown_user", text, user=user))
-    return notes

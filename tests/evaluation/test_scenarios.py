@@ -164,7 +164,8 @@ def test_the_controls_of_context_reach_sources_and_ranker(orders, monkeypatch, w
 def test_the_report_has_each_scenarios_rules_and_examples(orders, scenario, tmp_path):
     result = cr.evaluate(cr.read(orders), "toppop", None, scenario=scenario, report=tmp_path / "r.html")
     page = (tmp_path / "r.html").read_text(encoding="utf-8")
-    assert f"Evaluation of {scenario} lists" in page
+    title = {"next": "Next-item", "cart": "Cart", "again": "Buy-again", "trending": "Trending"}[scenario]
+    assert f"<h1>{title} lists" in page
     assert "A heavier user" in page
     assert all(f">{row.model}<" in page for row in result)
 

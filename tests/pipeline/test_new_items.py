@@ -11,7 +11,7 @@ from contextrec.data.text_index import ItemVectors, TextIndex
 from contextrec.io.read_item_updates import read_item_updates
 from contextrec.live.records import LiveEvent
 from contextrec.live.writer import EventsDatabase
-from contextrec.pipeline import affinity
+from contextrec.pipeline.placement import affinity
 from contextrec.recommender import Recommender
 
 THEMES = ["tea", "bike", "paint", "chess", "garden", "guitar", "tent", "yarn", "robot", "surf"]

@@ -14,8 +14,8 @@ from contextrec.io.synthetic import demo_tables
 from contextrec.models.cooccurrence import Cooccurrence
 from contextrec.models.repeats import Repeats
 from contextrec.models.sameorder import SameOrder
-from contextrec.pipeline import wording
-from contextrec.pipeline.evidence import Cause, ContextCause
+from contextrec.pipeline.reasons import wording
+from contextrec.pipeline.reasons.evidence import Cause, ContextCause
 from contextrec.ranker.features import Source
 from contextrec.ranker.forest import Forest
 from contextrec.ranker.ranker import Ranker

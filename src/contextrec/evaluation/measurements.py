@@ -25,7 +25,7 @@ from contextrec.metrics.ranks import NegativePool, Ranked, rank
 from contextrec.pipeline.fitted import FittedModel
 from contextrec.pipeline.options import ListOptions
 from contextrec.pipeline.pipeline import Pipeline
-from contextrec.pipeline.placement import Placement
+from contextrec.pipeline.placement.stage import Placement
 
 CURVE_CUTOFFS = range(1, 21)
 CURVE_SEGMENTS = ("all", "tail")

@@ -13,7 +13,7 @@ from contextrec.data.catalogue_edits import edited
 from contextrec.data.item_updates import ItemUpdates, merged
 from contextrec.pipeline.business.value_index import carry_index_over
 from contextrec.pipeline.fitted import FittedModel
-from contextrec.pipeline.placement import Placement
+from contextrec.pipeline.placement.stage import Placement
 
 if TYPE_CHECKING:
     from contextrec.live.reader import EventsReader

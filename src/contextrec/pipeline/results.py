@@ -13,11 +13,11 @@ from contextrec.data.query import Batch, Trace
 from contextrec.kernels.jit import Floats, Ints
 from contextrec.pipeline import pages
 from contextrec.pipeline.business.plan import ListPlan
-from contextrec.pipeline.explain import Explainer
 from contextrec.pipeline.fitted import FittedModel
 from contextrec.pipeline.live_catalogue import CatalogueState
 from contextrec.pipeline.page import CROSS_DOMAIN, HISTORY, POPULAR, SOURCES, Lists
 from contextrec.pipeline.pipeline import Pipeline
+from contextrec.pipeline.reasons.explain import Explainer
 
 if TYPE_CHECKING:
     import polars as pl

@@ -6,12 +6,13 @@ from contextrec.kernels.jit import Floats, Ints
 from contextrec.kernels.scores import adjust, mask_items
 from contextrec.kernels.select import top_rows
 from contextrec.models.base import Scorer
-from contextrec.pipeline.affinity import LEAST_COSINE, NEIGHBORS
 from contextrec.pipeline.candidates import ALL_ITEMS
 from contextrec.pipeline.fallback import short_lists
 from contextrec.pipeline.options import ListOptions
 from contextrec.pipeline.pipeline import Pipeline
-from contextrec.pipeline.placement import Placement, scores_at
+from contextrec.pipeline.placement.affinity import LEAST_COSINE, NEIGHBORS
+from contextrec.pipeline.placement.places import scores_at
+from contextrec.pipeline.placement.stage import Placement
 
 PLACES_A_RANK = 2  # the item that is third by its words stands sixth, since the model's neighbours rest on events
 LOWEST_FILLER_SCORE, POPULARITY_SHARE = -2.0, 0.1

@@ -25,7 +25,7 @@ from contextrec.pipeline.fitted import FittedModel
 from contextrec.pipeline.new_items import NewItems
 from contextrec.pipeline.novelty import Novelty
 from contextrec.pipeline.pipeline import Pipeline
-from contextrec.pipeline.placement import with_text_indexes
+from contextrec.pipeline.placement.stage import with_text_indexes
 from contextrec.training.auto import Auto, Choice, choose, for_other_scenarios
 from contextrec.training.budget import check_memory
 from contextrec.training.cross_domain import choose_with_domains

@@ -7,9 +7,9 @@ import numpy as np
 
 from contextrec.pipeline.business.arrange import Page
 from contextrec.pipeline.business.plan import ListPlan
-from contextrec.pipeline.evidence import Cause, as_evidence
 from contextrec.pipeline.page import Lists
-from contextrec.pipeline.wording import NO_REASON
+from contextrec.pipeline.reasons.evidence import Cause, as_evidence
+from contextrec.pipeline.reasons.wording import NO_REASON
 
 Explain = Callable[[Lists, int], dict[str, list[Any]]]
 """Gives the columns `reason` and `evidence` of one row of some lists, as the model alone would explain it."""

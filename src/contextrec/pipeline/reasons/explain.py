@@ -8,19 +8,17 @@ import numpy as np
 
 from contextrec.context.base import Reranker
 from contextrec.core.caching import cached_method
-from contextrec.core.notes import Note
 from contextrec.data.context import Situation
 from contextrec.data.query import Batch
 from contextrec.kernels.jit import Flags, Floats
 from contextrec.models.repeats import RepeatsScorer
-from contextrec.pipeline import wording
-from contextrec.pipeline.causes import CauseFinder, QueryCauses
-from contextrec.pipeline.evidence import Cause, ContextCause, as_evidence
 from contextrec.pipeline.fitted import FittedModel
-from contextrec.pipeline.habits import habit_scorer
 from contextrec.pipeline.page import Lists
 from contextrec.pipeline.pipeline import Pipeline
-from contextrec.pipeline.recounts import OwnEvents
+from contextrec.pipeline.reasons import wording
+from contextrec.pipeline.reasons.causes import CauseFinder, QueryCauses
+from contextrec.pipeline.reasons.evidence import Cause, ContextCause, as_evidence
+from contextrec.pipeline.reasons.recounts import OwnEvents
 from contextrec.ranker.blend import SourceBlend
 
 NOTABLE_NOVELTY = 0.5
@@ -190,17 +188,3 @@ class Explainer:
 
 def _count(flags: Flags | None, row: int, size: int) -> int:
     return 0 if flags is None else flags[row].tolist()[:size].count(True)
-
-
-def context_notes(pipeline: Pipeline, *, new: bool) -> list[Note]:
-    """Return a note if the context that a caller gave has no say for a known or a `new` user."""
-    has_weighed = pipeline.ranker is not None and bool(pipeline.ranker.features.lifts)
-    if not new and (has_weighed or habit_scorer(pipeline) is not None):
-        return []
-    if pipeline.reranker is None:
-        text = "This scenario does not use context: the fit found no gain in it, or had no re-ranker."
-        return [Note("context_unused", text)]
-    if pipeline.reranker.applies(new=new):
-        return []
-    text = "Context is not used for {users} users here: the fit found no gain in it for them."
-    return [Note("context_unused", text, users="new" if new else "known")]

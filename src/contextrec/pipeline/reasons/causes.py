@@ -22,10 +22,10 @@ from contextrec.models.sequenceknn import SequenceKNN
 from contextrec.models.textknn import TextKNN
 from contextrec.models.toppop import POPULARITY_KINDS, PopularityScorer
 from contextrec.models.transitions import Transitions
-from contextrec.pipeline.evidence import NO_CAUSE, Cause, CauseKind
 from contextrec.pipeline.fitted import FittedModel
 from contextrec.pipeline.pipeline import Pipeline
-from contextrec.pipeline.recounts import AllEvents, OwnEvents
+from contextrec.pipeline.reasons.evidence import NO_CAUSE, Cause, CauseKind
+from contextrec.pipeline.reasons.recounts import AllEvents, OwnEvents
 from contextrec.ranker.blend import SourceBlend
 from contextrec.ranker.features import Kind, Source
 

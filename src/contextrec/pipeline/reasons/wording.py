@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 
 from contextrec.data.names import plain_name, words_of
-from contextrec.pipeline.evidence import Cause, ContextCause
+from contextrec.pipeline.reasons.evidence import Cause, ContextCause
 
 NO_REASON = "Something else to try"
 

@@ -9,7 +9,6 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
@@ -20,11 +19,13 @@ from contextrec.data.query import Batch, OwnItem
 from contextrec.data.text_index import NewItemIndex
 from contextrec.kernels.jit import Flags, Floats, Ints
 from contextrec.kernels.scores import adjust
-from contextrec.pipeline.affinity import Affinity
 from contextrec.pipeline.fitted import FittedModel
 from contextrec.pipeline.options import ListOptions
 from contextrec.pipeline.page import HISTORY, POPULAR, Lists
 from contextrec.pipeline.pipeline import Pipeline
+from contextrec.pipeline.placement.affinity import Affinity
+from contextrec.pipeline.placement.editing import append_to, merge_into, widened
+from contextrec.pipeline.placement.places import NOTHING, Placed, best_places, scores_at
 
 NEAR_PLACE = 10  # of a new item whose affinity is just `Affinity.near`; twice the affinity gives half the place
 BEST_PLACE = 3
@@ -34,41 +35,6 @@ DEEPEST_PLACE = 100  # past it, a new item stands after all that the model can l
 WIDEST_GAP, NARROWEST_GAP = 3.0, 0.01
 MOST_OWN_ITEMS = 20  # new items of one history whose neighbours are listed
 CACHED_USERS = 2**14
-
-
-class Placed(NamedTuple):
-    """Items with their places in an unfiltered list, the best first. Place 3 is just ahead of its third item."""
-
-    items: Ints
-    places: Floats
-
-    def where(self, keep: Flags) -> "Placed":
-        """Return some of the items."""
-        return Placed(self.items[keep], self.places[keep])
-
-    def reaches(self, depth: float) -> bool:
-        """Return whether any item has a place down to `depth`."""
-        return len(self.places) > 0 and self.places[0] <= depth
-
-    def down_to(self, depth: float) -> "Placed":
-        """Return the items whose place is `depth` or better."""
-        count = self.places.searchsorted(depth, side="right")
-        return Placed(self.items[:count], self.places[:count])
-
-
-NOTHING = Placed(np.zeros(0, np.int32), np.zeros(0))
-
-
-def scores_at(places: Floats, reference: Floats) -> Floats:
-    """Return the scores that lie at these places of a list, whose own scores are `reference`."""
-    if not len(reference):
-        return np.zeros(len(places), np.float32)
-    # An item of the list stands half a place after its rank, and place 0 has twice the best score.
-    known_places = np.arange(0.5, len(reference) + 1)
-    known_places[0] = 0
-    best = float(reference[0])
-    known_scores = np.concatenate([[best + abs(best)], reference])
-    return np.asarray(np.interp(places, known_places, known_scores), np.float32)
 
 
 class Placement:
@@ -129,11 +95,11 @@ class Placement:
         within = {row: each.down_to(DEEPEST_PLACE) for row, each in placed.items() if each.reaches(DEEPEST_PLACE)}
         references = self._reference_scores(pipeline, batch, options, within, unfiltered)
         for (row, each), reference in zip(within.items(), references, strict=True):
-            _merge(lists, row, each.items, _promoted(scores_at(each.places, reference), each.items, options))
+            merge_into(lists, row, each.items, _promoted(scores_at(each.places, reference), each.items, options))
         for row in placed:
             if lists.items[row, -1] < 0:
-                _append(lists, row, placed[row].items, HISTORY)
-                _append(lists, row, self._others(pipeline, batch.between(row, row + 1), options, n), POPULAR)
+                append_to(lists, row, placed[row].items, HISTORY)
+                append_to(lists, row, self._others(pipeline, batch.between(row, row + 1), options, n), POPULAR)
         return lists
 
     def _of_model(
@@ -141,7 +107,7 @@ class Placement:
     ) -> tuple[Lists, Lists | None, Floats | float]:
         """The model's lists, its unfiltered ones if they come at no cost, and the last place that can be in a list."""
         if options.allowed is None and options.promotion is None:
-            lists = _widened(pipeline.lists(batch, self._for_pipeline(options)), n)
+            lists = widened(pipeline.lists(batch, self._for_pipeline(options)), n)
             return lists, lists, min(n + 0.5, DEEPEST_PLACE)
         length = _length_to_fill(n, options)
         if options.allowed is not None and length < min(DEEPEST_PLACE, len(self._fitted.catalogue)):
@@ -152,7 +118,7 @@ class Placement:
             if max(fails.sum(axis=1).tolist()) <= length - n:
                 places = fails.argsort(axis=1, kind="stable")[:, :n]
                 return unfiltered.at(places), unfiltered, places[:, -1] + 1.5
-        return _widened(pipeline.lists(batch, self._for_pipeline(options)), n), None, DEEPEST_PLACE
+        return widened(pipeline.lists(batch, self._for_pipeline(options)), n), None, DEEPEST_PLACE
 
     def own_items(self, query: Batch) -> dict[int, OwnItem]:
         """Return the new items of one query's history and cart."""
@@ -207,7 +173,7 @@ class Placement:
             if has_own is not None and has_own[row]:
                 barred = self._barred(pipeline, query, options)
                 found = _spaced(found.where(~np.isin(found.items, barred)))
-                found = _best_places(found, self._neighbors_of_own(query, barred))
+                found = best_places(found, self._neighbors_of_own(query, barred))
             else:
                 found = _spaced(found)
             placed[row] = self._listable(pipeline, query, options, found.down_to(depths[position]))
@@ -343,59 +309,7 @@ def _spaced(placed: Placed) -> Placed:
     return Placed(placed.items, placed.places + SPACING * np.arange(len(placed.items)))
 
 
-def _best_places(first: Placed, second: Placed) -> Placed:
-    """The items of both, each at the better of its places."""
-    items, places = np.append(first.items, second.items), np.append(first.places, second.places)
-    order = np.argsort(places, kind="stable")
-    _, first_seen = np.unique(items[order], return_index=True)
-    kept = order[np.sort(first_seen)]
-    return Placed(items[kept], places[kept])
-
-
 def _promoted(scores: Floats, items: Ints, options: ListOptions) -> Floats:
     if options.promotion is not None:
         adjust(scores[None], options.promotion[items][None], np.zeros(1, np.int32))
     return scores
-
-
-def _widened(lists: Lists, n: int) -> Lists:
-    """The pipeline's lists are no longer than the catalogue of the fit."""
-    if lists.items.shape[1] >= n:
-        return lists
-    missing = ((0, 0), (0, n - lists.items.shape[1]))
-    wider = Lists._make(None if column is None else np.pad(column, missing) for column in lists)
-    return wider._replace(items=np.pad(lists.items, missing, constant_values=-1))
-
-
-def _merge(lists: Lists, row: int, items: Ints, scores: Floats) -> None:
-    """Put items into one list by their scores, in place. The model wins a tie, and an item keeps its better score."""
-    filled = np.count_nonzero(lists.items[row] >= 0)
-    all_items = lists.items[row, :filled].tolist() + items.tolist()
-    all_scores = np.concatenate([lists.scores[row, :filled], scores])
-    best_entries: dict[int, int] = {}
-    for entry in (-all_scores).argsort(kind="stable").tolist():
-        best_entries.setdefault(all_items[entry], entry)
-    size = min(len(best_entries), lists.items.shape[1])
-    kept = np.array(list(best_entries.values())[:size])
-    lists.items[row, :size] = list(best_entries)[:size]
-    lists.scores[row, :size] = all_scores.take(kept)
-    is_placed = kept >= filled
-    for column, value in _origin_columns(lists, HISTORY):
-        column[row, :size] = np.where(is_placed, value, column[row].take(kept, mode="clip"))
-
-
-def _append(lists: Lists, row: int, items: Ints, source: int) -> None:
-    """Add the items that one list lacks at its end, in place and as far as it has room."""
-    filled = np.count_nonzero(lists.items[row] >= 0)
-    items = items[~np.isin(items, lists.items[row])][: lists.items.shape[1] - filled]
-    places = slice(filled, filled + len(items))
-    lists.items[row, places] = items
-    lists.scores[row, places] = lists.scores[row, :filled].min(initial=0)
-    for column, value in _origin_columns(lists, source):
-        column[row, places] = value
-
-
-def _origin_columns(lists: Lists, source: int) -> list[tuple[Ints | Flags, int]]:
-    """The columns that say where items came from, each with its value for an item that this stage has placed."""
-    flags = [(column, False) for column in (lists.from_fallback, lists.from_ranker) if column is not None]
-    return [(lists.sources, source), *flags]

@@ -7,12 +7,12 @@ import numpy as np
 
 from contextrec.data.query import Batch, OwnItem
 from contextrec.kernels.jit import Ints
-from contextrec.pipeline import wording
-from contextrec.pipeline.affinity import LEAST_COSINE
-from contextrec.pipeline.evidence import Cause, as_evidence
 from contextrec.pipeline.live_catalogue import CatalogueState
 from contextrec.pipeline.page import HISTORY, Lists
-from contextrec.pipeline.placement import Placement
+from contextrec.pipeline.placement.affinity import LEAST_COSINE
+from contextrec.pipeline.placement.stage import Placement
+from contextrec.pipeline.reasons import wording
+from contextrec.pipeline.reasons.evidence import Cause, as_evidence
 
 Columns = dict[str, list[Any]]
 

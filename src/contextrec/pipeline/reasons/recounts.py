@@ -14,8 +14,8 @@ from contextrec.data.timeline import OPEN_ORDER, Timeline
 from contextrec.kernels.jit import Flags, Floats, Ints
 from contextrec.kernels.sparse import Sparse
 from contextrec.models.repeats import credible_times
-from contextrec.pipeline.evidence import Cause
 from contextrec.pipeline.fitted import FittedModel
+from contextrec.pipeline.reasons.evidence import Cause
 
 FOLLOWING_STEPS = 5
 LEAST_FOLLOWING_SHARE = 0.02  # of the first item's people

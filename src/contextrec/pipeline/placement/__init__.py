@@ -1,0 +1,1 @@
+"""Putting the items that have no events into lists. `stage.py` is the way in."""
