@@ -113,14 +113,14 @@ def service() -> None:
     table, rates = Table("performance.md", "service", *columns), []
     usual, large, wide = ([*CONTEXTREC, "serve", fitted(name)] for name in ("default", "25M", "wide"))
     for name, command, path, seconds, body in (
-        ("Empty, on the same stack", [sys.executable, "-c", EMPTY], "/empty", 6, "films"),
-        ("Empty, on FastAPI without our guard and meters", [sys.executable, "-c", BARE], "/empty", 6, "films"),
-        ("`/recommend`, with context and reasons", usual, "/recommend", 15, "films"),
-        ("The same with an added history, so scored afresh", usual, "/recommend", 6, "history"),
-        ("The scenario `next`, which has a ranker", usual, "/recommend", 6, "next"),
-        ("`/similar`", usual, "/similar", 6, "item"),
-        ("`/recommend` on 25 million ratings", large, "/recommend", 6, "generated"),
-        ("`/recommend` on 410,000 items", wide, "/recommend", 6, "generated"),
+        ("Empty, on the same stack", [sys.executable, "-c", EMPTY], "/empty", 9, "films"),
+        ("Empty, on FastAPI without our guard and meters", [sys.executable, "-c", BARE], "/empty", 9, "films"),
+        ("`/recommend`, with context and reasons", usual, "/recommend", 30, "films"),
+        ("The same with an added history, so scored afresh", usual, "/recommend", 15, "history"),
+        ("The scenario `next`, which has a ranker", usual, "/recommend", 15, "next"),
+        ("`/similar`", usual, "/similar", 15, "item"),
+        ("`/recommend` on 25 million ratings", large, "/recommend", 15, "generated"),
+        ("`/recommend` on 410,000 items", wide, "/recommend", 15, "generated"),
     ):
         with listening(command) as (port, pid):
             memory = []

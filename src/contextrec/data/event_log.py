@@ -72,6 +72,8 @@ class EventLog:
     def joined_by_user(cls, parts: Sequence["EventLog"]) -> "EventLog":
         """Return the events of all parts by user, and otherwise in the order given."""
         events = cls.joined(parts)
+        if (events.user[1:] >= events.user[:-1]).all():  # as those of a single request are
+            return events
         return events.take(np.argsort(events.user, kind="stable"))
 
     def __len__(self) -> int:

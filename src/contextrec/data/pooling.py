@@ -37,11 +37,12 @@ def pool_later(history: Histories, earlier: EventLog, later: EventLog, feedback:
         feedback: What the events' values mean.
     """
     width = history.strengths.width
+    items = np.array(sorted(set(later.item.tolist())), np.int64)
     events = later
     if len(earlier):
-        earlier = earlier.take(np.isin(earlier.item, later.item))
+        earlier = earlier.take(_is_among(earlier.item, items))
         events = EventLog.joined([earlier, later])
-    items, pair = np.unique(events.item, return_inverse=True)
+    pair = items.searchsorted(events.item)
     if feedback.rated and len(items) < len(events):
         is_later = np.arange(len(events)) >= len(earlier)
         replaced, _ = superseded_ratings(pair, events.value, events.column("time"), is_later)
@@ -50,13 +51,17 @@ def pool_later(history: Histories, earlier: EventLog, later: EventLog, feedback:
     pairs = Sparse(np.array([0, len(items)]), items.astype(np.uint32), np.bincount(pair).astype(np.float32), width)
     changed = pool(events, pairs, pair, feedback)
 
-    nearest_changed = items.take(items.searchsorted(history.strengths.indices), mode="clip")
-    kept = nearest_changed != history.strengths.indices
-    all_items = np.append(history.strengths.indices[kept], changed.strengths.indices)
-    by_item = np.argsort(all_items)
-    strengths = np.append(history.strengths.values[kept], changed.strengths.values)[by_item]
-    values = np.append(history.values[kept], changed.values)[by_item]
+    kept = ~_is_among(history.strengths.indices, items)
+    all_items = np.concatenate([history.strengths.indices[kept], changed.strengths.indices])
+    by_item = all_items.argsort()
+    strengths = np.concatenate([history.strengths.values[kept], changed.strengths.values])[by_item]
+    values = np.concatenate([history.values[kept], changed.values])[by_item]
     return Histories(Sparse(np.array([0, len(by_item)]), all_items[by_item], strengths, width), values)
+
+
+def _is_among(items: Ints, sorted_items: Ints) -> Flags:
+    """`np.isin`, which takes several times as long on the few items of a request."""
+    return np.asarray(sorted_items.take(sorted_items.searchsorted(items), mode="clip") == items)
 
 
 def _rejected_pairs(events: EventLog, pair: Ints, size: int, feedback: Feedback) -> Flags | None:

@@ -18,6 +18,8 @@ from contextrec.kernels.sparse import Sparse, find
 from contextrec.pipeline.fitted import FittedModel
 from contextrec.pipeline.overlay import Live
 
+_NO_EVENTS = EventLog(user=np.zeros(0, np.int32), item=np.zeros(0, np.int32), value=np.zeros(0, np.float32))
+
 
 def live_events(fitted: FittedModel, live: Live, row: int) -> EventLog:
     """Return one user's live events for the query in `row`: by time, then by arrival, with each order in one piece."""
@@ -82,7 +84,8 @@ def history_events(
         value=feedback.values(numbers, liked=True),
         time=np.full(len(items), JUST_NOW),
     )
-    return events.take(items >= 0)
+    is_known = items >= 0
+    return events if is_known.all() else events.take(is_known)
 
 
 def with_later_events(fitted: FittedModel, batch: Batch, parts: Sequence[EventLog], carts: Sparse | None) -> Batch:
@@ -106,7 +109,7 @@ def with_later_events(fitted: FittedModel, batch: Batch, parts: Sequence[EventLo
     later = EventLog.joined_by_user(parts)
     # Stored events matter to pooling only where a later event is on the same item, which is seldom.
     repeating = later.user[find(batch.histories.strengths, later.user, later.item) >= 0]
-    earlier = later.take(np.zeros(0, np.int64))
+    earlier = _NO_EVENTS
     if len(repeating):
         has_repeats = np.bincount(repeating, minlength=batch.size) > 0
         earlier = fitted.events.of_users(np.where(has_repeats, batch.event_users, -1))
@@ -136,11 +139,11 @@ def _with_added_items_apart(
     by_pair: dict[tuple[int, int], list[int]] = {}
     for event, pair in enumerate(zip(events.user.tolist(), events.item.tolist(), strict=True)):
         by_pair.setdefault(pair, []).append(event)
-    no_history, no_events = batch.histories.take(np.array([-1])), events.take(np.zeros(0, np.int64))
+    no_history = batch.histories.take(np.array([-1]))
     added: list[dict[int, OwnItem]] = [{} for _ in range(batch.size)]
     for (row, item), places in by_pair.items():
         own = events.take(np.array(places))
-        (value,) = pool_later(no_history, no_events, own, feedback).values.tolist()
+        (value,) = pool_later(no_history, _NO_EVENTS, own, feedback).values.tolist()
         added[row][item] = OwnItem.of(own, value, in_cart=(row, item) in in_carts)
     return batch._replace(added=added, stored=None), [part.take(part.item < width) for part in parts]
 

@@ -1,6 +1,7 @@
 """The routes that ask a model. Each only passes its JSON to the library."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 from anyio import CapacityLimiter, to_thread
@@ -30,7 +31,11 @@ def add_query_routes(app: FastAPI, variants: Variants, router: Router) -> None:
     """Add `/recommend`, `/similar`, `/predict` and `/rules`."""
     # These may wait for another domain. They get threads of their own, so that events never queue behind them.
     list_threads = CapacityLimiter(LIST_THREADS)
+    _add_list_routes(app, variants, router, list_threads)
+    _add_other_routes(app, router, list_threads)
 
+
+def _add_list_routes(app: FastAPI, variants: Variants, router: Router, list_threads: CapacityLimiter) -> None:
     async def recommend(body: schemas.Recommend, request: Request) -> Response:
         """The best items for a known user, a given history or cart, or a new user in a context."""
         arguments = dict(vars(body))
@@ -45,31 +50,37 @@ def add_query_routes(app: FastAPI, variants: Variants, router: Router) -> None:
         def question(served: ServedModel) -> Rows:
             return served.recommender.recommend(user, context=router.usable_context(served, context), **arguments)
 
+        answer = partial(router.answer, question, user, scenario, is_fair=is_fair)
         if _is_small(arguments) and all(map(_is_quick, models)):
-            return router.answer(question, user, scenario, is_fair=is_fair)
-        return await to_thread.run_sync(
-            lambda: router.answer(question, user, scenario, is_fair=is_fair), limiter=list_threads
-        )
+            return answer()
+        return await to_thread.run_sync(answer, limiter=list_threads)
 
-    app.router.add_api_route(
-        "/recommend",
-        recommend,
-        methods=["POST"],
-        response_model=Result[schemas.Listed],
-        route_class_override=DirectRoute,
-    )
-
-    @app.post("/similar", response_model=Result[schemas.Neighbor])
-    def similar(body: schemas.Similar, request: Request) -> Response:
+    async def similar(body: schemas.Similar, request: Request) -> Response:
         """The items that are most like an item."""
         arguments = dict(vars(body))
         if refused := _check_rights(request, arguments):
             return refused
         user = _visitor(arguments.pop("user"), arguments.pop("session"))
         item = as_id(body.item)
-        is_fair = all(served.recommender.model.finds_similar and served.knows(item) for served in variants.all())
-        return router.answer(lambda served: served.recommender.similar(**arguments), user, "similar", is_fair=is_fair)
+        models = variants.all()
+        is_fair = all(served.recommender.model.finds_similar and served.knows(item) for served in models)
 
+        def question(served: ServedModel) -> Rows:
+            return served.recommender.similar(**arguments)
+
+        answer = partial(router.answer, question, user, "similar", is_fair=is_fair)
+        if _is_small(arguments) and all(
+            len(served.recommender.fitted.catalogue) <= QUICK_CATALOGUE for served in models
+        ):
+            return answer()
+        return await to_thread.run_sync(answer, limiter=list_threads)
+
+    add_direct_route = partial(app.router.add_api_route, methods=["POST"], route_class_override=DirectRoute)
+    add_direct_route("/recommend", recommend, response_model=Result[schemas.Listed])
+    add_direct_route("/similar", similar, response_model=Result[schemas.Neighbor])
+
+
+def _add_other_routes(app: FastAPI, router: Router, list_threads: CapacityLimiter) -> None:
     @app.post("/predict", response_model=Result[schemas.Prediction])
     async def predict(body: schemas.Predict) -> Response:
         """A rating for each pair of a user and an item. Pairs that are all of one user go to that user's variant."""
@@ -106,7 +117,7 @@ def _visitor(user: str | float | None, session: str | float | None) -> str | Non
 
 def _is_small(arguments: Mapping[str, Any]) -> bool:
     for name in ITEM_FIELDS:
-        if len(arguments[name] or ()) > QUICK_ITEMS:
+        if len(arguments.get(name) or ()) > QUICK_ITEMS:
             return False
     return bool(arguments["offset"] + arguments["n"] <= QUICK_ITEMS)
 

@@ -113,6 +113,8 @@ class Affinity:
 
     def _highest(self, histories: Histories) -> Floats:
         affinities = self.of(histories)
+        if affinities.height == 1:
+            return np.asarray(affinities.values.max(initial=0, keepdims=True))
         maxima = np.maximum.reduceat(np.append(affinities.values, np.float32(0)), affinities.indptr[:-1])
         return np.where(affinities.lengths() > 0, maxima, 0)
 

@@ -189,7 +189,8 @@ class Placement:
     def _have_own_items(self, batch: Batch) -> Flags:
         """Which queries have a new item. One that is as the fit stored it has none."""
         histories = batch.histories.strengths
-        has_own = histories.row_sums(self.is_new[histories.indices]) > 0
+        is_new = self.is_new.take(histories.indices)
+        has_own = histories.row_sums(is_new) > 0 if is_new.any() else np.zeros(batch.size, np.bool_)
         return has_own if batch.added is None else has_own | [bool(added) for added in batch.added]
 
     def _by_affinity(self, histories: Histories, depths: Floats) -> list[Placed]:
