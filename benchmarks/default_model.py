@@ -1,11 +1,12 @@
 """What the default model costs: its fit with every scenario, and each scenario's lists.
 
-python benchmarks/default_model.py [fits] [lists] [--write]
+python benchmarks/default_model.py [fits] [lists] [novelty] [--write]
 """
 
 from pathlib import Path
 
 import irspack
+import numpy as np
 from common import CONTEXTREC, SCRATCH, Table, data_folder, duration, process, run_chosen, timed
 from scipy.sparse import csr_matrix
 
@@ -78,5 +79,29 @@ def list_times(recommender: cr.Recommender, scenario: str) -> list[float]:
     return [one_by_one(explain=False), one_by_one(explain=True), batch / queries.height]
 
 
+def novelty() -> None:
+    """The median popularity rank of the listed items, along the dial."""
+    name, amounts = "MovieLens-1M", (0, 0.2, 0.4, 0.6, 0.8, 0.9, 1)
+    if not model_path(name).exists():
+        process(fit_command(name))
+    recommender = cr.load(model_path(name))
+    fitted = recommender.fitted
+    ranks = 1 + np.argsort(np.argsort(-fitted.pipeline.novelty.popularity, kind="stable"))
+    users = fitted.users.ids[::30]
+    table = Table("context.md", "novelty", "`novelty`", *map(str, amounts))
+    for label, asked, scenario in (
+        ("A visitor", [None], "home"),
+        (f"{len(users)} known users, `home`", users, "home"),
+        ("The same, `next`", users, "next"),
+    ):
+        medians = []
+        for amount in amounts:
+            lists = (recommender.recommend(user, scenario=scenario, novelty=amount, explain=False) for user in asked)
+            items = fitted.catalogue.items.indices([row["item"] for rows in lists for row in rows])
+            medians.append(f"{np.median(ranks[items]):,.0f}")
+        table.add(label, *medians)
+    table.close()
+
+
 if __name__ == "__main__":
-    run_chosen({part.__name__: part for part in (fits, lists)})
+    run_chosen({part.__name__: part for part in (fits, lists, novelty)})

@@ -11,12 +11,12 @@ from contextrec.kernels.jit import Floats, Ints
 from contextrec.kernels.threads import parallel_imap
 from contextrec.pipeline.business.arrange import Page, arrange
 from contextrec.pipeline.business.plan import ListPlan
-from contextrec.pipeline.business.reasons import explained
 from contextrec.pipeline.live_catalogue import CatalogueState
 from contextrec.pipeline.options import ListOptions
 from contextrec.pipeline.page import Lists
 from contextrec.pipeline.pipeline import Pipeline
 from contextrec.pipeline.placement.stage import Placement
+from contextrec.pipeline.reasons.business_rules import explained
 from contextrec.pipeline.reasons.explain import Explainer
 from contextrec.pipeline.reasons.new_items import with_new_items
 from contextrec.pipeline.similar import best_similar
