@@ -20,13 +20,20 @@ from contextrec.live.writer import EventsDatabase
 
 
 @pytest.fixture(scope="module")
-def hosts(postgres_server, files, tmp_path_factory):
+def running_hosts(postgres_server, files, tmp_path_factory):
     """Each server has its own copy of the model, as on a host of its own."""
     url = postgres_server.new_database()
     models = [shutil.copy(files / "demo.crec", tmp_path_factory.mktemp("host")) for _ in range(2)]
     with Server("serve", models[0], "--events", url) as first, Server("serve", models[1], "--events", url) as second:
         yield SimpleNamespace(url=url, model=models[0], first=first, second=second)
     assert PASSWORD not in first.said + second.said
+
+
+@pytest.fixture
+def hosts(running_hosts):
+    """An earlier test may have killed the database."""
+    wait_for_recovery(running_hosts.first, running_hosts.second)
+    return running_hosts
 
 
 def wait_for_recovery(*servers):
