@@ -17,6 +17,7 @@ from contextrec.models.base import unit_rows
 from contextrec.models.blend import Blend, Tilt
 from contextrec.models.puresvd import PureSVDScorer
 from contextrec.models.retrieval import Search
+from contextrec.pipeline import pipeline as pipeline_module
 from contextrec.pipeline.options import ListOptions
 
 MODELS = {
@@ -50,16 +51,14 @@ def assert_search_agrees(pipeline, queries, monkeypatch, draws):
         assert pipeline.scorer.search(queries) is not None
         found = pipeline.lists(queries, options)
 
-        width = min(expected.items.shape[1], found.items.shape[1])
-        assert (expected.items[:, width:] < 0).all() and (found.items[:, width:] < 0).all()
-        expected_items, found_items = expected.items[:, :width], found.items[:, :width]
+        expected_items, found_items = expected.items, found.items
         np.testing.assert_array_equal(found_items >= 0, expected_items >= 0)
         # Sums that were added up in another order may swap two items whose scores differ in the last digit.
         assert (found_items == expected_items).mean() > 0.995
-        own = expected.scores[:, :width] > 0
-        np.testing.assert_allclose(found.scores[:, :width][own], expected.scores[:, :width][own], rtol=1e-3, atol=1e-5)
+        own = expected.scores > 0
+        np.testing.assert_allclose(found.scores[own], expected.scores[own], rtol=1e-3, atol=1e-5)
         same = (found_items == expected_items) & (found_items >= 0)
-        np.testing.assert_array_equal(found.sources[:, :width][same], expected.sources[:, :width][same])
+        np.testing.assert_array_equal(found.sources[same], expected.sources[same])
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -72,6 +71,19 @@ def test_a_search_gives_the_lists_of_full_scoring(name, monkeypatch):
     queries = fitted.queries(np.arange(60))
     assert_search_agrees(pipeline, queries, monkeypatch, draws=12)
     assert_search_agrees(pipeline, queries.as_strangers(), monkeypatch, draws=4)
+
+    together = pipeline.lists(queries, ListOptions(20))
+    monkeypatch.setattr(pipeline_module, "MANY_ITEMS", 0)
+    by_context = pipeline.lists(queries, ListOptions(20))
+    assert (by_context.items == together.items).mean() > 0.995 and (by_context.sources == together.sources).all()
+
+
+def test_blocks_with_different_numbers_of_candidates_join_up():
+    recommender = cr.fit(cr.datasets.demo(), cr.NNCosNgbr(neighbors=3), None)
+    item = recommender.similar("12")[0].similar
+    # Only the first block's queries have a score for the one item that is allowed.
+    lists = recommender.recommend_many({"history": ["12"] * 100 + [""] * 100}, only=[item])
+    assert lists["item"].to_list() == [item] * 200
 
 
 def test_a_search_gives_up_where_all_vectors_are_equally_long(monkeypatch):

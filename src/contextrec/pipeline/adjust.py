@@ -60,7 +60,7 @@ class Adjuster:
         """
         if novelty is None:
             novelty = self._novelty.new if new else self._novelty.known
-        if self._reranker is None or batch.context is None:
+        if self._reranker is None or batch.context is None or not self._reranker.applies(new=new):
             return _for_all(self._cached_of_one(None, novelty, new=new), batch.size)
         if batch.size == 1:
             return self._cached_of_one(tuple(batch.context[0].tolist()), novelty, new=new)

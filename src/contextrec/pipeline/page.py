@@ -1,5 +1,6 @@
 """Stage 6: the best n items of each query, and where each came from."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -47,6 +48,19 @@ class Lists(NamedTuple):
     from_fallback: Flags | None
     from_ranker: Flags | None = None
 
+    @classmethod
+    def of_groups(cls, groups: Sequence[Ints], parts: Sequence["Lists"]) -> "Lists":
+        """Return the lists of a batch, given those of some groups of its rows that together hold each row once."""
+        order = np.argsort(np.concatenate(groups))
+        columns = []
+        for pieces in zip(*parts, strict=True):
+            filled = [
+                np.zeros(part.items.shape, np.bool_) if piece is None else piece
+                for piece, part in zip(pieces, parts, strict=True)
+            ]
+            columns.append(np.concatenate(filled)[order])
+        return cls(*columns)
+
     def with_rows(self, rows: Ints, other: "Lists") -> "Lists":
         """Return the lists with those of `other` in these rows."""
         columns = []
@@ -79,7 +93,7 @@ def page(scored: Scored, batch: Batch, options: ListOptions, *, personal: bool) 
         options: The length of a list, and any promotion.
         personal: Whether the model's own scores depend on the user.
     """
-    n = min(options.n, scored.scores.shape[1])
+    n = min(options.n, batch.histories.strengths.width)  # the same for every block, however many candidates it has
     if options.promotion is None:
         columns, scores = top_rows(scored.scores, n)
         final_scores = scores

@@ -10,6 +10,7 @@ import numpy as np
 from contextrec.context.base import Reranker
 from contextrec.core.stored import stored
 from contextrec.data.query import Batch
+from contextrec.kernels.codes import distinct_rows
 from contextrec.kernels.jit import Flags, Floats, Ints
 from contextrec.kernels.sparse import Sparse
 from contextrec.kernels.threads import parallel_imap, spans, thread_count
@@ -34,6 +35,7 @@ CELLS_IN_CACHE = 2**21  # scores that stay in the processor's cache while the st
 CELLS_AT_ONCE = 2**27  # scores that all threads together may hold
 LEAST_BLOCK, LARGEST_BLOCK, WORTH_SPLITTING = 8, 4096, 64
 LARGEST_RANKED_BLOCK = 256  # queries whose candidates' features stay in the cache
+MANY_ITEMS = 200_000  # from which the factors of a context cost more than a call for its queries alone
 SEARCHED_BLOCK = 512  # queries over which a search spreads its fixed costs
 
 
@@ -61,6 +63,16 @@ class Pipeline:
 
     def lists(self, batch: Batch, options: ListOptions) -> Lists:
         """Return each query's list: the start of its full ranking of the allowed items, under any promotion."""
+        if self._items < MANY_ITEMS or batch.size == 1 or batch.context is None or not self._uses_context:
+            return self._lists(batch, options)
+        # The factors of a context cover the catalogue. They are remembered only for a batch that has just one.
+        contexts, context = distinct_rows(batch.context)
+        if len(contexts) == 1:
+            return self._lists(batch, options)
+        groups = [np.flatnonzero(context == number) for number in range(len(contexts))]
+        return Lists.of_groups(groups, [self._lists(batch.take(rows), options) for rows in groups])
+
+    def _lists(self, batch: Batch, options: ListOptions) -> Lists:
         personal = self.scorer.personal
         if self.ranker is None:
             return page(self.scores(batch, options), batch, options, personal=personal)
@@ -214,6 +226,10 @@ class Pipeline:
     @property
     def _items(self) -> int:
         return len(self.fallback.scores)
+
+    @property
+    def _uses_context(self) -> bool:
+        return self.reranker is not None or (self.ranker is not None and bool(self.ranker.features.lifts))
 
     @cached_property
     def _ranker_adjuster(self) -> Adjuster:

@@ -23,7 +23,7 @@ from contextrec.models.base import Scorer
 Kind = Literal["follows", "together", "taste", "text", "own", "popular"]
 """What a source's high score means, which decides how a reason words it."""
 
-CACHED_CELLS = 2**22
+CACHED_CELLS, LEAST_CACHED_FACTORS = 2**22, 64
 UNKNOWN = -1.0  # every feature that can be missing is otherwise 0 or more
 
 
@@ -155,7 +155,7 @@ class FeatureSet:
     @cached_property
     def _cached_factors_of_one(self) -> Callable[[str, Situation], Floats]:
         items = len(self._log_popularity)
-        return cached_method(self._factors_of_one, size=max(4, CACHED_CELLS // items))
+        return cached_method(self._factors_of_one, size=max(LEAST_CACHED_FACTORS, CACHED_CELLS // items))
 
     def _second_opinions(self, batch: Batch, candidates: Sparse) -> dict[str, Floats]:
         """The scores of the sources that propose nothing."""
