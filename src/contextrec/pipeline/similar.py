@@ -25,7 +25,13 @@ def best_similar(pipeline: Pipeline, placement: Placement, items: Ints, options:
     items fill a list that those leave short.
     """
     scores = _by_model(pipeline.scorer, placement, items)
-    unknown_to_model = ~(np.fmax.reduce(scores, axis=1) > 0)
+    n = min(options.n, placement.size)
+    best_items, best_scores = top_rows(scores, n)
+    unknown_to_model = ~(best_scores[:, 0] > 0)
+    has_rules = options.allowed is not None or options.promotion is not None
+    if not (has_rules or len(placement.new_items) or unknown_to_model.any() or (best_items[:, -1] < 0).any()):
+        return best_items, best_scores
+
     if len(placement.new_items) or unknown_to_model.any():
         rows = np.arange(len(items)) if len(placement.new_items) else np.flatnonzero(unknown_to_model)
         for row, likeness in zip(rows.tolist(), placement.affinity.likeness(items[rows]), strict=True):
@@ -41,7 +47,7 @@ def best_similar(pipeline: Pipeline, placement: Placement, items: Ints, options:
         mask_items(scores, options.allowed)
     if options.promotion is not None:
         adjust(scores, options.promotion[None], np.zeros(len(items), np.int32))
-    return top_rows(scores, min(options.n, placement.size))
+    return top_rows(scores, n)
 
 
 def _filler_scores(pipeline: Pipeline, placement: Placement, items: Ints) -> Floats:
