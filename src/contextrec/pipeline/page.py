@@ -52,23 +52,19 @@ class Lists(NamedTuple):
     def of_groups(cls, groups: Sequence[Ints], parts: Sequence["Lists"]) -> "Lists":
         """Return the lists of a batch, given those of some groups of its rows that together hold each row once."""
         order = np.argsort(np.concatenate(groups))
-        columns = []
-        for pieces in zip(*parts, strict=True):
-            filled = [
-                np.zeros(part.items.shape, np.bool_) if piece is None else piece
-                for piece, part in zip(pieces, parts, strict=True)
-            ]
-            columns.append(np.concatenate(filled)[order])
-        return cls(*columns)
+        by_column = zip(*(part.every_column() for part in parts), strict=True)
+        return cls._make(np.concatenate(pieces)[order] for pieces in by_column)
+
+    def every_column(self) -> list[Ints | Floats | Flags]:
+        """Return the columns in their order, with all False for a column of flags that is None."""
+        return [np.zeros(self.items.shape, np.bool_) if column is None else column for column in self]
 
     def with_rows(self, rows: Ints, other: "Lists") -> "Lists":
         """Return the lists with those of `other` in these rows."""
-        columns = []
-        for own, replacement in zip(self, other, strict=True):
-            column = np.zeros(self.items.shape, np.bool_) if own is None else own.copy()
-            column[rows] = False if replacement is None else replacement
-            columns.append(column)
-        return Lists(*columns)
+        columns = [column.copy() for column in self.every_column()]
+        for column, replacement in zip(columns, other.every_column(), strict=True):
+            column[rows] = replacement
+        return Lists._make(columns)
 
     def at(self, places: Ints) -> "Lists":
         """Return a copy with the entries at these places of each row."""

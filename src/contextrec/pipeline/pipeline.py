@@ -145,7 +145,7 @@ class Pipeline:
             if eligible is None:
                 picks = self._picks(search, batch, options, groups, barred=barred, factors=factors)
             else:
-                picks = [padded(eligible, least_width=min(options.n, self._items))[0]]
+                picks = [padded(eligible)[0]]
             items = joined(picks if also is None else [*picks, also])
             candidates, scores = Candidates(items), search.scores_at(items)
 
@@ -175,9 +175,7 @@ class Pipeline:
         factors: Factors,
     ) -> list[Ints]:
         """Blocks of queries x items that together hold every item that the later stages could put in a list."""
-        probe = np.zeros((batch.size, 1), np.float32)
-        self._drop_unanswerable(probe, batch)
-        best = partial(search.best, barred=barred, factors=factors.of_items, queries=probe[:, 0] == 0)
+        best = partial(search.best, barred=barred, factors=factors.of_items, queries=self._answerable(batch))
         # The best of all items sets the scale of the fallback's and the ranker's, whatever is allowed.
         few = few_allowed(batch.size, options.allowed, self.new_items)
         if few.items is not None:
@@ -205,6 +203,12 @@ class Pipeline:
     def _drop_unanswerable(self, scores: Floats, batch: Batch) -> None:
         disliked = self.disliked if self.dislikes_fall_back else None
         rank.drop_unanswerable(scores, batch, needs_history=self.scorer.needs_history, disliked=disliked)
+
+    def _answerable(self, batch: Batch) -> Flags:
+        """The queries that the scorer answers: those in which a score would survive `_drop_unanswerable`."""
+        scores = np.zeros((batch.size, 1), np.float32)
+        self._drop_unanswerable(scores, batch)
+        return np.asarray(~np.isnan(scores[:, 0]))
 
     def _adds_repeats(self, options: ListOptions) -> bool:
         return bool(self.repeat_weight) and (options.include_seen or self.seen != "hidden")

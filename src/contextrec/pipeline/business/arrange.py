@@ -108,11 +108,8 @@ def _fitting(ranked: Lists, plan: ListPlan, pins: Sequence[Sequence[int]], lengt
 
 
 def _joined(left: Lists, right: Lists) -> Lists:
-    def filled(column: Flags | None, lists: Lists) -> Flags:
-        return np.zeros(lists.items.shape, np.bool_) if column is None else column
-
-    pairs = zip(left, right, strict=True)
-    return Lists._make(np.hstack([filled(first, left), filled(second, right)]) for first, second in pairs)
+    pairs = zip(left.every_column(), right.every_column(), strict=True)
+    return Lists._make(np.hstack(pair) for pair in pairs)
 
 
 def _from_offset(lists: Lists, offset: int) -> Lists:
