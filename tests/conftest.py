@@ -15,6 +15,13 @@ settings.register_profile(
 settings.load_profile("quick")
 
 
+def pytest_make_parametrize_id(val, argname):
+    """Keeps bytes out of test ids: all test processes must collect the same ids, and an archive holds the time."""
+    if isinstance(val, bytes):
+        return argname
+    return None
+
+
 @pytest.fixture(scope="session", autouse=True)
 def private_state(tmp_path_factory):
     """Keeps what a node stores out of the real home folder."""
