@@ -13,6 +13,7 @@ from contextrec.experiment.credit import credit_events
 from contextrec.experiment.report import report_on
 from contextrec.live import counts, tables
 from contextrec.live.counts import ListKey
+from contextrec.live.records import LiveEvent
 from contextrec.live.writer import EventsDatabase
 from contextrec.server.counting import prune
 
@@ -34,9 +35,9 @@ def wait_days(monkeypatch):
     return wait
 
 
-def rows_by_user(store):
+def rows_by_user(store, table=tables.user_counts):
     with store.snapshot() as connection:
-        return connection.scalar(sql.select(sql.func.count()).select_from(tables.user_counts))
+        return connection.scalar(sql.select(sql.func.count()).select_from(table))
 
 
 def report(store, number=None):
@@ -51,9 +52,9 @@ def count_lists(store, experiment, users):
     return [list_ids.issue(experiment, key) for key in keys]
 
 
-def click(store, list_id):
+def click(store, list_id, user="ann", item="tea"):
     with store.transaction() as connection:
-        return credit_events(connection, [(list_id, "click")]).clicks.total()
+        return credit_events(connection, [(list_id, LiveEvent(user, item, None, "click", 1, None))]).clicks.total()
 
 
 def begin(store, **options):
@@ -98,7 +99,7 @@ def test_counts_by_user_go_in_time_and_the_totals_stay(store, address, wait_days
 
     wait_days(1)
     prune(store, address)
-    assert click(store, old) == 0 and rows_by_user(store) == 1
+    assert click(store, old, item="jam") == 0 and rows_by_user(store) == 1
     assert report(store, 1) == final and final.variants[0].click_rate.value == 0.5
 
     count_lists(store, second, ["cat"])
@@ -106,6 +107,19 @@ def test_counts_by_user_go_in_time_and_the_totals_stay(store, address, wait_days
     prune(store, address)
     assert rows_by_user(store) == 1
     assert (report(store).variants[0].lists, report(store).variants[0].users) == (2, 1)
+
+
+def test_the_record_of_a_credit_lasts_while_a_retry_could_count_and_goes_with_its_user(store, address, wait_days):
+    (list_id,) = count_lists(store, begin(store), ["ann"])
+    assert [click(store, list_id, user) for user in ("ann", "bob", "ann")] == [1, 1, 0]
+    with store.transaction() as connection:
+        counts.erase(connection, ["bob"])
+    wait_days(counts.CREDIT_DAYS)
+    prune(store, address)
+    assert click(store, list_id) == 0 and rows_by_user(store, tables.credited) == 1
+    wait_days(2)
+    prune(store, address)
+    assert click(store, list_id) == 0 and rows_by_user(store, tables.credited) == 0
 
 
 def test_conversions_decide_where_no_click_is_sent(store):

@@ -4,6 +4,7 @@ import json
 import shutil
 import sqlite3
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import httpx
@@ -112,6 +113,36 @@ def test_an_experiment_from_its_first_list_to_its_end(pair, address):
             other.post("/events", [event(ask(server, user="7"), "7")])
             assert by_variant(report(server), "clicks").total() == 1
             assert other.post("/experiment/end", {})["experiment"] == 3 and report(other)["experiment"] == 4
+
+
+def test_a_retry_is_credited_once_with_or_without_an_id_on_any_host(pair, address):
+    with (
+        Server("serve", pair[0], "--events", address) as first,
+        Server("serve", pair[0], "--events", address) as second,
+    ):
+
+        def credited():
+            (variant,) = report(first)["variants"]
+            return variant["clicks"], variant["conversions"]
+
+        answer = ask(first, user="ann")
+        click, purchase = event(answer, "ann"), event(answer, "ann", "purchase")
+        with ThreadPoolExecutor(4) as pool:
+            sent = pool.map(lambda server: server.post("/events", [click, purchase, click]), [first, second] * 2)
+            assert sorted(result["accepted"] for result in sent) == [0, 0, 0, 2]
+        assert credited() == (1, 1)
+
+        # These are no exact copies, so the history has them. They are still the same click and the same purchase.
+        again = [click | {"id": 1}, click | {"id": 2}, click | {"timestamp": 1e9}, purchase | {"order": "second"}]
+        assert second.post("/events", again)["accepted"] == 4 and credited() == (1, 1)
+        others = [click | {"item": "another"}, click | {"user": "bob"}, event(ask(first, user="ann"), "ann")]
+        assert second.post("/events", others)["accepted"] == 3 and credited() == (4, 1)
+        assert metered(first, "clicks")["a"] + metered(second, "clicks")["a"] == 4
+
+        may_repeat = [click | {"list_id": None}, click | {"list_id": "1.0"}, click | {"event": "cart"}]
+        assert first.post("/events", may_repeat * 2)["accepted"] == 6
+        first.http.delete("/users/ann").raise_for_status()
+        assert second.post("/events", [click])["accepted"] == 0 and credited() == (0, 0)
 
 
 def test_one_model_is_counted_too_and_a_bad_list_id_loses_no_event(pair, tmp_path):

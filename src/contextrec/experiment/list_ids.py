@@ -10,7 +10,7 @@ import re
 
 from contextrec.live.counts import Experiment, ListKey
 
-_FORM = re.compile(r"([0-9]{1,9})\.[-.0-9a-z]{1,100}")
+_FORM = re.compile(r"([0-9]{1,9})\.[-.0-9a-z]{1,100}\.[0-9a-f]{16}")
 
 
 def issue(experiment: Experiment, key: ListKey) -> str:

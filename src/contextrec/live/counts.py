@@ -18,7 +18,8 @@ from typing import Any, Literal, NamedTuple
 import sqlalchemy as sql
 from sqlalchemy.dialects import postgresql, sqlite
 
-from contextrec.live.tables import daily_counts, experiments, user_counts
+from contextrec.live.database import insert
+from contextrec.live.tables import credited, daily_counts, experiments, user_counts
 
 CREDIT_DAYS = 30  # how long after a list an event is credited to it
 USER_DAYS = 90  # how long a running experiment keeps counts by user
@@ -49,7 +50,11 @@ class Experiment(NamedTuple):
 
     def unit_of(self, user: str) -> int:
         """Return the pseudonym under which a user or a session is counted. It differs between experiments."""
-        digest = hashlib.blake2b(user.encode(errors="replace"), key=self.secret, person=b"unit", digest_size=8).digest()
+        return self.keyed_hash(user, purpose=b"unit")
+
+    def keyed_hash(self, text: str, *, purpose: bytes) -> int:
+        """Return a 64-bit number for a text, which nobody can work out without this experiment's secret."""
+        digest = hashlib.blake2b(text.encode(errors="replace"), key=self.secret, person=purpose, digest_size=8).digest()
         return int.from_bytes(digest, signed=True)
 
 
@@ -63,6 +68,18 @@ class ListKey(NamedTuple):
     """The user's pseudonym. None keeps the list out of the counts by user."""
     variant: str
     scenario: str
+
+
+class CreditKey(NamedTuple):
+    """What a credited event has in common with its retries."""
+
+    day: int
+    """That of its list."""
+    experiment: int
+    unit: int
+    """The pseudonym of the event's user."""
+    digest: int
+    """Of its list id, its item and its type."""
 
 
 class UserGroup(NamedTuple):
@@ -185,6 +202,19 @@ def _addition(dialect: str, table: sql.Table, metric: Metric) -> sql.Insert:
     return statement.on_conflict_do_update(index_elements=list(table.primary_key), set_={metric: added})
 
 
+def record_credit(connection: sql.Connection, keys: Collection[CreditKey]) -> list[CreditKey]:
+    """Record that these events are credited, and return those that were not before."""
+    if not keys:
+        return []
+    statement = insert(connection, credited).on_conflict_do_nothing().returning(credited)
+    return [CreditKey._make(row) for row in connection.execute(statement, [key._asdict() for key in keys])]
+
+
+def forget_old_credit(connection: sql.Connection) -> None:
+    """Delete the records of credit whose lists can earn no more. A day is spared for hosts whose clocks are slow."""
+    connection.execute(credited.delete().where(credited.c.day < today() - CREDIT_DAYS - 1))
+
+
 def totals(connection: sql.Connection, experiment: Experiment) -> Sequence[Any]:
     """Return rows of `variant`, `scenario` and the three counts."""
     keys = daily_counts.c.variant, daily_counts.c.scenario
@@ -223,12 +253,15 @@ def erase(connection: sql.Connection, users: Collection[str]) -> None:
     for experiment in all_experiments(connection):
         # Naming the days lets the primary key find the rows, with no second index to keep up.
         days = sql.select(daily_counts.c.day).where(daily_counts.c.experiment == experiment.number)
-        theirs = user_counts.delete().where(
-            user_counts.c.experiment == experiment.number,
-            user_counts.c.day.in_(days),
-            user_counts.c.unit.in_([experiment.unit_of(user) for user in users]),
+        units = [experiment.unit_of(user) for user in users]
+        their_credit, their_counts = (
+            table.delete().where(
+                table.c.experiment == experiment.number, table.c.day.in_(days), table.c.unit.in_(units)
+            )
+            for table in (credited, user_counts)
         )
-        for row in connection.execute(theirs.returning(user_counts)).mappings().all():
+        connection.execute(their_credit)
+        for row in connection.execute(their_counts.returning(user_counts)).mappings().all():
             same_day = [column == row[column.name] for column in daily_counts.primary_key]
             remaining = {metric: daily_counts.c[metric] - row[metric] for metric in METRICS}
             connection.execute(daily_counts.update().where(*same_day).values(remaining))

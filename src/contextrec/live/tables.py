@@ -128,6 +128,13 @@ daily_counts = Table(
     *(_text(name, primary_key=True) for name in ("variant", "scenario")),
     *(_count(name) for name in ("lists", "clicks", "conversions")),
 )
+# A row for each event that was credited, for as long as its list can earn credit. `unit` is its sender's pseudonym.
+credited = Table(
+    "credited",
+    METADATA,
+    *(Column(name, BigInteger, primary_key=True) for name in ("day", "experiment", "unit", "digest")),
+    sqlite_with_rowid=False,
+)
 
 
 def create(connection: sql.Connection) -> None:

@@ -168,6 +168,8 @@ def prune(events: EventsDatabase, address: Address) -> None:
     for number, day in expired:
         with events.transaction() as connection:
             counts.forget_users(connection, number, day)
+    with events.transaction() as connection:
+        counts.forget_old_credit(connection)
 
 
 def _new_marker(folder: Path) -> Path:

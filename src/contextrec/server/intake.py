@@ -1,5 +1,6 @@
 """Taking a batch of events: checking it, storing it for every variant, and crediting it to its lists."""
 
+import hashlib
 import json
 import time
 from collections.abc import Sequence
@@ -13,7 +14,8 @@ from contextrec.data.context import folded
 from contextrec.data.feedback import Feedback
 from contextrec.data.names import plain_name
 from contextrec.data.vocabulary import as_id
-from contextrec.experiment.credit import Credit, credit_events
+from contextrec.experiment import list_ids
+from contextrec.experiment.credit import Credit, credit_events, metric_of
 from contextrec.io.times import moment
 from contextrec.live.counts import CREDIT_DAYS
 from contextrec.live.records import LiveEvent
@@ -50,8 +52,8 @@ def accept(variants: Variants, events: Sequence[schemas.Event]) -> schemas.Accep
 
     def credit_new_events(connection: Connection, positions: list[int]) -> None:
         nonlocal credit
-        new = [events[position] for position in positions]
-        credit = credit_events(connection, [(event.list_id, event.event) for event in new if event.list_id is not None])
+        from_lists = [position for position in positions if events[position].list_id is not None]
+        credit = credit_events(connection, [(events[place].list_id, live_events[place]) for place in from_lists])
 
     added = variants.events.add(live_events, then=credit_new_events)
     _meter(added, credit)
@@ -84,10 +86,23 @@ def _to_live_event(models: Sequence[ServedModel], event: schemas.Event, now: int
         timestamp=now if event.timestamp is None else moment(event.timestamp, timezone),
         scale=feedback.scale,
         context=json.dumps(context),
-        id=None if event.id is None else as_id(event.id),
+        id=_event_id(event),
         session=session,
         order=order,
     )
+
+
+def _event_id(event: schemas.Event) -> str | None:
+    """The id by which a retry is known. A click or a conversion from a list needs none: all that was sent stands in.
+
+    Other events may well repeat, as when an item goes into the cart, out of it and back in.
+    """
+    if event.id is not None:
+        return as_id(event.id)
+    if list_ids.experiment_number(event.list_id) is None or metric_of(event.event) is None:
+        return None
+    content = json.dumps(event.model_dump(exclude_none=True), sort_keys=True)
+    return hashlib.blake2b(content.encode(), digest_size=16).hexdigest()
 
 
 def _feedback_for(models: Sequence[ServedModel], number: float | None) -> Feedback:

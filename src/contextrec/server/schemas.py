@@ -142,7 +142,7 @@ class Event(Body):
     order: Id | None = Field(None, description="The id of an order or a basket.")
     id: Id | None = Field(None, description="With an id, a retry counts once.")
     # Of any type, since no fault in it may cost the event.
-    list_id: Any = Field(None, description="That of the list that led to the event, which is then credited with it.")
+    list_id: Any = Field(None, description="That of the list that led to the event, which is credited with it once.")
     rating: Number | None = None
     event: Text | None = None
     timestamp: Annotated[Text | int | Number, _one_of("a date and time, or seconds since 1970")] | None = None
