@@ -24,13 +24,13 @@ import contextrec as cr
 FOLDER = data_folder() / "ml-1m"
 EMPTY = """
 import sys
-from contextrec.server.application import application, run
+from contextrec.server.application import application, bound_socket, run
 from contextrec.server.metrics import Metered
 app = application("empty", 2**20)
 app.add_middleware(Metered)
 @app.post("/empty")
 async def empty() -> None: ...
-run(app, "127.0.0.1", int(sys.argv[-1]), print)
+run(app, bound_socket("127.0.0.1", int(sys.argv[-1])), print)
 """
 BARE = EMPTY.replace('application("empty", 2**20)\napp.add_middleware(Metered)', '__import__("fastapi").FastAPI()')
 

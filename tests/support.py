@@ -11,6 +11,7 @@ from contextlib import suppress
 import httpx
 import numpy as np
 import polars as pl
+import psutil
 
 import contextrec as cr
 from contextrec.kernels.sparse import Sparse
@@ -81,7 +82,9 @@ class Server:
             self.said += (line := self.process.stderr.readline())
             assert line, self.said
         self.url = self.said.split()[-1]
-        self.http = httpx.Client(base_url=self.url, headers=self.headers, timeout=60, trust_env=False)
+        # The server closes a connection after 5 idle seconds, and a request that is sent just then would fail.
+        limits = httpx.Limits(keepalive_expiry=1)
+        self.http = httpx.Client(base_url=self.url, headers=self.headers, timeout=60, limits=limits, trust_env=False)
         wait_for(lambda: self.http.get("/health"))
         return self
 
@@ -94,6 +97,16 @@ class Server:
     def kill(self):
         os.killpg(self.process.pid, signal.SIGKILL)
         self.process.wait()
+
+    def workers(self, count):
+        """Wait until so many workers are ready, and return them. Each then opens a file for its request times."""
+
+        def ready():
+            children = psutil.Process(self.process.pid).children()
+            return [child for child in children if any("histogram_" in file.path for file in child.open_files())]
+
+        wait_for(lambda: len(ready()) == count)
+        return ready()
 
     def post(self, path, body, status=200):
         response = self.http.post(path, json=body)
@@ -112,6 +125,12 @@ def wait_for(condition, seconds=120):
                 return
         time.sleep(0.05)
     raise AssertionError("the condition never held")
+
+
+def is_alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
+    return False
 
 
 def rows_of(*arguments, **options):

@@ -3,7 +3,7 @@
 import itertools
 import shutil
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from types import SimpleNamespace
 
 import httpx
@@ -16,7 +16,9 @@ from contextrec.live.postgresql import POOL_SIZE
 from contextrec.live.reader import EventsReader
 from contextrec.live.records import LiveEvent
 from contextrec.live.serving import UNAVAILABLE
+from contextrec.live.unread import NEVER_READ
 from contextrec.live.writer import EventsDatabase
+from contextrec.server import launch
 
 
 @pytest.fixture(scope="module")
@@ -117,6 +119,55 @@ def test_an_outage_gives_lists_with_a_note_and_refuses_writes(hosts, postgres_se
     first.http.delete(f"/hidden/{top}").raise_for_status()
     assert first.post("/events", [{"user": fault, "item": "12"}])["accepted"] == 1
     assert second.listed(user=fault) == ids(fitted.recommend(history=["12"]))
+
+
+def test_a_server_starts_in_an_outage_shows_no_history_and_recovers(postgres_server, files, fitted, tmp_path):
+    url, model = postgres_server.new_database(), shutil.copy(files / "demo.crec", tmp_path)
+    top = fitted.recommend()[0]["item"]
+    with Server("serve", model, "--events", url) as earlier:
+        earlier.http.put(f"/hidden/{top}").raise_for_status()
+        wait_for(lambda: list(tmp_path.glob(".*.hidden.json")))
+    with closing(EventsDatabase(url)) as another_host:
+        another_host.erase("5")
+    other = shutil.copy(model, tmp_path / "other.crec")
+
+    with ExitStack() as stack:
+        with postgres_server.killed():
+            server = stack.enter_context(Server("serve", model, other, "--events", url))
+            for user in ("5", "6"):
+                answer = server.post("/recommend", {"user": user})
+                assert answer["items"] == [row | {"user": user} for row in fitted.recommend(exclude=top)]
+                assert NEVER_READ in answer["notes"]
+            assert server.listed(user="5", history=["12"]) == ids(fitted.recommend(history=["12"], exclude=top))
+            assert server.post("/rules", {"user": "5"})["items"] == []
+            assert server.post("/audience", {"item": "1"}, 503)["code"] == "unreadable_events"
+            assert server.post("/events", [{"user": "1", "item": "1"}], 503)["code"] == "events_not_stored"
+            assert server.post("/items", [{"item": "1", "stock": 1}], 503)["code"] == "events_not_stored"
+            assert server.http.delete("/users/1").status_code == server.http.get("/experiment").status_code == 503
+            assert server.http.get("/health").json()["live_store"] == "unavailable"
+            assert server.http.get("/about").json()["users"] == []
+        wait_for(lambda: server.http.get("/health").json()["live_store"] == "ok")
+        assert server.listed(user="5") == ids(fitted.recommend(exclude=top))
+        later = server.post("/recommend", {"user": "6"})
+        assert ids(later["items"]) == ids(fitted.recommend("6", exclude=top)) and not later["notes"]
+        assert later["variant"] == answer["variant"]
+        server.post("/events", [{"user": "6", "item": "1", "event": "click", "list_id": later["list_id"]}])
+        result = server.http.get("/experiment").json()
+        assert result["experiment"] == 2 and sum(variant["clicks"] for variant in result["variants"]) == 1
+    assert "Serving without the live store" in server.said and PASSWORD not in server.said
+
+
+def test_a_database_that_is_up_and_refuses_stops_the_start(postgres_server, files):
+    url = postgres_server.url()
+    for address, cause in {
+        url.replace(PASSWORD, "wrong"): "authentication failed",
+        postgres_server.url("absent"): "does not exist",
+        f"{url}&colour=red": "invalid connection option",
+    }.items():
+        with pytest.raises(cr.ContextRecError, match=cause):
+            launch.serve(
+                files / "demo.crec", events=address, remotes={}, host="127.0.0.1", port=0, workers=1, say=pytest.fail
+            )
 
 
 def test_item_updates_and_erased_sign_ins_are_remembered_in_an_outage(postgres_server):

@@ -7,14 +7,13 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
-import httpx
 import polars as pl
-import psutil
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from support import Server, ids, rows_of, run, wait_for
 
 import contextrec as cr
+from contextrec.live.unread import NEVER_READ
 from contextrec.live.writer import EventsDatabase
 
 
@@ -96,6 +95,7 @@ def test_an_experiment_from_its_first_list_to_its_end(pair, address):
             assert by_variant(result, field) - by_variant(erased, field) == Counter(a=part)
 
         assert "b wins." in run("experiment", "--events", address, "--end").stdout
+        wait_for(lambda: report(server)["experiment"] == 2)
         dealt = {user: ask(server, user=user)["variant"] for user in users[:40]}
         assert 5 < sum(dealt[user] != variants[user] for user in dealt) < 35
         server.post("/events", [event(answers[in_a[9]], in_a[9])])
@@ -234,24 +234,15 @@ def test_lists_that_are_given_in_an_outage_are_counted_afterwards(pair, postgres
         assert by_variant(report(server), "clicks") == Counter([answers[0]["variant"]])
 
 
-def test_a_worker_that_starts_in_an_outage_waits_for_the_store(pair, postgres_server):
+def test_a_worker_that_starts_in_an_outage_takes_the_store_up_afterwards(pair, postgres_server):
     url = postgres_server.new_database()
     with Server("serve", pair[1], "--events", url, "--workers", 2) as server:
-        children = psutil.Process(server.process.pid).children()
-        doomed, other = (child for child in children if "--multiprocessing-fork" in child.cmdline())
+        workers = server.workers(2)
         with postgres_server.killed():
-            doomed.kill()
-            while "waits for the live store" not in (line := server.process.stderr.readline()):
-                assert line and "Traceback" not in line
-            assert (
-                "cannot start without its store" in run("serve", pair[1], "--events", url, "--port", 0, status=2).stderr
-            )
-        other.suspend()  # so that only the new worker can answer
-        try:
-            answer = httpx.post(f"{server.url}/events", json=[{"user": "1", "item": "1"}], timeout=60, trust_env=False)
-        finally:
-            other.resume()
-        assert answer.json()["accepted"] == 1
+            for worker in workers:
+                worker.kill()
+            wait_for(lambda: NEVER_READ in ask(server, user="1")["notes"])
+        wait_for(lambda: server.http.post("/events", json=[{"user": "1", "item": "1"}]).is_success)
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,8 @@ import shutil
 import pytest
 from support import Server, run
 
+from contextrec.live.moving import move
+
 CLIENT = {"Authorization": "Bearer for-the-shop"}
 OPEN_TO_CLIENTS = {("post", "/recommend"), ("post", "/similar"), ("post", "/events")}
 
@@ -14,10 +16,19 @@ OPEN_TO_CLIENTS = {("post", "/recommend"), ("post", "/similar"), ("post", "/even
 @pytest.fixture(scope="module")
 def server(files, tmp_path_factory):
     model = shutil.copy(files / "demo.crec", tmp_path_factory.mktemp("keys"))
-    starting = Server("serve", model, key="for-the-operator")
-    starting.env["CONTEXTREC_CLIENT_KEY"] = "for-the-shop"
-    with starting as running:
+    with with_both_keys(model, "--client-columns", "genre,price,colour") as running:
+        running.post("/items", [{"item": "1", "price": 9, "prices": 4, "margin": 0.4}])
         yield running
+
+
+def with_both_keys(*arguments):
+    server = Server("serve", *arguments, key="for-the-operator")
+    server.env["CONTEXTREC_CLIENT_KEY"] = "for-the-shop"
+    return server
+
+
+def rules_on(column):
+    return {"where": {column: 9}, "max_per": {column: 1}, "promote": [{"where": {column: 9}, "factor": 2}]}
 
 
 def operations(server):
@@ -39,6 +50,29 @@ def test_only_the_full_key_switches_off_the_default_rules(server, path, body):
     answer = server.http.post(path, json=body, headers=CLIENT)
     assert (answer.status_code, answer.json()["field"]) == (403, "default_rules")
     assert server.post(path, body)["items"]
+
+
+@pytest.mark.parametrize(("path", "body"), [("/recommend", {}), ("/similar", {"item": "2"})])
+@pytest.mark.parametrize("field", ["where", "max_per", "promote"])
+def test_the_client_key_uses_only_the_columns_that_were_opened_to_it(server, path, body, field):
+    def ask(column):
+        return server.http.post(path, json=body | {field: rules_on(column)[field]}, headers=CLIENT)
+
+    assert ask("price").json()["items"] == server.post(path, body | {field: rules_on("price")[field]})["items"]
+    for column in ("margin", "prices"):
+        assert server.post(path, body | {field: rules_on(column)[field]})
+        refused = ask(column)
+        assert (refused.status_code, refused.json()["field"]) == (403, field) and "--client-columns" in refused.text
+    assert ask("margin").text == ask("nothing").text.replace("nothing", "margin")
+    assert ask("colour").status_code == 422 and "margin" not in ask("colour").text
+
+
+def test_by_default_the_client_key_has_no_column_and_is_not_told_where_the_store_is(files, tmp_path):
+    with with_both_keys(shutil.copy(files / "demo.crec", tmp_path)) as server:
+        assert server.http.post("/recommend", json={"where": {"genre": "Drama"}}, headers=CLIENT).status_code == 403
+        move(tmp_path / "demo.events.db", tmp_path / "elsewhere.db")
+        refused = server.http.post("/events", json=[{"user": "1", "item": "1"}], headers=CLIENT)
+        assert (refused.status_code, refused.json()["error"]) == (503, "The live store failed. Send the request again.")
 
 
 def test_every_other_route_is_closed_to_the_client_key(server):

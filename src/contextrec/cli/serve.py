@@ -26,15 +26,21 @@ def serve(
     port: Port = 8000,
     workers: Annotated[int, typer.Option(metavar="W", help="Processes that answer.")] = 1,
     events: Annotated[str | None, option("A file or a postgresql:// URL [default: beside the model].", "STORE")] = None,
+    client_columns: Annotated[
+        str | None,
+        option("The item columns that the client key may filter, cap and promote on [default: none].", "NAME,..."),
+    ] = None,
     remote: Remote = None,
 ) -> None:
     """Serve lists over HTTP, take live feedback, and show a page to explore the model."""
+    from contextrec.io.options import name_list
     from contextrec.server import launch
 
     launch.serve(
         *models,
         split=None if split is None else _parse_split(split),
         events=events,
+        client_columns=name_list(client_columns),
         remotes=parse_mapping(remote, "--remote"),
         host=host,
         port=port,
@@ -87,7 +93,7 @@ def node(
     from contextrec.cross_domain.node import Node
     from contextrec.cross_domain.noise import check_epsilon
     from contextrec.io.options import name_list
-    from contextrec.server.application import free_port, run
+    from contextrec.server.application import bound_socket, run
     from contextrec.server.node import node_app
     from contextrec.storage.draws import open_tastes
 
@@ -102,22 +108,22 @@ def node(
         raise SettingError(text, code="conflicting_options")
     if epsilon is not None:
         check_epsilon(epsilon)
-    port = free_port(host, port)
-    events = data.read()
+    with bound_socket(host, port) as listener:
+        events = data.read()
 
-    terminal.say(f"The domain {domain} shares: {', '.join(shares) or 'nothing'}.")
-    tastes = None
-    if "tastes" in shares:
-        folder = state.expanduser() if state else user_state_path("contextrec") / "tastes"
-        source = "\n".join(sorted(_source_name(table) for table in data.events))
-        tastes, notes = open_tastes(events, folder, domain=domain, source=source, epsilon=epsilon, refresh=refresh)
-        terminal.say(*notes)
-    exact = [kind for kind in shares if kind in EXACT]
-    if exact:
-        terminal.say(*(f"Sharing {kind} gives away {EXACT[kind]}." for kind in exact))
-        terminal.say("No privacy bound holds for this node, and any caller can tell which users it holds.")
-    domain_node = Node.of(domain, events, shares, max_peers, tastes)
-    run(node_app(domain_node, rate), host, port, terminal.say)
+        terminal.say(f"The domain {domain} shares: {', '.join(shares) or 'nothing'}.")
+        tastes = None
+        if "tastes" in shares:
+            folder = state.expanduser() if state else user_state_path("contextrec") / "tastes"
+            source = "\n".join(sorted(_source_name(table) for table in data.events))
+            tastes, notes = open_tastes(events, folder, domain=domain, source=source, epsilon=epsilon, refresh=refresh)
+            terminal.say(*notes)
+        exact = [kind for kind in shares if kind in EXACT]
+        if exact:
+            terminal.say(*(f"Sharing {kind} gives away {EXACT[kind]}." for kind in exact))
+            terminal.say("No privacy bound holds for this node, and any caller can tell which users it holds.")
+        domain_node = Node.of(domain, events, shares, max_peers, tastes)
+        run(node_app(domain_node, rate), listener, terminal.say)
 
 
 def _source_name(table: str) -> str:

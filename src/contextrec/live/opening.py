@@ -20,6 +20,15 @@ def open_source(address: Address, *, impatient: bool = False) -> Source:
     return SqliteSource(store_name(address))
 
 
+def is_down(address: Address) -> bool:
+    """Return whether the store is on a server that takes no connections now, whatever the password and the database."""
+    if not is_postgresql(address):
+        return False
+    with needs_driver(store_name(address)):
+        from contextrec.live.postgresql import takes_no_connections
+    return takes_no_connections(str(address))
+
+
 def open_sink(address: Address, *, impatient: bool = False) -> Sink:
     """Open a store for writing, creating or upgrading it as needed.
 

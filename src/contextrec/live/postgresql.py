@@ -10,7 +10,8 @@ from typing import Any
 import psycopg
 import sqlalchemy as sql
 from psycopg.abc import Buffer
-from psycopg.pq import TransactionStatus
+from psycopg.conninfo import make_conninfo
+from psycopg.pq import PGconn, Ping, TransactionStatus
 from psycopg.types.string import StrDumperUnknown, TextLoader
 from sqlalchemy.dialects import postgresql
 
@@ -23,7 +24,7 @@ from contextrec.live.names import store_name
 SCHEMA = "contextrec"  # of its own, since the database may well have another table called `events`
 CONNECT_SECONDS = 3
 # The longest wait for the answer to one statement.
-REQUEST_SECONDS = 0.5  # of a request's read
+REQUEST_SECONDS = 2.0  # of a request's read. Any less, and a busy host would take its own delays for an outage
 WRITE_SECONDS = 5.0  # of a server's write, including the wait for other writers, or of its read in the background
 BATCH_SECONDS = 120.0  # of anything else, such as a fit or a move
 POOL_SIZE = 2  # all stay open, since connecting costs several writes. More would only queue for the writers' lock
@@ -88,10 +89,14 @@ class _Server:
             execution_options={"schema_translate_map": _IN_SCHEMA},
         )
 
-    def connect(self) -> _Connection:
+    def parameters(self) -> dict[str, Any]:
+        """Return libpq's parameters of a connection."""
         _, given = self.engine.dialect.create_connect_args(self.url)
         defaults = {"connect_timeout": CONNECT_SECONDS, "fallback_application_name": "contextrec"}
-        connection = _Connection.connect(**{**defaults, **given, "client_encoding": "utf8"})
+        return {**defaults, **given, "client_encoding": "utf8"}
+
+    def connect(self) -> _Connection:
+        connection = _Connection.connect(**self.parameters())
         connection.patience = self._patience
         connection.adapters.register_dumper(str, _EscapingDumper)
         connection.adapters.register_loader("text", _UnescapingLoader)
@@ -103,6 +108,17 @@ class _Server:
             return False
         tables.check_format(connection.execute(sql.select(tables.counters.c.format)).scalar_one(), self.name)
         return True
+
+
+def takes_no_connections(address: str) -> bool:
+    """Return whether the server does not answer, or is starting or stopping. This is what `pg_isready` asks."""
+    parameters = _Server(address, WRITE_SECONDS).parameters()
+    parameters.pop("context", None)  # psycopg's own, and not libpq's
+    try:
+        state = PGconn.ping(make_conninfo(**parameters).encode())
+    except psycopg.ProgrammingError:  # a wrong parameter, which opening the store reports
+        return False
+    return state in (Ping.NO_RESPONSE, Ping.REJECT)
 
 
 @cache

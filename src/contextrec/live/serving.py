@@ -96,6 +96,11 @@ class ServingReader(EventsReader):
         """What an answer must say about the store."""
         return [] if self.failure is None else [UNAVAILABLE]
 
+    @property
+    def last_hidden(self) -> dict[str, bool]:
+        """`is_hidden` as it was last read. It is the same object until that changes."""
+        return self._memory.hidden[1]
+
     def close(self) -> None:
         """Stop the background thread, and close the connections."""
         if not self._closed.is_set():
@@ -155,7 +160,7 @@ class ServingReader(EventsReader):
             return super().is_hidden()
         except LiveStoreError as error:
             self._begin_outage(error)
-            return self._memory.hidden[1]
+            return self.last_hidden
 
     def item_updates(self, after: int = 0) -> list[ItemUpdate]:
         """See `EventsReader.item_updates`."""

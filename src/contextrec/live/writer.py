@@ -5,17 +5,18 @@ import json
 import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 
 import sqlalchemy as sql
 
 from contextrec.live import sign_ins, tables
-from contextrec.live.database import insert, moved
+from contextrec.live.database import Sink, insert, moved
 from contextrec.live.names import Address, store_name
 from contextrec.live.opening import open_sink
 from contextrec.live.records import Erasure, LiveEvent, LiveStoreError
 from contextrec.live.serving import ServingReader
 from contextrec.live.tables import counters
+from contextrec.live.unread import UnreadStore
 
 _MOVED_TO = sql.select(counters.c.moved_to)
 _TAKE_NUMBERS = counters.update().values(last=counters.c.last + sql.bindparam("count")).returning(counters.c.last)
@@ -28,36 +29,65 @@ class EventsDatabase:
 
     Attributes:
         name: The store's absolute path, or its URL without the password.
-        reader: The view of it for requests.
+        reader: The view of it for requests. Until the store is open, it is a stand-in.
     """
 
-    def __init__(self, address: Address, say: Callable[[str], None] = lambda _: None) -> None:
+    reader: ServingReader | UnreadStore
+
+    def __init__(
+        self, address: Address, say: Callable[[str], None] = lambda _: None, *, last_hidden: Sequence[str] | None = None
+    ) -> None:
         """Open the store at a path or a PostgreSQL URL, creating or migrating it as needed.
 
         Args:
             address: Where it is.
             say: Takes a line for the operator when an outage begins or ends.
+            last_hidden: The items that were last known to be hidden. If they are given, the store is not opened yet:
+                it is in an outage until `open` succeeds.
 
         Raises:
             ContextRecError: It cannot be written, or is no live store.
         """
         self.name = store_name(address)
-        self._sink = open_sink(address, impatient=True)
+        self._address = address
+        self._say = say
+        self._sink: Sink | None = None
+        if last_hidden is None:
+            self.open()
+        else:
+            self.reader = UnreadStore(self.name, last_hidden)
+
+    @property
+    def is_open(self) -> bool:
+        """Whether the store has been opened. It may be in an outage all the same."""
+        return self._sink is not None
+
+    def open(self) -> None:
+        """Open the store, unless that is done.
+
+        Raises:
+            ContextRecError: It cannot be written, or is no live store.
+        """
+        if self.is_open:
+            return
         with ExitStack() as on_failure:
-            on_failure.callback(self._sink.close)
-            with self._sink.transaction() as connection:
+            sink = on_failure.enter_context(closing(open_sink(self._address, impatient=True)))
+            with sink.transaction() as connection:
                 self._check_not_moved(connection)
                 _begin_branch(connection)
                 # Built once, since building and looking up a statement costs more than running it.
                 add = insert(connection, tables.events).on_conflict_do_nothing(index_elements=["user", "id"])
                 self._add_events = add.returning(tables.events.c.number)
-            self.reader = ServingReader(address, say)
+            reader = ServingReader(self._address, self._say)
             on_failure.pop_all()
+        self._sink = sink
+        self.reader = reader
 
     def close(self) -> None:
         """Close the store."""
         self.reader.close()
-        self._sink.close()
+        if self._sink is not None:
+            self._sink.close()
 
     @contextmanager
     def transaction(self) -> Iterator[sql.Connection]:
@@ -66,10 +96,7 @@ class EventsDatabase:
         Raises:
             LiveStoreError: The database failed. In an outage that comes at once, so that writes never pile up.
         """
-        if self.reader.failure is not None:
-            text = "The live store cannot be reached, so nothing was done. Send the request again later."
-            raise LiveStoreError(text, code="events_not_stored")
-        with self._sink.transaction() as connection:
+        with self._available_sink().transaction() as connection:
             self._check_not_moved(connection)
             yield connection
 
@@ -108,6 +135,7 @@ class EventsDatabase:
             then: Runs in the same transaction, with the user and the sessions that they had signed in to.
         """
         events = tables.events
+        sink = self._available_sink()
         with self.transaction() as connection:
             number = _take_numbers(connection, 1)
             delete = events.delete().where((events.c.owner == user) | (events.c.user == user))
@@ -122,7 +150,7 @@ class EventsDatabase:
             if then is not None:
                 then(connection, [user, *sessions])
         self._remember()
-        return Erasure(len(removed), scrubbed=self._sink.scrub())
+        return Erasure(len(removed), scrubbed=sink.scrub())
 
     def set_hidden(self, item: str, *, hidden: bool) -> None:
         """Hide an item from every list, or show it again."""
@@ -170,6 +198,12 @@ class EventsDatabase:
                 connection.execute(tables.hidden.insert(), rows)
                 connection.execute(_COUNT_HIDING)
         self._remember()
+
+    def _available_sink(self) -> Sink:
+        if self._sink is None or self.reader.failure is not None:
+            text = "The live store cannot be reached, so nothing was done. Send the request again later."
+            raise LiveStoreError(text, code="events_not_stored")
+        return self._sink
 
     def _check_not_moved(self, connection: sql.Connection) -> None:
         target = connection.scalar(_MOVED_TO)

@@ -18,7 +18,7 @@ def response(served: ServedModel, rows: Rows, list_id: str | None = None) -> Res
         rows: The rows, with their notes.
         list_id: The id under which the list was counted. Any other answer gets an id that earns no credit.
     """
-    store_notes = served.events.reader.notes
+    store_notes = served.store.notes
     if store_notes or any(getattr(note, "code", None) == "domain_left_out" for note in rows.notes):
         metrics.DEGRADED.inc()
     names = list(rows.columns)

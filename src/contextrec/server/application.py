@@ -1,5 +1,6 @@
 """What the service and the node share: an application with JSON errors, and a safe way to run it."""
 
+import os
 import signal
 import socket
 import sys
@@ -14,6 +15,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.routing import APIRoute
 from pydantic import BaseModel, ValidationError
 from starlette.exceptions import HTTPException
+from uvicorn.supervisors import Multiprocess
 
 from contextrec import __version__
 from contextrec.core.errors import CapacityError, ContextRecError, SettingError
@@ -23,11 +25,12 @@ from contextrec.cross_domain.node import NotShared
 from contextrec.live.records import LiveStoreError
 from contextrec.server.connections import Connection
 from contextrec.server.guard import REFUSALS, Guard, refusal
-from contextrec.server.keys import Keys
+from contextrec.server.keys import ClientKeyRefused, Keys, has_client_key
 
 MAX_ERROR_LENGTH = 2000
 MAX_FIELD_LENGTH = 200
 SHUTDOWN_SECONDS = 20
+SILENT_WORKER_SECONDS = 20  # until a worker is taken for hung. On a busy host, its start alone can take Uvicorn's 5
 POLL_SECONDS = 0.02
 LOOPBACK_OF_WILDCARD = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
@@ -85,6 +88,7 @@ def application(
         docs_url=None,  # the interactive docs would fetch their scripts from another site
         redoc_url=None,
         redirect_slashes=False,
+        telemetry={"tracing": False, "metrics": False, "logs": False},  # else each request looks for OpenTelemetry
         responses={status: {"model": Problem, "description": kind.description} for status, kind in REFUSALS.items()},
         **options,
     )
@@ -114,8 +118,10 @@ async def _refuse_invalid_body(request: Request, error: RequestValidationError) 
 
 async def _refuse_for_error(request: Request, error: ContextRecError) -> Response:
     if isinstance(error, LiveStoreError):
-        return refusal(503, str(error), code=error.code, Retry_After="1")
-    if isinstance(error, NotShared):  # the remedy is an option of the command that started the node
+        # The cause names the database's host, user or file.
+        text = "The live store failed. Send the request again." if has_client_key(request.scope) else str(error)
+        return refusal(503, text, code=error.code, Retry_After="1")
+    if isinstance(error, NotShared | ClientKeyRefused):  # the remedy is an option of the server's command
         return refusal(403, error.note.for_command_line()[:MAX_ERROR_LENGTH], error.field, code=error.code)
     status = 413 if isinstance(error, CapacityError) else 422
     return refusal(status, str(error)[:MAX_ERROR_LENGTH], error.field, code=error.code)
@@ -125,8 +131,15 @@ async def _refuse_unrouted(request: Request, error: HTTPException) -> Response:
     return refusal(error.status_code, error.detail, None, **(error.headers or {}))
 
 
-def free_port(host: str, port: int) -> int:
-    """Check the address before any slow work, and return the port. For port 0 it is a free one.
+def bound_socket(host: str, port: int) -> socket.socket:
+    """Check the address before any slow work, and hold it, so that no other program takes the port meanwhile.
+
+    Args:
+        host: The address to listen on.
+        port: The port, or 0 for a free one.
+
+    Returns:
+        The socket for `run`. It refuses connections until then.
 
     Raises:
         SettingError: The address or the keys cannot be used, or the address would let other machines in with no key.
@@ -135,42 +148,55 @@ def free_port(host: str, port: int) -> int:
         text = "Serving on {host!r} would let other machines in. Set CONTEXTREC_API_KEY first, or drop {--host}."
         raise SettingError(text, "host", code="key_needed", host=host)
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    listener = socket.socket(family, socket.SOCK_STREAM, socket.IPPROTO_TCP)
+    if os.name == "posix":  # so that a restart need not wait for the last connections to expire
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
     try:
-        with socket.create_server((host, port), family=family) as trial:
-            return int(trial.getsockname()[1])
+        listener.bind((host, port))
     except (OSError, OverflowError) as error:
+        listener.close()
         text = "Cannot listen on {host}, port {port}: {cause}. Choose another {--host} or {--port}."
         raise SettingError(text, code="cannot_listen", host=host, port=port, cause=str(error)) from None
+    return listener
 
 
-def run(app: FastAPI | str, host: str, port: int, say: Callable[[str], None], workers: int = 1) -> None:
+def free_port(host: str, port: int) -> int:
+    """Check an address as `bound_socket` does, without holding it, and return its port."""
+    with bound_socket(host, port) as trial:
+        return int(trial.getsockname()[1])
+
+
+def run(app: FastAPI | str, listener: socket.socket, say: Callable[[str], None], workers: int = 1) -> None:
     """Serve until a signal stops the process.
 
     Args:
         app: An application, or the `module:name` of a function that makes one in each worker.
-        host: The address to listen on.
-        port: The port, from `free_port`.
+        listener: From `bound_socket`.
         say: Takes a line for the operator.
         workers: The number of processes that answer.
     """
     # Uvicorn finishes the open requests and then raises the signal again; that is an orderly end.
     for stop in (signal.SIGTERM, signal.SIGINT):
         signal.signal(stop, lambda *_: sys.exit(0))
+    host, port, *_ = listener.getsockname()
     threading.Thread(target=_announce, args=(host, port, say), daemon=True).start()
-    uvicorn.run(
+    config = uvicorn.Config(
         app,
-        host=host,
-        port=port,
         http=Connection,
         workers=workers,
         factory=isinstance(app, str),
         timeout_graceful_shutdown=SHUTDOWN_SECONDS,
+        timeout_worker_healthcheck=SILENT_WORKER_SECONDS,
         log_level="warning",
         access_log=False,  # paths hold user ids
         server_header=False,
         proxy_headers=False,
         ws="none",
     )
+    if workers > 1:
+        Multiprocess(config, sockets=[listener]).run()
+    else:
+        uvicorn.Server(config).run(sockets=[listener])
 
 
 def _announce(host: str, port: int, say: Callable[[str], None]) -> None:

@@ -20,7 +20,8 @@ from contextrec.live.opening import open_source
 from contextrec.live.writer import EventsDatabase
 from contextrec.server import metrics
 
-WAIT_SECONDS = 3.0  # the longest wait for another worker's lists, or for a thread to end
+WAIT_SECONDS = 10.0  # the longest wait for another worker's lists
+CLOSE_SECONDS = 3.0  # the longest wait for a thread to end
 POLL_SECONDS = 0.01
 PRUNE_SECONDS = 3600
 MAX_UNWRITTEN = 100_000  # users, while the store is down. The lists of any more are counted without their user.
@@ -31,27 +32,25 @@ class ListCounter:
 
     Args:
         design: The variants that this server has.
-        events: The live store, in which an experiment with that design has begun.
+        events: The live store.
         address: Where that store is.
         shared: The folder that several workers share, or None in a server of one process.
+        has_begun: Whether the server's start has begun an experiment with that design. If not, this does.
 
     Attributes:
         design: As given.
-        experiment: The one that lists are counted in now. Read it once for a request.
+        experiment: The one that lists are counted in now, or None before `join_experiment`. Read it once a request.
     """
 
-    def __init__(self, design: Design, events: EventsDatabase, address: str, shared: Path | None) -> None:
+    def __init__(
+        self, design: Design, events: EventsDatabase, address: str, shared: Path | None, *, has_begun: bool
+    ) -> None:
         self.design = design
+        self.experiment: Experiment | None = None
         self._events = events
         self._address = address
         self._shared = shared
-        self._source = open_source(address, impatient=True)
-        with self._source.snapshot() as connection:
-            experiment = counts.successor(connection, design.shares, after=0)
-        if experiment is None:
-            with events.transaction() as connection:
-                experiment = counts.begin(connection, design.shares)
-        self.experiment = experiment
+        self._has_begun = has_begun
         self._unwritten: Counter[ListKey] = Counter()
         self._marker: Path | None = None
         self._lock = threading.Lock()
@@ -60,6 +59,20 @@ class ListCounter:
         self._threads = [threading.Thread(target=job, daemon=True) for job in (self._keep_flushing, self._keep_pruning)]
         for thread in self._threads:
             thread.start()
+
+    def join_experiment(self) -> Experiment:
+        """Return the experiment that lists are counted in. The first call finds or begins it.
+
+        Raises:
+            LiveStoreError: The store failed.
+        """
+        if self.experiment is None:
+            with self._events.transaction() as connection:
+                # Another host may have begun another experiment since, which a worker that starts late must not end.
+                own = counts.successor(connection, self.design.shares, after=0) if self._has_begun else None
+                experiment = own or counts.begin(connection, self.design.shares)
+            self.experiment = experiment
+        return self.experiment
 
     def count(self, experiment: Experiment, user: str | None, variant: str, scenario: str) -> str:
         """Count a list, and return its id.
@@ -104,7 +117,7 @@ class ListCounter:
 
     def begin_afresh(self) -> Experiment:
         """End the experiment and begin another with the same design. Return the one that ended."""
-        ended = self.experiment
+        ended = self.join_experiment()
         with self._events.transaction() as connection:
             self.experiment = counts.begin(connection, self.design.shares, afresh=True)
         time.sleep(CATCH_UP_SECONDS)
@@ -114,10 +127,9 @@ class ListCounter:
         """Write the last lists, and stop."""
         self._stop.set()
         for thread in self._threads:
-            thread.join(WAIT_SECONDS)
+            thread.join(CLOSE_SECONDS)
         with suppress(ContextRecError):
             self._flush()
-        self._source.close()
 
     def _flush(self) -> None:
         with self._flush_lock:
@@ -139,20 +151,28 @@ class ListCounter:
                     marker.unlink(missing_ok=True)
 
     def _keep_flushing(self) -> None:
+        source = None
         while not self._stop.wait(FLUSH_SECONDS):
+            if self.experiment is None:
+                continue
             with suppress(ContextRecError):  # the lists stay in memory until the store is back
                 self._flush()
                 self._events.reader.check_available()
-                with self._source.snapshot() as connection:
+                source = source or open_source(self._address, impatient=True)
+                with source.snapshot() as connection:
                     later = counts.successor(connection, self.design.shares, after=self.experiment.number)
                 if later is not None:
                     self.experiment = later
+        if source is not None:
+            source.close()
 
     def _keep_pruning(self) -> None:
-        while not self._stop.is_set():
-            with suppress(ContextRecError):
-                prune(self._events, self._address)
-            self._stop.wait(PRUNE_SECONDS)
+        pause = FLUSH_SECONDS
+        while not self._stop.wait(pause):
+            if self.experiment is not None:
+                with suppress(ContextRecError):
+                    prune(self._events, self._address)
+                pause = PRUNE_SECONDS
 
 
 def prune(events: EventsDatabase, address: Address) -> None:

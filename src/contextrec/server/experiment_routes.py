@@ -24,7 +24,7 @@ def add_experiment_routes(app: FastAPI, counter: ListCounter) -> None:
     def experiment(number: int | None = None) -> Report:
         """Each variant's counts and rates, with a verdict. By default of the experiment that this server is in."""
         with counter.snapshot() as connection:
-            return report_on(connection, counter.experiment.number if number is None else number)
+            return report_on(connection, counter.join_experiment().number if number is None else number)
 
     @app.post("/experiment/end")
     def end_experiment() -> Report:

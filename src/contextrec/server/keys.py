@@ -2,6 +2,7 @@
 
 import hmac
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -11,6 +12,15 @@ CLIENT_ROUTES = (("POST", "/recommend"), ("POST", "/similar"), ("POST", "/events
 """All that the client key opens. Any other route, and so any new one, needs the full key."""
 KEY_KIND = "contextrec.key"
 """The entry of a request's scope that says which key it came with, if the server has keys."""
+
+
+class ClientKeyRefused(SettingError):
+    """The request needs the full key."""
+
+
+def has_client_key(scope: Mapping[str, Any]) -> bool:
+    """Return whether a request came with the client key."""
+    return scope.get(KEY_KIND) == "client"
 
 
 @dataclass(frozen=True)

@@ -4,16 +4,16 @@ import gc
 import json
 import os
 import sys
-import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
+from socket import socket
 from tempfile import gettempdir
 from typing import NamedTuple
 
 from fastapi import FastAPI
 
-from contextrec.core.errors import SettingError, StorageError
+from contextrec.core.errors import SettingError
 from contextrec.core.notes import Note, unknown
 from contextrec.core.rows import printable
 from contextrec.core.urls import redact
@@ -24,18 +24,19 @@ from contextrec.io.workspace import Workspace, remove_abandoned
 from contextrec.kernels.threads import thread_count
 from contextrec.live import counts
 from contextrec.live.address import default_path, open_reader
-from contextrec.live.names import Address, is_postgresql
+from contextrec.live.names import Address, is_postgresql, store_name
+from contextrec.live.opening import is_down
 from contextrec.live.writer import EventsDatabase
 from contextrec.pipeline.fitted import FittedModel
-from contextrec.server.application import free_port, run
+from contextrec.server.application import bound_socket, run
 from contextrec.server.copies import SharedCopies
+from contextrec.server.keys import Keys
 from contextrec.server.variants import Variants
 from contextrec.server.watcher import ModelWatcher
 
 # The variable in which the supervisor passes its arguments to the workers.
 WORKER_VARIABLE = "CONTEXTREC_WORKER"
 MAX_WORKERS = 64
-RETRY_SECONDS = 1.0  # between a new worker's tries to reach the store
 
 
 class Setup(NamedTuple):
@@ -46,6 +47,9 @@ class Setup(NamedTuple):
     shares: dict[str, float]
     """As in `Design`."""
     events: str
+    has_begun: bool
+    """Whether the experiment has begun, which it cannot while the store is down."""
+    client_columns: list[str]
     shared: str | None = None
     """The folder that several workers share."""
 
@@ -54,6 +58,7 @@ def serve(
     *models: Path,
     split: Sequence[float] | None = None,
     events: Address | None,
+    client_columns: Sequence[str] = (),
     remotes: Mapping[str, str],
     host: str,
     port: int,
@@ -66,6 +71,7 @@ def serve(
         *models: The model files, each of which is watched for a new version.
         split: A weight for each model, by which the users are divided. By default they are equal.
         events: The live store: a path or a PostgreSQL URL. By default it is the model's own.
+        client_columns: The columns of the items that the client key may name in rules.
         remotes: Where a cross-domain model's other domains are.
         host: The address to listen on.
         port: The port, or 0 for a free one.
@@ -74,29 +80,33 @@ def serve(
 
     Raises:
         SettingError: The address, the split or the number of workers cannot be used.
-        StorageError: The model or the database cannot be opened.
+        StorageError: The model or the database cannot be opened. A PostgreSQL server that is down is no error.
     """
     if not 1 <= workers <= MAX_WORKERS:
         text = "{--workers} is {workers}. Give 1 to {most}."
         raise SettingError(text, "workers", code="out_of_range", workers=workers, most=MAX_WORKERS)
     design = Design.of(models, split)
-    port = free_port(host, port)
-    fitted = {model: load(model, mapped=True, events=None).fitted for model in models}
-    remotes_by_model = _remotes_by_model(fitted, remotes)  # fail before a database is made
-    events = events or _default_store(fitted, say)
-    del fitted  # or this process would hold the first models for as long as it serves
-    experiment = _begin_experiment(events, design)
-    say(Note("events_path", "Events go to {path}.", path=redact(str(events))))
-    if len(models) > 1:
-        shares = ", ".join(f"{name} {100 * share:.3g}%" for name, share in design.shares.items())
-        say(Note("experiment", "Experiment {number}: {shares} of the users.", number=experiment.number, shares=shares))
-    setup = Setup(remotes_by_model, design.shares, str(events))
-    for model in models:
-        remove_abandoned(model.resolve().parent)
-    with suppress(FileNotFoundError):  # one worker needs no temporary folder
-        remove_abandoned(Path(gettempdir()))
-    if workers == 1:
-        return run(_app(setup), host, port, say)
+    if client_columns and not Keys.from_environment().client:
+        text = "{--client-columns} limits the client key, and there is none. Set CONTEXTREC_CLIENT_KEY, or drop it."
+        raise SettingError(text, "client_columns", code="key_needed")
+    with bound_socket(host, port) as listener:
+        fitted = {model: load(model, mapped=True, events=None).fitted for model in models}
+        remotes_by_model = _remotes_by_model(fitted, remotes)  # fail before a database is made
+        events = events or _default_store(fitted, say)
+        del fitted  # or this process would hold the first models for as long as it serves
+        has_begun = _begin_experiment(events, design, say)
+        setup = Setup(remotes_by_model, design.shares, str(events), has_begun, list(client_columns))
+        for model in models:
+            remove_abandoned(model.resolve().parent)
+        with suppress(FileNotFoundError):  # one worker needs no temporary folder
+            remove_abandoned(Path(gettempdir()))
+        if workers == 1:
+            run(_app(setup), listener, say)
+        else:
+            _run_workers(setup, listener, workers, say)
+
+
+def _run_workers(setup: Setup, listener: socket, workers: int, say: Callable[[str], None]) -> None:
     with writing_to(TEMPORARY_FOLDER):
         workspace = Workspace()
     with workspace:
@@ -104,7 +114,7 @@ def serve(
         os.environ["PROMETHEUS_MULTIPROC_DIR"] = shared
         os.environ["CONTEXTREC_THREADS"] = str(max(1, thread_count() // workers))
         os.environ[WORKER_VARIABLE] = json.dumps(setup._replace(shared=shared)._asdict())
-        return run(f"{__name__}:worker_app", host, port, say, workers=workers)
+        run(f"{__name__}:worker_app", listener, say, workers=workers)
 
 
 def worker_app() -> FastAPI:
@@ -161,31 +171,17 @@ def _was_written(store: Path) -> bool:
         return reader.was_written()
 
 
-def _begin_experiment(events: Address, design: Design) -> counts.Experiment:
-    """Create or upgrade the store, and return the experiment that this server counts in."""
-    try:
+def _begin_experiment(events: Address, design: Design, say: Callable[[str], None]) -> bool:
+    """Create or upgrade the store, and begin or go on with the experiment. Return False if the store is down."""
+    experiment = None
+    if not is_down(events):
         with closing(EventsDatabase(events)) as store, store.transaction() as connection:
-            return counts.begin(connection, design.shares)
-    except StorageError as error:
-        if error.code != "unwritable_events" or not is_postgresql(events):
-            raise
-        text = "{note} A server cannot start without its store, which knows the erased users and the hidden items."
-        raise StorageError(error.note.within(text)) from None
-
-
-def _wait_for_store(address: str, say: Callable[[str], None]) -> EventsDatabase:
-    """Open the store for a worker, which may be taking a dead one's place during an outage. The others answer."""
-    supervisor = os.getppid()
-    has_said = False
-    while os.getppid() == supervisor:
-        try:
-            return EventsDatabase(address, say)
-        except StorageError as error:
-            if not has_said:
-                say(error.note.within("A new worker waits for the live store. {note}"))
-            has_said = True
-        time.sleep(RETRY_SECONDS)
-    sys.exit(1)  # the supervisor was killed
+            experiment = counts.begin(connection, design.shares)
+    say(Note("events_path", "Events go to {path}.", path=redact(str(events))))
+    if experiment is not None and len(design.shares) > 1:
+        shares = ", ".join(f"{name} {100 * share:.3g}%" for name, share in design.shares.items())
+        say(Note("experiment", "Experiment {number}: {shares} of the users.", number=experiment.number, shares=shares))
+    return experiment is not None
 
 
 def _app(setup: Setup) -> FastAPI:
@@ -195,6 +191,7 @@ def _app(setup: Setup) -> FastAPI:
     # Prometheus reads its variable when it is imported.
     from contextrec.server.counting import ListCounter
     from contextrec.server.service import service_app
+    from contextrec.server.standby import HiddenItemsFile, Standby
 
     def say(note: str) -> None:
         text = note.for_command_line() if isinstance(note, Note) else note
@@ -203,9 +200,12 @@ def _app(setup: Setup) -> FastAPI:
     # What exists by now stays for good. Setting it aside shortens the collection that follows each swap.
     gc.collect()
     gc.freeze()
-    events = _wait_for_store(setup.events, say) if shared else EventsDatabase(setup.events, say)
+    first_model = Path(next(iter(setup.models)))
+    hidden_file = HiddenItemsFile(first_model, store_name(setup.events)) if is_postgresql(setup.events) else None
+    events = EventsDatabase(setup.events, say, last_hidden=hidden_file.items if hidden_file else [])
     watchers = {}
     for (model, remotes), its_copies in zip(setup.models.items(), copies, strict=True):
         watchers[Path(model).stem] = ModelWatcher(Path(model), events, remotes=remotes, copies=its_copies, say=say)
-    counter = ListCounter(Design(setup.shares), events, setup.events, shared)
-    return service_app(Variants(watchers, events), counter)
+    counter = ListCounter(Design(setup.shares), events, setup.events, shared, has_begun=setup.has_begun)
+    variants = Variants(watchers, events)
+    return service_app(variants, counter, Standby(variants, counter, hidden_file, say), setup.client_columns)

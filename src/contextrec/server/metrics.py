@@ -13,7 +13,9 @@ BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.05, 0.25, 1, 5)
 REQUESTS = Counter("contextrec_requests", "Requests answered.", ["path", "status"], registry=REGISTRY)
 DURATIONS = Histogram("contextrec_request_seconds", "Time to answer.", ["path"], buckets=BUCKETS, registry=REGISTRY)
 EVENTS = Counter("contextrec_events", "New events stored.", registry=REGISTRY)
-DEGRADED = Counter("contextrec_degraded_answers", "Answers for which another domain failed.", registry=REGISTRY)
+DEGRADED = Counter(
+    "contextrec_degraded_answers", "Answers without the live store or another domain.", registry=REGISTRY
+)
 LISTS = Counter("contextrec_lists", "Lists given.", ["variant", "scenario"], registry=REGISTRY)
 CLICKS = Counter("contextrec_clicks", "Clicks credited to a list.", ["variant", "scenario"], registry=REGISTRY)
 CONVERSIONS = Counter(

@@ -1,6 +1,6 @@
 """The routes that ask a model. Each only passes its JSON to the library."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -11,37 +11,41 @@ from contextrec.core.request import request_options
 from contextrec.core.rows import Rows
 from contextrec.core.scenarios import default_scenario
 from contextrec.data.vocabulary import as_id
-from contextrec.server import schemas
+from contextrec.server import client_rights, schemas
 from contextrec.server.application import DirectRoute
-from contextrec.server.guard import refusal
-from contextrec.server.keys import KEY_KIND
-from contextrec.server.routing import Router
+from contextrec.server.keys import has_client_key
+from contextrec.server.routing import Question, Router
 from contextrec.server.schemas import Result
 from contextrec.server.served import ServedModel
 from contextrec.server.variants import Variants
 
-# A request within these sizes is answered at once, since handing it to a thread would take longer.
+# A request within this size is answered at once, since handing it to a thread would take longer.
 QUICK_ITEMS = 100
-QUICK_CATALOGUE = 50_000
 ITEM_FIELDS = ["history", "cart", *(option.name for option in request_options() if option.about.kind == "items")]
 LIST_THREADS = 40
 
 
-def add_query_routes(app: FastAPI, variants: Variants, router: Router) -> None:
-    """Add `/recommend`, `/similar`, `/predict` and `/rules`."""
+def add_query_routes(app: FastAPI, variants: Variants, router: Router, client_columns: Sequence[str]) -> None:
+    """Add `/recommend`, `/similar`, `/predict` and `/rules`. The client key's rules may name only `client_columns`."""
     # These may wait for another domain. They get threads of their own, so that events never queue behind them.
     list_threads = CapacityLimiter(LIST_THREADS)
-    _add_list_routes(app, variants, router, list_threads)
+    _add_list_routes(app, variants, router, list_threads, client_columns)
     _add_other_routes(app, router, list_threads)
 
 
-def _add_list_routes(app: FastAPI, variants: Variants, router: Router, list_threads: CapacityLimiter) -> None:
+def _add_list_routes(
+    app: FastAPI, variants: Variants, router: Router, list_threads: CapacityLimiter, client_columns: Sequence[str]
+) -> None:
+    def within_rights(question: Question, request: Request, arguments: Mapping[str, Any]) -> Question:
+        if not has_client_key(request.scope):
+            return question
+        client_rights.check_request(arguments, client_columns)
+        return partial(client_rights.discreet_rows, question)
+
     async def recommend(body: schemas.Recommend, request: Request) -> Response:
         """The best items for a known user, a given history or cart, or a new user in a context."""
         arguments = dict(vars(body))
-        if refused := _check_rights(request, arguments):
-            return refused
-        user = _visitor(arguments.pop("user"), arguments.pop("session"))
+        user = visitor_id(arguments.pop("user"), arguments.pop("session"))
         context = arguments.pop("context")
         scenario = body.scenario or default_scenario(has_cart=body.cart is not None)
         models = variants.all()
@@ -50,28 +54,25 @@ def _add_list_routes(app: FastAPI, variants: Variants, router: Router, list_thre
         def question(served: ServedModel) -> Rows:
             return served.recommender.recommend(user, context=router.usable_context(served, context), **arguments)
 
-        answer = partial(router.answer, question, user, scenario, is_fair=is_fair)
-        if _is_small(arguments) and all(map(_is_quick, models)):
+        answer = partial(router.answer, within_rights(question, request, arguments), user, scenario, is_fair=is_fair)
+        if _is_small(arguments) and all(served.lists_quickly for served in models):
             return answer()
         return await to_thread.run_sync(answer, limiter=list_threads)
 
     async def similar(body: schemas.Similar, request: Request) -> Response:
         """The items that are most like an item."""
         arguments = dict(vars(body))
-        if refused := _check_rights(request, arguments):
-            return refused
-        user = _visitor(arguments.pop("user"), arguments.pop("session"))
+        user = visitor_id(arguments.pop("user"), arguments.pop("session"))
         item = as_id(body.item)
         models = variants.all()
-        is_fair = all(served.recommender.model.finds_similar and served.knows(item) for served in models)
+        # With one variant there is no other that might lack the item, and the look-up is spared.
+        is_fair = len(models) == 1 or all(served.finds_similar_to(item) for served in models)
 
         def question(served: ServedModel) -> Rows:
             return served.recommender.similar(**arguments)
 
-        answer = partial(router.answer, question, user, "similar", is_fair=is_fair)
-        if _is_small(arguments) and all(
-            len(served.recommender.fitted.catalogue) <= QUICK_CATALOGUE for served in models
-        ):
+        answer = partial(router.answer, within_rights(question, request, arguments), user, "similar", is_fair=is_fair)
+        if _is_small(arguments) and all(served.has_small_catalogue for served in models):
             return answer()
         return await to_thread.run_sync(answer, limiter=list_threads)
 
@@ -98,19 +99,11 @@ def _add_other_routes(app: FastAPI, router: Router, list_threads: CapacityLimite
         def question(served: ServedModel) -> Rows:
             return served.recommender.rules(body.context, body.user).first(body.n, "rule")
 
-        return router.answer(question, _visitor(body.user, session=None))
+        return router.answer(question, visitor_id(body.user, session=None))
 
 
-def _check_rights(request: Request, arguments: Mapping[str, Any]) -> Response | None:
-    """The model's default rules may keep items from sale, so they bind the holder of the client key."""
-    if arguments["default_rules"] or request.scope.get(KEY_KIND) != "client":
-        return None
-    text = "The client key cannot switch off the default rules. Send the key of CONTEXTREC_API_KEY."
-    return refusal(403, text, "default_rules", code="client_key_refused")
-
-
-def _visitor(user: str | float | None, session: str | float | None) -> str | None:
-    """The id that a list is for. As with an event, the session stands in for a missing user."""
+def visitor_id(user: str | float | None, session: str | float | None) -> str | None:
+    """Return the id that a list is for. As with an event, the session stands in for a missing user."""
     given = session if user is None else user
     return None if given is None else as_id(given)
 
@@ -120,9 +113,3 @@ def _is_small(arguments: Mapping[str, Any]) -> bool:
         if len(arguments.get(name) or ()) > QUICK_ITEMS:
             return False
     return bool(arguments["offset"] + arguments["n"] <= QUICK_ITEMS)
-
-
-def _is_quick(served: ServedModel) -> bool:
-    fitted = served.recommender.fitted
-    scorer, items = fitted.pipeline.scorer, len(fitted.catalogue)
-    return (items <= QUICK_CATALOGUE or scorer.is_searched(items)) and not scorer.asks_other_domains

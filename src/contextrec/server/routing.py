@@ -10,6 +10,7 @@ from contextrec.core.errors import SettingError
 from contextrec.core.notes import Note
 from contextrec.core.rows import Rows
 from contextrec.data.names import plain_name
+from contextrec.live.counts import Experiment
 from contextrec.server import answers
 from contextrec.server.counting import ListCounter
 from contextrec.server.served import ServedModel
@@ -40,15 +41,12 @@ class Router:
             ContextRecError: No variant can answer.
         """
         experiment = self._counter.experiment
-        has_choice = user is not None and len(self._variants.names) > 1
-        own = self._variants.served(
-            self._counter.design.variant_of(str(user), experiment.shuffle) if has_choice else None
-        )
+        own = self._variants.served(self._variant_of(user, experiment))
         try:
             served, rows = own, question(own)
         except SettingError as error:
             served, rows = self._from_another(question, own, error)
-        if scenario is None:
+        if scenario is None or experiment is None:
             return answers.response(served, rows)
         compared_user = user if is_fair and served is own else None
         return answers.response(served, rows, self._counter.count(experiment, compared_user, served.variant, scenario))
@@ -62,6 +60,11 @@ class Router:
             return context
         only_elsewhere = set().union(*(other.context_names for other in self._variants.all())) - served.context_names
         return {name: value for name, value in context.items() if plain_name(name) not in only_elsewhere} or None
+
+    def _variant_of(self, user: str | None, experiment: Experiment | None) -> str | None:
+        if user is None or len(self._variants.names) == 1:
+            return None
+        return self._counter.design.variant_of(user, shuffle=0 if experiment is None else experiment.shuffle)
 
     def _from_another(self, question: Question, own: ServedModel, error: SettingError) -> tuple[ServedModel, Rows]:
         """A request must not fail for some users only, because their variant lacks a scenario, a column or an item."""

@@ -1,6 +1,6 @@
 """The routes of `contextrec serve`. Each only passes its JSON to the library."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from typing import Annotated, Any
 
@@ -19,17 +19,26 @@ from contextrec.server.experiment_routes import add_experiment_routes
 from contextrec.server.items import LARGER_BODIES, add_item_routes
 from contextrec.server.queries import add_query_routes
 from contextrec.server.routing import Router
+from contextrec.server.standby import Standby
 from contextrec.server.variants import Variants
 
 PathId = Annotated[str, Path(min_length=1, max_length=schemas.MAX_TEXT_LENGTH)]
 
 
-def service_app(variants: Variants, counter: ListCounter) -> FastAPI:
-    """Return the service, which answers each request from the models that `variants` holds at the time."""
+def service_app(variants: Variants, counter: ListCounter, standby: Standby, client_columns: Sequence[str]) -> FastAPI:
+    """Return the service, which answers each request from the models that `variants` holds at the time.
+
+    Args:
+        variants: The models, with their live store.
+        counter: That of the lists.
+        standby: It is closed with the service, as the other two are.
+        client_columns: The columns of the items that the client key may name in rules.
+    """
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         yield
+        standby.close()
         counter.close()
         variants.close()
 
@@ -37,7 +46,7 @@ def service_app(variants: Variants, counter: ListCounter) -> FastAPI:
         "contextrec", schemas.MAX_BODY_BYTES, public=PAGE_FILES, larger_bodies=LARGER_BODIES, lifespan=lifespan
     )
     app.add_middleware(metrics.Metered)
-    add_query_routes(app, variants, Router(variants, counter))
+    add_query_routes(app, variants, Router(variants, counter), client_columns)
     add_audience_route(app, variants)
     _add_write_routes(app, variants, counter)
     add_experiment_routes(app, counter)
@@ -96,7 +105,7 @@ def _add_status_routes(app: FastAPI, variants: Variants) -> None:
             "status": "ok",
             "model": variants.served().recommender.version,
             "model_file": "refused" if any(watcher.problem for watcher in variants.watchers.values()) else "ok",
-            "live_store": "ok" if variants.events.reader.failure is None else "unavailable",
+            "live_store": "unavailable" if any(served.store.failure for served in variants.all()) else "ok",
         }
 
     @app.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})

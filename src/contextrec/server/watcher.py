@@ -13,6 +13,7 @@ from contextrec.core.errors import ContextRecError
 from contextrec.core.notes import Note
 from contextrec.fitting import load
 from contextrec.live.writer import EventsDatabase
+from contextrec.recommender import Recommender
 from contextrec.server.copies import SharedCopies
 from contextrec.server.served import ServedModel
 from contextrec.server.warm import warm_up
@@ -53,6 +54,7 @@ class ModelWatcher:
         self._say = say
         self._parent = os.getppid()
         self._stop = threading.Event()
+        self._swap_lock = threading.Lock()
         self._retired: list[weakref.ref[ServedModel]] = []
         self._last_signature = self._signature()
         self._retry_at = 0.0
@@ -75,6 +77,21 @@ class ModelWatcher:
         """Stop watching the file."""
         self._stop.set()
 
+    def attach_store(self) -> None:
+        """Lay the live store over a model that was loaded before the store could be opened.
+
+        Raises:
+            LiveStoreError: The store failed.
+        """
+        with self._swap_lock:
+            served = self.served
+            self._adopt(served.recommender)
+            self.served = ServedModel(served.variant, served.recommender, self._events.reader, written=served.written)
+
+    def _adopt(self, recommender: Recommender) -> None:
+        if self._events.is_open:
+            self._events.adopt(scale=recommender.fitted.feedback.scale, hidden=recommender.fitted.live.hidden)
+
     def _signature(self) -> str:
         try:
             status = self._path.stat()
@@ -87,10 +104,10 @@ class ModelWatcher:
         recommender = load(
             copy or self._path, mapped=copy is not None, remotes=self._remotes, beside=self._path, events=None
         )
-        self._events.adopt(scale=recommender.fitted.feedback.scale, hidden=recommender.fitted.live.hidden)
+        self._adopt(recommender)
         recommender = warm_up(recommender, copy.with_suffix(".npy") if copy else None)
         original = copy if copy and signature != self._signature() else self._path  # the file may be gone by now
-        return ServedModel(self._path.stem, recommender, self._events, written=original.stat().st_mtime)
+        return ServedModel(self._path.stem, recommender, self._events.reader, written=original.stat().st_mtime)
 
     def _watch(self) -> None:
         while not self._stop.wait(POLL_SECONDS):
@@ -110,7 +127,8 @@ class ModelWatcher:
     def _switch(self) -> None:
         """Serve the file, or plan another try: a fault may lie outside the file, and pass."""
         try:
-            fresh = self._open(self._last_signature)
+            with self._swap_lock:
+                self._serve(self._open(self._last_signature))
         except Exception as error:  # whatever is wrong, the old model must go on
             problem = error.note if isinstance(error, ContextRecError) else str(error) or type(error).__name__
             if problem != self.problem:
@@ -119,12 +137,13 @@ class ModelWatcher:
             self.problem = problem
             self._retry_at = time.monotonic() + self._retry_seconds
             self._retry_seconds = min(2 * self._retry_seconds, LONGEST_RETRY_SECONDS)
-        else:
-            self._retired.append(weakref.ref(self.served))
-            self.served = fresh
-            self.problem = ""
-            self._say(Note("model_switched", "Now serving the model {version}.", version=fresh.recommender.version))
         gc.collect()  # a model that was opened and then refused is garbage too
+
+    def _serve(self, fresh: ServedModel) -> None:
+        self._retired.append(weakref.ref(self.served))
+        self.served = fresh
+        self.problem = ""
+        self._say(Note("model_switched", "Now serving the model {version}.", version=fresh.recommender.version))
 
     def _free_retired(self) -> None:
         """Collect an old model once its last request has ended.

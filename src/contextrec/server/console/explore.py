@@ -9,10 +9,10 @@ from contextrec.data.event_log import NO_TIME, EventLog, PooledEvents
 from contextrec.data.event_types import EventType
 from contextrec.pipeline.fitted import FittedModel
 from contextrec.pipeline.overlay import Live
-from contextrec.pipeline.queries import user_id
 from contextrec.recommender import Recommender
 from contextrec.server.console import schemas
 from contextrec.server.console.items import cards
+from contextrec.server.queries import visitor_id
 from contextrec.server.schemas import Recommend
 
 LATEST_EVENTS = 30
@@ -21,7 +21,7 @@ LATEST_EVENTS = 30
 def explore(recommender: Recommender, body: Recommend) -> schemas.Explored:
     """Return the list that `recommend` gives for a request, with the user's profile and all items' cards."""
     options = {name: value for name, value in vars(body).items() if name not in ("user", "session")}
-    user = user_id(body.session if body.user is None else body.user)
+    user = visitor_id(body.user, body.session)
     rows = recommender.recommend(user, **options)
     profile = None if user is None else _profile(recommender, user)
 
