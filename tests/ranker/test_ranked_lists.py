@@ -100,7 +100,7 @@ def test_attributions_add_up_to_the_score(ranked):
     ranker, query = ranked.fitted.pipeline_for("next").ranker, ranked.fitted.queries(np.array([3]))
     scores = ranker.rank(query)
     items = scores.indices[::-7].astype(np.int32)
-    total = sum(ranker.attributions(query, items).values()) + ranker.forest.values[:, 0].sum()
+    total = ranker.attributions(query, items).sum(axis=1) + ranker.forest.values[:, 0].sum()
     np.testing.assert_allclose(total, 2 * np.log(scores.values[::-7]), atol=1e-3)
 
 

@@ -15,7 +15,6 @@ from contextrec.data.event_types import EventType
 from contextrec.data.timeline import OPEN_ORDER, choices
 from contextrec.kernels.jit import Flags, Floats, Ints
 from contextrec.kernels.proposals import locate
-from contextrec.kernels.scratch import empty_slots
 from contextrec.kernels.sparse import Sparse, count_pairs, stacked
 from contextrec.kernels.threads import parallel_map
 
@@ -113,7 +112,8 @@ def mine_basket_rules(data: Dataset) -> BasketRules:
         pairs = customers.where(is_other_item & (customers.values >= LEAST_CUSTOMERS))
 
         together = by_item.between(start, stop) @ orders
-        counts = pairs.with_values(together.values[locate(together, pairs, empty_slots(orders.width))])
+        (entries,) = locate(together, pairs)
+        counts = pairs.with_values(together.values[entries])
         confidence = counts.values / item_orders[start + counts.rows()]
         lift = confidence * orders.height / item_orders[counts.indices]
         return _strongest(counts.where((confidence >= LEAST_CONFIDENCE) & (lift >= LEAST_CITED_LIFT)), item_orders)

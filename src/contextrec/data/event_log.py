@@ -156,10 +156,14 @@ class OrderedEvents:
     def of_users(self, users: Ints) -> EventLog:
         """See `EventLog.of_users`."""
         users = users.astype(self.events.user.dtype)  # or NumPy would convert the whole column
-        return self.ranges(np.searchsorted(self.events.user, users), np.searchsorted(self.events.user, users + 1))
+        return self.ranges(self.events.user.searchsorted(users), self.events.user.searchsorted(users, side="right"))
 
     def ranges(self, starts: Ints, stops: Ints) -> EventLog:
         """Return the events from each start up to its stop, with the range's number as their user."""
+        if len(starts) == 1:  # a single request needs no copy
+            start, stop = int(starts[0]), int(stops[0])
+            columns = {name: column[start:stop] for name, column in self.events.columns().items()}
+            return EventLog(**columns | {"user": np.zeros(stop - start, np.int32)})
         lengths = stops - starts
         rows = np.repeat(np.arange(len(starts), dtype=np.int32), lengths)
         places = np.arange(len(rows)) + (starts - offsets(lengths)[:-1])[rows]

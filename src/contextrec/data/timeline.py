@@ -9,7 +9,8 @@ import numpy as np
 from contextrec.data.event_log import JUST_NOW, NO_TIME, EventLog
 from contextrec.data.feedback import Feedback
 from contextrec.kernels.jit import Flags, Floats, Ints
-from contextrec.kernels.sparse import Sparse, count_pairs, find, offsets
+from contextrec.kernels.sequences import latest_steps
+from contextrec.kernels.sparse import Sparse, count_pairs, find
 
 OPEN_ORDER = np.iinfo(np.int32).max  # the number of a cart, which sorts after every order that was placed
 RECENT_STEPS = 30
@@ -61,7 +62,7 @@ class Timeline:
     @cached_property
     def indptr(self) -> Ints:
         """Where each row's events start, and then their end."""
-        return np.searchsorted(self.events.user, np.arange(self.rows + 1))
+        return self.events.user.searchsorted(np.arange(self.rows + 1, dtype=self.events.user.dtype))
 
     @cached_property
     def starts_step(self) -> Flags:
@@ -132,13 +133,10 @@ class Timeline:
 
     def latest_steps(self, count: int) -> Sparse:
         """Return rows x items: up to `RECENT_STEPS` of the latest steps, weighted by `DECAY`."""
-        events_ago = self.indptr[1:][self.events.user] - 1 - np.arange(len(self.events))
-        chosen = (self.steps_ago < count) & (events_ago < RECENT_ITEMS)
-        weights = DECAY[self.steps_ago[chosen]]
-        if len(self.step_user) < len(self.events):
-            weights = weights * np.bincount(self.step)[self.step[chosen]] ** -0.5
-        items = self.events.item[chosen].astype(np.uint32)
-        return Sparse(offsets(chosen)[self.indptr], items, weights.astype(np.float32), self.items)
+        indptr, items, weights = latest_steps(
+            self.indptr, self.events.item, self.starts_step, DECAY[:count], RECENT_ITEMS
+        )
+        return Sparse(indptr, items, weights, self.items)
 
     @cached_property
     def times(self) -> Floats:
@@ -146,10 +144,12 @@ class Timeline:
         times = self.events.column("time")
         return np.where((times == NO_TIME) | (times == JUST_NOW), np.nan, times)
 
-    def latest(self, column: Floats, back: int = 0) -> Floats:
-        """Return each row's last value of a column of the events, or the one `back` before it. NaN if there is none."""
-        places = self.indptr[1:] - 1 - back
-        there = places >= self.indptr[:-1]
-        values = np.full(self.rows, np.nan)
-        values[there] = column[places[there]]
-        return values
+    def latest(self, column: Floats, back: int | Ints = 0) -> Floats:
+        """Return each row's last value of a column of the events, or the one `back` before it. NaN if there is none.
+
+        With a column of several `back`, the result has a row for each.
+        """
+        places = self.indptr[1:] - (back + 1)
+        if not len(column):
+            return np.full(places.shape, np.nan)
+        return np.where(places >= self.indptr[:-1], column.take(places, mode="clip"), np.nan)

@@ -4,7 +4,8 @@ import numpy as np
 
 from contextrec.kernels.jit import Floats, Ints, at, f32, kernel, summing_kernel
 from contextrec.kernels.scratch import zeros
-from contextrec.kernels.sparse import Sparse
+from contextrec.kernels.simd import prefetch
+from contextrec.kernels.sparse import ROWS_AHEAD, Sparse, prefetch_row
 
 
 def factors_at(profiles: Floats, vectors: Floats, candidates: Ints) -> Floats:
@@ -20,6 +21,11 @@ def times_dense_at(left: Sparse, right: Floats, candidates: Ints) -> Floats:
 def times_sparse_at(left: Sparse, by_column: Sparse, candidates: Ints, empty: float = 0.0) -> Floats:
     """Return `left @ by_column.T` at each row's candidates, with `empty` in place of 0."""
     return _times_sparse_at(left, by_column, _plain(candidates), f32(empty), zeros(left.width))
+
+
+def weighted_means_at(left: Sparse, by_column: Sparse, candidates: Ints) -> Floats:
+    """Return `times_sparse_at`, divided by the sum of the weights in `by_column` that met an entry of `left`."""
+    return _weighted_means_at(left, by_column, _plain(candidates), zeros(2 * left.width))
 
 
 def in_columns(matrix: Sparse, candidates: Ints) -> Sparse:
@@ -96,8 +102,11 @@ def _times_dense_at(left: Sparse, right: Floats, candidates: Ints) -> Floats:
         columns, sums = candidates[row], out[row]
         for entry in range(at(left.indptr[row]), at(left.indptr[row + 1])):
             weight, values = left.values[entry], right[left.indices[entry]]
+            next_values = right[left.indices[min(entry + at(1), at(len(left.indices) - 1))]]
             for place in range(len(columns)):
-                sums[place] += weight * values[at(max(columns[place], 0))]
+                column = max(columns[place], 0)
+                prefetch(next_values, column)  # the processor cannot foresee such scattered reads
+                sums[place] += weight * values[at(column)]
         for place in range(len(columns)):
             if columns[place] < 0:
                 sums[place] = np.nan
@@ -118,4 +127,27 @@ def _times_sparse_at(left: Sparse, by_column: Sparse, candidates: Ints, empty: f
             out[row, place] = empty if total == 0 else total
         for entry in range(at(left.indptr[row]), at(left.indptr[row + 1])):
             dense_row[left.indices[entry]] = 0
+    return out
+
+
+@kernel
+def _weighted_means_at(left: Sparse, by_column: Sparse, candidates: Ints, dense_row: Floats) -> Floats:
+    """`dense_row` has two places for each column of `left`: its value, and 1 if it has an entry."""
+    out = np.empty(candidates.shape, np.float32)
+    for row in range(len(candidates)):
+        for entry in range(at(left.indptr[row]), at(left.indptr[row + 1])):
+            dense_row[2 * left.indices[entry]] = left.values[entry]
+            dense_row[2 * left.indices[entry] + 1] = 1
+        for place in range(candidates.shape[1]):
+            prefetch_row(by_column, candidates[row, min(place + ROWS_AHEAD, candidates.shape[1] - 1)])
+            column = candidates[row, place]
+            total = weights = f32(0)
+            for entry in range(at(by_column.indptr[column]), at(by_column.indptr[column + 1])):
+                pair = at(2) * by_column.indices[entry]
+                total += dense_row[pair] * by_column.values[entry]
+                weights += dense_row[pair + at(1)] * by_column.values[entry]
+            out[row, place] = total if weights == 0 else total / weights
+        for entry in range(at(left.indptr[row]), at(left.indptr[row + 1])):
+            dense_row[2 * left.indices[entry]] = 0
+            dense_row[2 * left.indices[entry] + 1] = 0
     return out

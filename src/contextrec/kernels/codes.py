@@ -15,6 +15,8 @@ def distinct_rows(table: Ints) -> tuple[Ints, Ints]:
     Returns:
         The distinct rows, in sorted order; and the position of each row of `table` among them.
     """
+    if len(table) == 1:  # a single request
+        return table, np.zeros(1, np.int32)
     # Each row becomes one integer, with a digit for each column, which sorts as the row does.
     keys: Ints = np.zeros(len(table), np.int64)
     key_limit = 1

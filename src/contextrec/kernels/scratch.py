@@ -14,6 +14,7 @@ from contextrec.kernels.jit import Floats, Ints
 class _Kept(threading.local):
     slots: Ints = np.zeros(0, np.int32)
     zeros: Floats = np.zeros(0, np.float32)
+    sums: Floats = np.zeros(0, np.float64)
 
 
 _kept = _Kept()
@@ -31,3 +32,13 @@ def zeros(size: int) -> Floats:
     if len(_kept.zeros) < size:
         _kept.zeros = np.zeros(size, np.float32)
     return _kept.zeros
+
+
+def untouched_sums(size: int) -> Floats:
+    """Return this thread's float64 array of at least so many entries, all -0.0.
+
+    Adding anything else to -0.0 clears that pattern of bits, even 0.0. So a sum itself tells whether it has a term yet.
+    """
+    if len(_kept.sums) < size:
+        _kept.sums = np.full(size, -0.0)
+    return _kept.sums

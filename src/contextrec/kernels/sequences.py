@@ -3,12 +3,49 @@
 A step is one event, or one order with all its items. `steps` is steps x items, with each user's steps in order.
 """
 
+import math
+
 import numpy as np
 
-from contextrec.kernels.jit import Floats, Ints, at, f32, kernel
+from contextrec.kernels.jit import Flags, Floats, Ints, at, f32, kernel
 from contextrec.kernels.select import POSITIVE, index_of, select, sort_keys, value_of, workspace
 from contextrec.kernels.sparse import Sparse, stacked
 from contextrec.kernels.threads import even_spans, parallel_map
+
+
+@kernel
+def latest_steps(indptr: Ints, items: Ints, starts_step: Flags, decay: Floats, most: int) -> tuple[Ints, Ints, Floats]:
+    """Return the `indptr`, items and weights of each row's latest events, oldest first.
+
+    Args:
+        indptr: Where each row's events start, and then their end.
+        items: Each event's item.
+        starts_step: Whether each event is the first of its step.
+        decay: The weight of the last step, of the one before it, and so on. The n items of a step share it as `n^-1/2`.
+        most: The most events of a row.
+    """
+    rows = len(indptr) - 1
+    capacity = min(rows * most, len(items))
+    starts = np.empty(rows + 1, np.int64)
+    chosen, weights = np.empty(capacity, np.uint32), np.empty(capacity, np.float32)
+    # The events are met latest first, so the result fills from its end.
+    place = starts[rows] = capacity
+    for row in range(rows - 1, -1, -1):
+        stop, earliest = indptr[row + 1], max(indptr[row], indptr[row + 1] - most)
+        for weight in decay:
+            if stop <= earliest:
+                break
+            start = stop - 1
+            while not starts_step[start]:
+                start -= 1
+            for event in range(stop - 1, max(start, earliest) - 1, -1):
+                place -= 1
+                chosen[place], weights[place] = items[event], weight / math.sqrt(stop - start)
+            stop = start
+        starts[row] = place
+    for row in range(rows + 1):
+        starts[row] -= place
+    return starts, chosen[place:], weights[place:]
 
 
 def window_neighbors(steps: Sparse, user: Ints, distances: Ints, weights: Floats, *, scale: Floats, k: int) -> Sparse:

@@ -15,6 +15,7 @@ from numba.extending import intrinsic
 _intrinsic: Callable[[Any], Any] = intrinsic
 _FLOAT = ir.FloatType()
 _INT = ir.IntType(32)
+_BYTE = ir.IntType(8)
 _FUSED = ("contract",)  # lets LLVM fuse a multiplication with an addition
 _ALIGN = 4  # a vector may start at any float
 
@@ -42,6 +43,13 @@ def _vector_of(builder: Any, scalars: list[Any]) -> Any:
     return vector
 
 
+def _repeated(builder: Any, scalar: Any, size: int) -> Any:
+    """Return a vector with the same scalar in every lane."""
+    empty = ir.Constant(ir.VectorType(scalar.type, size), ir.Undefined)
+    first_lane = builder.insert_element(empty, scalar, _INT(0))
+    return builder.shuffle_vector(first_lane, empty, ir.Constant(ir.VectorType(_INT, size), None))
+
+
 @_intrinsic
 def add_lanes(typing: Any, sums_type: Any, offset_type: Any, terms_type: Any) -> Any:
     """Do `sums.flat[offset : offset + len(terms)] += terms` for a tuple of float32, as one instruction."""
@@ -65,7 +73,7 @@ def reaching_64(typing: Any, values_type: Any, offset_type: Any, threshold_type:
         values, offset, threshold = arguments
         pointer = _vector_pointer(builder, _float_data(context, builder, values_type, values), offset, 64)
         chunk = builder.load(pointer, align=_ALIGN)
-        reached = builder.fcmp_ordered(">=", chunk, _vector_of(builder, [threshold] * 64))
+        reached = builder.fcmp_ordered(">=", chunk, _repeated(builder, threshold, 64))
         return builder.bitcast(reached, ir.IntType(64))
 
     return types.uint64(values_type, types.int64, types.float32), generate
@@ -85,6 +93,37 @@ def raise_64(typing: Any, maxima_type: Any, target_type: Any, values_type: Any, 
         builder.store(larger, destination, align=_ALIGN)
 
     return types.void(maxima_type, types.int64, values_type, types.int64), generate
+
+
+@_intrinsic
+def descend_64(
+    typing: Any,
+    nodes_type: Any,
+    first_type: Any,
+    node_type: Any,
+    values_type: Any,
+    offset_type: Any,
+    threshold_type: Any,
+) -> Any:
+    """Move each of the uint8 `nodes[first : first + 64]` that is at `node` to a child of that node in a binary tree.
+
+    It is the right child where its own of `values.flat[offset : offset + 64]` is above `threshold`.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        nodes, first, node, values, offset, threshold = arguments
+        tested = _vector_pointer(builder, _float_data(context, builder, values_type, values), offset, 64)
+        goes_right = builder.fcmp_ordered(">", builder.load(tested, align=_ALIGN), _repeated(builder, threshold, 64))
+        here = _repeated(builder, builder.trunc(node, _BYTE), 64)
+        left = builder.add(builder.add(here, here), _repeated(builder, _BYTE(1), 64))
+        child = builder.add(left, builder.zext(goes_right, here.type))
+
+        address = builder.gep(_as_array(context, builder, nodes_type, nodes).data, [first])
+        pointer = builder.bitcast(address, here.type.as_pointer())
+        old = builder.load(pointer, align=1)
+        builder.store(builder.select(builder.icmp_unsigned("==", old, here), child, old), pointer, align=1)
+
+    return types.void(nodes_type, types.int64, types.int64, values_type, types.int64, types.float32), generate
 
 
 @_intrinsic
@@ -172,7 +211,7 @@ def _weighted_rows(size: int) -> Any:
             with cgutils.for_range(builder, stop, start) as loop:
                 row = builder.zext(builder.load(builder.gep(index_data, [loop.index])), width.type)
                 value = builder.load(builder.gep(value_data, [loop.index]))
-                weight = _vector_of(builder, [value] * size)
+                weight = _repeated(builder, value, size)
                 offset = builder.add(builder.mul(row, width), column)
                 strip = builder.load(_vector_pointer(builder, dense_data, offset, size), align=_ALIGN)
                 term = builder.fmul(weight, strip, flags=_FUSED)

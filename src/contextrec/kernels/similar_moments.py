@@ -6,7 +6,10 @@ import numpy as np
 
 from contextrec.kernels.jit import Floats, Ints, at, f32, kernel, subroutine
 from contextrec.kernels.scratch import zeros
-from contextrec.kernels.sparse import Sparse, count_terms
+from contextrec.kernels.simd import prefetch
+from contextrec.kernels.sparse import ENTRIES_A_LINE, Sparse
+
+MOMENTS_AHEAD = 8  # moments lie all over memory, so their events are fetched before their turn
 
 
 class Moments(NamedTuple):
@@ -24,64 +27,85 @@ class Moments(NamedTuple):
     power: int
 
 
-def moment_scores(anchors: Sparse, taste: Sparse, moments: Moments) -> Sparse:
-    """Return queries x items, with rows that are not sorted.
+def votes_by_anchor(anchors: Sparse, taste: Sparse, moments: Moments) -> Sparse:
+    """Return the entries of `anchors` x items, with rows that are not sorted.
 
     Every moment at which somebody chose one of a query's `anchors` votes for the items around it. Its weight is
-    a power of how well those items match the query's `taste`.
+    a power of how well those items match the query's `taste`. The anchors' own values play no part.
     """
     width = anchors.width
     scratch = zeros(2 * width)
-    indptr, indices, values = _moment_scores(anchors, taste, moments, scratch[:width], scratch[width:])
+    indptr, indices, values = _votes_by_anchor(anchors, taste, moments, scratch[:width], scratch[width:])
     return Sparse(indptr, indices, values, width)
 
 
 @kernel
-def _moment_scores(
+def _votes_by_anchor(
     anchors: Sparse, taste: Sparse, moments: Moments, tastes: Floats, sums: Floats
 ) -> tuple[Ints, Ints, Floats]:
-    items, user, occurrences, matching, voting, least_likeness, power = moments
-    reach, voting_reach = len(matching) // 2, len(voting) // 2
-    indptr = np.zeros(len(anchors.indptr), np.int64)
-    capacity = _most_votes(anchors, moments) + 1  # an item is written before it is known to be new
+    occurrences = moments.occurrences
+    capacity = 1  # an item is written before it is known to be new
+    for anchor in anchors.indices:
+        count = occurrences.indptr[anchor + 1] - occurrences.indptr[anchor]
+        capacity += min(len(moments.voting) * count, anchors.width)
+    indptr = np.zeros(len(anchors.indices) + 1, np.int64)
     indices, values = np.empty(capacity, np.uint32), np.empty(capacity, np.float32)
-    size = 0
     for row in range(len(anchors.indptr) - 1):
         for entry in range(at(taste.indptr[row]), at(taste.indptr[row + 1])):
             tastes[taste.indices[entry]] += taste.values[entry]
-        for entry in range(at(anchors.indptr[row]), at(anchors.indptr[row + 1])):
-            anchor = anchors.indices[entry]
-            for place in range(at(occurrences.indptr[anchor]), at(occurrences.indptr[anchor + 1])):
-                moment: Any = np.int64(occurrences.indices[place])
-                first, last = _own_events(user, moment, reach)
-                likeness = f32(least_likeness)
-                for other in range(first, last + 1):
-                    likeness += tastes[items[at(other)]] * matching[at(other - moment + reach)]
-                weight = anchors.values[entry] * occurrences.values[place]
-                for _ in range(power):
-                    weight *= likeness
-                for other in range(max(first, moment - voting_reach), min(last, moment + voting_reach) + 1):
-                    target = items[at(other)]
-                    vote = weight * voting[at(other - moment + voting_reach)]
-                    indices[at(size)] = target  # it stays only if it is new; a branch would be mispredicted
-                    size += (sums[target] == 0) & (vote > 0)
-                    sums[target] += vote
+        for anchor in range(anchors.indptr[row], anchors.indptr[row + 1]):
+            size = _vote(anchors.indices[anchor], moments, tastes, sums, indices, indptr[anchor])
+            for entry in range(at(indptr[anchor]), at(size)):
+                values[entry] = sums[indices[entry]]
+                sums[indices[entry]] = 0
+            indptr[anchor + 1] = size
         for entry in range(at(taste.indptr[row]), at(taste.indptr[row + 1])):
             tastes[taste.indices[entry]] = 0
-        for entry in range(at(indptr[row]), at(size)):
-            values[entry] = sums[indices[entry]]
-            sums[indices[entry]] = 0
-        indptr[row + 1] = size
-    return indptr, indices[:size], values[:size]
+    return indptr, indices[: indptr[-1]], values[: indptr[-1]]
 
 
 @subroutine
-def _most_votes(anchors: Sparse, moments: Moments) -> int:
-    """An upper bound on the entries of the result."""
-    total = 0
-    for row in range(len(anchors.indptr) - 1):
-        total += min(len(moments.voting) * count_terms(anchors, row, moments.occurrences), anchors.width)
-    return total
+def _vote(anchor: int, moments: Moments, tastes: Floats, sums: Floats, voted: Ints, size: int) -> int:
+    """Add the votes of one item's moments to `sums`, append new items to `voted[:size]`, and return its new size."""
+    items, user, occurrences, matching, voting, least_likeness, power = moments
+    reach, voting_reach = len(matching) // 2, len(voting) // 2
+    stop = occurrences.indptr[anchor + 1]
+    for place in range(occurrences.indptr[anchor], stop):
+        coming = np.int64(occurrences.indices[at(min(place + MOMENTS_AHEAD, stop - 1))])
+        for distance in range(-reach, reach + ENTRIES_A_LINE, ENTRIES_A_LINE):
+            prefetch(items, coming + min(distance, reach))
+            prefetch(user, coming + min(distance, reach))
+
+        moment: Any = np.int64(occurrences.indices[at(place)])
+        first, last = _own_events(user, moment, reach)
+        likeness = f32(least_likeness) + _match(items, first, last + 1, tastes, matching, first - moment + reach)
+        weight = occurrences.values[at(place)]
+        for _ in range(power):
+            weight *= likeness
+        for other in range(max(first, moment - voting_reach), min(last, moment + voting_reach) + 1):
+            target = items[at(other)]
+            vote = weight * voting[at(other - moment + voting_reach)]
+            voted[at(size)] = target  # it stays only if it is new; a branch would be mispredicted
+            size += (sums[target] == 0) & (vote > 0)
+            sums[target] += vote
+    return size
+
+
+@subroutine
+def _match(items: Ints, start: int, stop: int, tastes: Floats, weights: Floats, first_weight: int) -> float:
+    """The weighted sum of the tastes for some events. Four running sums do not wait for each other, as one would."""
+    a = b = c = d = f32(0)
+    event, weight = start, first_weight
+    while event + 4 <= stop:
+        a += tastes[items[at(event)]] * weights[at(weight)]
+        b += tastes[items[at(event + 1)]] * weights[at(weight + 1)]
+        c += tastes[items[at(event + 2)]] * weights[at(weight + 2)]
+        d += tastes[items[at(event + 3)]] * weights[at(weight + 3)]
+        event += 4
+        weight += 4
+    for rest in range(stop - event):
+        a += tastes[items[at(event + rest)]] * weights[at(weight + rest)]
+    return (a + b) + (c + d)
 
 
 @subroutine

@@ -8,11 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from contextrec.core.stored import stored
-from contextrec.kernels.jit import Flags, Floats, Ints, at, kernel, subroutine
-from contextrec.kernels.scratch import empty_slots
+from contextrec.kernels.jit import Flags, Floats, Ints, at, f32, kernel, subroutine
+from contextrec.kernels.scratch import untouched_sums
+from contextrec.kernels.simd import prefetch
 from contextrec.kernels.threads import WORTH_SHARING, parallel_map, spans, thread_count
 
 COLUMNS_PER_PAIR = 32  # from which comparing the pairs is quicker than keeping a counter for every column
+ROWS_AHEAD, PREFETCHED_ENTRIES, ENTRIES_A_LINE = 2, 256, 16
+UNTOUCHED = np.float64(-0.0).view(np.int64)
 MAX_TRANSPOSE_PARTS = 8  # each part needs a counter for every column
 
 
@@ -165,7 +168,7 @@ class Sparse(NamedTuple):
 
     def __matmul__(self, other: "Sparse") -> "Sparse":
         """Return the product, whose rows are not sorted."""
-        indptr, indices, values = _multiply(self, other, empty_slots(other.width))
+        indptr, indices, values = _multiply(self, other, untouched_sums(other.width))
         return Sparse(indptr, indices, values, other.width)
 
 
@@ -178,12 +181,10 @@ def offsets(lengths: Ints | Flags) -> Ints:
 
 def stacked(parts: Sequence[Sparse]) -> Sparse:
     """Put one or more matrices of the same width below one another."""
-    return Sparse(
-        indptr=offsets(np.concatenate([part.lengths() for part in parts])),
-        indices=np.concatenate([part.indices for part in parts]),
-        values=np.concatenate([part.values for part in parts]),
-        width=parts[0].width,
-    )
+    indptrs, indices, values, widths = zip(*parts, strict=True)
+    ends = np.concatenate([indptr[1:] for indptr in indptrs])
+    starts = np.concatenate([indptr[:-1] for indptr in indptrs])
+    return Sparse(offsets(ends - starts), np.concatenate(indices), np.concatenate(values), widths[0])
 
 
 def weighted_sum(parts: Sequence[Sparse], weights: Sequence[float | Floats]) -> Sparse:
@@ -349,34 +350,38 @@ def _row_sums(indptr: Ints, values: Floats) -> Floats:
 
 
 @kernel
-def _multiply(left: Sparse, right: Sparse, slots: Ints) -> tuple[Ints, Ints, Floats]:
-    """Multiply by Gustavson's algorithm, a row at a time. `slots` finds each column among those of the row so far."""
+def _multiply(left: Sparse, right: Sparse, sums: Floats) -> tuple[Ints, Ints, Floats]:
+    """Multiply by Gustavson's algorithm, a row at a time. `sums` are the `untouched_sums` of the columns."""
     height = len(left.indptr) - 1
-    capacity = longest = 0
+    capacity = 1  # a column is written before it is known to be new
     for row in range(height):
-        most = min(count_terms(left, row, right), right.width)
-        capacity += most
-        longest = max(longest, most)
+        capacity += min(count_terms(left, row, right), right.width)
     indptr = np.zeros(height + 1, np.int64)
     indices = np.empty(capacity, np.uint32)
     values = np.empty(capacity, np.float32)
-    sums = np.zeros(longest, np.float64)
+    size = 0
     for row in range(height):
-        start = indptr[row]
-        size = 0
         for entry in range(at(left.indptr[row]), at(left.indptr[row + 1])):
+            if entry + ROWS_AHEAD < len(left.indices):
+                prefetch_row(right, left.indices[at(entry + ROWS_AHEAD)])
             inner, weight = left.indices[entry], left.values[entry]
             for other in range(at(right.indptr[inner]), at(right.indptr[inner + 1])):
                 column = right.indices[other]
-                is_new = slots[column] < 0
-                slot = size if is_new else slots[column]  # a branch would be mispredicted
-                size += is_new
-                slots[column] = slot
-                indices[at(start + slot)] = column
-                sums[at(slot)] += weight * right.values[other]
-        for slot in range(size):
-            values[at(start + slot)] = sums[slot]
-            sums[slot] = 0
-            slots[indices[at(start + slot)]] = -1
-        indptr[row + 1] = start + size
-    return indptr, indices[: indptr[height]], values[: indptr[height]]
+                total = sums[column]
+                indices[at(size)] = column
+                size += np.float64(total).view(np.int64) == UNTOUCHED  # a branch would be mispredicted
+                sums[column] = total + (weight * right.values[other] + f32(0))  # the 0 turns -0.0 into 0.0
+        for entry in range(at(indptr[row]), at(size)):
+            values[entry] = sums[indices[entry]]
+            sums[indices[entry]] = -0.0
+        indptr[row + 1] = size
+    return indptr, indices[:size], values[:size]
+
+
+@subroutine
+def prefetch_row(matrix: Sparse, row: int) -> None:
+    """Start to bring the first entries of a row into the cache. The processor foresees the rest."""
+    start = matrix.indptr[row]
+    for entry in range(start, min(matrix.indptr[row + 1], start + PREFETCHED_ENTRIES), ENTRIES_A_LINE):
+        prefetch(matrix.indices, entry)
+        prefetch(matrix.values, entry)

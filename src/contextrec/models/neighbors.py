@@ -9,11 +9,10 @@ from contextrec.core.stored import stored
 from contextrec.data.dataset import Dataset
 from contextrec.data.query import Batch
 from contextrec.data.training_data import TrainingData
-from contextrec.kernels.candidates import times_sparse_at
+from contextrec.kernels.candidates import times_sparse_at, weighted_means_at
 from contextrec.kernels.jit import Floats, Ints
 from contextrec.kernels.products import add_sparse, dense_block, times_sparse
-from contextrec.kernels.proposals import NO_BOOSTS, propose
-from contextrec.kernels.scratch import empty_slots
+from contextrec.kernels.proposals import largest_in_rows
 from contextrec.kernels.sparse import Sparse, find
 from contextrec.models import retrieval
 from contextrec.models.base import Remark, Scorer
@@ -49,12 +48,9 @@ def with_strongest_targets(weights: Sparse, most: int | None) -> Sparse:
     if most is None or lengths.max(initial=0) <= most:
         return weights
     long_rows = np.flatnonzero(lengths > most).astype(np.int32)
-    targets = np.full((len(long_rows), most), -1, np.int32)
-    none_barred = Sparse.empty(len(long_rows), weights.width)
-    propose(weights.take(long_rows), none_barred, NO_BOOSTS, empty_slots(weights.width), targets)
-    entries = find(weights, long_rows.repeat(most), targets.ravel())
+    strongest = largest_in_rows(weights.take(long_rows), most)
     kept = np.repeat(lengths <= most, lengths)
-    kept[entries[entries >= 0]] = True
+    kept[find(weights, long_rows[strongest.rows()], strongest.indices.view(np.int32))] = True
     return weights.where(kept)
 
 
@@ -158,10 +154,8 @@ class ResidualKNNScorer(ItemKNNScorer):
     def score_candidates(self, batch: Batch, candidates: Ints) -> Floats:
         """See `Scorer.score_candidates`."""
         residuals, user_levels = self.baseline.residuals(batch.histories)
-        scores = times_sparse_at(residuals, self._by_target, candidates)
-        if self.averaged:
-            rated = residuals.with_values(np.ones_like(residuals.values))
-            scores /= times_sparse_at(rated, self._by_target, candidates, empty=1)
+        product = weighted_means_at if self.averaged else times_sparse_at
+        scores = product(residuals, self._by_target, candidates)
         scores += user_levels[:, None]
         scores += self.baseline.item_biases[candidates]
         return scores

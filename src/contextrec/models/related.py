@@ -13,10 +13,10 @@ from contextrec.data.partitioned import Steps, Window
 from contextrec.data.query import Batch
 from contextrec.data.timeline import View
 from contextrec.data.training_data import TrainingData
+from contextrec.kernels.causes import sum_by_column
 from contextrec.kernels.jit import Floats, Ints
 from contextrec.kernels.products import times_dense, times_sparse
-from contextrec.kernels.proposals import NO_BOOSTS, columns_of, locate, of_columns, propose, union
-from contextrec.kernels.scratch import empty_slots
+from contextrec.kernels.proposals import largest_in_rows, of_columns, rows_and_columns
 from contextrec.kernels.sparse import Sparse
 from contextrec.models.base import Scorer
 from contextrec.models.neighbors import thinned
@@ -36,12 +36,16 @@ def viewed(batch: Batch, view: View, *, rated: bool) -> Sparse:
     return timeline.last if view == "last" else timeline.recent
 
 
-def weights_of_history(query: Batch, view: View, *, rated: bool) -> Floats:
-    """Return the weight that a view gives to each entry of one query's history."""
+def by_history_item(query: Batch, view: Sparse, related: Floats) -> Floats:
+    """Return listed items x the items of one query's history: what each adds to a score that goes by a view of it.
+
+    Args:
+        query: A batch of one.
+        view: Its `viewed` items.
+        related: The entries of the view x the listed items: what each adds for a weight of 1.
+    """
     history = query.histories.strengths.indices
-    weights = viewed(query, view, rated=rated)
-    entries = np.searchsorted(history, weights.indices)
-    return np.bincount(entries, weights.values, minlength=len(history)).astype(np.float32)
+    return sum_by_column(related, view.values, history.searchsorted(view.indices), len(history))
 
 
 def check_ordered(data: TrainingData, model: str) -> None:
@@ -91,7 +95,9 @@ class RelatedItemsScorer(Scorer):
 
     def score_sparse(self, batch: Batch) -> Sparse:
         """See `Scorer.score_sparse`."""
-        return viewed(batch, self.view, rated=self.rated) @ self.weights
+        # A second hop starts from these scores, and its first may be another scorer with the same weights.
+        key = (id(self.weights.values), self.view)
+        return batch.once(key, lambda: viewed(batch, self.view, rated=self.rated) @ self.weights)
 
     def additive_form(self) -> AdditiveForm:
         """See `Scorer.additive_form`."""
@@ -99,12 +105,8 @@ class RelatedItemsScorer(Scorer):
 
     def contributions(self, query: Batch, items: Ints) -> Floats:
         """See `Scorer.contributions`."""
-        history = query.histories.strengths.indices
-        in_view = weights_of_history(query, self.view, rated=self.rated)
-        contributions = np.zeros((len(items), len(history)), np.float32)
-        counted = np.flatnonzero(in_view)
-        contributions[:, counted] = columns_of(self.weights.take(history[counted]), items).T * in_view[counted]
-        return contributions
+        view = viewed(query, self.view, rated=self.rated)
+        return by_history_item(query, view, rows_and_columns(self.weights, view.indices, items))
 
     def similar(self, items: Ints) -> Floats:
         """See `Scorer.similar`."""
@@ -124,14 +126,7 @@ class TwoHopScorer(Scorer):
 
     def score_sparse(self, batch: Batch) -> Sparse:
         """See `Scorer.score_sparse`."""
-        related = self.first.score_sparse(batch)
-        slots = empty_slots(related.width)
-        none_barred = Sparse.empty(batch.size, related.width)
-        best = np.full((batch.size, FIRST_HOP), -1, np.int32)
-        propose(related, none_barred, NO_BOOSTS, slots, best)
-        starts = union(best, related.width)
-        start_scores = related.values[locate(related, starts, slots)]
-        return starts.with_values(start_scores) @ self.first.weights
+        return largest_in_rows(self.first.score_sparse(batch), FIRST_HOP) @ self.first.weights
 
 
 @stored("scorer/linear")
@@ -152,10 +147,12 @@ class LinearScorer(Scorer):
 
     def score_sparse(self, batch: Batch) -> Sparse:
         """See `Scorer.score_sparse`."""
-        inputs = in_slots(viewed(batch, self.view, rated=self.rated), self.slots, len(self.weights))
+        inputs = viewed(batch, self.view, rated=self.rated)
+        if len(self.weights) < len(self.slots):
+            inputs = in_slots(inputs, self.slots, len(self.weights))
         scores = of_columns(times_dense(inputs, self.weights), self._modelled, len(self.slots))
         has_inputs = inputs.lengths() > 0
-        return scores.where(np.repeat(has_inputs, len(self._modelled)))
+        return scores if has_inputs.all() else scores.where(has_inputs.repeat(len(self._modelled)))
 
     def additive_form(self) -> AdditiveForm:
         """See `Scorer.additive_form`."""
@@ -163,14 +160,14 @@ class LinearScorer(Scorer):
 
     @cached_property
     def _modelled(self) -> Ints:
-        return np.flatnonzero(self.slots >= 0)
+        return np.flatnonzero(self.slots >= 0).astype(np.uint32)
 
     def contributions(self, query: Batch, items: Ints) -> Floats:
         """See `Scorer.contributions`."""
-        sources = self.slots[query.histories.strengths.indices]
-        targets = self.slots[items, None]
+        view = viewed(query, self.view, rated=self.rated)
+        sources, targets = self.slots.take(view.indices)[:, None], self.slots.take(items)
         related = np.where((sources >= 0) & (targets >= 0), self.weights[sources, targets], np.float32(0))
-        return related * weights_of_history(query, self.view, rated=self.rated)
+        return by_history_item(query, view, related)
 
 
 def head_slots(data: TrainingData, size: int) -> Ints:

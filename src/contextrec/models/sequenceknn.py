@@ -12,10 +12,10 @@ from contextrec.data.query import Batch
 from contextrec.data.timeline import Timeline
 from contextrec.kernels.jit import Floats, Ints
 from contextrec.kernels.proposals import columns_of
-from contextrec.kernels.similar_moments import Moments, moment_scores
+from contextrec.kernels.similar_moments import Moments, votes_by_anchor
 from contextrec.kernels.sparse import Sparse
 from contextrec.models.base import Model, Scorer
-from contextrec.models.related import check_ordered
+from contextrec.models.related import by_history_item, check_ordered
 from contextrec.models.retrieval import AdditiveForm, SparseTerm
 
 ANCHORS = 3  # of the query's latest steps, whose occurrences are looked up
@@ -42,8 +42,9 @@ class SequenceKNNScorer(Scorer):
 
     def score_sparse(self, batch: Batch) -> Sparse:
         """See `Scorer.score_sparse`."""
-        timeline = batch.in_steps(rated=self.rated)
-        return self._votes(timeline.latest_steps(ANCHORS), _taste(timeline))
+        anchors, votes = self._votes(batch)
+        own_rows = np.arange(votes.height, dtype=np.uint32)
+        return Sparse(anchors.indptr, own_rows, anchors.values, votes.height) @ votes
 
     def additive_form(self) -> AdditiveForm:
         """See `Scorer.additive_form`."""
@@ -51,20 +52,18 @@ class SequenceKNNScorer(Scorer):
 
     def contributions(self, query: Batch, items: Ints) -> Floats:
         """Divide each score among the anchors whose moments voted for the item."""
-        timeline = query.in_steps(rated=self.rated)
-        anchors = timeline.latest_steps(ANCHORS)
-        count = len(anchors.indices)
-        one_a_row = anchors._replace(indptr=np.arange(count + 1))
-        same_taste = _taste(timeline).take(np.zeros(count, np.int64))
-        votes = columns_of(self._votes(one_a_row, same_taste), items)
+        anchors, votes = self._votes(query)
+        return by_history_item(query, anchors, columns_of(votes, items))
 
-        history = query.histories.strengths.indices
-        contributions = np.zeros((len(history), len(items)), np.float32)
-        np.add.at(contributions, np.searchsorted(history, anchors.indices), votes)
-        return np.ascontiguousarray(contributions.T)
+    def _votes(self, batch: Batch) -> tuple[Sparse, Sparse]:
+        """Queries x anchors, and a row of votes for each entry of that. A single request's reasons use them again."""
 
-    def _votes(self, anchors: Sparse, taste: Sparse) -> Sparse:
-        return moment_scores(anchors, taste, self._moments)
+        def count() -> tuple[Sparse, Sparse]:
+            timeline = batch.in_steps(rated=self.rated)
+            anchors = timeline.latest_steps(ANCHORS)
+            return anchors, votes_by_anchor(anchors, _taste(timeline), self._moments)
+
+        return batch.once(id(self), count)
 
     @cached_property
     def _moments(self) -> Moments:

@@ -12,6 +12,7 @@ from contextrec.core.stored import stored
 from contextrec.data.query import Batch
 from contextrec.kernels.codes import distinct_rows
 from contextrec.kernels.jit import Flags, Floats, Ints
+from contextrec.kernels.proposals import padded
 from contextrec.kernels.sparse import Sparse
 from contextrec.kernels.threads import parallel_imap, spans, thread_count
 from contextrec.models.base import Scorer
@@ -26,7 +27,6 @@ from contextrec.pipeline.novelty import Novelty
 from contextrec.pipeline.options import ListOptions
 from contextrec.pipeline.page import Lists, Scored, page
 from contextrec.pipeline.retrieve import few_allowed, groups_to_search, joined
-from contextrec.ranker.features import padded
 from contextrec.ranker.ranker import Ranker
 
 Result = TypeVar("Result")

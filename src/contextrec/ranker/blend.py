@@ -7,9 +7,8 @@ import numpy as np
 from contextrec.core.stored import stored
 from contextrec.data.query import Batch
 from contextrec.kernels.jit import Floats, Ints
-from contextrec.kernels.proposals import NO_BOOSTS, add_entries, propose
-from contextrec.kernels.scratch import empty_slots
-from contextrec.kernels.sparse import Sparse, find, weighted_sum
+from contextrec.kernels.proposals import add_entries, propose
+from contextrec.kernels.sparse import Sparse, find, stacked, weighted_sum
 from contextrec.models.base import Scorer
 from contextrec.models.retrieval import AdditiveForm, SparseTerm
 from contextrec.ranker.features import FeatureSet, Source
@@ -71,15 +70,12 @@ class SourceBlend(Scorer):
 
     def _terms(self, batch: Batch) -> list[tuple[Source, Sparse, Floats]]:
         batch = self.features.with_timeline(batch)
-        width = batch.histories.strengths.width
-        barred, slots = self.features.barred(batch), empty_slots(width)
-        terms = []
-        for source in self.features.sources:
-            if source.name in self.weights:
-                scores = source.scores(batch)
-                highest = propose(scores, barred, NO_BOOSTS, slots, np.zeros((batch.size, 0), np.int32))
-                factors = np.divide(
-                    self.weights[source.name], highest, out=np.zeros_like(highest), where=highest > 1e-20
-                )
-                terms.append((source, scores, factors))
-        return terms
+        sources = [source for source in self.features.sources if source.name in self.weights]
+        if not sources:
+            return []
+        scores = [source.scores(batch) for source in sources]
+        no_quotas = np.zeros(len(sources), np.int64)
+        _, highest = propose(stacked(scores), no_quotas, self.features.barred(batch))
+        weights = np.array([[self.weights[source.name]] for source in sources], np.float32)
+        factors = np.divide(weights, highest, out=np.zeros_like(highest), where=highest > 1e-20)
+        return list(zip(sources, scores, factors, strict=True))

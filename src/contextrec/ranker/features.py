@@ -15,9 +15,8 @@ from contextrec.data.query import Batch
 from contextrec.data.timeline import Timeline
 from contextrec.kernels.codes import distinct_rows
 from contextrec.kernels.jit import Floats, Ints
-from contextrec.kernels.proposals import NO_BOOSTS, locate, propose, union, values_at
-from contextrec.kernels.scratch import empty_slots
-from contextrec.kernels.sparse import Sparse, count_pairs
+from contextrec.kernels.proposals import locate, padded, propose, union, values_at
+from contextrec.kernels.sparse import Sparse, count_pairs, stacked
 from contextrec.models.base import Scorer
 
 Kind = Literal["follows", "together", "taste", "text", "own", "popular"]
@@ -25,6 +24,7 @@ Kind = Literal["follows", "together", "taste", "text", "own", "popular"]
 
 CACHED_CELLS, LEAST_CACHED_FACTORS = 2**22, 64
 UNKNOWN = -1.0  # every feature that can be missing is otherwise 0 or more
+_EVENTS_BACK = np.array([[0], [1], [5]])
 
 
 @stored("ranker/source")
@@ -52,10 +52,10 @@ class Described(NamedTuple):
 
     def matrix(self, names: Sequence[str]) -> Floats:
         """Return these features x the candidates. A feature that this data does not give is unknown throughout."""
-        matrix = np.empty((len(names), len(self.candidates.indices)), np.float32)
-        for row, name in zip(matrix, names, strict=True):
-            row[:] = self.features.get(name, UNKNOWN)
-        return matrix
+        size = len(self.candidates.indices)
+        unknown = np.full(size, UNKNOWN, np.float32)
+        rows = [self.features.get(name, unknown) for name in names]
+        return np.concatenate([*rows, unknown[:0]], dtype=np.float32).reshape(len(names), size)
 
 
 @stored("ranker/features")
@@ -94,38 +94,51 @@ class FeatureSet:
             candidates: The items to describe, in place of those that the sources propose.
         """
         batch = self.with_timeline(batch)
-        proposers = [source for source in self.sources if source.quota]
-        scores = [source.scores(batch) for source in proposers]
-        width = batch.histories.strengths.width
-        slots, barred = empty_slots(width), self.barred(batch)
-        proposals = [np.full((batch.size, source.quota), -1, np.int32) for source in proposers]
-        boosts = NO_BOOSTS if boosts is None else boosts
-        highest = [propose(own, barred, boosts, slots, best) for own, best in zip(scores, proposals, strict=True)]
+        history = batch.histories.strengths
+        by_source = [source.scores(batch) for source in self._proposers]
+        scores = stacked(by_source)
+        proposed, highest = propose(scores, self._quotas, self.barred(batch), boosts)
         if candidates is None:
-            proposed = np.hstack(proposals)
-            proposed[batch.histories.strengths.lengths() == 0] = -1
-            candidates = union(proposed, width)
+            proposed[history.lengths() == 0] = -1
+            candidates = union(proposed, history.width)
+        rows, items = candidates.rows().astype(np.intp), candidates.indices.astype(np.intp)
 
-        rows, features = candidates.rows(), {}
-        for source, own, top in zip(proposers, scores, highest, strict=True):
-            entries = locate(own, candidates, slots)
-            values = values_at(own.values, entries)
-            if self.raw_scores:
-                features[f"{source.name}.score"] = values
-            features[f"{source.name}.relative"] = values / np.maximum(top, 1e-20)[rows]
-            for name, column in source.scorer.entry_features(batch).items():
-                features[f"{source.name}.{name}"] = values_at(column, entries, missing=UNKNOWN)
+        features: dict[str, Floats] = {}
+        entries = locate(scores, candidates)
+        values = values_at(scores.values, entries)
+        relative = values / np.maximum(highest, 1e-20).take(rows, axis=1)
+        for place, source in enumerate(self._proposers):
+            features |= self._of_scores(source, values[place], relative[place])
+            columns = source.scorer.entry_features(batch)
+            if columns:
+                own_entries = entries[place] - scores.indptr[place * batch.size]
+                found = values_at(np.array(list(columns.values()), np.float32), own_entries, missing=UNKNOWN)
+                features |= {f"{source.name}.{name}": column for name, column in zip(columns, found, strict=True)}
         features |= self._second_opinions(batch, candidates)
         for name, column in self.item_facts.items():
-            features[f"item.{name}"] = column[candidates.indices]
+            features[f"item.{name}"] = column[items]
         for name, column in self._query_facts(batch).items():
             features[f"query.{name}"] = column[rows]
-        features["item.popularity_for_user"] = self._log_popularity[candidates.indices] - features["query.popularity"]
+        features["item.popularity_for_user"] = self._log_popularity[items] - features["query.popularity"]
         if self.lifts and batch.context is not None:
             contexts, context = distinct_rows(batch.context)
             for name in self.lifts:
-                features[f"context.{name}"] = self._factors(name, contexts)[context[rows], candidates.indices]
+                features[f"context.{name}"] = self._factors(name, contexts)[context[rows], items]
         return Described(candidates, features)
+
+    @cached_property
+    def _proposers(self) -> list[Source]:
+        return [source for source in self.sources if source.quota]
+
+    @cached_property
+    def _quotas(self) -> Ints:
+        return np.array([source.quota for source in self._proposers], np.int64)
+
+    def _of_scores(self, source: Source, scores: Floats, relative: Floats) -> dict[str, Floats]:
+        """A source's features from its scores, and from those against its best for the query."""
+        if self.raw_scores:
+            return {f"{source.name}.score": scores, f"{source.name}.relative": relative}
+        return {f"{source.name}.relative": relative}
 
     def with_timeline(self, batch: Batch) -> Batch:
         """Return the batch with its events divided into steps, so that the sources share that work."""
@@ -163,50 +176,46 @@ class FeatureSet:
         if not sources:
             return {}
         items, _ = padded(candidates)
-        filled, features = items >= 0, {}
-        for source in sources:
-            scores = source.scorer.score_candidates(batch, np.maximum(items, 0))
-            scores[np.isnan(scores) | ~filled] = 0
-            if self.raw_scores:
-                features[f"{source.name}.score"] = scores[filled]
-            features[f"{source.name}.relative"] = (scores / scores.max(axis=1, keepdims=True, initial=1e-20))[filled]
+        filled = items >= 0
+        asked = np.maximum(items, 0)
+        scores = np.array([source.scorer.score_candidates(batch, asked) for source in sources])
+        scores[np.isnan(scores) | ~filled] = 0
+        relative = scores / scores.max(axis=2, keepdims=True, initial=1e-20)
+        features: dict[str, Floats] = {}
+        for place, source in enumerate(sources):
+            features |= self._of_scores(source, scores[place][filled], relative[place][filled])
         return features
 
     def _query_facts(self, batch: Batch) -> dict[str, Floats]:
         """What is the same for all of a query's candidates. It tells the trees which sources to trust."""
         timeline, history = batch.timeline, batch.histories.strengths
-        taste = timeline.recent if self.sequential and timeline else history.with_values(np.ones_like(history.values))
-        weights = np.maximum(taste.row_sums(taste.values), 1e-9)
-        facts: dict[str, Floats] = {
-            "items": history.lengths(),
-            "popularity": taste.row_sums(taste.values * self._log_popularity[taste.indices]) / weights,
-        }
+        lengths = history.lengths()
+        if self.sequential and timeline:
+            taste = timeline.recent
+            popularity = taste.row_sums(taste.values * self._log_popularity.take(taste.indices))
+            popularity /= np.maximum(taste.row_sums(taste.values), 1e-9)
+        else:
+            popularity = history.row_sums(self._log_popularity.take(history.indices)) / np.maximum(lengths, 1)
+        facts: dict[str, Floats] = {"items": lengths, "popularity": popularity}
         if timeline:
             facts["steps"] = timeline.step_counts
         if batch.carts is not None:
             facts["cart"] = batch.carts.lengths()
         if self.rated:
-            facts["mean_rating"] = history.row_sums(history.values) / np.maximum(history.lengths(), 1)
+            facts["mean_rating"] = history.row_sums(history.values) / np.maximum(lengths, 1)
         if self.sequential and timeline:
-            last_time = timeline.latest(timeline.times)
+            last, one_back, five_back = timeline.latest(timeline.times, back=_EVENTS_BACK)
             latest = {
                 "last_value": timeline.latest(timeline.events.value),
                 "last_type": timeline.latest(timeline.events.column("type")),
-                "last_gap": last_time - timeline.latest(timeline.times, back=1),
-                "five_gaps": last_time - timeline.latest(timeline.times, back=5),
+                "last_gap": last - one_back,
+                "five_gaps": last - five_back,
             }
-            facts |= {name: np.where(np.isnan(column), UNKNOWN, column) for name, column in latest.items()}
+            columns = np.array(list(latest.values()))
+            columns[np.isnan(columns)] = UNKNOWN
+            facts.update(zip(latest, columns, strict=True))
         return facts
 
     @cached_property
     def _log_popularity(self) -> Floats:
         return np.asarray(np.log(self.item_facts["popularity"] + 1e-4))
-
-
-def padded(matrix: Sparse, least_width: int = 1) -> tuple[Ints, Floats]:
-    """Return each row's columns and values as dense rows, which end in -1 and NaN where the row is shorter."""
-    lengths = matrix.lengths()
-    filled = np.arange(max(int(lengths.max(initial=0)), least_width)) < lengths[:, None]
-    columns, values = np.full(filled.shape, -1, np.int32), np.full(filled.shape, np.nan, np.float32)
-    columns[filled], values[filled] = matrix.indices, matrix.values
-    return columns, values

@@ -71,7 +71,7 @@ class Forest:
 
     def sums(self, features: Floats) -> Floats:
         """Return the sum over the trees for each column of features x cases."""
-        sums = tree_sums(features, self.split_features, self.thresholds, self.values, self.depth)
+        sums = tree_sums(features, self.split_features, self.thresholds, self.values)
         if self.head_start is not None:
             sums += head_start(features[self.feature_names.index(self.head_start)])
         return sums

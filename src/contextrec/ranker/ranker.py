@@ -9,7 +9,7 @@ from contextrec.data.query import Batch
 from contextrec.kernels.jit import Floats, Ints
 from contextrec.kernels.proposals import of_columns
 from contextrec.kernels.sparse import Sparse
-from contextrec.ranker.features import Described, FeatureSet
+from contextrec.ranker.features import FeatureSet
 from contextrec.ranker.forest import Forest
 
 LARGEST_LOG_ODDS = 30.0  # keeps a score, and any factor on it, within float32
@@ -35,13 +35,11 @@ class Ranker:
             batch: The queries.
             boosts: A factor on each item's chance to be a candidate.
         """
-        described = batch.once(id(self), lambda: self.features.describe(batch, boosts))
-        return described.candidates.with_values(
-            scores_of(self.forest.sums(described.matrix(self.forest.feature_names)))
-        )
+        candidates, features = self._described(batch, boosts)
+        return candidates.with_values(scores_of(self.forest.sums(features)))
 
-    def attributions(self, query: Batch, items: Ints, boosts: Floats | None = None) -> dict[str, Floats]:
-        """Return, for each feature, how much it raised each of one query's items above an average candidate.
+    def attributions(self, query: Batch, items: Ints, boosts: Floats | None = None) -> Floats:
+        """Return items x the trees' features: how much each raised one query's item above an average candidate.
 
         Args:
             query: A batch of one.
@@ -50,17 +48,20 @@ class Ranker:
         """
         # A single request has kept the features by which it was ranked. Others need all candidates described again,
         # since a second opinion is measured against the best of them.
-        described = query.once(id(self), lambda: self.features.describe(query, boosts))
-        if not set(items.tolist()).issubset(described.candidates.indices.tolist()):
-            described = self._described(query, items)
-        places = described.candidates.indices.searchsorted(items)
-        contributions = self.forest.contributions(described.matrix(self.forest.feature_names).take(places, axis=1))
-        return dict(zip(self.forest.feature_names, contributions.T, strict=True))
+        candidates, features = self._described(query, boosts)
+        if not set(items.tolist()).issubset(candidates.indices.tolist()):
+            candidates = of_columns(np.ones((1, len(items)), np.float32), np.sort(items), candidates.width)
+            features = self.features.describe(query, candidates=candidates).matrix(self.forest.feature_names)
+        return self.forest.contributions(features.take(candidates.indices.searchsorted(items), axis=1))
 
-    def _described(self, query: Batch, items: Ints) -> Described:
-        width = query.histories.strengths.width
-        asked = of_columns(np.ones((1, len(items)), np.float32), np.sort(items), width)
-        return self.features.describe(query, candidates=asked)
+    def _described(self, batch: Batch, boosts: Floats | None) -> tuple[Sparse, Floats]:
+        """The candidates, and the trees' features x those."""
+
+        def describe() -> tuple[Sparse, Floats]:
+            described = self.features.describe(batch, boosts)
+            return described.candidates, described.matrix(self.forest.feature_names)
+
+        return batch.once(id(self), describe)
 
 
 def scores_of(log_odds: Floats) -> Floats:

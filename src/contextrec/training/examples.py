@@ -7,12 +7,13 @@ from functools import cached_property
 import numpy as np
 
 from contextrec.kernels.jit import Flags, Floats, Ints
+from contextrec.kernels.proposals import padded
 from contextrec.kernels.select import top_rows
 from contextrec.kernels.sparse import Sparse, find, stacked
 from contextrec.kernels.threads import parallel_map, spans
 from contextrec.metrics.cases import Cases
 from contextrec.metrics.ranks import ndcg
-from contextrec.ranker.features import UNKNOWN, FeatureSet, padded
+from contextrec.ranker.features import UNKNOWN, FeatureSet
 from contextrec.training.validation import AT
 
 BLOCK_CELLS, LARGEST_BLOCK, LEAST_BLOCK = 2**23, 256, 8  # a source may score the whole catalogue for a block

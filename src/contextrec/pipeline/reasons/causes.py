@@ -1,10 +1,9 @@
 """Finding what raised each listed item: the strongest kind of source, and the history items behind its score."""
 
 import math
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cached_property
-from typing import NamedTuple, cast
+from typing import NamedTuple, cast, get_args
 
 import numpy as np
 
@@ -31,6 +30,7 @@ from contextrec.ranker.features import Kind, Source
 
 # A ranker's facts of an item that tell of its popularity, by the start of their names.
 _POPULARITY_FACTS = ("item.popularity", "item.fans", "item.recent_", "item.growth_")
+_KINDS = get_args(Kind)
 
 
 class CauseFinder:
@@ -96,11 +96,11 @@ class QueryCauses:
         """Return the user's own record of each item."""
         return [self._of_own_item(item) for item in items.tolist()]
 
-    def of_ranker(self, items: Ints, attributions: Mapping[str, Floats]) -> list[Cause]:
+    def of_ranker(self, items: Ints, attributions: Floats) -> list[Cause]:
         """Return the causes of items that the ranker placed, given its attributions for them."""
         ranker = self._pipeline.ranker
         assert ranker is not None
-        amounts = self._finder.feature_sources @ np.array(list(attributions.values()))
+        amounts = self._finder.feature_sources @ attributions.T
         return self._of_sources(items, ranker.features.sources, amounts)
 
     def of_scorer(self, items: Ints) -> list[Cause]:
@@ -138,9 +138,14 @@ class QueryCauses:
             return self._of_one_scorer(source.scorer, source.kind, leaders[source.name], row, item)
 
         causes = []
-        for row, (item, by_source) in enumerate(zip(items.tolist(), amounts.T.tolist(), strict=True)):
-            candidates = (cause_from(source, row, item) for source in _strongest_first(sources, by_source))
-            causes.append(next((found for found in candidates if found is not NO_CAUSE), NO_CAUSE))
+        for row, (item, order) in enumerate(zip(items.tolist(), _strongest_first(sources, amounts), strict=True)):
+            cause = NO_CAUSE
+            for place in order:
+                if amounts[place, row] > 0:
+                    cause = cause_from(sources[place], row, item)
+                    if cause is not NO_CAUSE:
+                        break
+            causes.append(cause)
         return causes
 
     def _leaders(self, scorer: Scorer, items: Ints) -> _Leaders | None:
@@ -209,13 +214,13 @@ def _remark_cause(remark: Remark | None) -> Cause:
     return Cause("other", text=text)
 
 
-def _strongest_first(sources: Sequence[Source], amounts: list[float]) -> list[Source]:
-    """The sources that raised an item: by the amount of their whole kind, and then by their own."""
-    by_kind: dict[Kind, float] = defaultdict(float)
-    for source, amount in zip(sources, amounts, strict=True):
-        by_kind[source.kind] += amount
-    raising = [(-by_kind[sources[place].kind], -amount, place) for place, amount in enumerate(amounts) if amount > 0]
-    return [sources[place] for _, _, place in sorted(raising)]
+def _strongest_first(sources: Sequence[Source], amounts: Floats) -> list[list[int]]:
+    """For each item, the places of the sources: by the amount of their whole kind, and then by their own."""
+    kinds = np.array([_KINDS.index(source.kind) for source in sources], np.intp)
+    by_kind = np.zeros((len(_KINDS), amounts.shape[1]))
+    np.add.at(by_kind, kinds, amounts.astype(np.float64))
+    order = np.lexsort((-amounts, -by_kind[kinds]), axis=0)
+    return cast(list[list[int]], order.T.tolist())
 
 
 def _kind_of(model: Model) -> Kind:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from contextrec.context.base import Reranker
 from contextrec.core.caching import cached_method
 from contextrec.data.context import Situation
 from contextrec.data.query import Batch
-from contextrec.kernels.jit import Flags, Floats
+from contextrec.kernels.jit import Flags
 from contextrec.models.repeats import RepeatsScorer
 from contextrec.pipeline.fitted import FittedModel
 from contextrec.pipeline.page import Lists
@@ -103,13 +104,17 @@ class Explainer:
         assert ranker is not None
         query, indices = ranker.features.with_timeline(query), np.array(items, np.int32)
         search, only_own = QueryCauses(self._finder, query), self._finder.lists_only_own
-        attributions = {}
-        if ranker.features.lifts or not only_own:
-            attributions = ranker.attributions(query, indices, self._pipeline.candidate_boosts(novelty))
+        if only_own and not ranker.features.lifts:
+            return list(zip(search.of_own_items(indices), self._of_reranker(items, situation, new=False), strict=True))
+
+        attributions = ranker.attributions(query, indices, self._pipeline.candidate_boosts(novelty))
         causes = search.of_own_items(indices) if only_own else search.of_ranker(indices, attributions)
         if ranker.features.lifts and situation is not None:
+            columns = self._context_features
+            by_item = attributions.take(list(columns.values()), axis=1).tolist()
             contexts = [
-                self._weighed_context(search, attributions, place, item, situation) for place, item in enumerate(items)
+                self._weighed_context(search, dict(zip(columns, amounts, strict=True)), item, situation)
+                for item, amounts in zip(items, by_item, strict=True)
             ]
         else:
             contexts = self._of_reranker(items, situation, new=False)
@@ -122,28 +127,26 @@ class Explainer:
         return [self._cached_lift(None, situation, item, new=new) for item in items]
 
     def _weighed_context(
-        self, search: QueryCauses, attributions: Mapping[str, Floats], place: int, item: int, situation: Situation
+        self, search: QueryCauses, raised_by: Mapping[str, float], item: int, situation: Situation
     ) -> _Context:
         """Of the context that raised the item under the ranker, the strongest that a lift backs."""
         ranker = self._pipeline.ranker
         assert ranker is not None
-
-        def raised_by(feature: str) -> float:
-            return float(attributions[feature][place]) if feature in attributions else 0.0
-
         backed = []
         for name in ranker.features.lifts:
-            amount = raised_by(f"context.{name}")
+            amount = raised_by.get(f"context.{name}", 0.0)
             if amount > LEAST_ATTRIBUTION:
                 backed.append((amount, self._cached_lift(name, situation, item, new=False)))
         for name, scorer in self._habit_sources.items():
             start = f"{name}.context_"
-            amount = sum(raised_by(feature) for feature in attributions if feature.startswith(start))
+            amount = sum(own for feature, own in raised_by.items() if feature.startswith(start))
             if amount > LEAST_ATTRIBUTION:
-                keys = [key for key in scorer.likeness if raised_by(f"{start}{key}") >= 0]
+                keys = [key for key in scorer.likeness if raised_by.get(f"{start}{key}", 0.0) >= 0]
                 backed.append((amount, self._habit(search.own_events, scorer, keys, situation, item)))
-        backed.sort(key=lambda pair: -pair[0])
-        return next((context for _, context in backed if context.cause is not None), _NO_CONTEXT)
+        for _, context in sorted(backed, key=itemgetter(0), reverse=True):
+            if context.cause is not None:
+                return context
+        return _NO_CONTEXT
 
     def _habit(
         self, own: OwnEvents, scorer: RepeatsScorer, keys: list[int], situation: Situation, item: int
@@ -171,6 +174,13 @@ class Explainer:
 
     def _worded(self, cause: ContextCause) -> _Context:
         return _Context(cause, wording.context_phrase(cause, self._traits, rated=self._rated))
+
+    @cached_property
+    def _context_features(self) -> dict[str, int]:
+        """The place of each of the trees' features that tells of the context, by name."""
+        ranker = self._pipeline.ranker
+        names = [] if ranker is None else ranker.forest.feature_names
+        return {name: place for place, name in enumerate(names) if name.startswith("context.") or ".context_" in name}
 
     @cached_property
     def _habit_sources(self) -> dict[str, RepeatsScorer]:

@@ -6,11 +6,13 @@ import numpy as np
 
 from contextrec.context.base import LEAST_CITED_COUNT, LEAST_CITED_LIFT
 from contextrec.context.basket_rules import purchases
+from contextrec.core.caching import cached_method
 from contextrec.data.dataset import DAY
 from contextrec.data.event_log import NO_TIME, OrderedEvents
 from contextrec.data.pooling import credible
 from contextrec.data.query import Batch
 from contextrec.data.timeline import OPEN_ORDER, Timeline
+from contextrec.kernels.causes import count_followers
 from contextrec.kernels.jit import Flags, Floats, Ints
 from contextrec.kernels.sparse import Sparse
 from contextrec.models.repeats import credible_times
@@ -32,6 +34,7 @@ class AllEvents:
         self._events = fitted.events.events if isinstance(fitted.events, OrderedEvents) else None
         self._users, self._items = len(fitted.users), len(fitted.catalogue)
         self._rated = fitted.feedback.rated
+        self._people = cached_method(self._count_people, size=2**16)
 
     def followers(self, first: int, then: int) -> int:
         """Return how many people chose the item `then` within `FOLLOWING_STEPS` after the item `first`.
@@ -43,14 +46,8 @@ class AllEvents:
         steps_by_item, step_user = self._steps
         earlier = steps_by_item.indices[steps_by_item.row(first)]
         later = steps_by_item.indices[steps_by_item.row(then)]
-        people = _distinct(step_user[earlier])
-        place = later.searchsorted(earlier, side="right")
-        has_next = place < len(later)
-        earlier, later = earlier[has_next], later[place[has_next]]
-        is_near = later - earlier <= FOLLOWING_STEPS
-        user = step_user[earlier[is_near]]
-        followers = _distinct(user[user == step_user[later[is_near]]])
-        return followers if followers >= max(LEAST_CITED_COUNT, LEAST_FOLLOWING_SHARE * people) else 0
+        followers = count_followers(earlier, later, step_user, FOLLOWING_STEPS)
+        return followers if followers >= max(LEAST_CITED_COUNT, LEAST_FOLLOWING_SHARE * self._people(first)) else 0
 
     @cached_property
     def end(self) -> int:
@@ -58,6 +55,10 @@ class AllEvents:
         if self._events is None or self._events.time is None:
             return int(NO_TIME)
         return int(credible(self._events.time).max())
+
+    def _count_people(self, item: int) -> int:
+        steps_by_item, step_user = self._steps
+        return _distinct(step_user[steps_by_item.indices[steps_by_item.row(item)]])
 
     @cached_property
     def _steps(self) -> tuple[Sparse, Ints]:
