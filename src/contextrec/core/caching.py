@@ -3,6 +3,7 @@
 import weakref
 from collections.abc import Callable
 from functools import lru_cache
+from types import MethodType
 from typing import Any, TypeVar, cast
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -16,10 +17,11 @@ def cached_method(method: Method, size: int) -> Method:
     A plain `lru_cache` would refer back to that object. The cycle would keep a whole model in memory until the next
     full garbage collection.
     """
-    reference = weakref.WeakMethod(method)
+    bound = cast(MethodType, method)
+    function, owner = bound.__func__, weakref.ref(bound.__self__)
 
     def call(*arguments: Any, **keywords: Any) -> Any:
-        return cast(Method, reference())(*arguments, **keywords)
+        return function(owner(), *arguments, **keywords)
 
     return cast(Method, lru_cache(size)(call))
 

@@ -7,10 +7,11 @@ import numpy as np
 
 from contextrec.kernels.jit import Flags, Ints
 from contextrec.kernels.threads import spans
-from contextrec.pipeline.business.caps import CappedList
+from contextrec.pipeline.business.caps import NO_CAPS, CappedList
 from contextrec.pipeline.business.plan import ListPlan
 from contextrec.pipeline.options import ListOptions
 from contextrec.pipeline.page import Lists
+from contextrec.pipeline.placement.editing import some_places
 
 Ranking = Callable[[Ints | None, ListOptions], Lists]
 """Gives the lists of some rows of a block, or of all for None. A longer list begins with the shorter."""
@@ -35,14 +36,15 @@ def arrange(ranking: Ranking, plan: ListPlan, *, pinnable: Ranking | None = None
         plan: The request.
         pinnable: Lists the allowed items that may be pinned for each query, if those are more than `ranking` lists.
     """
-    if not plan.offset and not plan.caps and plan.pins is None:
+    has_pins = plan.pins is not None and len(plan.pins.items) > 0
+    if not plan.offset and plan.caps is None and not has_pins:
         return Page(ranking(None, plan.options))
     items = len(plan.catalogue)
     length = min(plan.offset + plan.options.n, items)
-    depth = length if plan.headroom is None else min(plan.headroom.depth(length), items)
+    depth = length if plan.caps is None else min(plan.caps.headroom.depth(length), items)
     best = ranking(None, plan.options._replace(n=depth))
-    if plan.pins is None:
-        lists = _capped(ranking, best, plan, [()] * len(best.items), length) if plan.caps else best
+    if plan.pins is None or not has_pins:
+        lists = best if plan.caps is None else _capped(ranking, best, plan, [()] * len(best.items), length)
         return Page(_from_offset(lists, plan.offset))
 
     pins = _pinned_lists(pinnable or ranking, plan, best)
@@ -70,11 +72,11 @@ def _pinned_lists(ranking: Ranking, plan: ListPlan, best: Lists) -> Lists:
 def _capped(ranking: Ranking, best: Lists, plan: ListPlan, pins: Sequence[Sequence[int]], length: int) -> Lists:
     """The items that follow the pins of each list, given the start of its ranking in `best`."""
     lists, short = _fitting(best, plan, pins, length)
-    if plan.headroom is not None:
-        plan.headroom.record(len(short) / len(pins))
-    depth, items = best.items.shape[1], len(plan.catalogue)
-    while short and depth < items:
-        depth = min(depth * DEEPER, items)
+    if plan.caps is not None:
+        plan.caps.headroom.record(len(short) / len(pins))
+    depth = best.items.shape[1]
+    while short and depth < len(plan.catalogue):
+        depth = min(depth * DEEPER, len(plan.catalogue))
         waiting, short = short, []
         for start, stop in spans(len(waiting), max(CELLS_AT_ONCE // depth, 1)):
             rows = np.array(waiting[start:stop])
@@ -88,17 +90,20 @@ def _capped(ranking: Ranking, best: Lists, plan: ListPlan, pins: Sequence[Sequen
 def _fitting(ranked: Lists, plan: ListPlan, pins: Sequence[Sequence[int]], length: int) -> tuple[Lists, list[int]]:
     """The items of `ranked` that fit the caps, and the rows for which a longer ranking could give more."""
     places, short = [], []
-    has_gaps = False
+    has_gaps = has_skips = False
     for row, pinned in enumerate(pins):
-        items, capped = ranked.items[row], CappedList(plan.caps, pinned)
+        items, capped = ranked.items[row], CappedList(plan.caps or NO_CAPS, pinned)
         wanted = max(length - len(pinned), 0)
         chosen = capped.choose(items, wanted)
-        if len(chosen) < wanted and items[-1] >= 0 and not capped.is_closed():
+        if len(chosen) < wanted and items[-1] >= 0 and not capped.is_closed(plan.options.allowed):
             short.append(row)
-        has_gaps |= len(chosen) < length
-        places.append(chosen + [-1] * (length - len(chosen)))
-    if not has_gaps and all(row[-1] == length - 1 for row in places):  # nothing was skipped
-        return _columns(ranked, slice(length)), short
+        if len(chosen) < length:
+            has_gaps = True
+            chosen += [-1] * (length - len(chosen))
+        has_skips |= chosen[-1] != length - 1
+        places.append(chosen)
+    if not has_skips:
+        return some_places(ranked, slice(length)), short
     table = np.array(places)
     lists = ranked.at(table)
     if has_gaps:
@@ -119,8 +124,4 @@ def _from_offset(lists: Lists, offset: int) -> Lists:
         empty = lists.at(np.zeros((len(lists.items), 1), np.int64))
         empty.items[:] = -1
         return empty
-    return _columns(lists, slice(offset, None))
-
-
-def _columns(lists: Lists, places: slice) -> Lists:
-    return Lists._make([None if column is None else column[:, places] for column in lists])
+    return some_places(lists, slice(offset, None))

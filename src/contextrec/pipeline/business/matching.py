@@ -16,7 +16,8 @@ from contextrec.data.catalogue import Catalogue, same_name
 from contextrec.kernels.jit import Flags, Ints
 from contextrec.pipeline.business.derived_columns import DerivedColumns
 from contextrec.pipeline.business.rule_set import NO_VALUE, RANGE_OPERATORS, Condition
-from contextrec.pipeline.business.value_index import ValueIndex, as_number, index_of
+from contextrec.pipeline.business.selection import Selection
+from contextrec.pipeline.business.value_index import NO_ITEMS, ValueIndex, as_number, index_of
 
 ID, TITLE = "item", "title"
 CACHED_NAMES = 256
@@ -53,12 +54,13 @@ class Matcher:
     def __init__(self, catalogue: Catalogue, timezone: str, derived: DerivedColumns) -> None:
         """`timezone` is that of dates and times that name none."""
         self._catalogue = catalogue
+        self._size = len(catalogue)
         self._derived = derived
         self._zone: tzinfo = UTC if timezone == "UTC" else ZoneInfo(timezone)
         self.attribute = cached_method(self._attribute, size=CACHED_NAMES)
 
-    def matching(self, condition: Condition, field: str, notes: list[Note]) -> Flags:
-        """Return whether each item meets a condition.
+    def matching(self, condition: Condition, field: str, notes: list[Note]) -> Selection:
+        """Select the items that meet a condition.
 
         Args:
             condition: The condition.
@@ -71,21 +73,19 @@ class Matcher:
         attribute = self.attribute(condition.column, field)
         if condition.operator in RANGE_OPERATORS:
             return self._in_range(attribute, condition, field, notes)
-        is_wanted = condition.operator == "in"
-        passes = np.full(len(self._catalogue), not is_wanted)
+        holders = []
         for value in condition.values:
-            if value == NO_VALUE:
-                passes[attribute.main.is_empty] = is_wanted
-                continue
             found = self._holders(attribute, value, field)
-            for items in found:
-                passes[items] = is_wanted
             if not found:
                 notes.append(_unknown_value(attribute, value))
-        return passes
+            holders += found
+        items = holders[0] if len(holders) == 1 else np.concatenate([NO_ITEMS, *holders])
+        return Selection.of(items, self._size, wanted=condition.operator == "in")
 
     def _holders(self, attribute: Attribute, value: str, field: str) -> list[Ints]:
         """The items with this value in the feature, and those with it in the column. Empty for an unknown text."""
+        if value == NO_VALUE:
+            return [np.flatnonzero(attribute.main.is_empty)]
         if attribute.is_id:  # unlike other texts, ids that differ in letter case are not the same
             item = self._catalogue.items.index(value)
             return [np.array([item])] if item >= 0 else []
@@ -106,19 +106,20 @@ class Matcher:
             found.append(np.flatnonzero(~is_unset if _BOOLEANS[value.casefold()] else is_unset))
         return found
 
-    def _in_range(self, attribute: Attribute, condition: Condition, field: str, notes: list[Note]) -> Flags:
+    def _in_range(self, attribute: Attribute, condition: Condition, field: str, notes: list[Note]) -> Selection:
         index = attribute.column or attribute.main
         if index.kind in ("text", "list"):
-            return _in_range_of_texts(attribute.name, index, condition, field, notes)
+            return Selection(_in_range_of_texts(attribute.name, index, condition, field, notes))
         if index.kind == "boolean":
             text = "Column {column!r} holds true and false, which have no range. Ask for one of the two."
             raise SettingError(text, field, code="wrong_type", column=attribute.name)
         codes = self._equal_codes(index, condition.values[0])
         if codes is None:
             raise _wrong_type(attribute.name, index.kind, condition.values[0], field)
-        (start, stop), end = codes, len(index.values)
-        ranges = {"lt": (0, start), "lte": (0, stop), "gte": (start, end), "gt": (stop, end)}
-        return index.in_range(*ranges[condition.operator])
+        first_equal, first_above = codes
+        if condition.operator in ("lt", "lte"):
+            return index.in_range(0, first_equal if condition.operator == "lt" else first_above)
+        return index.in_range(first_above if condition.operator == "gt" else first_equal, len(index.values))
 
     def _equal_codes(self, index: ValueIndex, value: str) -> tuple[int, int] | None:
         """Where the codes that equal a value start and stop, or None if it is not of the column's type."""

@@ -1,7 +1,7 @@
 """A request's rules and the model's default ones, resolved against the catalogue as it is now."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from functools import lru_cache
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,18 +11,19 @@ from contextrec.core.notes import Note, counted
 from contextrec.core.request import Request
 from contextrec.data.catalogue import Catalogue
 from contextrec.kernels.jit import Flags, Floats
-from contextrec.pipeline.business.caps import Cap, Headroom
+from contextrec.pipeline.business.caps import Cap, Caps
 from contextrec.pipeline.business.derived_columns import DerivedColumns
 from contextrec.pipeline.business.matching import Matcher
 from contextrec.pipeline.business.rule_set import LARGEST_FACTOR, LEAST_FACTOR, NO_RULES, Condition, Promotion, RuleSet
+from contextrec.pipeline.business.selection import Selection, in_all, mask_of
 from contextrec.pipeline.options import ListOptions, checked_count, checked_novelty, checked_offset, item_indices
 
-CACHED_CELLS = 2**24  # in each cache of masks or factors
+CACHED_CELLS = 2**22  # in each cache of masks or factors
 LEAST_CACHED, MOST_CACHED = 8, 64
 
 
 class Pins(NamedTuple):
-    """The pinned items that the filters allow."""
+    """The pinned items that the filters allow, which may be none."""
 
     items: list[int]
     """In their order."""
@@ -37,18 +38,16 @@ class ListPlan(NamedTuple):
     catalogue: Catalogue
     """The items that the indices refer to."""
     offset: int = 0
-    caps: tuple[Cap, ...] = ()
+    caps: Caps | None = None
     pins: Pins | None = None
-    headroom: Headroom | None = None
-    """That of the caps, if there are any."""
+    """None if no rule pins any item."""
 
 
 class _Resolved(NamedTuple):
     allowed: Flags | None
     promotion: Floats | None
-    caps: tuple[Cap, ...]
+    caps: Caps | None
     pins: Pins | None
-    headroom: Headroom | None
     notes: list[Note]
 
 
@@ -67,96 +66,72 @@ class RuleBook:
         """`defaults` are the model's own rules, and `matcher` is that of `catalogue`."""
         self.catalogue = catalogue
         self.shown = shown
+        self._size = len(catalogue)
         self._defaults = defaults
         self._matcher = matcher
-        size = min(max(CACHED_CELLS // max(len(catalogue), 1), LEAST_CACHED), MOST_CACHED)
-        self.resolved = cached_method(self._resolved, size=size)
-        self._cached_matching = cached_method(self._matching, size=size)
+        remembered = min(max(CACHED_CELLS // max(self._size, 1), LEAST_CACHED), MOST_CACHED)
+        self.resolved = cached_method(self._resolved, size=remembered)
+        self._cached_matching = cached_method(self._matching, size=remembered)
         self._cached_factors = cached_method(self._factors, size=LEAST_CACHED)
-        self._headroom_of = lru_cache(size)(lambda caps: Headroom())
-        self._cached_allowed = cached_method(self._allowed, size=size)
+        self._cached_caps = cached_method(self._caps, size=LEAST_CACHED)
 
     def _resolved(self, rules: RuleSet, *, with_defaults: bool) -> _Resolved:
         """Both sets of rules hold. Only the request's get notes, since the fit gave those on the model's."""
         defaults = self._defaults if with_defaults else NO_RULES
-        allowed, filter_notes = self._cached_allowed(
-            rules.where, rules.exclude, rules.only, with_defaults=with_defaults
-        )
-        promotion, promotion_notes = self._cached_factors(rules.promote, defaults.promote)
-        notes = [*filter_notes, *promotion_notes]
-        caps = tuple(
-            Cap(self._matcher.attribute(column, "max_per").main, most, allowed)
-            for column, most in rules.max_per + defaults.max_per
-        )
-        pinned = self._indices(rules.pin, "pin", notes) + self._indices(defaults.pin, "pin", [])
-        pinned = [item for item in dict.fromkeys(pinned) if allowed is None or allowed[item]]
-        pins = Pins(pinned, self._mask_of(pinned)) if pinned else None
-        headroom = self._headroom_of(rules.max_per + defaults.max_per) if caps else None
-        return _Resolved(allowed, promotion, caps, pins, headroom, list(dict.fromkeys(notes)))
-
-    def _allowed(
-        self,
-        where: tuple[Condition, ...],
-        exclude: tuple[str, ...],
-        only: tuple[str, ...] | None,
-        *,
-        with_defaults: bool,
-    ) -> tuple[Flags | None, list[Note]]:
         notes: list[Note] = []
-        base = self.shown
-        if with_defaults and self._defaults != NO_RULES:
-            defaults = self._defaults
-            base, _ = self._cached_allowed(defaults.where, defaults.exclude, defaults.only, with_defaults=False)
-        masks = [] if base is None else [base]
-        if only is not None:
-            masks.append(self._mask_of(self._indices(only, "only", notes)))
-        if exclude:
-            masks.append(~self._mask_of(self._indices(exclude, "exclude", notes)))
-        masks += self._masks(where, "where", notes)
-        return (_all_of(masks) if masks else None), notes
+        allowed = self._allowed(rules, self._allowed_by_default if with_defaults else self.shown, notes)
+        promotion = caps = pins = None
+        if rules.promote or defaults.promote:
+            promotion, promotion_notes = self._cached_factors(rules.promote, defaults.promote)
+            notes += promotion_notes
+        if rules.max_per or defaults.max_per:
+            caps = self._cached_caps(rules.max_per + defaults.max_per)
+        if rules.pin or defaults.pin:
+            pinned = self._indices(rules.pin, "pin", notes) + self._indices(defaults.pin, "pin", [])
+            pinned = [item for item in dict.fromkeys(pinned) if allowed is None or allowed[item]]
+            pins = Pins(pinned, mask_of(pinned, self._size))
+        return _Resolved(allowed, promotion, caps, pins, list(dict.fromkeys(notes)))
 
-    def _factors(self, own: tuple[Promotion, ...], defaults: tuple[Promotion, ...]) -> tuple[Floats | None, list[Note]]:
+    @cached_property
+    def _allowed_by_default(self) -> Flags | None:
+        return self._allowed(self._defaults, self.shown, notes=[])
+
+    def _allowed(self, rules: RuleSet, among: Flags | None, notes: list[Note]) -> Flags | None:
+        """The items of `among` that pass the filters. None stands for all items."""
+        selections = [] if among is None else [Selection(among)]
+        if rules.only is not None:
+            selections.append(Selection(only=np.array(self._indices(rules.only, "only", notes), np.int32)))
+        if rules.exclude:
+            selections.append(Selection(without=np.array(self._indices(rules.exclude, "exclude", notes), np.int32)))
+        selections += self._selections(rules.where, "where", notes)
+        return in_all(selections, self._size) if selections else None
+
+    def _factors(self, own: tuple[Promotion, ...], defaults: tuple[Promotion, ...]) -> tuple[Floats, list[Note]]:
         """The factors of all promotions that an item meets multiply."""
         notes: list[Note] = []
-        if not own and not defaults:
-            return None, notes
-        factors = np.ones(len(self.catalogue))
+        factors = np.ones(self._size)
         for place, promotion in enumerate(own + defaults):
-            masks = self._masks(promotion.where, "promote", notes if place < len(own) else [])
-            factors[_all_of(masks)] *= promotion.factor
+            selections = self._selections(promotion.where, "promote", notes if place < len(own) else [])
+            factors[in_all(selections, self._size)] *= promotion.factor
         return factors.clip(LEAST_FACTOR, LARGEST_FACTOR).astype(np.float32), notes
 
-    def _masks(self, conditions: Iterable[Condition], field: str, notes: list[Note]) -> list[Flags]:
-        masks = []
-        for condition in conditions:
-            mask, own_notes = self._cached_matching(condition, field)
-            masks.append(mask)
-            notes += own_notes
-        return masks
+    def _caps(self, max_per: tuple[tuple[str, int], ...]) -> Caps:
+        return Caps([Cap(self._matcher.attribute(column, "max_per").main, most) for column, most in max_per])
 
-    def _matching(self, condition: Condition, field: str) -> tuple[Flags, list[Note]]:
+    def _selections(self, conditions: Iterable[Condition], field: str, notes: list[Note]) -> list[Selection]:
+        selections = []
+        for condition in conditions:
+            selection, own_notes = self._cached_matching(condition, field)
+            selections.append(selection)
+            notes += own_notes
+        return selections
+
+    def _matching(self, condition: Condition, field: str) -> tuple[Selection, list[Note]]:
         notes: list[Note] = []
         return self._matcher.matching(condition, field, notes), notes
 
     def _indices(self, ids: Sequence[str], field: str, notes: list[Note]) -> list[int]:
-        if not ids:
-            return []
         return [item for item in item_indices(self.catalogue, ids, field, notes).tolist() if item >= 0]
-
-    def _mask_of(self, items: list[int]) -> Flags:
-        mask = np.zeros(len(self.catalogue), np.bool_)
-        mask[items] = True
-        return mask
-
-
-def _all_of(masks: Sequence[Flags]) -> Flags:
-    """Makes one new array at most, and changes none of the masks, which are cached."""
-    if len(masks) == 1:
-        return masks[0]
-    passes = masks[0] & masks[1]
-    for mask in masks[2:]:
-        passes &= mask
-    return passes
 
 
 class RuleBooks:
@@ -214,4 +189,4 @@ def resolve_request(request: Request, book: RuleBook, notes: list[Note]) -> List
         promotion=resolved.promotion,
     )
     offset = checked_offset(request.offset)
-    return ListPlan(options, book.catalogue, offset, resolved.caps, resolved.pins, resolved.headroom)
+    return ListPlan(options, book.catalogue, offset, resolved.caps, resolved.pins)

@@ -56,14 +56,13 @@ class RuleSet(NamedTuple):
         Raises:
             SettingError: A rule does not have the form that it needs, or is past a limit.
         """
-        return cls(
-            where=() if request.where is None else _conditions(request.where, "where"),
-            exclude=() if request.exclude is None else _ids(request.exclude),
-            only=None if request.only is None else _ids(request.only),
-            max_per=() if request.max_per is None else _caps(request.max_per),
-            promote=() if request.promote is None else _promotions(request.promote),
-            pin=() if request.pin is None else _pins(request.pin),
-        )
+        where = () if request.where is None else _conditions(request.where, "where")
+        exclude = () if request.exclude is None else _ids(request.exclude)
+        only = None if request.only is None else _ids(request.only)
+        max_per = () if request.max_per is None else _caps(request.max_per)
+        promote = () if request.promote is None else _promotions(request.promote)
+        pin = () if request.pin is None else _pins(request.pin)
+        return cls(where, exclude, only, max_per, promote, pin)
 
     def arguments(self) -> dict[str, Any]:
         """Return the rules that are set as keyword arguments, in values that JSON can hold."""
@@ -130,9 +129,12 @@ def _condition(column: str, operator: str, given: Any, field: str) -> Condition:
 
 def _flat_list(given: Any) -> list[Any] | None:
     """One value or several as a list, or None if they are nested."""
-    if type(given) is not list and isinstance(given, Mapping):  # a list is usual, and much quicker to tell
+    if type(given) is list:  # the usual case, and much quicker to tell
+        values = given
+    elif isinstance(given, Mapping):
         return None
-    values = listed(given)
+    else:
+        values = listed(given)
     for value in values:
         if isinstance(value, _NESTED):
             return None
@@ -148,11 +150,13 @@ def _as_text(value: Any) -> str:
 def _caps(max_per: Any) -> tuple[tuple[str, int], ...]:
     by_column = checked_mapping(max_per, "max_per")
     _check_size(by_column, MOST_RULES, "max_per")
+    caps = []
     for column, most in by_column.items():
         if not is_whole(most) or most < 1:
             text = "The cap on {column!r} is {most!r}. Give a whole number of items, 1 or more."
             raise SettingError(text, "max_per", code="bad_cap", column=column, most=most)
-    return tuple((column, int(most)) for column, most in by_column.items())
+        caps.append((column, int(most)))
+    return tuple(caps)
 
 
 def _promotions(promote: Any) -> tuple[Promotion, ...]:

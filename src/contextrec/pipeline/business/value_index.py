@@ -7,14 +7,13 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import NDArray
 
-from contextrec.core.caching import cached_method
 from contextrec.data.columns import Column, Kind, Texts
 from contextrec.data.row_edits import padded_rows, with_rows
 from contextrec.data.vocabulary import as_id
 from contextrec.kernels.jit import Flags, Ints
 from contextrec.kernels.sparse import Sparse, count_pairs
+from contextrec.pipeline.business.selection import ITEMS_PER_LISTED, Selection
 
-CACHED_ITEMS = 2**14
 NO_ITEMS = np.zeros(0, np.int32)
 
 
@@ -26,7 +25,6 @@ class ValueIndex:
         values: The distinct values, each at the place of its code. Numbers, booleans and dates ascend. Texts that
             differ only in case are one value.
         by_item: Items x codes.
-        codes_of: Gives the codes of one item's values.
     """
 
     def __init__(
@@ -57,8 +55,6 @@ class ValueIndex:
         self.by_item: Sparse = count_pairs(read.items, codes.astype(np.int32), height, len(self.values))[0]
         if earlier is not None:
             self.by_item = with_rows(padded_rows(self._recoded(earlier), size), changed, self.by_item)
-        # A cap asks for the same few items again and again.
-        self.codes_of = cached_method(self._codes_of, size=CACHED_ITEMS)
 
     def _add_texts(self, texts: Texts) -> None:
         """Give codes to the texts past those that have one."""
@@ -102,10 +98,12 @@ class ValueIndex:
         by_value = self._by_value
         return by_value.indices[by_value.indptr[start] : by_value.indptr[stop]]
 
-    def in_range(self, start: int, stop: int) -> Flags:
-        """Return whether each item has a code from `start` up to `stop`. The column holds one value an item."""
+    def in_range(self, start: int, stop: int) -> Selection:
+        """Select the items that have a code from `start` up to `stop`. The column holds one value an item."""
+        if (stop - start) * ITEMS_PER_LISTED <= len(self.values):  # so few values probably have few items
+            return Selection.of(self.holders(start, stop), self.by_item.height, wanted=True)
         codes = self._code_by_item
-        return codes < stop if start == 0 else (codes >= start) & (codes < stop)
+        return Selection(codes < stop if start == 0 else (codes >= start) & (codes < stop))
 
     @cached_property
     def is_empty(self) -> Flags:
@@ -116,10 +114,6 @@ class ValueIndex:
     def as_numbers(self) -> NDArray[np.float64]:
         """Each of a text column's `values` as a number, or NaN where it is none."""
         return np.array([as_number(text) for text in self.values], np.float64)
-
-    def _codes_of(self, item: int) -> list[int]:
-        codes: list[int] = self.by_item.indices[self.by_item.row(item)].tolist()
-        return codes
 
     @cached_property
     def _by_value(self) -> Sparse:

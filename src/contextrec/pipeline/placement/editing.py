@@ -15,6 +15,11 @@ def widened(lists: Lists, n: int) -> Lists:
     return wider._replace(items=np.pad(lists.items, missing, constant_values=-1))
 
 
+def some_places(lists: Lists, places: slice) -> Lists:
+    """Return a view of the same places of every list."""
+    return Lists._make([None if column is None else column[:, places] for column in lists])
+
+
 def merge_into(lists: Lists, row: int, items: Ints, scores: Floats) -> None:
     """Put items into one list by their scores, in place. The model wins a tie, and an item keeps its better score."""
     filled = np.count_nonzero(lists.items[row] >= 0)
