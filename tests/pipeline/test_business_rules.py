@@ -15,7 +15,9 @@ import contextrec as cr
 from contextrec.core.scenarios import SCENARIOS
 from contextrec.io.synthetic import demo_tables
 from contextrec.io.synthetic_shop import shop_tables
-from contextrec.pipeline.business import caps
+from contextrec.pipeline.business import caps, selection, value_index
+from contextrec.pipeline.placement import stage
+from contextrec.recommender import Recommender
 
 BRANDS, TAGS = ["Acme", "Bolt", "Cog", "Dyna", "Rare"], ["eco", "sale", "gift", "bulk"]
 DAY = date(2024, 3, 1)
@@ -214,9 +216,17 @@ def test_every_mix_of_rules_is_the_obvious_list_under_a_ranker(ranked, monkeypat
     check_random_requests(*ranked, "next", seed=2, count=150)
 
 
-def test_every_mix_of_rules_is_the_obvious_list_with_new_items(with_new_items):
+@pytest.mark.parametrize("as_if_large", [False, True])
+def test_every_mix_of_rules_is_the_obvious_list_with_new_items(with_new_items, as_if_large, monkeypatch):
     """A new item that nothing places ends the list whatever its factor, so promotions are left out here."""
-    check_random_requests(*with_new_items, "home", seed=5, count=150, promote=[])
+    if as_if_large:
+        monkeypatch.setattr(stage, "LARGE_CATALOGUE", 0)
+        monkeypatch.setattr(stage, "MOST_CANDIDATES", 0)
+        monkeypatch.setattr(stage, "FEW_AND_MANY", (0, 1))
+        monkeypatch.setattr(selection, "ITEMS_PER_LISTED", 1)
+        monkeypatch.setattr(value_index, "ITEMS_PER_LISTED", 1)
+    recommender, cells = with_new_items
+    check_random_requests(Recommender(recommender.fitted), cells, "home", seed=5, count=150, promote=[])
 
 
 def test_every_mix_of_rules_is_the_obvious_list_of_similar_items(ease, cells):

@@ -162,6 +162,38 @@ def test_known_items_keep_their_order_and_a_new_title_counts(tmp_path):
     shop.store.close()
 
 
+def among_many_new_items(family):
+    """Fans of tea have five of its `family` items, and 100 new items of no theme join one new tea."""
+    random = np.random.default_rng(0)
+    sizes = dict.fromkeys(THEMES, 12) | {"tea": family}
+    titles = {f"{theme}{n}": f"{theme} model{n}" for theme in THEMES for n in range(sizes[theme])}
+    titles |= {f"new{n}": f"odd{n}" for n in range(100)} | {"new-tea": "tea"}
+    events = [
+        {"user": f"{theme}-fan{number}", "item": f"{theme}{n}"}
+        for theme in THEMES
+        for number in range(60)
+        for n in random.choice(sizes[theme], 5, replace=False)
+    ]
+    items = {"item": list(titles), "title": list(titles.values())}
+    return cr.fit(cr.read(pl.DataFrame(events), items=items), "ease", None)
+
+
+@pytest.mark.parametrize(("family", "in_top_ten"), [(8, True), (30, False)])
+def test_one_of_many_new_items_enters_the_top_ten_only_where_the_known_ones_are_not_as_near(family, in_top_ten):
+    recommender = among_many_new_items(family)
+    listed = recommender.recommend_all(n=20).filter(pl.col("item").str.starts_with("new"))
+    assert set(listed["item"]) == {"new-tea"}
+    assert listed.height >= 55 and listed["user"].str.starts_with("tea").all()
+    assert ((listed["rank"] <= 10) == in_top_ten).all()
+
+    full = ids(recommender.recommend("tea-fan0", n=500))
+    for n in (3, 10, 15):
+        assert ids(recommender.recommend("tea-fan0", n=n)) == full[:n]
+    for only in ([*full[::2], "new-tea"], full[1:], [*full[15::20], "new-tea"]):
+        assert ids(recommender.recommend("tea-fan0", only=only)) == [item for item in full if item in only][:10]
+    assert all(item.startswith("tea") for item in ids(recommender.recommend(history=["new-tea"], n=5)))
+
+
 def test_affinities_equal_the_dense_formula():
     fitted = fit(*NEW).fitted
     new, vectors = fitted.pipeline.new_items.items, fitted.text_index.vectors.dense()
@@ -170,6 +202,7 @@ def test_affinities_equal_the_dense_formula():
     expected = has @ cosines / np.sqrt(has.sum(1, keepdims=True))
     found = affinity.Affinity.at_fit(fitted)
     assert found.of(fitted.histories).dense() == pytest.approx(expected, abs=1e-5)
+    assert found.of_items(fitted.histories.between(3, 4), new) == pytest.approx(expected[3], abs=1e-5)
     assert found.highest(fitted.queries(np.arange(200))) == pytest.approx(expected.max(1), abs=1e-5)
 
 

@@ -10,6 +10,7 @@ from contextrec.data.histories import Histories
 from contextrec.data.query import Batch
 from contextrec.data.row_edits import padded_rows, with_rows
 from contextrec.data.text_index import ItemVectors, largest_in_rows, sampled_histories
+from contextrec.kernels.candidates import times_sparse_at
 from contextrec.kernels.jit import Flags, Floats, Ints
 from contextrec.kernels.select import strongest
 from contextrec.kernels.sparse import Sparse, count_pairs
@@ -18,11 +19,9 @@ from contextrec.pipeline.fitted import FittedModel
 LEAST_COSINE = 0.05  # below it, two items are not called alike
 MOST_HOLDERS = 500  # new items that one term leads to, which bounds the work however many there are
 NEIGHBORS = 50
+TIE_BREAK = 0.01  # the most that popularity changes a cosine by, as a share of it
 
-# The share of the users for whom some new item counts as near, with few new items and with many. Each of those users
-# gives up a place in their top ten, and a few new items would hardly be seen with the smaller share.
-FEW_ITEMS, MANY_ITEMS = 10, 100
-NEAR_SHARE_OF_FEW, NEAR_SHARE_OF_MANY = 0.15, 0.05
+NEAR_SHARE = 0.15  # of the users, for whom some new item counts as near
 LEAST_NEAR = 0.3  # the affinity that is needed even if no user has it
 SAMPLED_USERS, SAMPLED_EVENTS = 500, 10_000
 _TINY = np.float32(1e-30)
@@ -56,11 +55,9 @@ class Affinity:
     @classmethod
     def at_fit(cls, fitted: FittedModel) -> "Affinity":
         """Return that of a model with no live updates."""
-        vectors, new_items, index = (
-            ItemVectors(fitted.indexed_texts),
-            fitted.pipeline.new_items.items,
-            fitted.new_item_index,
-        )
+        vectors = ItemVectors(fitted.indexed_texts)
+        new_items = fitted.pipeline.new_items.items
+        index = fitted.new_item_index
         if index is not None:
             return cls(fitted, vectors, new_items, index.holders, index.near)
         return cls(fitted, vectors, new_items, largest_in_rows(vectors.of(new_items).transposed(), MOST_HOLDERS))
@@ -97,9 +94,18 @@ class Affinity:
 
     def of(self, histories: Histories) -> Sparse:
         """Return histories x `new_items`, with rows that are not sorted."""
+        return self._profiles(histories) @ self.holders
+
+    def of_items(self, history: Histories, items: Ints) -> Floats:
+        """Return the affinity of a few items, new or not, to one history."""
+        places = np.arange(len(items), dtype=np.int32)[None]
+        return np.asarray(times_sparse_at(self._profiles(history), self.vectors.of(items), places)[0])
+
+    def _profiles(self, histories: Histories) -> Sparse:
+        """Histories x terms. The product of a row with an item's vector is that item's affinity."""
         interests = histories.strengths.with_values(self.shows_interest(histories.values))
         counts = np.maximum(interests.row_sums(interests.values), 1)
-        return (self.vectors.summed(interests) @ self.holders).scaled(rows=counts**-0.5)
+        return self.vectors.summed(interests).scaled(rows=counts**-0.5)
 
     def highest(self, batch: Batch) -> Floats:
         """Return each query's highest affinity. Most lists need no more, so that of a stored user is remembered."""
@@ -128,22 +134,21 @@ class Affinity:
             return self._near
         fitted = self._fitted
         highest = self._highest(sampled_histories(fitted.histories, len(fitted.users), SAMPLED_USERS, SAMPLED_EVENTS))
-        share = np.interp(len(self.new_items), [FEW_ITEMS, MANY_ITEMS], [NEAR_SHARE_OF_FEW, NEAR_SHARE_OF_MANY])
-        return max(float(np.quantile(highest, 1 - share)), LEAST_NEAR)
+        return max(float(np.quantile(highest, 1 - NEAR_SHARE)), LEAST_NEAR)
 
     def likeness(self, items: Ints) -> Floats:
         """Return `items` x all items: the cosines, with 0 for an item and itself. Popularity breaks ties."""
         cosines = self.vectors.cosines(items)
         popularity = self._fitted.pipeline.novelty.popularity
         cosines[:, : len(popularity)] *= self._tie_breaks
-        cosines[:, len(popularity) :] *= 0.99
+        cosines[:, len(popularity) :] *= 1 - TIE_BREAK
         cosines[np.arange(len(items)), items] = 0
         return cosines
 
     @cached_property
     def _tie_breaks(self) -> Floats:
-        """A factor for each item of the fit, from 0.99 for one that nobody has up to 1."""
-        return np.asarray(1 - 0.01 / np.sqrt(1 + self._fitted.pipeline.novelty.popularity), np.float32)
+        """A factor for each item of the fit, from `1 - TIE_BREAK` for one that nobody has up to 1."""
+        return np.asarray(1 - TIE_BREAK / np.sqrt(1 + self._fitted.pipeline.novelty.popularity), np.float32)
 
     def _neighbors(self, item: int) -> tuple[Ints, Floats]:
         best = strongest(self.likeness(np.array([item])), NEIGHBORS)

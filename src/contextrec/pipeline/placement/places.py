@@ -12,10 +12,12 @@ class Placed(NamedTuple):
 
     items: Ints
     places: Floats
+    affinities: Floats
+    """Infinite for an item that is placed as the neighbour of a new item of the history."""
 
-    def where(self, keep: Flags) -> "Placed":
+    def take(self, keep: Flags | Ints) -> "Placed":
         """Return some of the items."""
-        return Placed(self.items[keep], self.places[keep])
+        return Placed(self.items[keep], self.places[keep], self.affinities[keep])
 
     def reaches(self, depth: float) -> bool:
         """Return whether any item has a place down to `depth`."""
@@ -24,10 +26,10 @@ class Placed(NamedTuple):
     def down_to(self, depth: float) -> "Placed":
         """Return the items whose place is `depth` or better."""
         count = self.places.searchsorted(depth, side="right")
-        return Placed(self.items[:count], self.places[:count])
+        return Placed(self.items[:count], self.places[:count], self.affinities[:count])
 
 
-NOTHING = Placed(np.zeros(0, np.int32), np.zeros(0))
+NOTHING = Placed(np.zeros(0, np.int32), np.zeros(0), np.zeros(0, np.float32))
 
 
 def scores_at(places: Floats, reference: Floats) -> Floats:
@@ -44,8 +46,7 @@ def scores_at(places: Floats, reference: Floats) -> Floats:
 
 def best_places(first: Placed, second: Placed) -> Placed:
     """Return the items of both, each at the better of its places."""
-    items, places = np.append(first.items, second.items), np.append(first.places, second.places)
-    order = np.argsort(places, kind="stable")
-    _, first_seen = np.unique(items[order], return_index=True)
-    kept = order[np.sort(first_seen)]
-    return Placed(items[kept], places[kept])
+    both = Placed._make(np.append(*columns) for columns in zip(first, second, strict=True))
+    order = np.argsort(both.places, kind="stable")
+    _, first_seen = np.unique(both.items[order], return_index=True)
+    return both.take(order[np.sort(first_seen)])

@@ -9,6 +9,7 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,8 +25,9 @@ from contextrec.pipeline.options import ListOptions
 from contextrec.pipeline.page import HISTORY, POPULAR, Lists
 from contextrec.pipeline.pipeline import Pipeline
 from contextrec.pipeline.placement.affinity import Affinity
-from contextrec.pipeline.placement.editing import append_to, merge_into, widened
+from contextrec.pipeline.placement.editing import append_to, merge_into, some_places, widened
 from contextrec.pipeline.placement.places import NOTHING, Placed, best_places, scores_at
+from contextrec.pipeline.retrieve import MOST_CANDIDATES
 
 NEAR_PLACE = 10  # of a new item whose affinity is just `Affinity.near`; twice the affinity gives half the place
 BEST_PLACE = 3
@@ -35,6 +37,25 @@ DEEPEST_PLACE = 100  # past it, a new item stands after all that the model can l
 WIDEST_GAP, NARROWEST_GAP = 3.0, 0.01
 MOST_OWN_ITEMS = 20  # new items of one history whose neighbours are listed
 CACHED_USERS = 2**14
+LARGE_CATALOGUE = 50_000  # items, from which a pass over a mask is a notable part of a request
+
+# A few new items would hardly be seen under a strict rule, and many would crowd the lists under a lax one. So each of
+# the next two pairs goes from its first value to its second as the new items grow from few to many.
+FEW_AND_MANY = (10, 100)
+LEAST_AFFINITIES = (NEAR_PLACE / DEEPEST_PLACE, 1.0)  # that earn any place, as shares of `Affinity.near`
+MARGINS = (0.0, 3.0)  # times the mean affinity of the rivals, under which an item is set back
+RIVALS = slice(5, 10)  # the known items that stand for those which would leave the top ten
+SETBACK = RIVALS.stop + 1 - BEST_PLACE  # places, which takes any item out of the top ten
+
+
+class _KnownLists(NamedTuple):
+    """The model's own lists for a batch."""
+
+    lists: Lists
+    unfiltered: Lists | None
+    """The same with no rules, if they came at no cost."""
+    depths: Floats | float
+    """The last place of an unfiltered list that can be in each of `lists`."""
 
 
 class Placement:
@@ -52,15 +73,20 @@ class Placement:
         self._live_affinity = live_affinity
         size = len(fitted.catalogue if live_affinity is None else live_affinity.vectors)
         fitted_size = len(fitted.catalogue)
-        self._cold = fitted.pipeline.new_items.items
+        new_at_fit = fitted.pipeline.new_items.items
+        new_items = np.append(new_at_fit, np.arange(fitted_size, size)).astype(np.int32)
+        self._fitted_size = fitted_size
+        self._is_large = size >= LARGE_CATALOGUE
         self.size = size
-        self.new_items = new_items = np.append(self._cold, np.arange(fitted_size, size)).astype(np.int32)
-        self.is_new = is_new = np.zeros(size, np.bool_)
-        is_new[new_items] = True
+        self.new_items = new_items
+        self.is_new = np.zeros(size, np.bool_)
+        self.is_new[new_items] = True
+        self._least_affinity = float(np.interp(len(new_items), FEW_AND_MANY, LEAST_AFFINITIES))
+        self._margin = float(np.interp(len(new_items), FEW_AND_MANY, MARGINS))
 
         # One array of a request always gives the same object here, on which the pipeline's own caches rest.
-        is_known = ~is_new[:fitted_size]
-        self._known = is_known if len(self._cold) else None
+        is_known = ~self.is_new[:fitted_size]
+        self._known = is_known if len(new_at_fit) else None
         self._known_among: Callable[[Flags], Flags] = cached_by_identity(lambda mask: mask[:fitted_size] & is_known)
         self._new_among: Callable[[Flags], Ints] = cached_by_identity(lambda mask: new_items[mask[new_items]])
         self._of_fit: Callable[[Floats], Floats] = cached_by_identity(lambda factors: factors[:fitted_size].copy())
@@ -85,40 +111,77 @@ class Placement:
         if not len(self.new_items):
             return pipeline.lists(batch, options)
         n = min(options.n, self.size)
-        lists, unfiltered, depths = self._of_model(pipeline, batch, options, n)
+        # With no rules, a list holds only the first n places. A filter or a promotion may bring up any.
+        has_rules = options.allowed is not None or options.promotion is not None
+        depth = DEEPEST_PLACE if has_rules else min(n + 0.5, DEEPEST_PLACE)
+        may_place = self._may_place(pipeline, batch, depth)
+        if may_place is None:
+            known = _KnownLists(self._of_known_items(pipeline, batch, options, n), None, depth)
+        else:
+            known = self._with_unfiltered(pipeline, batch, options, n, depth)
+        lists = known.lists
         is_short = lists.items[:, -1] < 0
-        rows = (is_short | self._may_place(pipeline, batch, depths)).nonzero()[0]
+        rows = (is_short if may_place is None else is_short | may_place).nonzero()[0]
         if not len(rows):
             return lists
-        placed = self._placed(pipeline, batch, options, rows, depths=np.where(is_short, np.inf, depths)[rows])
 
+        placed = self._placed(pipeline, batch, options, rows, depths=np.where(is_short, np.inf, known.depths)[rows])
         within = {row: each.down_to(DEEPEST_PLACE) for row, each in placed.items() if each.reaches(DEEPEST_PLACE)}
-        references = self._reference_scores(pipeline, batch, options, within, unfiltered)
-        for (row, each), reference in zip(within.items(), references, strict=True):
-            merge_into(lists, row, each.items, _promoted(scores_at(each.places, reference), each.items, options))
+        references = self._references(pipeline, batch, options, within, known.unfiltered)
+        for (row, each), (known_items, known_scores) in zip(within.items(), references, strict=True):
+            settled = self._behind_rivals(each, batch.histories.between(row, row + 1), known_items)
+            scores = _promoted(scores_at(settled.places, known_scores), settled.items, options)
+            merge_into(lists, row, settled.items, scores)
         for row in placed:
             if lists.items[row, -1] < 0:
                 append_to(lists, row, placed[row].items, HISTORY)
                 append_to(lists, row, self._others(pipeline, batch.between(row, row + 1), options, n), POPULAR)
         return lists
 
-    def _of_model(
-        self, pipeline: Pipeline, batch: Batch, options: ListOptions, n: int
-    ) -> tuple[Lists, Lists | None, Floats | float]:
-        """The model's lists, its unfiltered ones if they come at no cost, and the last place that can be in a list."""
+    def _of_known_items(self, pipeline: Pipeline, batch: Batch, options: ListOptions, n: int) -> Lists:
+        """The model's lists, with n places each."""
+        if options.promotion is not None:
+            options = options._replace(promotion=self._of_fit(options.promotion))
+        if options.allowed is None:
+            return widened(pipeline.lists(batch, options._replace(allowed=self._known)), n)
+        if self._is_large and np.count_nonzero(options.allowed) > MOST_CANDIDATES:
+            # New items rank last, so among many allowed ones a check of the result costs less than a second mask.
+            lists = pipeline.lists(batch, options._replace(allowed=options.allowed[: self._fitted_size]))
+            if not self.is_new[lists.items[lists.items >= 0]].any():
+                return widened(lists, n)
+        return widened(pipeline.lists(batch, options._replace(allowed=self._known_among(options.allowed))), n)
+
+    def _with_unfiltered(
+        self, pipeline: Pipeline, batch: Batch, options: ListOptions, n: int, depth: float
+    ) -> _KnownLists:
+        """The model's lists and, where one ranking can give both, its unfiltered ones."""
         if options.allowed is None and options.promotion is None:
-            lists = widened(pipeline.lists(batch, self._for_pipeline(options)), n)
-            return lists, lists, min(n + 0.5, DEEPEST_PLACE)
-        length = _length_to_fill(n, options)
-        if options.allowed is not None and length < min(DEEPEST_PLACE, len(self._fitted.catalogue)):
-            # Under a broad filter one longer list holds both, which spares a second ranking.
-            unfiltered = pipeline.lists(batch, options._replace(n=length, allowed=self._known))
-            fails = ~options.allowed.take(unfiltered.items)
-            fails |= unfiltered.items < 0
-            if max(fails.sum(axis=1).tolist()) <= length - n:
-                places = fails.argsort(axis=1, kind="stable")[:, :n]
-                return unfiltered.at(places), unfiltered, places[:, -1] + 1.5
-        return widened(pipeline.lists(batch, self._for_pipeline(options)), n), None, DEEPEST_PLACE
+            length = max(n, RIVALS.stop)
+            unfiltered = self._of_known_items(pipeline, batch, options._replace(n=length), length)
+            return _KnownLists(unfiltered if length == n else some_places(unfiltered, slice(n)), unfiltered, depth)
+        if options.allowed is not None and options.promotion is None:
+            length = max(_length_to_fill(n, options.allowed), RIVALS.stop)
+            if length < min(DEEPEST_PLACE, self._fitted_size):
+                unfiltered = pipeline.lists(batch, options._replace(n=length, allowed=self._known))
+                fails = ~options.allowed.take(unfiltered.items)
+                fails |= unfiltered.items < 0
+                if max(fails.sum(axis=1).tolist()) <= length - n:
+                    places = fails.argsort(axis=1, kind="stable")[:, :n]
+                    last_ranks = places[:, -1] + 1
+                    return _KnownLists(unfiltered.at(places), unfiltered, last_ranks + 0.5)
+        return _KnownLists(self._of_known_items(pipeline, batch, options, n), None, depth)
+
+    def _behind_rivals(self, placed: Placed, history: Histories, known_items: Ints) -> Placed:
+        """Move down each item that is not clearly nearer to the history than the known items that it would displace.
+
+        A known item that is about as near has events on its side too, so it is too good to give up.
+        """
+        rivals = known_items[RIVALS]
+        if not self._margin or not len(rivals):
+            return placed
+        needed = self._margin * self.affinity.of_items(history, rivals).sum() / len(rivals)
+        moved = placed._replace(places=placed.places + np.where(placed.affinities < needed, SETBACK, 0))
+        return moved.take(moved.places <= DEEPEST_PLACE)
 
     def own_items(self, query: Batch) -> dict[int, OwnItem]:
         """Return the new items of one query's history and cart."""
@@ -146,13 +209,15 @@ class Placement:
         lists_only_own = pipeline.seen in ("only", "only_bought")
         return pipeline.scorer.personal and not lists_only_own and self.affinity.vectors.has_terms
 
-    def _may_place(self, pipeline: Pipeline, batch: Batch, depths: Floats | float) -> Flags:
-        """Which queries may have an item to place within their depth. This is all the work that most lists need."""
+    def _may_place(self, pipeline: Pipeline, batch: Batch, depth: float) -> Flags | None:
+        """Which queries may have an item to place within a depth, or None if none has. Most lists need no more."""
         if not self._goes_by_taste(pipeline):
-            return np.zeros(batch.size, np.bool_)
-        least = NEAR_PLACE * self.affinity.near / depths * (1 - 1e-6)  # rounding must not hide an item
-        is_near = self.affinity.highest(batch) >= least
-        return is_near if batch.stored is not None else is_near | self._have_own_items(batch)
+            return None
+        least = self.affinity.near * max(NEAR_PLACE / depth, self._least_affinity)
+        may_place = self.affinity.highest(batch) >= least * (1 - 1e-6)  # rounding must not hide an item
+        if batch.stored is None:
+            may_place |= self._have_own_items(batch)
+        return may_place if True in may_place.tolist() else None  # for a single query, a list is quicker than NumPy
 
     def _placed(
         self, pipeline: Pipeline, batch: Batch, options: ListOptions, rows: Ints, *, depths: Floats
@@ -172,7 +237,7 @@ class Placement:
             query = batch.between(row, row + 1)
             if has_own is not None and has_own[row]:
                 barred = self._barred(pipeline, query, options)
-                found = _spaced(found.where(~np.isin(found.items, barred)))
+                found = _spaced(found.take(~np.isin(found.items, barred)))
                 found = best_places(found, self._neighbors_of_own(query, barred))
             else:
                 found = _spaced(found)
@@ -182,9 +247,9 @@ class Placement:
     def _listable(self, pipeline: Pipeline, query: Batch, options: ListOptions, placed: Placed) -> Placed:
         """The items that the filters and the context let through."""
         if options.allowed is not None:
-            placed = placed.where(options.allowed.take(placed.items))
+            placed = placed.take(options.allowed.take(placed.items))
         passes = _passing_context(pipeline, query, placed.items)
-        return placed if passes is None else placed.where(passes)
+        return placed if passes is None else placed.take(passes)
 
     def _have_own_items(self, batch: Batch) -> Flags:
         """Which queries have a new item. One that is as the fit stored it has none."""
@@ -195,15 +260,18 @@ class Placement:
 
     def _by_affinity(self, histories: Histories, depths: Floats) -> list[Placed]:
         """For each history, the new items whose affinity earns them a place within its depth, before any spacing."""
-        affinities, placed = self.affinity.of(histories), []
+        affinities = self.affinity.of(histories)
+        placed = []
         for row, depth in enumerate(depths.tolist()):
             entries = affinities.row(row)
             is_related = affinities.values[entries] > 0
             items = self.new_items[affinities.indices[entries][is_related]]
-            places = NEAR_PLACE * self.affinity.near / affinities.values[entries][is_related].astype(np.float64)
-            found = Placed(items, places).where(places <= depth)
-            order = np.lexsort((found.items, found.places))
-            placed.append(Placed(found.items[order], np.maximum(found.places[order], BEST_PLACE)))
+            values = affinities.values[entries][is_related]
+            nearness = values.astype(np.float64) / self.affinity.near
+            places = NEAR_PLACE / nearness + np.where(nearness < self._least_affinity, DEEPEST_PLACE, 0)
+            found = Placed(items, places, values).take(places <= depth)
+            found = found.take(np.lexsort((found.items, found.places)))
+            placed.append(found._replace(places=np.maximum(found.places, BEST_PLACE)))
         return placed
 
     def _by_affinity_of_stored_user(self, user: int) -> Placed:
@@ -221,10 +289,10 @@ class Placement:
         items = items[np.argsort(-totals, kind="stable")]
         items = items[~np.isin(items, barred)]
         gap = np.clip(len(known) / len(own), NARROWEST_GAP, WIDEST_GAP)
-        return Placed(items, gap * np.arange(1, len(items) + 1))
+        return Placed(items, gap * np.arange(1, len(items) + 1), np.full(len(items), np.inf, np.float32))
 
     def _barred(self, pipeline: Pipeline, query: Batch, options: ListOptions) -> Ints:
-        """The items that one query must not get again, as `apply_filters` has it."""
+        """The items that one query must not get again, as `barred_items` has it."""
         own = self.own_items(query)
         items = np.append(query.histories.strengths.indices, list(own)).astype(np.int32)
         if not options.include_seen and pipeline.seen == "hidden":
@@ -250,10 +318,10 @@ class Placement:
         items = (items if passes is None else items[passes])[: n + len(barred)]
         return items[~np.isin(items, barred)]
 
-    def _reference_scores(
+    def _references(
         self, pipeline: Pipeline, batch: Batch, options: ListOptions, placed: dict[int, Placed], at_hand: Lists | None
-    ) -> list[Floats]:
-        """For each row of `placed`, the scores of the model's own list with no filter or promotion.
+    ) -> list[tuple[Ints, Floats]]:
+        """For each row of `placed`, the items and scores of the model's own list with no filter or promotion.
 
         They come from `at_hand`, which has such a list for every query, or else from another ranking.
         """
@@ -261,19 +329,12 @@ class Placement:
             return []
         lists, rows = at_hand, list(placed)
         if lists is None:
-            deepest = max(each.places[-1] for each in placed.values())
-            queries = batch if len(placed) == batch.size else batch.take(np.array(rows))
-            lists = pipeline.lists(queries, options._replace(n=int(deepest) + 1, allowed=self._known, promotion=None))
-            rows = list(range(len(placed)))
-        return [lists.scores[row][lists.items[row] >= 0] for row in rows]
-
-    def _for_pipeline(self, options: ListOptions) -> ListOptions:
-        allowed, promotion = self._known, options.promotion
-        if options.allowed is not None:
-            allowed = self._known_among(options.allowed)
-        if promotion is not None:
-            promotion = self._of_fit(promotion)
-        return options._replace(allowed=allowed, promotion=promotion)
+            deepest = max(each.places[-1] for each in placed.values()) + SETBACK
+            unfiltered = options._replace(n=max(int(deepest) + 1, RIVALS.stop), allowed=self._known, promotion=None)
+            lists = pipeline.lists(batch if len(rows) == batch.size else batch.take(np.array(rows)), unfiltered)
+            rows = list(range(len(rows)))
+        is_filled = lists.items >= 0
+        return [(lists.items[row][is_filled[row]], lists.scores[row][is_filled[row]]) for row in rows]
 
 
 def with_text_indexes(fitted: FittedModel) -> FittedModel:
@@ -285,11 +346,9 @@ def with_text_indexes(fitted: FittedModel) -> FittedModel:
     return replace(fitted, new_item_index=NewItemIndex(placement.affinity.holders, placement.affinity.near))
 
 
-def _length_to_fill(n: int, options: ListOptions) -> int:
-    """The length of an unfiltered list that very likely has n allowed items. A promotion may reach any depth."""
-    if options.allowed is None or options.promotion is not None:
-        return DEEPEST_PLACE
-    share = max(int(np.count_nonzero(options.allowed)), 1) / len(options.allowed)
+def _length_to_fill(n: int, allowed: Flags) -> int:
+    """The length of an unfiltered list that very likely has n allowed items."""
+    share = max(int(np.count_nonzero(allowed)), 1) / len(allowed)
     two_deviations = 2 * math.sqrt(n * (1 - share))
     return math.ceil((n + two_deviations) / share) + 1
 
@@ -307,7 +366,7 @@ def _passing_context(pipeline: Pipeline, query: Batch, items: Ints) -> Flags | N
 
 
 def _spaced(placed: Placed) -> Placed:
-    return Placed(placed.items, placed.places + SPACING * np.arange(len(placed.items)))
+    return placed._replace(places=placed.places + SPACING * np.arange(len(placed.items)))
 
 
 def _promoted(scores: Floats, items: Ints, options: ListOptions) -> Floats:
