@@ -319,7 +319,8 @@ class Recommender:
             **options: The options of a list.
 
         Returns:
-            Rows of `item`, `rank`, `similar` and `score`, with `title` if the items have titles.
+            Rows of `item`, `rank`, `similar` and `score`, with `title` if the items have titles. If the request or
+            the model has a pin or a promotion, they also have `reason` and `evidence`.
 
         Raises:
             ContextRecError: The item is unknown, the model does not relate items, or an option cannot be used.

@@ -21,6 +21,7 @@ from contextrec.kernels.scores import add_scaled
 from contextrec.kernels.sparse import Sparse
 from contextrec.kernels.svd import singular_vectors
 from contextrec.models.base import Remark, Scorer
+from contextrec.models.similar_items import Neighbors
 from contextrec.models.toppop import PopularityScorer
 from contextrec.models.user_neighborhood import UserNeighborhood, UserSimilarity
 
@@ -202,6 +203,10 @@ class CrossDomainBlend(NetworkScorer):
     def similar(self, items: Ints) -> Floats | None:
         """Return the local model's similarities."""
         return self.local.similar(items)
+
+    def most_similar(self, items: Ints, k: int, allowed: Flags | None) -> Neighbors:
+        """See `Scorer.most_similar`."""
+        return self.local.most_similar(items, k, allowed)
 
     def _remote_scores(self, batch: Batch) -> dict[str, Floats]:
         """What each remote adds to the scores, with NaN where it has nothing."""

@@ -14,13 +14,14 @@ from contextrec.core.stored import store_if_custom, without_caches
 from contextrec.data.dataset import Dataset
 from contextrec.data.query import Batch
 from contextrec.data.training_data import TrainingData
-from contextrec.kernels.jit import Floats, Ints
+from contextrec.kernels.jit import Flags, Floats, Ints
 from contextrec.kernels.proposals import of_columns
 from contextrec.kernels.pruning import VectorIndex
 from contextrec.kernels.scores import add_scaled
 from contextrec.kernels.sparse import Sparse
 from contextrec.models import retrieval
 from contextrec.models.retrieval import AdditiveForm, Search
+from contextrec.models.similar_items import Neighbors, best_of_dense
 
 
 class Remark(NamedTuple):
@@ -168,6 +169,23 @@ class Scorer(ABC):
             A new float32 array of `items` x all items, with NaN where two are not related; or None.
         """
         return None
+
+    def most_similar(self, items: Ints, k: int, allowed: Flags | None) -> Neighbors:
+        """Find the best neighbours by `similar`. A scorer overrides this where it can do so without scoring the rest.
+
+        Args:
+            items: The items to find neighbours for.
+            k: How many for each.
+            allowed: The items that may be chosen, or None for all.
+
+        Returns:
+            Two new arrays of `items` x k: the neighbours, the best first, and their scores. No item is its own
+            neighbour. A row with fewer ends in -1 and NaN.
+        """
+        scores = self.similar(items)
+        if scores is None:
+            return Neighbors.empty(len(items), k)
+        return best_of_dense(np.ascontiguousarray(scores, np.float32), items, k, allowed)
 
     def contributions(self, query: Batch, items: Ints) -> Floats | None:
         """Divide scores among the items of a history, so that a reason can name the largest.

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -9,11 +10,12 @@ from contextrec.core.stored import stored
 from contextrec.data.dataset import Dataset
 from contextrec.data.query import Batch
 from contextrec.data.training_data import TrainingData
-from contextrec.kernels.jit import Floats, Ints
+from contextrec.kernels.jit import Flags, Floats, Ints
 from contextrec.kernels.scores import add_scaled
 from contextrec.kernels.tilt import tilt
 from contextrec.models.base import Model, Remark, Scorer
 from contextrec.models.retrieval import AdditiveForm
+from contextrec.models.similar_items import Neighbors
 from contextrec.models.toppop import TopPop
 
 
@@ -88,6 +90,19 @@ class SumScorer(Scorer):
                 break
         return result
 
+    def most_similar(self, items: Ints, k: int, allowed: Flags | None) -> Neighbors:
+        """See `Scorer.most_similar`."""
+        found = self.parts[0].most_similar(items, k, allowed)
+        rows = np.arange(len(items))
+        for earlier, part in pairwise(self.parts):
+            rows = rows[found.items[rows, 0] < 0]
+            if len(rows) and allowed is not None:  # a part speaks for an item even if none of its neighbours is allowed
+                rows = rows[earlier.most_similar(items[rows], 1, allowed=None).items[:, 0] < 0]
+            if not len(rows):
+                break
+            found.set_rows(rows, part.most_similar(items[rows], k, allowed))
+        return found
+
 
 @stored("scorer/tilted")
 @dataclass(frozen=True)
@@ -139,6 +154,10 @@ class TiltedScorer(Scorer):
     def similar(self, items: Ints) -> Floats | None:
         """The personal similarities, on which popularity has no bearing."""
         return self.scorer.similar(items)
+
+    def most_similar(self, items: Ints, k: int, allowed: Flags | None) -> Neighbors:
+        """See `Scorer.most_similar`."""
+        return self.scorer.most_similar(items, k, allowed)
 
 
 @stored("model/blend/tilt")

@@ -11,15 +11,17 @@ from contextrec.data.dataset import Dataset
 from contextrec.data.query import Batch
 from contextrec.data.training_data import TrainingData, strengths_of
 from contextrec.kernels.candidates import times_dense_at
-from contextrec.kernels.jit import Floats, Ints
+from contextrec.kernels.jit import Flags, Floats, Ints
 from contextrec.kernels.products import pick_mirrored, times_dense
 from contextrec.kernels.proposals import of_columns
 from contextrec.kernels.ridge import FEW_ROWS, from_gram, ridge_weights
 from contextrec.kernels.scores import widen
+from contextrec.kernels.select import POSITIVE
 from contextrec.kernels.similarity import lower_similarities
 from contextrec.kernels.sparse import Sparse
 from contextrec.models.base import Model, Scorer, SearchSpace
 from contextrec.models.retrieval import AdditiveForm, SparseTerm
+from contextrec.models.similar_items import Neighbors, best_among, best_of_dense
 
 PENALTIES = (4, 12, 35, 80, 160, 320, 550, 900, 1600, 3200, 8000, 20000)  # in units of the mean squared strength
 FIRST_PENALTY = 320
@@ -71,6 +73,15 @@ class EASEScorer(Scorer):
         """See `Scorer.similar`."""
         weights = self._by_item(self.weights[self.slots[items]])
         return np.where((weights > 0) & (self.slots[items, None] >= 0), weights, np.float32(np.nan))
+
+    def most_similar(self, items: Ints, k: int, allowed: Flags | None) -> Neighbors:
+        """See `Scorer.most_similar`."""
+        slots = self.slots[items]
+        weights = self.weights[slots]
+        if self._kept is None:
+            return best_of_dense(weights, items, k, allowed, least=POSITIVE)
+        weights[(weights <= 0) | (slots[:, None] < 0)] = np.nan
+        return best_among(weights, self._items, items, k, allowed)
 
     @cached_property
     def _kept(self) -> Ints | None:

@@ -10,10 +10,12 @@ from contextrec.data.histories import Histories
 from contextrec.data.query import Batch
 from contextrec.data.training_data import TrainingData
 from contextrec.kernels.candidates import factors_at
-from contextrec.kernels.jit import Floats, Ints
+from contextrec.kernels.jit import Flags, Floats, Ints
 from contextrec.kernels.products import FactorTable
+from contextrec.models import retrieval
 from contextrec.models.base import Scorer, unit_rows
 from contextrec.models.retrieval import AdditiveForm, FactorTerm
+from contextrec.models.similar_items import Neighbors, best_by_cosine
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,13 @@ class FactorScorer(Scorer):
 
     def similar(self, items: Ints) -> Floats:
         """See `Scorer.similar`."""
-        return self._unit_columns.times(unit_rows(self.items[items]))
+        return self._unit_columns.times(self._unit_items[items])
+
+    def most_similar(self, items: Ints, k: int, allowed: Flags | None) -> Neighbors:
+        """See `Scorer.most_similar`."""
+        if len(items) == 1 or len(self.items) < retrieval.LEAST_ITEMS:
+            return super().most_similar(items, k, allowed)
+        return best_by_cosine(self._unit_items, items, k, allowed)
 
     def _profiles(self, batch: Batch) -> Floats:
         if batch.stored is None or self.users is None:
@@ -63,5 +71,9 @@ class FactorScorer(Scorer):
         return FactorTable(self.items)
 
     @cached_property
+    def _unit_items(self) -> Floats:
+        return unit_rows(self.items)
+
+    @cached_property
     def _unit_columns(self) -> FactorTable:
-        return FactorTable(unit_rows(self.items))
+        return FactorTable(self._unit_items)

@@ -10,7 +10,7 @@ from contextrec.data.dataset import Dataset
 from contextrec.data.histories import Histories
 from contextrec.data.query import Batch
 from contextrec.data.training_data import TrainingData, strengths_of
-from contextrec.kernels.jit import Floats, Ints
+from contextrec.kernels.jit import Flags, Floats, Ints
 from contextrec.kernels.products import dense_product, times_dense
 from contextrec.kernels.similarity import DOT
 from contextrec.kernels.sparse import Sparse
@@ -19,6 +19,7 @@ from contextrec.models.factors import FactorScorer
 from contextrec.models.neighbors import LONGEST_HISTORY, ItemKNNScorer, neighbor_memory, thinned
 from contextrec.models.puresvd import PureSVD, leading_vectors
 from contextrec.models.retrieval import AdditiveForm, SparseTerm
+from contextrec.models.similar_items import Neighbors
 
 
 @stored("scorer/gfcf")
@@ -58,6 +59,10 @@ class GFCFScorer(FactorScorer):
     def similar(self, items: Ints) -> Floats:
         """Relate items by the linear filter, which is symmetric."""
         return self.linear.similar(items)
+
+    def most_similar(self, items: Ints, k: int, allowed: Flags | None) -> Neighbors:
+        """See `Scorer.most_similar`."""
+        return self.linear.most_similar(items, k, allowed)
 
 
 @stored("model/gfcf")

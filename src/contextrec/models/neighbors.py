@@ -10,7 +10,7 @@ from contextrec.data.dataset import Dataset
 from contextrec.data.query import Batch
 from contextrec.data.training_data import TrainingData
 from contextrec.kernels.candidates import times_sparse_at, weighted_means_at
-from contextrec.kernels.jit import Floats, Ints
+from contextrec.kernels.jit import Flags, Floats, Ints
 from contextrec.kernels.products import add_sparse, dense_block, times_sparse
 from contextrec.kernels.proposals import largest_in_rows
 from contextrec.kernels.sparse import Sparse, find
@@ -18,6 +18,7 @@ from contextrec.models import retrieval
 from contextrec.models.base import Remark, Scorer
 from contextrec.models.baseline import Baseline
 from contextrec.models.retrieval import AdditiveForm, SparseTerm
+from contextrec.models.similar_items import Neighbors, best_of_sparse
 
 CELLS_PER_PAIR = 500  # predicting one pair costs about as much as scoring so many items of a whole row
 CELLS_PER_TERM = 100  # searching the targets of one history item costs about as much as scoring so many items each
@@ -122,6 +123,10 @@ class ItemKNNScorer(Scorer):
     def similar(self, items: Ints) -> Floats:
         """See `Scorer.similar`."""
         return self._by_target.take(items).dense(np.nan)
+
+    def most_similar(self, items: Ints, k: int, allowed: Flags | None) -> Neighbors:
+        """See `Scorer.most_similar`."""
+        return best_of_sparse(self._by_target.take(items), items, k, allowed)
 
     @cached_property
     def _by_target(self) -> Sparse:

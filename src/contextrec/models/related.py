@@ -14,13 +14,14 @@ from contextrec.data.query import Batch
 from contextrec.data.timeline import View
 from contextrec.data.training_data import TrainingData
 from contextrec.kernels.causes import sum_by_column
-from contextrec.kernels.jit import Floats, Ints
+from contextrec.kernels.jit import Flags, Floats, Ints
 from contextrec.kernels.products import times_dense, times_sparse
 from contextrec.kernels.proposals import largest_in_rows, of_columns, rows_and_columns
 from contextrec.kernels.sparse import Sparse
 from contextrec.models.base import Scorer
 from contextrec.models.neighbors import thinned
 from contextrec.models.retrieval import AdditiveForm, SparseTerm
+from contextrec.models.similar_items import Neighbors, best_of_sparse
 
 FIRST_HOP = 20  # items from which a second hop starts
 LARGEST_ORDER = 2000  # lines of one order that are paired with others
@@ -111,6 +112,10 @@ class RelatedItemsScorer(Scorer):
     def similar(self, items: Ints) -> Floats:
         """See `Scorer.similar`."""
         return self.weights.take(items).dense(np.nan)
+
+    def most_similar(self, items: Ints, k: int, allowed: Flags | None) -> Neighbors:
+        """See `Scorer.most_similar`."""
+        return best_of_sparse(self.weights.take(items), items, k, allowed)
 
 
 @stored("scorer/two-hops")

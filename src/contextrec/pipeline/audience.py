@@ -17,13 +17,12 @@ from contextrec.data.query import Trace
 from contextrec.kernels.jit import Flags, Floats
 from contextrec.kernels.sparse import Sparse
 from contextrec.kernels.threads import spans
-from contextrec.pipeline import pages
-from contextrec.pipeline.business.plan import ListPlan
 from contextrec.pipeline.fitted import FittedModel
 from contextrec.pipeline.live_catalogue import CatalogueState
 from contextrec.pipeline.options import ListOptions
 from contextrec.pipeline.overlay import Live
 from contextrec.pipeline.queries import CHUNK, erased_users, listed_users, of_users
+from contextrec.pipeline.similar import best_similar
 
 NEIGHBORS = 10  # items whose fans stand in for those of a new item
 
@@ -88,9 +87,9 @@ def _profile_of(
     weights[seeds > 0] = 0
     notes = []
     if not weights.any():
-        plan = ListPlan(ListOptions(NEIGHBORS, allowed=fans > 0), items.catalogue)
-        _, similar, similarities = next(
-            pages.similar(fitted.pipeline, items.placement, np.array([item], np.int32), plan)
+        options = ListOptions(NEIGHBORS, allowed=fans > 0)
+        similar, similarities = best_similar(
+            fitted.pipeline.scorer, items.placement, np.array([item], np.int32), options
         )
         is_related = similarities > 0
         if is_related.any():

@@ -43,14 +43,12 @@ def reasons(
     return explained(partial(with_new_items, by_pipeline, items, query), page, row, plan)
 
 
-def similar(
-    pipeline: Pipeline, placement: Placement, items: Ints, plan: ListPlan
-) -> Iterator[tuple[Ints, Ints, Floats]]:
-    """Yield, for each block of `items`: those items, the page of similar items for each, and their scores."""
+def similar(pipeline: Pipeline, placement: Placement, items: Ints, plan: ListPlan) -> Iterator[tuple[Ints, Page]]:
+    """Yield each block of `items`, with the page of similar items for each."""
 
-    def answer(block: Ints) -> tuple[Ints, Ints, Floats]:
+    def answer(block: Ints) -> tuple[Ints, Page]:
         def ranking(rows: Ints | None, options: ListOptions) -> Lists:
-            return _as_lists(*best_similar(pipeline, placement, block if rows is None else block[rows], options))
+            return _as_lists(*best_similar(pipeline.scorer, placement, block if rows is None else block[rows], options))
 
         def all_but_itself(rows: Ints | None, options: ListOptions) -> Lists:
             """A pinned item need not be similar."""
@@ -58,8 +56,7 @@ def similar(
             pins = np.where(block[:, None] == plan.pins.items, -1, plan.pins.items).astype(np.int32)
             return _as_lists(pins, np.zeros(pins.shape, np.float32))
 
-        lists = arrange(ranking, plan, pinnable=all_but_itself).lists
-        return block, lists.items, lists.scores
+        return block, arrange(ranking, plan, pinnable=all_but_itself)
 
     return parallel_imap(answer, [items[start:stop] for start, stop in pipeline.block_spans(len(items))])
 

@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -12,12 +13,15 @@ from contextrec.core.rows import Rows, evidence_type, picked
 from contextrec.data.query import Batch, Trace
 from contextrec.kernels.jit import Floats, Ints
 from contextrec.pipeline import pages
+from contextrec.pipeline.business.arrange import Page
 from contextrec.pipeline.business.plan import ListPlan
 from contextrec.pipeline.fitted import FittedModel
 from contextrec.pipeline.live_catalogue import CatalogueState
 from contextrec.pipeline.page import CROSS_DOMAIN, HISTORY, POPULAR, SOURCES, Lists
 from contextrec.pipeline.pipeline import Pipeline
+from contextrec.pipeline.reasons import business_rules
 from contextrec.pipeline.reasons.explain import Explainer
+from contextrec.pipeline.reasons.similar_items import similar_to
 
 if TYPE_CHECKING:
     import polars as pl
@@ -137,9 +141,9 @@ def _evidence_series(rows: list[dict[str, Any]]) -> "pl.Series":
     return pl.read_json(json.dumps(rows).encode(), schema=evidence_type().to_schema()).to_struct()
 
 
-def similar_columns(plan: ListPlan, asked: Ints, items: Ints, scores: Floats) -> dict[str, Sequence[Any]]:
-    """Return the columns for the `asked` items, given the best `items` for each and their scores."""
-    catalogue = plan.catalogue
+def similar_columns(plan: ListPlan, asked: Ints, page: Page) -> dict[str, Sequence[Any]]:
+    """Return the columns for the `asked` items, given the page of each. Pins or promotions add the reasons."""
+    catalogue, items, scores = plan.catalogue, page.lists.items, page.lists.scores
     rows, places = np.nonzero(items >= 0)
     found, ids = items[rows, places], catalogue.items.ids
     columns: dict[str, Sequence[Any]] = {
@@ -150,6 +154,13 @@ def similar_columns(plan: ListPlan, asked: Ints, items: Ints, scores: Floats) ->
     }
     if titles := catalogue.titles:
         columns["title"] = picked(titles, found)
+    if plan.pins is not None or plan.options.promotion is not None:
+        reasons, evidence = [], []
+        for row, item in enumerate(asked.tolist()):
+            of_row = business_rules.explained(partial(similar_to, item, catalogue), page, row, plan)
+            reasons += of_row["reason"]
+            evidence += of_row["evidence"]
+        columns |= {"reason": reasons, "evidence": evidence}
     return columns
 
 

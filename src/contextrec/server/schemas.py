@@ -198,6 +198,8 @@ class Neighbor(BaseModel):
     similar: str
     score: float
     title: str | None = None
+    reason: str | None = Field(None, description="Given if the request or the model has a pin or a promotion.")
+    evidence: Evidence | None = None
 
 
 class Prediction(BaseModel):

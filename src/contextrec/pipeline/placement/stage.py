@@ -101,6 +101,18 @@ class Placement:
         """How near the new items are to items and histories. A model with no new item may never need it."""
         return self._live_affinity or Affinity.at_fit(self._fitted)
 
+    @cached_property
+    def relative_popularity(self) -> Floats:
+        """Of each item, from 0 to 1."""
+        popularity = self._fitted.pipeline.novelty.popularity
+        shares = np.zeros(self.size, np.float32)
+        shares[: len(popularity)] = popularity / max(float(popularity.max()), 1)
+        return shares
+
+    def known_among(self, allowed: Flags | None) -> Flags | None:
+        """Return which items of the fit are allowed and not new. None stands for all items."""
+        return self._known if allowed is None else self._known_among(allowed)
+
     def prepare(self) -> None:
         """Do now what the first list would otherwise have to."""
         if len(self.new_items):
