@@ -59,9 +59,9 @@ def _serve_shop(output: str | None, port: int) -> None:
     from contextrec.io.files import TEMPORARY_FOLDER, writing_to
     from contextrec.io.workspace import Workspace
     from contextrec.server import launch
-    from contextrec.server.application import free_port
+    from contextrec.server.application import bound_socket
 
-    port = free_port(HOST, port)
+    bound_socket(HOST, port).close()  # fail before the fit
     data = cr.datasets.shop(context=True)
     terminal.say(f"A synthetic shop with planted habits: {data!r}.")
 

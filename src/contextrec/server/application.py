@@ -6,7 +6,8 @@ import socket
 import sys
 import threading
 import time
-from collections.abc import Callable, Collection, Coroutine, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import cached_property
 from typing import Any, get_type_hints
 
 import uvicorn
@@ -15,6 +16,8 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.routing import APIRoute
 from pydantic import BaseModel, ValidationError
 from starlette.exceptions import HTTPException
+from starlette.routing import BaseRoute
+from starlette.types import ASGIApp, Receive, Scope, Send
 from uvicorn.supervisors import Multiprocess
 
 from contextrec import __version__
@@ -36,26 +39,45 @@ LOOPBACK_OF_WILDCARD = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
 class DirectRoute(APIRoute):
-    """A route whose handler takes `body`, which Pydantic reads straight from the bytes, and `request`.
+    """A POST route of a fixed path, whose handler takes `body` and `request` and returns a `Response`.
 
-    That spares FastAPI's search for dependencies, a quarter of a quick request. OpenAPI describes it as usual.
+    `DirectDispatch` calls it, and Pydantic reads the body straight from the bytes. That spares FastAPI's routing and
+    its search for dependencies, a third of a quick request. OpenAPI describes it as usual.
     """
 
-    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        """Return the function that answers a request."""
-        endpoint = self.endpoint
-        schema = get_type_hints(endpoint)["body"]
+    @cached_property
+    def _schema(self) -> Any:
+        return get_type_hints(self.endpoint)["body"]
 
-        async def handle(request: Request) -> Response:
-            try:
-                body = schema.model_validate_json(await request.body())
-            except ValidationError as error:
-                faults = [fault | {"loc": ("body", *fault["loc"])} for fault in error.errors()]
-                raise RequestValidationError(faults) from None
-            response: Response = await endpoint(body, request)
-            return response
+    async def respond(self, request: Request) -> Response:
+        """Return the answer to a request, or its refusal."""
+        try:
+            body = self._schema.model_validate_json(await request.body())
+        except ValidationError as error:
+            faults = [fault | {"loc": ("body", *fault["loc"])} for fault in error.errors()]
+            return await _refuse_invalid_body(request, RequestValidationError(faults))
+        try:
+            response: Response = await self.endpoint(body, request)
+        except ContextRecError as error:
+            return await _refuse_for_error(request, error)
+        return response
 
-        return handle
+
+class DirectDispatch:
+    """Middleware that answers the requests for each `DirectRoute` among `routes`, and passes on all others."""
+
+    def __init__(self, app: ASGIApp, routes: Sequence[BaseRoute]) -> None:
+        self._app = app
+        self._routes = {("POST", route.path): route for route in routes if isinstance(route, DirectRoute)}
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Handle one request."""
+        route = self._routes.get((scope["method"], scope["path"])) if scope["type"] == "http" else None
+        if route is None:
+            return await self._app(scope, receive, send)
+        scope["route"] = route
+        response = await route.respond(Request(scope, receive))
+        return await response(scope, receive, send)
 
 
 class Problem(BaseModel):
@@ -94,6 +116,7 @@ def application(
     )
     public = {"/health", "/openapi.json", *public}
     keys = Keys.from_environment()
+    app.add_middleware(DirectDispatch, routes=app.routes)  # it reads them at the start, when all have been added
     app.add_middleware(
         Guard, keys=keys, max_body_bytes=max_body_bytes, public=public, larger_bodies=larger_bodies or {}
     )
@@ -158,12 +181,6 @@ def bound_socket(host: str, port: int) -> socket.socket:
         text = "Cannot listen on {host}, port {port}: {cause}. Choose another {--host} or {--port}."
         raise SettingError(text, code="cannot_listen", host=host, port=port, cause=str(error)) from None
     return listener
-
-
-def free_port(host: str, port: int) -> int:
-    """Check an address as `bound_socket` does, without holding it, and return its port."""
-    with bound_socket(host, port) as trial:
-        return int(trial.getsockname()[1])
 
 
 def run(app: FastAPI | str, listener: socket.socket, say: Callable[[str], None], workers: int = 1) -> None:

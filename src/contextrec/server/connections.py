@@ -1,4 +1,4 @@
-"""Keeping stalled clients from using up a server's connections.
+"""A server's connections: keeping stalled clients from using them up, and sending each answer in one piece.
 
 Uvicorn times out only the pause between two requests, so the rest is added to its protocol here.
 """
@@ -7,6 +7,7 @@ import asyncio
 import sys
 from collections import OrderedDict
 from functools import cache
+from typing import Any, cast
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
@@ -30,12 +31,44 @@ def _capacity() -> int:
     return min(MAX_CONNECTIONS, max(files - SPARE_FILES, files // 2))
 
 
+class _JoinedWrites:
+    """A transport that sends what is written to it in one piece: at `flush`, or else at the loop's next turn.
+
+    Uvicorn writes an answer's head and body apart. Each write is a system call, a packet and a wake-up of the client.
+    """
+
+    def __init__(self, transport: asyncio.Transport, loop: asyncio.AbstractEventLoop) -> None:
+        self._transport = transport
+        self._loop = loop
+        self._unsent: list[bytes] = []
+        self.is_closing = transport.is_closing  # each request asks, and `__getattr__` is slow
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._transport, name)
+
+    def write(self, data: bytes) -> None:
+        if not self._unsent:
+            self._loop.call_soon(self.flush)
+        self._unsent.append(data)
+
+    def flush(self) -> None:
+        if self._unsent and not self.is_closing():
+            self._transport.write(b"".join(self._unsent))
+        self._unsent.clear()
+
+    def close(self) -> None:
+        self.flush()
+        self._transport.close()
+
+
 class Connection(HttpToolsProtocol):
     """A connection that is dropped when its client stalls, or when it is idle and a new client needs its place."""
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         """Start timing the client, and make room for it if the server is full."""
         super().connection_made(transport)
+        self._writes = _JoinedWrites(transport, self.loop)
+        self.transport = cast(asyncio.Transport, self._writes)
         _open[self] = None
         self._start_period()
         if len(_open) > _capacity():
@@ -55,7 +88,8 @@ class Connection(HttpToolsProtocol):
         super().data_received(data)
 
     def on_response_complete(self) -> None:
-        """Count the answer as progress, and make this connection the last to be dropped."""
+        """Send the answer, count it as progress, and make this connection the last to be dropped."""
+        self._writes.flush()
         self._answered = True
         if self in _open:
             _open.move_to_end(self)
