@@ -21,7 +21,9 @@ from contextrec.models.retrieval import AdditiveForm, SparseTerm
 from contextrec.models.similar_items import Neighbors, best_of_sparse
 
 CELLS_PER_PAIR = 500  # predicting one pair costs about as much as scoring so many items of a whole row
-CELLS_PER_TERM = 100  # searching the targets of one history item costs about as much as scoring so many items each
+# A history has several items, mostly best sellers. So each target of a typical item costs a search as much as so many
+# items cost a pass over the whole catalogue.
+CELLS_PER_TARGET = 1000
 LARGE_CATALOGUE_TARGETS = 500
 LONGEST_HISTORY = 5000  # items of one user that are paired with each other
 
@@ -102,9 +104,8 @@ class ItemKNNScorer(Scorer):
 
     def is_searched(self, items: int) -> bool:
         """See `Scorer.is_searched`. It is not where a typical history item is a neighbour of much of the catalogue."""
-        return super().is_searched(items) and self._typical_targets <= max(
-            LARGE_CATALOGUE_TARGETS, items / CELLS_PER_TERM
-        )
+        most_targets = max(LARGE_CATALOGUE_TARGETS, items / CELLS_PER_TARGET)
+        return super().is_searched(items) and self._typical_targets <= most_targets
 
     @cached_property
     def _typical_targets(self) -> float:
