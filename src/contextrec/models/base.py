@@ -129,7 +129,11 @@ class Scorer(ABC):
 
     def is_searched(self, items: int) -> bool:
         """Return whether searching a catalogue of so many items is possible, and quicker than scoring them all."""
-        return items >= retrieval.LEAST_ITEMS and self.additive_form() is not None
+        return items >= retrieval.LEAST_ITEMS and self._is_additive
+
+    @cached_property
+    def _is_additive(self) -> bool:
+        return self.additive_form() is not None
 
     @cached_property
     def _vector_index(self) -> VectorIndex:
