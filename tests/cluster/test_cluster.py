@@ -4,6 +4,7 @@ import os
 import signal
 import socket
 import threading
+from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
@@ -19,6 +20,8 @@ from contextrec.cluster.pieces import pieces_of
 from contextrec.core.scenarios import SCENARIOS
 from contextrec.io.options import ReadOptions
 from contextrec.io.synthetic import demo_tables
+from contextrec.live.records import LiveEvent
+from contextrec.live.writer import EventsDatabase
 from contextrec.models.cooccurrence import Cooccurrence
 
 
@@ -115,6 +118,49 @@ def test_a_refit_goes_back_to_the_same_cluster(client, table, tmp_path):
     assert_same_lists(cr.load(tmp_path / "m.crec").recommend_all(), expected)
 
 
+def stored_events(fitted):
+    log = fitted.events.of_users(np.arange(len(fitted.users)))
+    rows = zip(log.user.tolist(), log.item.tolist(), log.value.tolist(), strict=True)
+    return sorted((fitted.users.ids[user], fitted.catalogue.items.ids[item], value) for user, item, value in rows)
+
+
+@pytest.mark.parametrize("clock", ["timestamp", "position"])
+def test_a_refit_takes_the_live_store_as_one_machine_does(client, tmp_path, monkeypatch, clock):
+    monkeypatch.setattr(survey, "SAMPLE_EVENTS", 2000)
+    ratings = demo_tables()[0].select(pl.col("user", "item").cast(pl.String), "rating")
+    row = pl.int_range(pl.len())
+    ratings = ratings.with_columns((row + 1_600_000_000).alias(clock), event_id=row.cast(pl.String), session="user")
+    is_guest = pl.col("user").is_in(["597", "598", "599"])
+    ratings = ratings.with_columns(user=pl.when(~is_guest).then("user"), session="s" + pl.col("session"))
+    (tmp_path / "events").mkdir()
+    for is_alone, part in ratings.group_by(pl.col("user").eq_missing("1")):  # erasing that user empties a file
+        part.write_parquet(tmp_path / "events" / f"{is_alone[0]}.parquet")
+    model, address = tmp_path / "m.crec", tmp_path / "m.events.db"
+    cr.fit(cr.scan(tmp_path / "events"), "ease", None, cluster=client).save(model)
+
+    def event(user, item, rating=5.0, **fields):
+        return LiveEvent(user, item, rating, None, 1_700_000_000_000, "1.0 to 5.0", **fields)
+
+    exported, rated = ratings.filter(user="2").head(2).iter_rows(named=True)
+    with closing(EventsDatabase(address)) as store:
+        store.add([event("newcomer", "new item"), event("visit", "7", session="visit")])
+        store.add([event("2", exported["item"], 1.0, id=exported["event_id"])])
+        store.add([event("2", rated["item"], 1.0), event("2", rated["item"], 2.0)])
+        store.add([event("3", "7", session="s598"), event("4", "7", session="s599")])
+        for user in ("1", "4"):
+            store.erase(user)
+        store.set_hidden("9", hidden=True)
+
+    assert cr.refit(model).replaced
+    there = cr.load(model, events=None).fitted
+    here = cr.fit(cr.read([tmp_path / "events", address]), "ease", None).fitted
+    assert there.users.ids == here.users.ids and {"newcomer", "1", "4"} & set(there.users.ids) == {"newcomer"}
+    assert stored_events(there) == stored_events(here) and ("2", rated["item"], 2.0) in stored_events(there)
+    assert there.live == here.live and there.live.hidden == ["9"]
+    assert np.array_equal(there.live.unidentified, here.live.unidentified)
+    assert_same_lists(cr.load(model).recommend_all(), cr.Recommender(here).recommend_all())
+
+
 def test_a_killed_worker_changes_nothing(client, table, tmp_path):
     def fit():
         return cr.fit(
@@ -203,7 +249,7 @@ def test_orders_guests_and_repeated_events_are_read_as_on_one_machine(client, tm
     # Too few rows to show that 0 is a guest, and some events that were sent twice.
     pl.concat([lines[1494:], lines[6:9]]).write_parquet(tmp_path / "1.parquet")
     here = cr.read(tmp_path)
-    found = survey.survey(client, list(pieces_of(tmp_path)), ReadOptions(), None, None)
+    found = survey.survey(client, list(pieces_of(tmp_path)), None, ReadOptions(), users=None, items=None)
     there = distributed_dataset.DistributedDataset(client, found, None, Scratch(None))
 
     assert len(there) == len(here) == 1470 and len(there.histories.checksums) > 1
@@ -243,7 +289,9 @@ def shop(tmp_path_factory):
 @pytest.fixture
 def spread_shop(client, shop, monkeypatch):
     monkeypatch.setattr(survey, "SAMPLE_EVENTS", 3000)
-    found = survey.survey(client, list(pieces_of(shop[0])), ReadOptions(context=["channel"]), None, None)
+    found = survey.survey(
+        client, list(pieces_of(shop[0])), None, ReadOptions(context=["channel"]), users=None, items=None
+    )
     return distributed_dataset.DistributedDataset(client, found, None, Scratch(None)), found.sample
 
 

@@ -27,11 +27,12 @@ def dump(value: Any, path: Path) -> Path:
     return path
 
 
-def _load(path: Path) -> Any:
+def load_dumped(path: Path) -> Any:
+    """Return the value that `dump` wrote."""
     return pickle.loads(path.read_bytes())
 
 
-_load_cached = lru_cache(maxsize=1)(_load)
+_load_cached = lru_cache(maxsize=1)(load_dumped)
 
 
 def save_matrix(matrix: Sparse, path: Path) -> None:
@@ -100,7 +101,7 @@ class PartitionStore:
 
     def part(self, number: int) -> Dataset:
         """Read a part."""
-        part = self.dataset(number, _load(self.events_path(number)))
+        part = self.dataset(number, load_dumped(self.events_path(number)))
         stored = read_part(self.histories_path(number), len(part.items), self.checksums[number])
         vars(part)["histories"] = stored.histories  # fills the cached property, so that no task pools them again
         return part

@@ -9,14 +9,16 @@ import numpy as np
 import polars as pl
 
 from contextrec.cluster.client import shuffled
+from contextrec.cluster.live_piece import MERGE_DTYPES, LivePiece, is_exported, merge_columns
 from contextrec.cluster.partition_store import PartitionStore, dump
 from contextrec.cluster.pieces import Piece
 from contextrec.cluster.survey import Survey
-from contextrec.data.dataset import Dataset, RawContext
+from contextrec.data.dataset import EVENT_COLUMNS, Dataset, RawContext
 from contextrec.data.event_types import EventType
 from contextrec.io import cells
 from contextrec.io.align import lay_context
 from contextrec.io.duplicates import repeats_event_id
+from contextrec.io.live_events import is_superseded
 from contextrec.io.read_feedback import values_on
 from contextrec.io.sequences import number_groups, positions
 from contextrec.kernels.codes import distinct_rows
@@ -49,7 +51,7 @@ def partition_by_user(
     written = shuffled(
         client,
         partial(_encode, store, dtypes),
-        survey.pieces,
+        survey.pieces if survey.live is None else [*survey.pieces, survey.live],
         dtypes,
         len(starts) - 1,
         keep=partial(_write_part, store, is_trait),
@@ -81,6 +83,8 @@ def _dtypes(survey: Survey) -> dict[str, str]:
     if "position" in survey.roles:
         dtypes["position"] = "int64"
     dtypes |= {role: "object" for role in _TEXT_ROLES if role in survey.roles}
+    if survey.live is not None:
+        dtypes |= MERGE_DTYPES
     return dtypes | {_key_column(place): "int32" for place in range(len(survey.sample.context.keys))}
 
 
@@ -88,14 +92,18 @@ def _key_column(place: int) -> str:
     return f"key{place}"
 
 
-def _encode(store: PartitionStore, dtypes: dict[str, str], piece: Piece) -> dict[str, Any]:
+def _encode(store: PartitionStore, dtypes: dict[str, str], piece: Piece | LivePiece) -> dict[str, Any]:
     """Return a piece's events as columns, with the `part` that each belongs to."""
     template = store.template()
     assert template.options is not None
     events = piece.read(template.options)
     users, items = events.ids("user", []), events.ids("item", [])
     user = users.lookup(template.users.indices(users.texts))
-    value, types = values_on(template.feedback, events, template.options)
+    if events.log:
+        ratings, names = events.column("rating").to_list(), events.column("event").to_list()
+        value, types = template.feedback.live_values(ratings, names, events.scales)
+    else:
+        value, types = values_on(template.feedback, events, template.options)
     position = positions([events])
     zeros = np.zeros(len(events), np.int64)
     columns = {
@@ -110,6 +118,8 @@ def _encode(store: PartitionStore, dtypes: dict[str, str], piece: Piece) -> dict
     for role in _TEXT_ROLES:
         if role in dtypes:
             columns[role] = events.texts(role).fill_null("").to_numpy()
+    if "arrival" in dtypes:
+        columns |= merge_columns(events)
 
     # A trait that the sample's events showed is read from each event again, as on one machine.
     codes = template.context.traits[user]
@@ -118,18 +128,26 @@ def _encode(store: PartitionStore, dtypes: dict[str, str], piece: Piece) -> dict
         columns[_key_column(place)] = column
 
     keep = types != EventType.IMPRESSION
-    return {name: column[keep] for name, column in columns.items()}
+    return _rows(columns, keep)
+
+
+def _rows(columns: dict[str, Any], rows: Flags | Ints) -> dict[str, Any]:
+    return {name: column[rows] for name, column in columns.items()}
 
 
 def _write_part(store: PartitionStore, is_trait: Flags, number: int, columns: dict[str, Any]) -> tuple[int, Ints]:
     """Write one part. Returns the checksum of its histories, and its users' traits."""
     columns["user"] -= store.starts[number].astype(np.int32)
+    has_live = "arrival" in columns
+    if has_live:
+        columns = _rows(columns, np.argsort(columns["arrival"], kind="stable"))
+        columns = _rows(columns, ~is_exported(columns))
     if "event_id" in columns:
         event_id = _text_series(columns.pop("event_id")).replace("", None)
         repeats = repeats_event_id(
             pl.DataFrame({"event_id": event_id, "user": columns["user"], "item": columns["item"]})
         )
-        columns = {name: column[~repeats] for name, column in columns.items()}
+        columns = _rows(columns, ~repeats)
     for role in ("session", "order"):
         if role in columns:
             columns[role] = number_groups(cells.coded(_text_series(columns[role])), columns["user"])
@@ -138,6 +156,9 @@ def _write_part(store: PartitionStore, is_trait: Flags, number: int, columns: di
     for place in range(len(is_trait)):
         codes[:, place] = columns.pop(_key_column(place))
     columns["table"], columns["situation"] = distinct_rows(codes)
+    if has_live:
+        columns = _with_live_events_merged(store, number, columns)
+        codes = columns["table"][columns["situation"]]
     part = store.dataset(number, columns)
     dump(columns, store.events_path(number))
 
@@ -153,6 +174,23 @@ def _write_part(store: PartitionStore, is_trait: Flags, number: int, columns: di
         rows = _matching_rows(part.situations[:, ~is_trait], store.template().situations[:, ~is_trait])
         log = replace(log, situation=rows[log.situation])
     return write_part(part.histories, log, store.histories_path(number)), traits
+
+
+def _with_live_events_merged(store: PartitionStore, number: int, columns: dict[str, Any]) -> dict[str, Any]:
+    """As on one machine, live events come after the files' positions, and a live rating replaces older ones."""
+    template = store.template()
+    events = {name: columns[name] for name in EVENT_COLUMNS if columns.get(name) is not None}
+    is_live = columns["arrival"] > 0
+    times = columns["time"]
+    if template.time is None:
+        del events["time"]
+    if "position" in events:
+        _, ranks = np.unique(times[is_live], return_inverse=True)
+        events["position"][is_live] = events["position"].max(initial=0) + 1 + ranks
+    table = {"table": columns["table"]}
+    if template.feedback.rated:
+        events = _rows(events, ~is_superseded(store.dataset(number, events | table), times, is_live))
+    return events | table
 
 
 def _matching_rows(rows: Ints, table: Ints) -> Ints:

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
+from contextrec.cluster.partition_store import load_dumped
 from contextrec.core.errors import DataError
 from contextrec.io import parquet
 from contextrec.io.event_table import EventTable
-from contextrec.io.live_events import is_log
 from contextrec.io.loading import expand, load
 from contextrec.io.options import ReadOptions
 from contextrec.io.read_events import read_events
@@ -28,6 +28,8 @@ class Piece(NamedTuple):
     """For Parquet: the first row."""
     guest_markers: frozenset[str] = frozenset()
     """User ids that other pieces have shown to stand for nobody."""
+    sign_ins: Path | None = None
+    """That of the `LivePiece`, if there is one."""
 
     @property
     def path(self) -> Path:
@@ -51,9 +53,11 @@ class Piece(NamedTuple):
         return self.events_of(self.load(options), options)
 
     def events_of(self, table: Table, options: ReadOptions) -> EventTable:
-        """Return the events of the rows that `load` gave."""
-        (events,) = with_guests_joined([read_events(table, options, self.guest_markers)])
-        return events
+        """Return the events of the rows that `load` gave, without those of erased users."""
+        parts = [read_events(table, options, self.guest_markers)]
+        if self.sign_ins is not None:
+            parts.append(load_dumped(self.sign_ins))
+        return with_guests_joined(parts)[0]
 
 
 def pieces_of(events: Any) -> Iterator[Piece]:
@@ -64,7 +68,7 @@ def pieces_of(events: Any) -> Iterator[Piece]:
     """
     for source in expand(events):
         path = Path(source).resolve() if is_path(source) else None
-        if path is None or not path.is_file() or is_log(path):
+        if path is None or not path.is_file():
             text = "A cluster reads files of events, best Parquet, and {source} is not one. Write it out first."
             shown = f"a {type(source).__name__}" if path is None else source
             raise DataError(text, code="not_a_file", source=shown)

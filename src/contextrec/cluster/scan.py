@@ -6,6 +6,7 @@ from typing import Any
 
 from contextrec.cluster.client import check_shared, connected
 from contextrec.cluster.distributed_dataset import DistributedDataset
+from contextrec.cluster.live_piece import LivePiece
 from contextrec.cluster.partition_store import Scratch
 from contextrec.cluster.pieces import Piece, pieces_of
 from contextrec.cluster.survey import survey
@@ -14,6 +15,8 @@ from contextrec.core.forks import check_polars_works
 from contextrec.core.notes import Note, counted
 from contextrec.data.sources import Sources
 from contextrec.io.files import StrPath
+from contextrec.io.live_events import is_log
+from contextrec.io.loading import expand
 from contextrec.io.options import ReadOptions, checked_options
 from contextrec.io.sources import sources_of
 from contextrec.models.base import Model
@@ -57,9 +60,9 @@ class Scan:
             text = "{model} does not run on a cluster. These do: auto, {others}."
             others = models_that("distributes")
             raise SettingError(text, "model", code="not_distributed", model=recipe.model.name(), others=others)
-        pieces = list(pieces_of(self.events))
+        pieces = list(pieces_of([source for source in expand(self.events) if not is_log(source)]))
         if not pieces:
-            raise DataError("There are no events to fit on.", code="no_events")
+            raise DataError("There are no files of events to fit on.", code="no_events")
         options = self._options()
         with connected(cluster) as client:
             scratch = self._make_scratch()
@@ -80,7 +83,11 @@ class Scan:
         self, client: Any, pieces: list[Piece], options: ReadOptions, recipe: Recipe, scratch: Scratch
     ) -> FittedModel:
         check_shared(client, [pieces[0].path, scratch.path])
-        found = survey(client, pieces, options, self.arguments.get("users"), self.arguments.get("items"))
+        stores = [source for source in expand(self.events) if is_log(source)]
+        live = LivePiece.of(stores, options, scratch.path) if stores else None
+        found = survey(
+            client, pieces, live, options, users=self.arguments.get("users"), items=self.arguments.get("items")
+        )
 
         def distribute(half_life: float | None) -> DistributedDataset:
             return DistributedDataset(client, found, half_life, scratch)
@@ -91,14 +98,17 @@ class Scan:
         base.whole.remove_scratch_files()
         text = "Fitted on {events}; columns, bins and tuning were settled on {sampled:,}."
         size = Note("cluster_size", text, events=counted(len(base.whole), "event"), sampled=len(found.sample))
-        return replace(fitted, notes=[*found.sample.notes, *found.notes, size, *fitted.notes])
+        # The sample's flags are for the sample's users.
+        live_sources = replace(fitted.live, unidentified=found.unidentified)
+        return replace(fitted, live=live_sources, notes=[*found.sample.notes, *found.notes, size, *fitted.notes])
 
 
 def scan(events: Any, *, scratch: StrPath | None = None, **options: Any) -> Scan:
     """Name events that are too many for one machine, for `fit(..., cluster=...)`. Nothing is read yet.
 
     Args:
-        events: Files that every worker can reach, best Parquet: a path, a pattern, a folder or a list.
+        events: Files that every worker can reach, best Parquet: a path, a pattern, a folder or a list. The list
+            may name live stores too, which this process reads.
         scratch: A folder for working files that every worker can reach. The default is the temporary folder.
         **options: Those of `read`.
 

@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from contextrec.cluster.client import each
+from contextrec.cluster.live_piece import LivePiece
 from contextrec.cluster.pieces import Piece
 from contextrec.core.notes import Note, counted
 from contextrec.core.progress import track
@@ -19,6 +20,7 @@ from contextrec.data.vocabulary import Vocabulary
 from contextrec.io.event_table import EventTable
 from contextrec.io.options import ReadOptions
 from contextrec.io.reader import assemble, join_sources
+from contextrec.io.sign_ins import unidentified_users
 from contextrec.io.tables import Source, Table
 from contextrec.io.times import CALENDAR, calendar
 from contextrec.kernels.jit import Flags, Ints
@@ -37,6 +39,7 @@ class Survey(NamedTuple):
     """What the first pass found."""
 
     pieces: list[Piece]
+    live: LivePiece | None
     roles: dict[str, str]
     """The column of each role that has one."""
     sample: Dataset
@@ -45,6 +48,8 @@ class Survey(NamedTuple):
     user_events: Ints
     """Each user's number of events."""
     guests: Flags | None
+    unidentified: Flags | None
+    """As in `LiveSources`."""
     notes: list[Note]
     """On all the rows. The sample's own notes count only the sample."""
 
@@ -53,7 +58,7 @@ class _Census(NamedTuple):
     """The users of some pieces."""
 
     users: pl.DataFrame
-    """For each `id`, its `events` and how many of those are `guest_events`."""
+    """For each `id`, its `events`, how many of those are `guest_events`, and in how many pieces it is `identified`."""
     guest_markers: frozenset[str]
     rows_left_out: int
 
@@ -71,24 +76,36 @@ class _Excerpt(NamedTuple):
 
 
 def survey(
-    client: Any, pieces: Sequence[Piece], options: ReadOptions, users: Source | None, items: Source | None
+    client: Any,
+    pieces: Sequence[Piece],
+    live: LivePiece | None,
+    options: ReadOptions,
+    *,
+    users: Source | None,
+    items: Source | None,
 ) -> Survey:
     """Count the users, and read a sample of them in the usual way.
 
     Args:
         client: A Dask client.
-        pieces: The events.
+        pieces: The events of the files.
+        live: Those of the live stores, if any are read.
         options: How to read them.
         users: The users table, if there is one.
         items: The items table, if there is one.
     """
+    if live is not None:
+        pieces = [piece._replace(sign_ins=live.sign_ins) for piece in pieces]
     census = _count_users(client, pieces, options)
     pieces = [piece._replace(guest_markers=census.guest_markers) for piece in pieces]
     if census.users["id"].is_in(census.guest_markers).any():  # some pieces were too small to show it
         census = _count_users(client, pieces, options)
+    live_tables = [] if live is None else [live.read(options)]
+    counts = pl.concat([census.users, *map(_users_of, live_tables)])
+    census = census._replace(users=counts.group_by("id").sum())
 
     share = min(1.0, SAMPLE_EVENTS / max(int(census.users["events"].sum()), 1))
-    joined, notes = join_sources([_sample_events(client, pieces, options, share)], users, items, options)
+    joined, notes = join_sources([_sample_events(client, pieces, options, share), *live_tables], users, items, options)
     sample = assemble(joined, options, notes)
 
     counted_ids = census.users["id"].to_list()
@@ -101,6 +118,10 @@ def survey(
     if is_guest.any() and not is_guest.all():
         guests = np.zeros(len(all_users), np.bool_)
         guests[indices] = is_guest.to_numpy()
+    unidentified = None
+    if not census.users["identified"].gt(0).all():
+        unidentified = np.zeros(len(all_users), np.bool_)
+        unidentified[indices] = census.users["identified"].to_numpy() == 0
 
     # The examples have served their purpose, and are only a part of their users' events.
     is_whole = np.array([_is_sampled(user, share) for user in sample.users.ids])[sample.user]
@@ -108,11 +129,13 @@ def survey(
         sample = sample.take(is_whole)
     return Survey(
         pieces=pieces,
-        roles=joined.events[0].roles,
+        live=live,
+        roles={role: column for part in reversed(joined.events) for role, column in part.roles.items()},
         sample=sample,
         users=all_users,
         user_events=user_events,
         guests=guests,
+        unidentified=unidentified,
         notes=_notes(census),
     )
 
@@ -125,7 +148,7 @@ def _notes(census: _Census) -> list[Note]:
         text = "{rows} with no user: taken as {guests}."
         notes.append(Note("guests", text, rows=counted(guest_rows, "row"), guests=guests))
     if census.rows_left_out:
-        text = "Left out {rows} with no user, with no item, or of cancelled orders."
+        text = "Left out {rows} with no user, with no item, of cancelled orders, or of erased users."
         notes.append(Note("rows_left_out", text, rows=counted(census.rows_left_out, "row")))
     return notes
 
@@ -144,15 +167,25 @@ def _count_users(client: Any, pieces: Sequence[Piece], options: ReadOptions) -> 
 def _census_of(options: ReadOptions, piece: Piece) -> _Census:
     table = piece.load(options)
     events = piece.events_of(table, options)
-    users = events.ids("user", [])
+    counts = _users_of(events)
     events.ids("item", [])  # a missing item is reported now, with its place in the file
+    return _Census(counts, events.guest_markers, table.frame.height - len(events))
+
+
+def _users_of(events: EventTable) -> pl.DataFrame:
+    """Return the `users` of a `_Census` of one table."""
+    users = events.ids("user", [])
+    vocabulary = Vocabulary.of(users.texts)
+    unidentified = unidentified_users([events], vocabulary)
+    identified = np.ones(len(vocabulary), np.int64) if unidentified is None else (~unidentified).astype(np.int64)
     guest_codes = users.codes[:0] if events.guests is None else users.codes[events.guests.to_numpy()]
     counts = {
         "id": pl.Series(users.texts, dtype=pl.String),
         "events": np.bincount(users.codes, minlength=len(users.texts)),
         "guest_events": np.bincount(guest_codes, minlength=len(users.texts)),
+        "identified": identified[vocabulary.indices(users.texts)],
     }
-    return _Census(pl.DataFrame(counts), events.guest_markers, table.frame.height - len(events))
+    return pl.DataFrame(counts)
 
 
 def _sample_events(client: Any, pieces: Sequence[Piece], options: ReadOptions, share: float) -> EventTable:

@@ -25,9 +25,7 @@ def without_duplicates(parts: Sequence[EventTable], notes: list[Note]) -> list[E
     keys = pl.concat(_keys(part) for part in parts)
     is_duplicate = repeats_event_id(keys)
     if parts[-1].log:
-        is_duplicate = is_duplicate | _is_exported(keys, "event_id")
-        purchases = keys.with_columns(order=pl.when("is_purchase").then("order"))
-        is_duplicate = is_duplicate | _is_exported(purchases, "order")
+        is_duplicate = is_duplicate | repeats_export(keys)
     if not is_duplicate.any():
         return list(parts)
 
@@ -43,13 +41,28 @@ def repeats_event_id(events: pl.DataFrame) -> Flags:
     return events.select(pl.col("event_id").is_not_null() & ~is_first).to_series().to_numpy()
 
 
+def repeats_export(keys: pl.DataFrame) -> Flags:
+    """Flag the live events that a file has too, going by the event id or, for a purchase, by the order.
+
+    Args:
+        keys: The columns `user`, `item`, `event_id`, `order`, `is_purchase`, `is_guest` and `is_live`.
+    """
+    purchases = keys.with_columns(order=pl.when("is_purchase").then("order"))
+    return _is_exported(keys, "event_id") | _is_exported(purchases, "order")
+
+
+def is_purchase(part: EventTable) -> pl.Series:
+    """Flag the events that are purchases, or have no type."""
+    names = part.texts("event")
+    purchases = [name for name in names.drop_nulls().unique() if usual_type(name) == EventType.PURCHASE]
+    return names.is_null() | names.is_in(purchases)
+
+
 def _keys(part: EventTable) -> pl.DataFrame:
     """The columns by which a table's events are recognised."""
-    keys = pl.DataFrame({role: part.texts(role) for role in ("user", "item", "event_id", "order", "event")})
-    names = keys["event"].drop_nulls().unique()
-    purchases = [name for name in names if usual_type(name) == EventType.PURCHASE]
+    keys = pl.DataFrame({role: part.texts(role) for role in ("user", "item", "event_id", "order")})
     return keys.with_columns(
-        is_purchase=pl.col("event").is_null() | pl.col("event").is_in(purchases),
+        is_purchase=is_purchase(part),
         is_guest=pl.lit(value=False) if part.guests is None else part.guests,
         is_live=pl.lit(part.log is not None),
     )

@@ -16,7 +16,7 @@ from contextrec.data.pooling import credible, superseded_ratings
 from contextrec.io import cells
 from contextrec.io.event_table import EventTable, filter_table, key_column
 from contextrec.io.tables import Source, Table, is_path
-from contextrec.kernels.jit import Flags
+from contextrec.kernels.jit import Flags, Ints
 from contextrec.live.address import open_reader
 from contextrec.live.names import is_postgresql
 from contextrec.live.records import LiveEvent, Snapshot
@@ -160,10 +160,16 @@ def without_superseded(data: Dataset, parts: Sequence[EventTable]) -> Dataset:
             times[start:stop] = part.times.fill_null(NO_TIME).to_numpy()
         start = stop
     live = np.arange(len(data)) >= len(data) - len(parts[-1])
-    older, newer = superseded_ratings(data.pairs[1], data.value, times, live)
+    return data.take(~is_superseded(data, times, live))
 
+
+def is_superseded(data: Dataset, times: Ints, live: Flags) -> Flags:
+    """Flag the ratings that `without_superseded` drops, given each event's time and whether it is a live one."""
+    older, newer = superseded_ratings(data.pairs[1], data.value, times, live)
     stated = [not getattr(column, "from_time", False) for column in data.raw_context.columns]
     old_context = data.raw_context.table[data.situation[older]][:, stated]
     new_context = data.raw_context.table[data.situation[newer]][:, stated]
     same_context = ((new_context < 0) | (new_context == old_context)).all(axis=1)
-    return data.take(np.delete(np.arange(len(data)), older[same_context]))
+    superseded = np.zeros(len(data), np.bool_)
+    superseded[older[same_context]] = True
+    return superseded

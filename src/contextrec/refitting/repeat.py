@@ -115,10 +115,7 @@ def repeat_fit(
         for note in [*data.notes, Note("refit_read", "Read {data}.", data=repr(data))]:
             say(note)
     else:
-        data = scan(sources.events, scratch=folder, **options)
-        if stores:
-            text = "A cluster reads no live store. Its events, erasures and item updates still apply to each list."
-            say(Note("refit_without_store", text))
+        data = scan([*sources.events, *stores], scratch=folder, **options)
     new = fit(data, cluster=cluster or origin.cluster, remote=remotes, **fit_arguments(origin), **old.default_rules)
     for note in new.notes:
         say(note)
