@@ -95,25 +95,14 @@ class FeatureSet:
         """
         batch = self.with_timeline(batch)
         history = batch.histories.strengths
-        by_source = [source.scores(batch) for source in self._proposers]
-        scores = stacked(by_source)
+        scores = stacked([source.scores(batch) for source in self._proposers])
         proposed, highest = propose(scores, self._quotas, self.barred(batch), boosts)
         if candidates is None:
             proposed[history.lengths() == 0] = -1
             candidates = union(proposed, history.width)
         rows, items = candidates.rows().astype(np.intp), candidates.indices.astype(np.intp)
 
-        features: dict[str, Floats] = {}
-        entries = locate(scores, candidates)
-        values = values_at(scores.values, entries)
-        relative = values / np.maximum(highest, 1e-20).take(rows, axis=1)
-        for place, source in enumerate(self._proposers):
-            features |= self._of_scores(source, values[place], relative[place])
-            columns = source.scorer.entry_features(batch)
-            if columns:
-                own_entries = entries[place] - scores.indptr[place * batch.size]
-                found = values_at(np.array(list(columns.values()), np.float32), own_entries, missing=UNKNOWN)
-                features |= {f"{source.name}.{name}": column for name, column in zip(columns, found, strict=True)}
+        features = self._of_proposers(batch, scores, locate(scores, candidates), highest.take(rows, axis=1))
         features |= self._second_opinions(batch, candidates)
         for name, column in self.item_facts.items():
             features[f"item.{name}"] = column[items]
@@ -133,6 +122,27 @@ class FeatureSet:
     @cached_property
     def _quotas(self) -> Ints:
         return np.array([source.quota for source in self._proposers], np.int64)
+
+    def _of_proposers(self, batch: Batch, scores: Sparse, entries: Ints, highest: Floats) -> dict[str, Floats]:
+        """The features that the proposing sources give.
+
+        Args:
+            batch: The queries.
+            scores: The sources' scores, stacked.
+            entries: Sources x candidates: the candidate's entry in `scores`, or -1.
+            highest: Sources x candidates: the source's highest score for the candidate's query.
+        """
+        values = values_at(scores.values, entries)
+        relative = values / np.maximum(highest, 1e-20)
+        features: dict[str, Floats] = {}
+        for place, source in enumerate(self._proposers):
+            features |= self._of_scores(source, values[place], relative[place])
+            columns = source.scorer.entry_features(batch)
+            if columns:
+                own_entries = entries[place] - scores.indptr[place * batch.size]
+                found = values_at(np.array(list(columns.values()), np.float32), own_entries, missing=UNKNOWN)
+                features |= {f"{source.name}.{name}": column for name, column in zip(columns, found, strict=True)}
+        return features
 
     def _of_scores(self, source: Source, scores: Floats, relative: Floats) -> dict[str, Floats]:
         """A source's features from its scores, and from those against its best for the query."""
