@@ -8,7 +8,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +35,28 @@ def timed(job: Callable[[], Any], runs: int = 5, *, warm: bool = True) -> tuple[
         result = job()
         seconds.append(time.perf_counter() - start)
     return statistics.median(seconds), result
+
+
+def cpu_seconds(job: Callable[[], Any], runs: int = 3) -> float:
+    """The median processor time of one call, over all threads."""
+    seconds = []
+    for _ in range(runs):
+        start = time.process_time()
+        job()
+        seconds.append(time.process_time() - start)
+    return statistics.median(seconds)
+
+
+@contextmanager
+def busy_machine() -> Iterator[None]:
+    """Keep eight other processes spinning."""
+    spinning = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(8)]
+    try:
+        yield
+    finally:
+        for each in spinning:
+            each.kill()
+            each.wait()
 
 
 def memory_of(job: Callable[[], Any]) -> float:

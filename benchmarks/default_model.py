@@ -1,13 +1,26 @@
 """What the default model costs: its fit with every scenario, and each scenario's lists.
 
-python benchmarks/default_model.py [fits] [lists] [novelty] [--write]
+python benchmarks/default_model.py [fits] [lists] [busy] [novelty] [--write]
 """
 
+from functools import partial
 from pathlib import Path
 
 import irspack
 import numpy as np
-from common import CONTEXTREC, SCRATCH, Table, data_folder, duration, process, run_chosen, timed
+from common import (
+    CONTEXTREC,
+    DETAILS,
+    SCRATCH,
+    Table,
+    busy_machine,
+    cpu_seconds,
+    data_folder,
+    duration,
+    process,
+    run_chosen,
+    timed,
+)
 from scipy.sparse import csr_matrix
 
 import contextrec as cr
@@ -79,6 +92,18 @@ def list_times(recommender: cr.Recommender, scenario: str) -> list[float]:
     return [one_by_one(explain=False), one_by_one(explain=True), batch / queries.height]
 
 
+def busy() -> None:
+    """Threads that spin while they wait would cost many times as much beside other processes."""
+    table = Table(DETAILS, "busy-fits", "The default fit of", "CPU time when idle", "When busy", "Ratio")
+    cr.fit(cr.datasets.shop())  # compiles the kernels
+    for name, data in {"The demo shop": cr.datasets.shop(), "MovieLens-100K": cr.read(ROOT / "ml-100k")}.items():
+        idle = cpu_seconds(partial(cr.fit, data), runs=1)
+        with busy_machine():
+            loaded = cpu_seconds(partial(cr.fit, data), runs=1)
+        table.add(name, duration(idle), duration(loaded), f"{loaded / idle:.2f}x")
+    table.close()
+
+
 def novelty() -> None:
     """The median popularity rank of the listed items, along the dial."""
     name, amounts = "MovieLens-1M", (0, 0.2, 0.4, 0.6, 0.8, 0.9, 1)
@@ -104,4 +129,4 @@ def novelty() -> None:
 
 
 if __name__ == "__main__":
-    run_chosen({part.__name__: part for part in (fits, lists, novelty)})
+    run_chosen({part.__name__: part for part in (fits, lists, busy, novelty)})

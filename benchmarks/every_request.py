@@ -5,21 +5,17 @@ python benchmarks/every_request.py [--write]
 
 import http.client
 import json
-import subprocess
-import sys
-import time
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from functools import partial
 
 import generated
 import numpy as np
-from common import CONTEXTREC, DETAILS, SCRATCH, Table, data_folder, duration, process, timed
+from common import CONTEXTREC, DETAILS, SCRATCH, Table, busy_machine, cpu_seconds, data_folder, duration, process, timed
 from interfaces import listening
 
 import contextrec as cr
 
-USERS, BUSY_PROCESSES = 100, 8
+USERS = 100
 
 
 def kinds_of_request(items: list[str]) -> dict[str, tuple[dict, list[str]]]:
@@ -39,23 +35,6 @@ def kinds_of_request(items: list[str]) -> dict[str, tuple[dict, list[str]]]:
         "`pin`": ({"pin": items[:1]}, ["--pin", items[0]]),
         "`offset`": ({"offset": 50}, ["--offset", "50"]),
     }
-
-
-@contextmanager
-def busy_machine() -> Iterator[None]:
-    spinning = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(BUSY_PROCESSES)]
-    try:
-        yield
-    finally:
-        for each in spinning:
-            each.kill()
-            each.wait()
-
-
-def cpu_seconds(job) -> float:
-    start = time.process_time()
-    job()
-    return time.process_time() - start
 
 
 def in_python(recommender: cr.Recommender, users: list[str], options: dict) -> None:
