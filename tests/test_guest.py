@@ -328,6 +328,22 @@ def test_kernels_run_when_their_cache_cannot_be_written(tmp_path):
     assert not list(tmp_path.rglob("*.nbc"))
 
 
+def test_a_kernel_from_the_cache_needs_no_compiler(tmp_path):
+    imported = "import sys; print('contextrec.kernels.compiler' in sys.modules)"
+    assert python(KERNEL, imported, NUMBA_CACHE_DIR=tmp_path) == "7 compiled\nTrue"
+    assert python(KERNEL, imported, NUMBA_CACHE_DIR=tmp_path) == "7 loaded\nFalse"
+
+
+def test_an_untested_numba_compiles_kernels_and_subroutines_itself(tmp_path):
+    command = """
+        import sys
+        import numpy
+        from contextrec.kernels.select import top_rows
+        print(top_rows(numpy.array([[1.0, 3.0, 2.0]]), 2)[0], "contextrec.kernels.compiler" in sys.modules)
+    """
+    assert python(OTHER_NUMBA, command, NUMBA_CACHE_DIR=tmp_path) == "[[1 2]] False"
+
+
 def test_an_untested_numba_uses_its_own_cache(tmp_path):
     kind = "print(type(tilt._cache).__module__)"
     assert python(OTHER_NUMBA, KERNEL, kind, NUMBA_CACHE_DIR=tmp_path) == "7 compiled\nnumba.core.caching"

@@ -5,6 +5,7 @@ import pickle
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -31,8 +32,10 @@ f32: Callable[[Any], float] = cast(Any, np.float32)
 OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}  # no kernel is called from C
 FREE_SUMS = {"reassoc", "contract", "nsz"}
 
-# The releases of Numba whose internals `disk_cache` is tested with. Any other uses Numba's own cache.
+# The releases of Numba whose internals `compiler` and `disk_cache` are tested with. Any other uses Numba's own
+# compiler and cache, which are slower.
 TESTED_NUMBA = ("0.68.",)
+NUMBA_IS_TESTED = numba.__version__.startswith(TESTED_NUMBA)
 
 if hasattr(os, "register_at_fork"):
     # A child that is forked while another thread loads a kernel would wait for that thread for ever.
@@ -58,28 +61,44 @@ def subroutine(function: Function) -> Function:
 
     It cannot allocate, since it counts no references. Python would run it uncompiled.
     """
-    return _as_part(function, fastmath=False)
+    return _as_part(function, fastmath=False, _nrt=False)
+
+
+def allocating_subroutine(function: Function) -> Function:
+    """Make a `subroutine` that may allocate arrays."""
+    return _as_part(function, fastmath=False, _nrt=True)
 
 
 def summing_subroutine(function: Function) -> Function:
     """Make a `subroutine` with the sums of a `summing_kernel`."""
-    return _as_part(function, fastmath=FREE_SUMS)
+    return _as_part(function, fastmath=FREE_SUMS, _nrt=False)
 
 
 def _as_part(function: Function, **options: Any) -> Function:
-    return cast(Function, register_jitable(_nrt=False, **OPTIONS, **options)(function))
+    if NUMBA_IS_TESTED:
+        options["pipeline_class"] = partial(_pipeline, is_subroutine=True)
+    return cast(Function, register_jitable(**OPTIONS, **options)(function))
 
 
 def _compile(function: Function, **options: Any) -> Function:
+    if NUMBA_IS_TESTED:
+        options["pipeline_class"] = partial(_pipeline, is_subroutine=False)
     compiled = numba.njit(nogil=True, **OPTIONS, **options)(function)
     with suppress(RuntimeError):  # neither the package's folder nor the user's cache is writable
-        if numba.__version__.startswith(TESTED_NUMBA):
+        if NUMBA_IS_TESTED:
             from contextrec.kernels.disk_cache import KernelCache
 
             compiled._cache = KernelCache(function)
         else:
             compiled.enable_caching()  # what `cache=True` does
     return cast(Function, compiled)
+
+
+def _pipeline(*arguments: Any, is_subroutine: bool) -> Any:
+    # A run that finds its kernels on disk is spared this import, which brings in much of Numba.
+    from contextrec.kernels.compiler import KernelCompiler, SubroutineCompiler
+
+    return SubroutineCompiler(*arguments) if is_subroutine else KernelCompiler(*arguments)
 
 
 @contextmanager

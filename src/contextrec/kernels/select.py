@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from contextrec.kernels.jit import Floats, Ints, at, f32, kernel, subroutine
+from contextrec.kernels.jit import Floats, Ints, allocating_subroutine, at, f32, kernel, subroutine
 from contextrec.kernels.simd import count_bits, lowest_bit, raise_64, reaching_64
 from contextrec.kernels.sparse import Sparse
 
@@ -63,7 +63,7 @@ def _top_rows(scores: Floats, least: np.float32, columns: Ints, values: Floats) 
             values[row, rank] = value_of(keys[rank]) if rank < found else np.nan
 
 
-@kernel
+@allocating_subroutine
 def workspace(k: int) -> tuple[Ints, Floats]:
     """Allocate the `keys` and `maxima` that `select` needs for up to k values."""
     keys = np.empty(3 * k + 128, np.int64)  # the spare room makes pruning rare
@@ -133,7 +133,7 @@ def value_of(key: int) -> Any:
     return _from_sortable(key >> 32)
 
 
-@kernel
+@allocating_subroutine
 def sort_keys(keys: Ints, size: int) -> None:
     """Sort the first `size` keys in place, largest first, by quicksort with insertion sort for short runs."""
     # The ends of the runs that are still to sort. A short list needs none, and is spared the allocation.

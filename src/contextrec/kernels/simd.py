@@ -66,6 +66,21 @@ def add_lanes(typing: Any, sums_type: Any, offset_type: Any, terms_type: Any) ->
 
 
 @_intrinsic
+def move_pair(typing: Any, out_type: Any, target_type: Any, values_type: Any, offset_type: Any) -> Any:
+    """Copy `values[offset : offset + 2]` to `out[target : target + 2]`, and leave zeros in their place."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        out, target, values, offset = arguments
+        destination = _vector_pointer(builder, _float_data(context, builder, out_type, out), target, 2)
+        source = _vector_pointer(builder, _float_data(context, builder, values_type, values), offset, 2)
+        pair = builder.load(source, align=_ALIGN)
+        builder.store(pair, destination, align=_ALIGN)
+        builder.store(pair.type(None), source, align=_ALIGN)
+
+    return types.void(out_type, types.int64, values_type, types.int64), generate
+
+
+@_intrinsic
 def reaching_64(typing: Any, values_type: Any, offset_type: Any, threshold_type: Any) -> Any:
     """Return `values[offset : offset + 64] >= threshold` as the bits of one integer. NaN reaches nothing."""
 

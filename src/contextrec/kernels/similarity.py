@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from contextrec.kernels.jit import Floats, Ints, at, f32, kernel, subroutine
-from contextrec.kernels.simd import add_lanes, prefetch
+from contextrec.kernels.simd import add_lanes, move_pair, prefetch
 from contextrec.kernels.sparse import Sparse, count_terms, first_at_least
 from contextrec.kernels.threads import over_rows, parallel_map, spans
 
@@ -214,15 +214,9 @@ def pack(sums: Floats, columns: Ints, lanes: int, packed: Floats) -> None:
         lanes: The number of lanes.
         packed: Receives their lanes, in the order of `columns`.
     """
-    # Two floats move as one 64-bit word.
-    source = sums.view(np.uint64)
-    target = packed.view(np.uint64)
-    words = lanes // 2
     for position in range(len(columns)):
-        for word in range(words):
-            origin = at(words * columns[position] + word)
-            target[at(words * position + word)] = source[origin]
-            source[origin] = 0
+        for pair in range(lanes // 2):
+            move_pair(packed, lanes * position + 2 * pair, sums, lanes * columns[position] + 2 * pair)
 
 
 @subroutine
