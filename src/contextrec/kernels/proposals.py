@@ -9,7 +9,7 @@ from contextrec.kernels.candidates import distinct_in_rows
 from contextrec.kernels.jit import Floats, Ints, at, f32, kernel, subroutine
 from contextrec.kernels.scratch import empty_slots
 from contextrec.kernels.select import POSITIVE, index_of, select, value_of, workspace
-from contextrec.kernels.sparse import Sparse
+from contextrec.kernels.sparse import Sparse, find
 
 _NO_BOOSTS = np.zeros(0, np.float32)
 
@@ -38,6 +38,18 @@ def largest_in_rows(matrix: Sparse, count: int) -> Sparse:
     """Return the matrix with only so many of each row's largest positive values. Its rows are not sorted."""
     indptr, indices, values = _largest_in_rows(matrix, count)
     return Sparse(indptr, indices, values, matrix.width)
+
+
+def only_largest(matrix: Sparse, count: int) -> Sparse:
+    """Return a matrix with sorted rows, in which a row of over `count` entries keeps only its `largest_in_rows`."""
+    lengths = matrix.lengths()
+    long_rows = np.flatnonzero(lengths > count).astype(np.int32)
+    if not len(long_rows):
+        return matrix
+    largest = largest_in_rows(matrix.take(long_rows), count)
+    kept = np.repeat(lengths <= count, lengths)
+    kept[find(matrix, long_rows[largest.rows()], largest.indices.view(np.int32))] = True
+    return matrix.where(kept)
 
 
 def union(proposals: Ints, width: int) -> Sparse:

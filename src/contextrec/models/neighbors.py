@@ -12,7 +12,7 @@ from contextrec.data.training_data import TrainingData
 from contextrec.kernels.candidates import times_sparse_at, weighted_means_at
 from contextrec.kernels.jit import Flags, Floats, Ints
 from contextrec.kernels.products import add_sparse, dense_block, times_sparse
-from contextrec.kernels.proposals import largest_in_rows
+from contextrec.kernels.proposals import only_largest
 from contextrec.kernels.sparse import Sparse, find
 from contextrec.models import retrieval
 from contextrec.models.base import Remark, Scorer
@@ -47,14 +47,7 @@ def with_strongest_targets(weights: Sparse, most: int | None) -> Sparse:
 
     A best seller is a neighbour of much of the catalogue, and so would make a list's cost grow with it.
     """
-    lengths = weights.lengths()
-    if most is None or lengths.max(initial=0) <= most:
-        return weights
-    long_rows = np.flatnonzero(lengths > most).astype(np.int32)
-    strongest = largest_in_rows(weights.take(long_rows), most)
-    kept = np.repeat(lengths <= most, lengths)
-    kept[find(weights, long_rows[strongest.rows()], strongest.indices.view(np.int32))] = True
-    return weights.where(kept)
+    return weights if most is None else only_largest(weights, most)
 
 
 def usual_max_targets(data: Dataset) -> int | None:
