@@ -247,6 +247,31 @@ def test_an_update_of_a_feature_with_no_column_leaves_the_other_items_their_valu
     shop.store.close()
 
 
+def test_a_prepared_update_shows_only_once_it_is_stored(tmp_path):
+    shop = Shop(fit().fitted, tmp_path / "events.db")
+    live = shop.lists.overlay.live_catalogue
+
+    def prepared(item):
+        log, time = live.next_stamp()
+        rows = [{"item": item, "price": 99}]
+        updates = read_item_updates(rows, [shop.lists.overlay.catalogue()], timezone="UTC", log=log, time=time)
+        live.prepare(updates, updates.to_json())
+        return updates.to_json()
+
+    def dear_items():
+        return set(ids(shop.lists.recommend(where={"price": 99})))
+
+    body = prepared("tea1")
+    assert not dear_items()
+    assert shop.store.add_item_update(body, after=live.number)
+    assert dear_items() == {"tea1"}
+
+    prepared("never-stored")
+    shop.post([{"item": "tea2", "price": 99}])  # another worker came first
+    assert dear_items() == {"tea1", "tea2"}
+    shop.store.close()
+
+
 def test_affinities_follow_updates(tmp_path):
     fitted = fit(*NEW).fitted
     shop = Shop(fitted, tmp_path / "events.db")

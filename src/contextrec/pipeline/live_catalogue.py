@@ -3,10 +3,9 @@
 import secrets
 import threading
 import time
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from contextrec.data.catalogue import Catalogue
 from contextrec.data.catalogue_edits import edited
@@ -39,6 +38,15 @@ class CatalogueState:
         return self._fitted if is_unchanged else replace(self._fitted, catalogue=self.catalogue)
 
 
+class _Prepared(NamedTuple):
+    """The result of an update that was worked out before it was stored."""
+
+    before: CatalogueState
+    body: str
+    updates: ItemUpdates
+    after: CatalogueState
+
+
 class LiveCatalogue:
     """Follows a store's log of item updates. Any thread may call it.
 
@@ -54,6 +62,7 @@ class LiveCatalogue:
         self._lock = threading.Lock()
         self._applied = dict(fitted.live.item_updates)
         self._log: str | None = None
+        self._prepared: _Prepared | None = None
         self.state = CatalogueState(fitted, fitted.catalogue, Placement(fitted))
         self.number = self.characters = self.first_characters = 0
 
@@ -62,29 +71,43 @@ class LiveCatalogue:
         if number > self.number:
             with self._lock:
                 if number > self.number and (entries := store.item_updates(after=self.number)):
-                    log = [ItemUpdates.from_json(entry.body) for entry in entries]
-                    self._apply(log)
-                    if log[0].is_whole:
-                        self.characters, self.first_characters = 0, len(entries[0].body)
-                    self.characters += sum(len(entry.body) for entry in entries)
+                    self._apply([entry.body for entry in entries])
                     self.number = entries[-1].number
         return self.state
+
+    def prepare(self, updates: ItemUpdates, body: str) -> None:
+        """Work out the state after an update that is about to be stored as `body`. Lists meanwhile use the old one."""
+        with self._lock:
+            before, applied = self.state, self._applied.get(updates.log, 0)
+        after = self._state_after(before, updates.after(applied))
+        after.placement.prepare()
+        self._prepared = _Prepared(before, body, updates, after)
 
     def next_stamp(self) -> tuple[str, int]:
         """Return the log's name and the time for one more update: after the last, whatever the clock says."""
         log = self._log or secrets.token_hex(8)
         return log, max(int(time.time() * 1000), self._applied.get(log, 0) + 1)
 
-    def _apply(self, log: Sequence[ItemUpdates]) -> None:
-        updates = merged(log)
-        before = self.state.catalogue
-        catalogue, reworded, changed = edited(before, updates.after(self._applied.get(updates.log, 0)))
-        if catalogue is not before:
-            for name, column in before.columns.items():
-                carry_index_over(column, catalogue.columns[name], len(catalogue), changed.get(name))
-            placement = self.state.placement
-            if len(reworded):
-                placement = placement.with_reworded(catalogue, reworded)
-            self.state = CatalogueState(self._fitted, catalogue, placement)
+    def _apply(self, bodies: list[str]) -> None:
+        prepared, self._prepared = self._prepared, None
+        if prepared is not None and prepared.before is self.state and bodies == [prepared.body]:
+            first = updates = prepared.updates
+            self.state = prepared.after
+        else:
+            log = [ItemUpdates.from_json(body) for body in bodies]
+            first, updates = log[0], merged(log)
+            self.state = self._state_after(self.state, updates.after(self._applied.get(updates.log, 0)))
         self._log = updates.log
         self._applied[updates.log] = max(updates.time, self._applied.get(updates.log, 0))
+        if first.is_whole:
+            self.characters, self.first_characters = 0, len(bodies[0])
+        self.characters += sum(map(len, bodies))
+
+    def _state_after(self, before: CatalogueState, updates: ItemUpdates) -> CatalogueState:
+        catalogue, reworded, changed = edited(before.catalogue, updates)
+        if catalogue is before.catalogue:
+            return before
+        for name, column in before.catalogue.columns.items():
+            carry_index_over(column, catalogue.columns[name], len(catalogue), changed.get(name))
+        placement = before.placement.with_reworded(catalogue, reworded) if len(reworded) else before.placement
+        return CatalogueState(self._fitted, catalogue, placement)

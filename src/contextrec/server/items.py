@@ -61,7 +61,7 @@ class ItemWriter:
             while result is None:  # each failure means that another worker has stored its update
                 result = self._try_to_store(rows)
         for served in self._variants.all():
-            served.recommender.overlay.state().placement.prepare()  # here, so that no list has to wait for it
+            served.recommender.overlay.state()  # takes the update in, so that no list has to
         return result
 
     def _try_to_store(self, rows: Sequence[Any]) -> StoredItems | None:
@@ -81,7 +81,10 @@ class ItemWriter:
         if is_long:
             entry = merged([*(ItemUpdates.from_json(each.body) for each in events.reader.item_updates()), updates])
             entry = replace(entry, is_whole=True)
-        if events.add_item_update(entry.to_json(), after=number, replaces_all=is_long) is None:
+        body = entry.to_json()
+        for recommender in recommenders:
+            recommender.overlay.live_catalogue.prepare(entry, body)
+        if events.add_item_update(body, after=number, replaces_all=is_long) is None:
             return None
 
         notes = []
