@@ -85,7 +85,7 @@ def test_an_unknown_item_is_an_error(shop):
 def test_the_service_and_the_command_honour_live_events_and_erasures(shop, tmp_path):
     model = tmp_path / "shop.crec"
     shop[0].save(model)
-    erased, buyer, *_ = before = users_of(shop[0].audience("tea0"))
+    erased, buyer, only_shown, *_ = before = users_of(shop[0].audience("tea0"))
     with Server("serve", model) as server:
         assert users_of(server.post("/audience", {"item": "tea0"})["items"]) == before
         server.http.delete(f"/users/{erased}")
@@ -93,6 +93,7 @@ def test_the_service_and_the_command_honour_live_events_and_erasures(shop, tmp_p
             {who: name, "item": item} for who, name in [("user", "newcomer"), ("session", "s9")] for item in TEA[1:]
         ]
         server.post("/events", [*events, {"user": buyer, "item": "tea0"}])
+        server.post("/events", [{"user": only_shown, "item": "tea0", "event": "impression"}])
         after = users_of(server.post("/audience", {"item": "tea0"})["items"])
         server.post("/audience", {"item": "coffee"}, status=422)
         server.post("/items", [{"item": "addedtea", "aisle": "tea"}])

@@ -12,6 +12,8 @@ import numpy as np
 
 from contextrec.core.notes import Note, counted
 from contextrec.core.rows import Rows
+from contextrec.data.event_types import EventType
+from contextrec.data.feedback import Feedback
 from contextrec.data.histories import Histories
 from contextrec.data.query import Trace
 from contextrec.kernels.jit import Flags, Floats
@@ -50,7 +52,7 @@ def audience(fitted: FittedModel, items: CatalogueState, changes: Mapping[str, L
     item_id = items.catalogue.items.ids[item]
     profile, notes = _profile_of(fitted, items, changes, item)
     # The histories have no place for an item that was added after the fit.
-    has_it_live = {user for user, live in changes.items() if any(event.item == item_id for event in live.events)}
+    has_it_live = {user for user, live in changes.items() if _has_item(live, item_id, fitted.feedback)}
 
     best: list[tuple[float, int, str]] = []
     for users in _everyone(fitted, changes):
@@ -82,9 +84,10 @@ def _profile_of(
     fitted: FittedModel, items: CatalogueState, changes: Mapping[str, Live], item: int
 ) -> tuple[Floats, list[Note]]:
     """The item's profile, of unit length unless it is all 0."""
-    seeds = (np.arange(len(items.catalogue)) == item).astype(np.float32)
+    seeds = np.zeros(len(items.catalogue), np.float32)
+    seeds[item] = 1
     weights, fans = _liked_along_with(seeds, _everyone(fitted, changes))
-    weights[seeds > 0] = 0
+    weights[item] = 0
     notes = []
     if not weights.any():
         options = ListOptions(NEIGHBORS, allowed=fans > 0)
@@ -107,10 +110,10 @@ def _liked_along_with(seeds: Floats, everyone: Iterator[_Users]) -> tuple[Floats
         likes = users.likes
         is_liked = likes.values > 0
         fans[: likes.width] += likes.column_sums(is_liked)
-        # A user's say is divided among all their items, so that one who has everything tells nothing.
-        say = likes.row_sums(is_liked * seeds[likes.indices]) / np.maximum(likes.lengths(), 1)
-        rows = np.flatnonzero(say)
-        of_fans = likes.take(rows).scaled(rows=say[rows])
+        # A user's vote is divided among all their items, so that one who has everything tells nothing.
+        votes = likes.row_sums(is_liked * seeds[likes.indices]) / np.maximum(likes.lengths(), 1)
+        rows = np.flatnonzero(votes)
+        of_fans = likes.take(rows).scaled(rows=votes[rows])
         weights[: likes.width] += of_fans.column_sums(of_fans.values)
     return weights, fans
 
@@ -141,6 +144,15 @@ def _everyone(fitted: FittedModel, changes: Mapping[str, Live]) -> Iterator[_Use
         is_newcomer_listable = [lists_guests or _is_identified(changes[user]) for user in ids]
         may_list = np.where(indices < 0, is_newcomer_listable, listable[indices])
         yield with_likes(ids, of_users(fitted, ids, changes, Trace()).histories, may_list)
+
+
+def _has_item(live: Live, item_id: str, feedback: Feedback) -> bool:
+    """A user who was only shown the item does not have it."""
+    names = [event.event for event in live.events if event.item == item_id]
+    if not names:
+        return False
+    types, _ = feedback.classified(names)
+    return bool((types != EventType.IMPRESSION).any())
 
 
 def _is_identified(live: Live) -> bool:
