@@ -37,7 +37,8 @@ def edited(catalogue: Catalogue, updates: ItemUpdates) -> Edited:
     """
     old_size = len(catalogue)
     known = (catalogue.items.indices(updates.added) >= 0).tolist()
-    if added := [item for item, is_known in zip(updates.added, known, strict=True) if not is_known]:
+    added = [item for item, is_known in zip(updates.added, known, strict=True) if not is_known]
+    if added:
         catalogue = _with_items(catalogue, added)
 
     reworded = [np.arange(old_size, len(catalogue))]
@@ -78,11 +79,11 @@ def cells_of(catalogue: Catalogue, name: str, items: Ints) -> list[Value]:
 def _changed_cells(catalogue: Catalogue, name: str, updates: ColumnUpdates) -> tuple[Ints, list[Value]]:
     """The items, in ascending order, with their new values. Shops often send whole rows of which little is new."""
     column = catalogue.columns.get(name)
+    if column is not None and len(column.items) and not are_alike(column.kind, updates.kind):
+        return np.zeros(0, np.int32), []
     items = catalogue.items.indices(updates.items)
     places = np.argsort(items)
     places = places[items[places] >= 0]
-    if column is not None and len(column.items) and not are_alike(column.kind, updates.kind):
-        places = places[:0]
     values = [updates.values[place] for place in places.tolist()]
     # An empty cell may stand for a feature that came from the events, so emptying it is a change.
     old_values = cells_of(catalogue, name, items[places])

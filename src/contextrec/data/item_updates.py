@@ -74,7 +74,8 @@ class ItemUpdates:
         """Return the cells that were set after a time. All added items stay, since adding one again does nothing."""
         columns = {}
         for name, column in self.columns.items():
-            if later := [cell for cell, sent in enumerate(column.times) if sent > time]:
+            later = [cell for cell, sent in enumerate(column.times) if sent > time]
+            if later:
                 columns[name] = column.take(later)
         return ItemUpdates(self.log, self.time, self.added, columns)
 

@@ -157,7 +157,7 @@ def sampled_histories(histories: UserHistories, users: int, most_users: int, mos
     return histories.take(rows[:: int(expected_events // most_events) + 1])
 
 
-def largest_in_rows(matrix: Sparse, most: int) -> Sparse:
+def largest_in_order(matrix: Sparse, most: int) -> Sparse:
     """Keep the largest entries of each row, in their order. Of equal entries, the later ones stay."""
     lengths = matrix.lengths()
     long_rows = np.flatnonzero(lengths > most)
@@ -184,7 +184,7 @@ def _in_columns(counts: Sparse, columns: Ints, width: int) -> Sparse:
 def _vectors(counts: Sparse, weights: Floats) -> Sparse:
     """`weights` has one for each entry."""
     weighted = counts.with_values((1 + np.log(counts.values)) * weights)
-    return at_unit_length(largest_in_rows(weighted, MOST_TERMS))
+    return at_unit_length(largest_in_order(weighted, MOST_TERMS))
 
 
 def _lifts(counts: Sparse, histories: Sparse) -> Floats:

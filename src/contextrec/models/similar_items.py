@@ -10,6 +10,7 @@ import numpy as np
 
 from contextrec.kernels.jit import Flags, Floats, Ints
 from contextrec.kernels.products import dense_product
+from contextrec.kernels.proposals import padded
 from contextrec.kernels.scores import mask_items
 from contextrec.kernels.select import ANY, top_rows
 from contextrec.kernels.sparse import Sparse
@@ -37,7 +38,11 @@ class Neighbors(NamedTuple):
             return parts[0]
         return cls(np.hstack([part.items for part in parts]), np.hstack([part.scores for part in parts]))
 
-    def set_rows(self, rows: Ints, other: "Neighbors") -> None:
+    def take(self, rows: Ints) -> "Neighbors":
+        """Return a copy of some rows."""
+        return Neighbors(self.items[rows], self.scores[rows])
+
+    def set_rows(self, rows: Ints | Flags, other: "Neighbors") -> None:
         """Write `other` to these rows."""
         self.items[rows] = other.items
         self.scores[rows] = other.scores
@@ -64,13 +69,7 @@ def best_of_sparse(scores: Sparse, items: Ints, k: int, allowed: Flags | None) -
     may_be_listed = scores.indices != items[scores.rows()]
     if allowed is not None:
         may_be_listed &= allowed.take(scores.indices)
-    scores = scores.where(may_be_listed)
-    lengths = scores.lengths()
-    found = Neighbors.empty(len(items), int(lengths.max(initial=1)))
-    is_filled = np.arange(found.items.shape[1]) < lengths[:, None]
-    found.items[is_filled] = scores.indices
-    found.scores[is_filled] = scores.values
-    return found.best(k)
+    return Neighbors(*padded(scores.where(may_be_listed))).best(k)
 
 
 def best_among(scores: Floats, columns: Ints, items: Ints, k: int, allowed: Flags | None) -> Neighbors:

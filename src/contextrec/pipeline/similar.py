@@ -45,9 +45,8 @@ def best_similar(scorer: Scorer, placement: Placement, items: Ints, options: Lis
     has_terms = placement.affinity.vectors.has_terms
     for start, stop in spans(len(rows), max(CELLS_IN_CACHE // placement.size, 1) if has_terms else len(rows)):
         some = rows[start:stop]
-        of_model = Neighbors(found.items[some], found.scores[some])
         references = reference.scores[some, :reference_length]
-        found.set_rows(some, _completed(of_model, references, placement, items[some], options))
+        found.set_rows(some, _completed(found.take(some), references, placement, items[some], options))
     return found
 
 
@@ -83,12 +82,13 @@ def _completed(
     found.scores[is_unknown] = np.nan
     likeness = placement.affinity.likeness(items) if placement.affinity.vectors.has_terms else None
     if likeness is not None:
-        if len(placement.new_items):
-            placed = _new_item_scores(likeness, placement.new_items, references)
-            _promote(placed, options, placement.new_items)
-            new = best_among(placed, placement.new_items, items, options.n, options.allowed)
-            if (new.items >= 0).any():
-                found = Neighbors.joined([found, new]).best(options.n)
+        new_items = placement.new_items
+        rows = _may_gain_new_items(found, references, likeness, new_items, options)
+        if len(rows):
+            placed = _new_item_scores(likeness[rows], new_items, references[rows])
+            _promote(placed, options, new_items)
+            new = best_among(placed, new_items, items[rows], options.n, options.allowed)
+            found.set_rows(rows, Neighbors.joined([found.take(rows), new]).best(options.n))
         if is_unknown.any():
             by_words = np.where(likeness[is_unknown] > 0, likeness[is_unknown], np.float32(np.nan))
             _promote(by_words, options)
@@ -96,20 +96,34 @@ def _completed(
 
     short = np.flatnonzero(found.items[:, -1] < 0)
     if len(short):
-        listed = Neighbors(found.items[short], found.scores[short])
+        listed = found.take(short)
         fillers = _fillers(placement, items[short], None if likeness is None else likeness[short], options)
         fillers.scores[_are_among(fillers.items, listed.items, placement.size)] = np.nan
         found.set_rows(short, Neighbors.joined([listed, fillers]).best(options.n))
     return found
 
 
+def _may_gain_new_items(
+    found: Neighbors, references: Floats, likeness: Floats, new_items: Ints, options: ListOptions
+) -> Ints:
+    """The rows whose list a new item may enter. Usually even the nearest one earns a place below the list's end."""
+    nearest_new = likeness[:, new_items].max(axis=1, initial=0)
+    may_gain = (nearest_new >= LEAST_COSINE) & (references[:, 0] > 0)
+    if options.promotion is None:
+        nearer_items = (likeness > nearest_new[:, None]).sum(axis=1)
+        places_ahead = np.minimum(PLACES_A_RANK * nearer_items, references.shape[1] - 1)
+        highest_score = references[np.arange(len(references)), places_ahead]
+        may_gain &= ~((highest_score > 0) & (highest_score < found.scores[:, -1]))
+    return may_gain.nonzero()[0]
+
+
 def _new_item_scores(likeness: Floats, new_items: Ints, references: Floats) -> Floats:
     """Rows x `new_items`. A related one gets the model's score at the place that its likeness earns among all items."""
     of_new_items = likeness[:, new_items]
     scores = np.full(of_new_items.shape, np.nan, np.float32)
-    is_related = (of_new_items >= LEAST_COSINE) & (references[:, :1] > 0)
-    for row in np.flatnonzero(is_related.any(axis=1)).tolist():
-        _, (nearest,) = top_rows(likeness[row, None], min(NEIGHBORS, likeness.shape[1]))
+    is_related = of_new_items >= LEAST_COSINE
+    _, nearest_of_rows = top_rows(likeness, min(NEIGHBORS, likeness.shape[1]))
+    for row, nearest in enumerate(nearest_of_rows):
         related = of_new_items[row, is_related[row]]
         ranks = 1 + np.searchsorted(-nearest, -related)
         placed = scores_at(PLACES_A_RANK * ranks.astype(np.float64), references[row, references[row] > 0])

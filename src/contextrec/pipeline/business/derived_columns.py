@@ -33,7 +33,8 @@ class DerivedColumns:
 
 def _text_column(texts: Sequence[str | None]) -> Column:
     items = np.array([item for item, text in enumerate(texts) if text], np.int32)
-    return Column("text", items, items, Texts.of(texts))
+    places = np.arange(len(items), dtype=np.int32)
+    return Column("text", items, places, Texts.of(text for text in texts if text))
 
 
 def _feature_column(catalogue: Catalogue, name: str) -> Column:

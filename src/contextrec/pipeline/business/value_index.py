@@ -39,22 +39,28 @@ class ValueIndex:
             changed: The items whose cells that update set, in ascending order.
         """
         self.kind: Kind = column.kind
-        self.values: NDArray[Any] = column.values[:0] if earlier is None else earlier.values
-        self._codes_by_text: dict[str, int] = {} if earlier is None else earlier._codes_by_text
-        self._text_codes: Ints = NO_ITEMS if earlier is None else earlier._text_codes
-        read = column if earlier is None else column.take(changed)
+        self.values: NDArray[Any] = column.values[:0]
+        self._codes_by_text: dict[str, int] = {}
+        self._text_codes: Ints = NO_ITEMS
+        if earlier is None:
+            self.by_item: Sparse = self._coded(column, height=size)
+            return
+        self.values, self._codes_by_text, self._text_codes = earlier.values, earlier._codes_by_text, earlier._text_codes
+        changed_rows = self._coded(column.take(changed), height=len(changed))
+        self.by_item = with_rows(padded_rows(self._recoded(earlier), size), changed, changed_rows)
+
+    def _coded(self, column: Column, height: int) -> Sparse:
+        """The column as items x codes. Its values that have no code yet get one."""
         if column.texts is not None:
             self._add_texts(column.texts)
-            codes = self._text_codes[read.values]
-        elif earlier is None:
-            self.values, codes = np.unique(read.values, return_inverse=True)
+            codes = self._text_codes[column.values]
+        elif not len(self.values):
+            self.values, codes = np.unique(column.values, return_inverse=True)
         else:
-            self._add_values(read.values)
-            codes = np.searchsorted(self.values, read.values)
-        height = size if earlier is None else len(changed)
-        self.by_item: Sparse = count_pairs(read.items, codes.astype(np.int32), height, len(self.values))[0]
-        if earlier is not None:
-            self.by_item = with_rows(padded_rows(self._recoded(earlier), size), changed, self.by_item)
+            self._add_values(column.values)
+            codes = np.searchsorted(self.values, column.values)
+        by_item, _ = count_pairs(column.items, codes.astype(np.int32), height, len(self.values))
+        return by_item
 
     def _add_texts(self, texts: Texts) -> None:
         """Give codes to the texts past those that have one."""

@@ -9,7 +9,7 @@ from contextrec.data.catalogue import Catalogue
 from contextrec.data.histories import Histories
 from contextrec.data.query import Batch
 from contextrec.data.row_edits import padded_rows, with_rows
-from contextrec.data.text_index import ItemVectors, largest_in_rows, sampled_histories
+from contextrec.data.text_index import ItemVectors, largest_in_order, sampled_histories
 from contextrec.kernels.candidates import times_sparse_at
 from contextrec.kernels.jit import Flags, Floats, Ints
 from contextrec.kernels.select import strongest
@@ -60,7 +60,7 @@ class Affinity:
         index = fitted.new_item_index
         if index is not None:
             return cls(fitted, vectors, new_items, index.holders, index.near)
-        return cls(fitted, vectors, new_items, largest_in_rows(vectors.of(new_items).transposed(), MOST_HOLDERS))
+        return cls(fitted, vectors, new_items, largest_in_order(vectors.of(new_items).transposed(), MOST_HOLDERS))
 
     def with_reworded(self, catalogue: Catalogue, items: Ints) -> "Affinity":
         """Return the affinity after some items, in ascending order, were added or got other words or features."""
@@ -84,7 +84,7 @@ class Affinity:
         )
         rows = rows.with_values(np.bincount(entries, np.append(kept.values, gained.values)))
         return Affinity(
-            self._fitted, vectors, new_items, with_rows(holders, terms, largest_in_rows(rows, MOST_HOLDERS))
+            self._fitted, vectors, new_items, with_rows(holders, terms, largest_in_order(rows, MOST_HOLDERS))
         )
 
     def shows_interest(self, values: Floats) -> Flags:
