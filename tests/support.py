@@ -16,6 +16,9 @@ import psutil
 import contextrec as cr
 from contextrec.kernels.sparse import Sparse
 
+PATIENT = 120
+"""Seconds to wait for a node, where no test is of the wait. The default can run out on a busy machine."""
+
 
 def random_ratings(seed=0, users=40, items=30, density=0.3):
     """A dense matrix with 0 for missing, in which every user and item has a rating."""

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
-from support import run
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import contextrec as cr
@@ -376,13 +375,11 @@ def test_a_full_standard_output_is_one_line(options, files):
 @linux
 @pytest.mark.parametrize("megabytes", [200, 4096])
 def test_a_memory_cap_is_one_line(megabytes, tmp_path):
-    import resource
-
-    def cap():
-        resource.setrlimit(resource.RLIMIT_AS, (megabytes * 2**20,) * 2)
-
     with (tmp_path / "huge.csv").open("wb") as file:
         file.truncate(8 * 2**30)  # a sparse file, which takes no room
-    done = run("inspect", tmp_path / "huge.csv", "--threads", 1, status=2, preexec_fn=cap)
+    # A shell sets the cap, since Python that runs between a fork and an exec can wait for another thread's lock.
+    capped = ["bash", "-c", f'ulimit -v {1024 * megabytes} && exec "$0" "$@"', sys.executable, "-m", "contextrec"]
+    done = subprocess.run([*capped, "inspect", tmp_path / "huge.csv", "--threads", "1"], capture_output=True, text=True)
+    assert done.returncode == 2, done.stderr
     (line,) = done.stderr.splitlines()
     assert line.startswith(f"Error: Failed under a memory cap of {megabytes:,} MB")

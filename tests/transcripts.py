@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 import textwrap
+import time
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -24,6 +25,7 @@ BLOCK = re.compile(r"(?<=```console\n).*?(?=```)", re.S)
 COMMAND = re.compile(r"^\$ (?P<command>(?:.*[\\|,]\n)*.*)\n(?P<shown>(?:(?!\$ ).*\n)*)", re.M)
 ADDRESS = "http://127.0.0.1:8000"
 WIDTH = 112
+TYPING_SECONDS = 3  # a server writes its counts four times a second, which a reader is too slow to notice
 SHELL_SETUP = f"""
 set -o pipefail
 contextrec() {{ {shlex.quote(sys.executable)} -m contextrec "$@"; }}
@@ -49,6 +51,8 @@ def run_commands(page, folder):
                 address, output = server.url, server.said
             else:
                 assert address != ADDRESS or ADDRESS not in command, f"No server was started for: {command}"
+                if command.startswith("contextrec experiment"):
+                    time.sleep(TYPING_SECONDS)
                 output = run_in_shell(command.replace(ADDRESS, address), folder)
             output = output.replace(address, ADDRESS).replace(f"{folder}{os.sep}", "").replace(f"{COMPILING}\n", "")
             outputs.append((command, output))

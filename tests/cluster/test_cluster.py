@@ -1,9 +1,9 @@
 """A real Dask cluster of worker processes on loopback, against one machine."""
 
+import itertools
 import os
 import signal
 import socket
-import threading
 from contextlib import closing
 from dataclasses import replace
 
@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 import pytest
 from distributed import Client
-from support import Server, ids, run, wait_for
+from support import Server, ids, run
 
 import contextrec as cr
 from contextrec.cluster import distributed_dataset, survey
@@ -161,21 +161,21 @@ def test_a_refit_takes_the_live_store_as_one_machine_does(client, tmp_path, monk
     assert_same_lists(cr.load(model).recommend_all(), cr.Recommender(here).recommend_all())
 
 
-def test_a_killed_worker_changes_nothing(client, table, tmp_path):
+def test_a_killed_worker_changes_nothing(client, table, tmp_path, monkeypatch):
     def fit():
         return cr.fit(
             cr.scan(table[0], scratch=tmp_path, **table[1]), cr.IALS(8, 6), None, cluster=client
         ).recommend_all()
 
-    def kill():
-        wait_for(lambda: any(tmp_path.glob("*/files/items-0.*")))
-        os.kill(victim, signal.SIGKILL)
+    def update_with_a_kill(data, *arguments, **options):
+        if next(updates) == 3:  # midway, when the workers have written both partitions
+            os.kill(victim, signal.SIGKILL)
+        update(data, *arguments, **options)
 
     victim = min(client.run(os.getpid).values())
-    killer = threading.Thread(target=kill)
-    killer.start()
+    update, updates = distributed_dataset.DistributedDataset.update, itertools.count()
+    monkeypatch.setattr(distributed_dataset.DistributedDataset, "update", update_with_a_kill)
     disturbed = fit()
-    killer.join()
     client.wait_for_workers(2)
     assert victim not in client.run(os.getpid).values() and disturbed.equals(fit())
 

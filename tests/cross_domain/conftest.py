@@ -23,9 +23,8 @@ def sisters(tmp_path_factory):
             random.integers(0, 80, len(user)),
         )
         rating = np.where(item // 20 == tastes[user], 4, 1) + random.integers(0, 2, len(user))
-        pl.DataFrame({"user": user, "item": item, "rating": rating}).unique(["user", "item"]).write_csv(
-            folder / f"{name}.csv"
-        )
+        table = pl.DataFrame({"user": user, "item": item, "rating": rating})
+        table.unique(["user", "item"], keep="first", maintain_order=True).write_csv(folder / f"{name}.csv")
     return folder, taste
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 import pytest
-from support import events, figure, ids, run
+from support import PATIENT, events, figure, ids, run
 
 import contextrec as cr
 from contextrec.io.synthetic import demo_tables
@@ -39,6 +39,7 @@ def test_both_transports_give_identical_results(sisters, node, method, tmp_path)
             method=method,
             min_overlap=2,
             correlation="ratings",
+            timeout=PATIENT,
             shared_items=method == "prediction",
             remotes={"books": source},
         )

@@ -4,13 +4,15 @@ import math
 import shutil
 import stat
 from itertools import pairwise
+from random import Random
+from types import SimpleNamespace
 
 import numpy as np
 import polars as pl
 import pytest
 from scipy.sparse import csr_array
 from scipy.stats import norm
-from support import Server, run
+from support import PATIENT, Server, run
 
 import contextrec as cr
 from contextrec.cross_domain import basis, tastes
@@ -44,6 +46,18 @@ OWN = pl.DataFrame(
 )
 
 
+# Many assertions here are on noise, and would fail now and then if each run drew other secrets.
+SEEDED = (
+    "import random, types; from contextrec.cross_domain import tastes; "
+    "tastes.secrets = types.SimpleNamespace(token_bytes=random.Random(0).randbytes)"
+)
+
+
+@pytest.fixture(autouse=True)
+def seeded_secrets(monkeypatch):
+    monkeypatch.setattr(tastes, "secrets", SimpleNamespace(token_bytes=Random(0).randbytes))
+
+
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("privacy")
@@ -53,7 +67,7 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def node(folder):
-    with Server("node", folder / "books.csv", "--domain", "books", "--state", folder / "state") as node:
+    with Server("node", folder / "books.csv", "--domain", "books", "--state", folder / "state", first=SEEDED) as node:
         yield node
 
 
@@ -338,7 +352,7 @@ def test_a_bound_that_would_not_hold_is_refused(options, folder):
 
 def test_auto_uses_a_default_node_and_says_when_a_node_has_changed(node, exact_node, folder, tmp_path):
     music = cr.read(ratings_of(800, 6, seed=2))
-    cr.fit(music, remote={"books": node.url}).save(tmp_path / "m")
+    cr.fit(music, remote={"books": node.url}, timeout=PATIENT).save(tmp_path / "m")
     lists = cr.load(tmp_path / "m")
     assert "for lists of new users, books" in " ".join(lists.notes)
     firsts = [lists.recommend(user, n=1)[0] for user in range(800, 900)]
@@ -350,6 +364,8 @@ def test_auto_uses_a_default_node_and_says_when_a_node_has_changed(node, exact_n
         rows = cr.load(tmp_path / "m", remotes={"books": redrawn.url}).recommend(850)
     assert rows[0].source == "popular" and "new taste vectors since this fit. Fit the model again" in rows.notes[0]
 
-    cr.fit(music, cr.CrossDomain(method="neighborhood", remotes={"books": exact_node.url}), None).save(tmp_path / "m")
+    cr.fit(music, cr.CrossDomain(method="neighborhood", timeout=PATIENT, remotes={"books": exact_node.url}), None).save(
+        tmp_path / "m"
+    )
     (note, *_) = cr.load(tmp_path / "m", remotes={"books": node.url}).recommend(850).notes
     assert "does not share similarities" in note and "--share" in note and "fit the model again" in note

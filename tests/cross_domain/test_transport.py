@@ -9,21 +9,24 @@ import threading
 import time
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from support import Server, data_of, events, random_ratings, rows_of, run
+from support import PATIENT, Server, data_of, events, random_ratings, rows_of, run, wait_for
 
 import contextrec as cr
 from contextrec.cross_domain.http import HttpTransport
 from contextrec.cross_domain.messages import Question
 from contextrec.cross_domain.node import Node
+from contextrec.cross_domain.remotes import REST_SECONDS
 
 
 def test_a_node_that_dies_is_named_in_lists_and_fails_an_evaluation(sisters, tmp_path):
     music = sisters[0] / "music.csv"
     with Server("node", sisters[0] / "books.csv", "--domain", "books", "--share", "similarities") as node:
-        run("fit", music, "--model", "cross-domain", "--remote", f"books={node.url}", "-o", tmp_path / "m.crec")
+        model = ["--model", "cross-domain", "--set", f"timeout={PATIENT}"]
+        run("fit", music, *model, "--remote", f"books={node.url}", "-o", tmp_path / "m.crec")
         assert rows_of("recommend", tmp_path / "m.crec", "--user", 450)[0]["source"] == "cross-domain"
         assert (
             "--share"
@@ -108,19 +111,24 @@ def test_nonsense_and_slowness_are_left_out(sisters, wrong, delay, tmp_path):
 
 @pytest.fixture(scope="module")
 def saved_model(sisters):
-    model = cr.CrossDomain(method="neighborhood", timeout=1, remotes={"books": sisters[0] / "books.csv"})
+    model = cr.CrossDomain(method="neighborhood", timeout=PATIENT, remotes={"books": sisters[0] / "books.csv"})
     cr.fit(cr.read(sisters[0] / "music.csv"), model, None).save(sisters[0] / "neighborhood.crec")
     return sisters[0] / "neighborhood.crec"
 
 
-def test_a_frozen_node_is_asked_once_and_then_skipped_for_a_while(saved_model, monkeypatch):
-    monkeypatch.setattr("contextrec.cross_domain.remotes.REST_SECONDS", 2)
+def test_a_frozen_node_is_asked_once_and_then_skipped_for_a_while(sisters, monkeypatch, tmp_path):
+    model = cr.CrossDomain(method="neighborhood", timeout=1, remotes={"books": sisters[0] / "books.csv"})
+    cr.fit(cr.read(sisters[0] / "music.csv"), model, None).save(tmp_path / "m")
+    clock = SimpleNamespace(monotonic=lambda: 0)  # it stands still, however busy the machine is
+    monkeypatch.setattr("contextrec.cross_domain.remotes.time", clock)
     with impostor(b"", delay=3) as (url, heard):
-        lists = cr.load(saved_model, remotes={"books": url})
+        lists = cr.load(tmp_path / "m", remotes={"books": url})
         notes = [lists.recommend(450).notes[0] for _ in range(3)]
+        wait_for(lambda: heard)
         assert len(heard) == 1 and all("books was left out: it did not answer" in note for note in notes)
-        time.sleep(2)
+        clock.monotonic = lambda: REST_SECONDS
         lists.recommend(450)
+        wait_for(lambda: len(heard) > 1)
         assert len(heard) == 2
 
 
@@ -139,7 +147,7 @@ def test_a_failure_through_a_proxy_names_the_variable(monkeypatch):
         """The node's name is only ever sent to the proxy."""
         monkeypatch.setenv("HTTP_PROXY", proxy)
         with pytest.raises(cr.ContextRecError) as failed:
-            HttpTransport("books", "http://books.invalid", 5, trusted=True).ask(Question("about"))
+            HttpTransport("books", "http://books.invalid", PATIENT, trusted=True).ask(Question("about"))
         return str(failed.value)
 
     for behaviour in ({"status": 502}, {"drops": 2}):
@@ -160,7 +168,7 @@ def test_an_untrusted_certificate_is_named_and_its_remedy_works(monkeypatch, tmp
     with impostor(b'{"domain": "books"}', tls=tls) as (url, _):
 
         def ask():
-            return HttpTransport("books", url, 5, trusted=True).ask(Question("about"))
+            return HttpTransport("books", url, PATIENT, trusted=True).ask(Question("about"))
 
         with pytest.raises(cr.ContextRecError, match=r"is not trusted .*SSL_CERT_FILE"):
             ask()
@@ -223,7 +231,7 @@ def test_the_owner_limits_what_leaves(sisters):
 def test_each_failure_of_a_key_has_its_own_message(sisters, monkeypatch, tmp_path):
     music = cr.read(sisters[0] / "music.csv")
     with Server("node", sisters[0] / "books.csv", "--domain", "books", "--share", "similarities", key="sesame") as node:
-        model = cr.CrossDomain(method="neighborhood", remotes={"books": node.url})
+        model = cr.CrossDomain(method="neighborhood", timeout=PATIENT, remotes={"books": node.url})
         for key, cause in {"": "wants a key. Set", "barley": "refused the key"}.items():
             monkeypatch.setenv("CONTEXTREC_KEY_BOOKS", key)
             with pytest.raises(cr.ContextRecError, match=cause):

@@ -201,7 +201,7 @@ def test_a_disliked_or_returned_item_is_never_listed(model, rows, columns):
 
 
 def test_a_purchase_after_a_dislike_overrides_it():
-    rows = "u a dislike 2026-01-01, u a purchase 2026-02-01, u a purchase 2026-02-02, u a purchase 2026-02-03"
+    rows = "u a dislike 2020-01-01, u a purchase 2020-02-01, u a purchase 2020-02-02, u a purchase 2020-02-03"
     lists = cr.fit(cr.read(events(rows, "user item event timestamp")), "toppop", None)
     assert ids(lists.recommend("u", include_seen=True)) == ["a"]
 

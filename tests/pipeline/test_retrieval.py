@@ -139,9 +139,13 @@ def test_a_list_takes_no_memory_in_proportion_to_the_catalogue(model):
     def ask():
         return recommender.recommend(history=["1", "2", "70000"]), recommender.recommend()
 
-    ask()
-    tracemalloc.start()
+    def peak_of_asking():
+        tracemalloc.start()
+        ask()
+        _, peak = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+        return peak
+
     personal, popular = ask()
-    _, peak = tracemalloc.get_traced_memory()
-    tracemalloc.stop()
-    assert len(personal) == len(popular) == 10 and peak < items
+    assert len(personal) == len(popular) == 10
+    assert min(peak_of_asking(), peak_of_asking()) < items  # a peak also counts whatever other threads do meanwhile
