@@ -1,6 +1,6 @@
 """What item updates cost, and how well new items are placed.
 
-python benchmarks/live_catalogue.py [updates] [new-items] [--write]
+python benchmarks/live_catalogue.py [updates] [new-items] [displacement] [--write]
 """
 
 import statistics
@@ -16,6 +16,7 @@ import polars as pl
 from common import CONTEXTREC, SCRATCH, Table, data_folder, duration, run_chosen
 
 import contextrec as cr
+from contextrec.data import splits
 
 ITEMS, BULK, WORDS = 1_000_000, 100_000, 50_000
 SMALL_UPDATES = 20
@@ -72,11 +73,14 @@ def measure_updates(client: httpx.Client) -> None:
     table.close()
 
 
+def beauty() -> cr.Dataset:
+    folder = data_folder() / "amazon-beauty"
+    return cr.read(folder / "events.csv.gz", items=folder / "items.csv.gz", features=["brand", "categories"])
+
+
 def new_items() -> None:
     """The design was chosen on another seed than this one."""
-    folder = data_folder() / "amazon-beauty"
-    data = cr.read(folder / "events.csv.gz", items=folder / "items.csv.gz", features=["brand", "categories"])
-    rows = cr.evaluate(data, split="items", at=10, seed=0).to_polars().filter(metric="recall@10")
+    rows = cr.evaluate(beauty(), split="items", at=10, seed=0).to_polars().filter(metric="recall@10")
     segments = ["among-new", "among-known", "known", "new", "all"]
     table = Table("catalogue.md", "new-items", "Recall@10", *(f"`{segment}`" for segment in segments))
 
@@ -90,5 +94,34 @@ def new_items() -> None:
     table.close()
 
 
+def displacement() -> None:
+    """What the known items lose to the new ones, user by user. The design was chosen on the seeds 1 and 2."""
+    train, test = splits.by_item(beauty(), 0.1, seed=0)
+    recommender = cr.fit(train.without_time(), scenario="home")
+    new = train.items.series.filter(pl.Series(train.item_events == 0))
+    is_new = pl.col("item").is_in(new.implode())
+    wanted = test.to_polars().select("user", "item").unique()
+    served, of_known = recommender.recommend_all(n=20), recommender.recommend_all(n=20, exclude=new)
+    cases = wanted.filter(~is_new)
+
+    def recalls(lists: pl.DataFrame) -> pl.Series:
+        found = cases.join(lists, on=["user", "item"], how="left")
+        return found.group_by("user").agg(recall=pl.col("rank").is_not_null().mean()).sort("user")["recall"]
+
+    columns = ["Lists with a new item", "Hits on new items", "Hits lost on known ones", "Change in their recall"]
+    table = Table("catalogue.md", "displacement", "Length", *columns)
+    for length in (10, 20):
+        with_new, without = (lists.filter(pl.col("rank") <= length) for lists in (served, of_known))
+        changes = (recalls(with_new) - recalls(without)).to_numpy()
+        random = np.random.default_rng(0)
+        low, high = np.quantile([random.choice(changes, len(changes)).mean() for _ in range(2000)], [0.025, 0.975])
+        reach = with_new.filter(is_new)["user"].n_unique() / with_new["user"].n_unique()
+        gained = with_new.filter(is_new).join(wanted, on=["user", "item"]).height
+        lost = without.join(cases, on=["user", "item"]).height - with_new.join(cases, on=["user", "item"]).height
+        change = f"{changes.mean():+.5f} ({low:.5f} to {high:.5f})"
+        table.add(str(length), f"{reach:.1%}", str(gained), str(lost), change)
+    table.close()
+
+
 if __name__ == "__main__":
-    run_chosen({"updates": updates, "new-items": new_items})
+    run_chosen({"updates": updates, "new-items": new_items, "displacement": displacement})

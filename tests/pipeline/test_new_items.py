@@ -199,11 +199,34 @@ def test_affinities_equal_the_dense_formula():
     new, vectors = fitted.pipeline.new_items.items, fitted.text_index.vectors.dense()
     cosines = vectors @ vectors[new].T
     has = fitted.histories.strengths.dense() > 0
-    expected = has @ cosines / np.sqrt(has.sum(1, keepdims=True))
+    plain = has @ cosines / np.sqrt(has.sum(1, keepdims=True))
+    popularity, shares = np.log1p(has.sum(0)[has.any(0)]), vectors[has.any(0)] ** 2
+    of_terms = (popularity / popularity.mean() @ shares + 0.5) / (shares.sum(0) + 0.5)
+    assert fitted.text_index.appeals == pytest.approx(of_terms, abs=1e-5)
+    expected = plain * (vectors[new] ** 2 @ of_terms)
     found = affinity.Affinity.at_fit(fitted)
     assert found.of(fitted.histories).dense() == pytest.approx(expected, abs=1e-5)
     assert found.of_items(fitted.histories.between(3, 4), new) == pytest.approx(expected[3], abs=1e-5)
     assert found.highest(fitted.queries(np.arange(200))) == pytest.approx(expected.max(1), abs=1e-5)
+
+
+def test_of_two_new_items_as_near_the_one_like_best_sellers_comes_first_and_a_dislike_leads_to_none():
+    titles = {
+        "a": "tea red",
+        "b": "tea blue",
+        "c": "mug blue",
+        "d": "mug red",
+        "e": "tea",
+        "x": "tea red",
+        "y": "tea blue",
+    }
+    takers = {"a": 1, "b": 30, "c": 30, "d": 1, "e": 5}
+    events = [{"user": f"{item}{n}", "item": item, "rating": 1 + n % 5} for item in takers for n in range(takers[item])]
+    items = {"item": list(titles), "title": list(titles.values())}
+    recommender = cr.fit(cr.read(pl.DataFrame(events), items=items), "ease", None)
+    for rating, expected in [(5, ["y", "x"]), (3, ["y", "x"]), (1, ["x", "y"])]:
+        rows = recommender.recommend(history={"e": rating}, only=["x", "y"])
+        assert ids(rows) == expected and (rows[0].source == "history") == (rating > 1)
 
 
 def test_filters_follow_updates(tmp_path):
@@ -281,6 +304,8 @@ def test_affinities_follow_updates(tmp_path):
     vectors = placement.affinity.vectors.of(np.arange(placement.size)).dense()
     has = fitted.histories.strengths.dense() > 0
     expected = has @ vectors[:123] @ vectors[placement.new_items].T / np.sqrt(has.sum(1, keepdims=True))
+    appeals = np.append(fitted.text_index.appeals, np.ones(vectors.shape[1] - len(fitted.text_index.appeals)))
+    expected *= vectors[placement.new_items] ** 2 @ appeals
     assert placement.affinity.of(fitted.histories).dense() == pytest.approx(expected, abs=1e-5)
     everything = np.arange(placement.size)
     for item in (0, *placement.new_items):

@@ -13,6 +13,7 @@ from contextrec.data.row_edits import padded_rows, with_rows
 from contextrec.data.terms import at_unit_length, count_terms
 from contextrec.kernels.jit import Flags, Floats, Ints
 from contextrec.kernels.products import dense_block, times_sparse
+from contextrec.kernels.proposals import only_largest
 from contextrec.kernels.sparse import Sparse, count_pairs, stacked
 
 CHARACTERS = 1000  # of each item's title and description
@@ -20,6 +21,7 @@ MOST_TERMS = 64  # that an item keeps
 SAMPLED_USERS, SAMPLED_EVENTS = 25_000, 250_000
 PRIOR_PAIRS = 0.5  # a term's lift is drawn towards 1, as if so many pairs had shown that
 LIFT_POWER = 0.25
+PRIOR_ITEMS = 0.5  # a term's appeal is drawn towards 1 likewise
 
 
 @stored("text-index")
@@ -33,6 +35,8 @@ class TextIndex:
     """Of each term."""
     vectors: Sparse
     """Items x terms, at unit length and with sorted rows."""
+    appeals: Floats = field(default_factory=lambda: np.zeros(0, np.float32))
+    """How popular the items with each term are, where 1 is usual. A term past its end has 1."""
 
     @classmethod
     def of(cls, catalogue: Catalogue, histories: UserHistories, users: int) -> "TextIndex":
@@ -40,10 +44,13 @@ class TextIndex:
         found = count_terms(catalogue, characters=CHARACTERS)
         hashes, columns = np.unique(_hashes(found.names), return_inverse=True)
         counts = _in_columns(found.counts, columns, len(hashes))
+        if not len(hashes):
+            return cls(hashes, np.zeros(0, np.float32), counts)
+        sample = sampled_histories(histories, users, SAMPLED_USERS, SAMPLED_EVENTS).strengths
         rarity = np.log((1 + len(catalogue)) / np.maximum(counts.column_sums(), 1))
-        lifts = _lifts(counts, sampled_histories(histories, users, SAMPLED_USERS, SAMPLED_EVENTS).strengths)
-        weights = (rarity * lifts**LIFT_POWER).astype(np.float32)
-        return cls(hashes, weights, _vectors(counts, weights[counts.indices]))
+        weights = (rarity * _lifts(counts, sample) ** LIFT_POWER).astype(np.float32)
+        vectors = _vectors(counts, weights[counts.indices])
+        return cls(hashes, weights, vectors, _appeals(vectors, sample.column_sums()))
 
     @cached_property
     def holders(self) -> Sparse:
@@ -111,6 +118,14 @@ class ItemVectors:
         both = stacked([self.later.take(items), self.index.vectors.take(np.where(is_later, -1, items))])
         return both.take(np.arange(len(items)) + np.where(is_later, 0, len(items)))
 
+    def with_appeal(self, items: Ints) -> Sparse:
+        """Return `items` x terms, with each row times the mean appeal of its terms: a guess at its popularity."""
+        vectors = self.of(items)
+        appeals = np.ones(len(vectors.indices), np.float32)
+        has_appeal = vectors.indices < len(self.index.appeals)
+        appeals[has_appeal] = self.index.appeals[vectors.indices[has_appeal]]
+        return vectors.scaled(rows=vectors.row_sums(appeals * vectors.values**2))
+
     def summed(self, weights: Sparse) -> Sparse:
         """Return, for each row of weights on items, the weighted sum of their vectors. Its rows are not sorted."""
         if self.later is None:
@@ -157,20 +172,6 @@ def sampled_histories(histories: UserHistories, users: int, most_users: int, mos
     return histories.take(rows[:: int(expected_events // most_events) + 1])
 
 
-def largest_in_order(matrix: Sparse, most: int) -> Sparse:
-    """Keep the largest entries of each row, in their order. Of equal entries, the later ones stay."""
-    lengths = matrix.lengths()
-    long_rows = np.flatnonzero(lengths > most)
-    if not len(long_rows):
-        return matrix
-    indptr, entries = matrix.locate(long_rows)
-    rows = np.repeat(np.arange(len(long_rows)), lengths[long_rows])
-    smallest_first = entries[np.lexsort((matrix.values[entries], rows))]
-    keep = np.ones(len(matrix.values), np.bool_)
-    keep[smallest_first] = indptr[rows + 1] - np.arange(len(entries)) <= most
-    return matrix.where(keep)
-
-
 def _hashes(terms: list[str]) -> Ints:
     return np.array([zlib.crc32(term.encode()) for term in terms], np.int64)
 
@@ -184,7 +185,7 @@ def _in_columns(counts: Sparse, columns: Ints, width: int) -> Sparse:
 def _vectors(counts: Sparse, weights: Floats) -> Sparse:
     """`weights` has one for each entry."""
     weighted = counts.with_values((1 + np.log(counts.values)) * weights)
-    return at_unit_length(largest_in_order(weighted, MOST_TERMS))
+    return at_unit_length(only_largest(weighted, MOST_TERMS))
 
 
 def _lifts(counts: Sparse, histories: Sparse) -> Floats:
@@ -199,3 +200,13 @@ def _lifts(counts: Sparse, histories: Sparse) -> Floats:
     chance = counts.column_sums(item_shares) ** 2 - counts.column_sums(item_shares**2)
     expected = (lengths * (lengths - 1)).sum() * np.maximum(chance, 0)
     return np.asarray((observed + PRIOR_PAIRS) / (expected + PRIOR_PAIRS))
+
+
+def _appeals(vectors: Sparse, takers: Floats) -> Floats:
+    """The mean log popularity of the items with each term, over that of all. Items that nobody took are left out."""
+    is_taken = takers > 0
+    popularity = np.log1p(takers)
+    usual = popularity[is_taken].mean() if is_taken.any() else 1.0
+    shares = vectors.with_values(vectors.values**2).scaled(rows=is_taken)
+    totals = shares.column_sums(shares.scaled(rows=popularity / usual).values)
+    return np.asarray((totals + PRIOR_ITEMS) / (shares.column_sums(shares.values) + PRIOR_ITEMS), np.float32)

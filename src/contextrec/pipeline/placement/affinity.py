@@ -9,9 +9,10 @@ from contextrec.data.catalogue import Catalogue
 from contextrec.data.histories import Histories
 from contextrec.data.query import Batch
 from contextrec.data.row_edits import padded_rows, with_rows
-from contextrec.data.text_index import ItemVectors, largest_in_order, sampled_histories
+from contextrec.data.text_index import ItemVectors, sampled_histories
 from contextrec.kernels.candidates import times_sparse_at
 from contextrec.kernels.jit import Flags, Floats, Ints
+from contextrec.kernels.proposals import only_largest
 from contextrec.kernels.select import strongest
 from contextrec.kernels.sparse import Sparse, count_pairs
 from contextrec.pipeline.fitted import FittedModel
@@ -31,7 +32,7 @@ class Affinity:
     """Compares items and histories with the new items.
 
     A new item's affinity to a history is the sum of its cosines with the items that the user showed an
-    interest in, over the root of their number.
+    interest in, over the root of their number, times the appeal of its terms.
 
     Attributes:
         vectors: Those of all items.
@@ -60,7 +61,7 @@ class Affinity:
         index = fitted.new_item_index
         if index is not None:
             return cls(fitted, vectors, new_items, index.holders, index.near)
-        return cls(fitted, vectors, new_items, largest_in_order(vectors.of(new_items).transposed(), MOST_HOLDERS))
+        return cls(fitted, vectors, new_items, only_largest(vectors.with_appeal(new_items).transposed(), MOST_HOLDERS))
 
     def with_reworded(self, catalogue: Catalogue, items: Ints) -> "Affinity":
         """Return the affinity after some items, in ascending order, were added or got other words or features."""
@@ -68,7 +69,7 @@ class Affinity:
         new_items = np.append(self.new_items, np.arange(len(self.vectors), len(vectors), dtype=np.int32))
         columns = np.searchsorted(new_items, items.astype(np.int32))
         is_new = columns < np.searchsorted(new_items, items.astype(np.int32), side="right")
-        columns, gained = columns[is_new], vectors.of(items[is_new]).transposed()
+        columns, gained = columns[is_new], vectors.with_appeal(items[is_new]).transposed()
 
         holders = self.holders
         if (columns < len(self.new_items)).any():
@@ -83,14 +84,11 @@ class Affinity:
             width=len(new_items),
         )
         rows = rows.with_values(np.bincount(entries, np.append(kept.values, gained.values)))
-        return Affinity(
-            self._fitted, vectors, new_items, with_rows(holders, terms, largest_in_order(rows, MOST_HOLDERS))
-        )
+        return Affinity(self._fitted, vectors, new_items, with_rows(holders, terms, only_largest(rows, MOST_HOLDERS)))
 
     def shows_interest(self, values: Floats) -> Flags:
-        """Return which entries of histories speak for their item. A view with no rating does."""
-        feedback = self._fitted.feedback
-        return feedback.is_positive(values) | np.isnan(values) if feedback.rated else values > 0
+        """Return which entries of histories do not speak against their item, such as a view with no rating."""
+        return ~(values <= np.float32(self._fitted.feedback.disliked))
 
     def of(self, histories: Histories) -> Sparse:
         """Return histories x `new_items`, with rows that are not sorted."""
@@ -99,10 +97,10 @@ class Affinity:
     def of_items(self, history: Histories, items: Ints) -> Floats:
         """Return the affinity of a few items, new or not, to one history."""
         places = np.arange(len(items), dtype=np.int32)[None]
-        return np.asarray(times_sparse_at(self._profiles(history), self.vectors.of(items), places)[0])
+        return np.asarray(times_sparse_at(self._profiles(history), self.vectors.with_appeal(items), places)[0])
 
     def _profiles(self, histories: Histories) -> Sparse:
-        """Histories x terms. The product of a row with an item's vector is that item's affinity."""
+        """Histories x terms. The product of a row with an item's vector is its affinity, but for its appeal."""
         interests = histories.strengths.with_values(self.shows_interest(histories.values))
         counts = np.maximum(interests.row_sums(interests.values), 1)
         return self.vectors.summed(interests).scaled(rows=counts**-0.5)
