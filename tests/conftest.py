@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+from hypothesis.internal.conjecture import providers
 from postgres_server import Postgres
 
 import contextrec as cr
@@ -13,6 +14,9 @@ settings.register_profile(
     "quick", max_examples=60, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("quick")
+# Hypothesis mixes the constants of our imported modules into its examples, and has no setting for that. Its examples
+# would then change with the tests that ran before in the same process.
+providers._get_local_constants = providers.Constants
 
 
 def pytest_make_parametrize_id(val, argname):
