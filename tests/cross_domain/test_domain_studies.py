@@ -51,5 +51,12 @@ def test_plots_are_found_beside_the_folder_however_it_is_named(tmp_path, monkeyp
         assert list(read_study_data(spelling).ratings.catalogue.descriptions) == ["A heist", "A pig"]
 
 
+def test_films_with_none_of_the_genres_are_refused(tmp_path):
+    (tmp_path / "movies.dat").write_text("1::Shane (1953)::Western\n")
+    (tmp_path / "ratings.dat").write_text("1::1::5::978300760\n2::1::3::978300761\n")
+    with pytest.raises(cr.ContextRecError, match="no film in the genres"):
+        cr.reproduce("cross-domain", tmp_path)
+
+
 def test_plots_that_do_not_match_the_folder_are_not_called_missing(real):
     assert "only to MovieLens-1M's ids" in read_study_data(real / "ml-100k").text_source

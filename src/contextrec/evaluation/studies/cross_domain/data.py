@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from contextrec.core.errors import DataError
 from contextrec.data.columns import Texts
 from contextrec.data.dataset import Dataset
 from contextrec.evaluation.studies.cross_domain.slides import GENRES
@@ -27,13 +28,17 @@ class StudyData(NamedTuple):
 
 
 def read_study_data(folder: Path) -> StudyData:
-    """Read a MovieLens folder."""
+    """Read a MovieLens folder.
+
+    Raises:
+        DataError: Its films have none of the slides' genres.
+    """
     whole = read(folder).without_time()
-    ratings, text_source = _with_plots(_in_eight_genres(whole), folder)
+    ratings, text_source = _with_plots(_in_eight_genres(whole, folder), folder)
     return StudyData(ratings, data_name(whole, folder), text_source)
 
 
-def _in_eight_genres(data: Dataset) -> Dataset:
+def _in_eight_genres(data: Dataset, folder: Path) -> Dataset:
     """The ratings of the slides' genres, with those as the only features."""
     catalogue = data.catalogue
     kept, labels = [], []
@@ -42,6 +47,9 @@ def _in_eight_genres(data: Dataset) -> Dataset:
         if genre in GENRES:
             kept.append(label)
             labels.append(("genre", genre))
+    if not kept:
+        text = "{folder} has no film in the genres that this study needs, such as Drama. Use ml-1m or ml-100k."
+        raise DataError(text, code="study_needs_genres", folder=str(folder))
     features = catalogue.holders.take(np.array(kept)).transposed()
     data = replace(data, catalogue=replace(catalogue, labels=labels, features=features))
     return data.take(features.lengths()[data.item] > 0)
