@@ -23,10 +23,10 @@ from contextrec.evaluation.report.charts import (
 )
 from contextrec.evaluation.report.page import Report, Section
 from contextrec.evaluation.report.tables import Cell, Table, marked_cells
-from contextrec.evaluation.report.terms import DISTRIBUTED_CF, MOVIELENS
 from contextrec.evaluation.result import Findings
 from contextrec.evaluation.run import rating_errors
-from contextrec.evaluation.studies.claims import Claim, Outcome, headline, judged, listed, tiles
+from contextrec.evaluation.studies.claims import Claim, Outcome, judged, listed
+from contextrec.evaluation.studies.description import SLIDES, Description
 from contextrec.evaluation.studies.movielens import data_name
 from contextrec.evaluation.verdict import difference_text
 from contextrec.io.reader import read
@@ -94,11 +94,9 @@ class Study:
 
     def __init__(self, folder: Path, repeats: int, seed: int) -> None:
         self._data = read(folder).without_time()
-        self._data_name = data_name(self._data, folder)
         self._held_out = min(MOST_HELD_OUT, MOST_CASES / len(self._data))
         self._table = MetricTable(seed)
-        self._seed = seed
-        self._repeats = repeats
+        self._description = self._describe(folder, repeats, seed)
         for split_seed in range(seed, seed + repeats):
             self._run_split(split_seed)
 
@@ -126,8 +124,8 @@ class Study:
                 for metric in METRICS:
                     rows += [(*row, None) for row in self._table.row(setup, Key(metric), rival)]
         columns = as_columns(rows, (*COLUMNS, "published"))
-        verdict = [self._other_data(), *(claim.note() for claim in [*self._claims(), self._control()])]
-        return Findings(columns, self._notes(), self._summary(), verdict)
+        verdict = [claim.note() for claim in [*self._claims(), self._control()]]
+        return self._description.findings(columns, self._summary(), verdict)
 
     def _summary(self) -> dict[str, Rows]:
         tables = {}
@@ -144,46 +142,30 @@ class Study:
         """Return what the HTML report says."""
         claims = list(self._claims())
         lists = [listed("From the slides", claims), listed("The control, which should not hold", [self._control()])]
-        return Report(
-            kind="Study",
-            title="Adaptive item selection",
-            facts={
-                "Source": "Slides by Ricci, with Berkovsky, Kuflik and Baltrunas.",
-                "Task": "Predict a rating, comparing users on only the shared items that weigh most for it.",
-                "Data": self._data_text(),
-                "Settings": f"{SETTINGS} Seed {self._seed}.",
-                "Split": self._split_text(),
-            },
-            cautions=[self._other_data()],
-            headline=headline(claims, "the slides'"),
-            tiles=tiles(claims),
-            sections=[self._differences(), Section("Claims", WHY_JUDGED_AT, lists), self._curves(), self._tables()],
-            sources=[DISTRIBUTED_CF, MOVIELENS],
-            own_terms=TERMS,
+        sections = [self._differences(), Section("Claims", WHY_JUDGED_AT, lists), self._curves(), self._tables()]
+        return self._description.report(claims, sections, TERMS)
+
+    def _describe(self, folder: Path, repeats: int, seed: int) -> Description:
+        name = data_name(self._data, folder)
+        split = (
+            f"About {round(self._held_out * len(self._data)):,} ratings held out at random, in "
+            f"{counted(repeats, 'split')}. Only cases that every weight answers count."
         )
-
-    def _data_text(self) -> str:
-        return f"{self._data_name}: {self._data!r}."
-
-    def _split_text(self) -> str:
-        held_out = round(self._held_out * len(self._data))
-        runs = counted(self._repeats, "split")
-        return f"About {held_out:,} ratings held out at random, in {runs}. Only cases that every weight answers count."
-
-    def _other_data(self) -> Note:
-        text = (
+        precision = "Precision and recall are of predictions that are positive ratings, against ratings that are."
+        other_data = (
             "This ran on {data}. The slides name no data for this experiment, and used EachMovie for their other one, "
             "so an outcome here need not be the outcome there."
         )
-        return Note("other_data", text, data=self._data_name)
-
-    def _notes(self) -> list[Note]:
-        precision = "Precision and recall are of predictions that are positive ratings, against ratings that are."
-        return [
-            Note("study_data", "Data: {data}", data=self._data_text()),
-            Note("split", "Split: {split}", split=self._split_text()),
-            *(Note("study_method", text) for text in (SETTINGS, precision, WHY_JUDGED_AT)),
-        ]
+        return Description(
+            title="Adaptive item selection",
+            source=SLIDES,
+            task="Predict a rating, comparing users on only the shared items that weigh most for it.",
+            data=f"{name}: {self._data!r}.",
+            settings=f"{SETTINGS} Seed {seed}.",
+            split=Note("split", "Split: {split}", split=split),
+            method=[Note("study_method", text) for text in (SETTINGS, precision, WHY_JUDGED_AT)],
+            cautions=[Note("other_data", other_data, data=name)],
+        )
 
     def _judged(self, selection: str, metric: str) -> Claim:
         text = f"Selecting by {selection} improves {metric}"

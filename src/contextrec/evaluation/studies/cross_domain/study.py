@@ -4,14 +4,14 @@ from pathlib import Path
 
 from contextrec.core.notes import Note, counted
 from contextrec.evaluation.report.page import Report, Section, Statements
-from contextrec.evaluation.report.terms import DISTRIBUTED_CF, MOVIELENS
 from contextrec.evaluation.result import Findings
-from contextrec.evaluation.studies.claims import headline, listed, tiles
+from contextrec.evaluation.studies.claims import listed
 from contextrec.evaluation.studies.cross_domain import figures, tables
 from contextrec.evaluation.studies.cross_domain.claims import own_claims, slides_claims
-from contextrec.evaluation.studies.cross_domain.data import read_study_data
+from contextrec.evaluation.studies.cross_domain.data import StudyData, read_study_data
 from contextrec.evaluation.studies.cross_domain.experiment import HELD_OUT, Experiment
 from contextrec.evaluation.studies.cross_domain.slides import PUBLISHED
+from contextrec.evaluation.studies.description import SLIDES, Description
 
 SETTINGS = "The slides' methods use cosine over co-rated items, 6 items in common and 20 neighbours."
 METHOD = (
@@ -37,63 +37,46 @@ class Study:
     """Runs the experiment on the MovieLens data in `folder`, on `repeats` splits from `seed` on."""
 
     def __init__(self, folder: Path, repeats: int, seed: int) -> None:
-        self._data = read_study_data(folder)
-        self._repeats = repeats
-        self._seed = seed
-        self._experiment = Experiment(self._data.ratings, repeats, seed)
+        data = read_study_data(folder)
+        self._experiment = Experiment(data.ratings, repeats, seed)
+        self._description = _description(data, repeats, seed)
 
     def findings(self) -> Findings:
         """Return the metrics, their summary and the verdict on each claim."""
         experiment = self._experiment
-        verdict = [self._other_data(), *(claim.note() for claim in slides_claims(experiment))]
+        verdict = [claim.note() for claim in slides_claims(experiment)]
         for kind in PUBLISHED:
             text = "Between genres, our correlations by {kind} agree with the slides' at r = {agreement:.2f}."
             verdict.append(Note("agreement", text, kind=kind, agreement=experiment.agreement(kind)))
         verdict += [claim.note() for claim in own_claims(experiment)]
-        notes = [
-            Note("study_data", "Data: {data}", data=self._data_text()),
-            Note("split", "Split: {split}", split=self._split_text()),
-            *(Note("study_method", text) for text in (SETTINGS, *METHOD)),
-        ]
-        return Findings(tables.all_columns(experiment), notes, tables.summary(experiment), verdict)
+        return self._description.findings(tables.all_columns(experiment), tables.summary(experiment), verdict)
 
     def report(self) -> Report:
         """Return what the HTML report says."""
         experiment = self._experiment
         claims = slides_claims(experiment)
         lists = [listed("From the slides", claims), listed("Past the slides", own_claims(experiment))]
-        return Report(
-            kind="Study",
-            title="Distributed collaborative filtering",
-            facts={
-                "Source": "Slides by Ricci, with Berkovsky, Kuflik and Baltrunas.",
-                "Task": "Predict a rating in one genre, with more or less help from the other genres.",
-                "Data": self._data_text(),
-                "Settings": f"{SETTINGS} Seed {self._seed}.",
-                "Split": self._split_text(),
-            },
-            cautions=[self._other_data()],
-            headline=headline(claims, "the slides'"),
-            tiles=tiles(claims),
-            sections=[
-                figures.differences(experiment),
-                Section("Claims", "", lists),
-                figures.results(experiment),
-                figures.curves(experiment),
-                figures.correlations(experiment),
-                Section("Method", "", [Statements.of("", [Note("study_method", text) for text in METHOD])]),
-            ],
-            sources=[DISTRIBUTED_CF, MOVIELENS],
-            own_terms=TERMS,
-        )
+        sections = [
+            figures.differences(experiment),
+            Section("Claims", "", lists),
+            figures.results(experiment),
+            figures.curves(experiment),
+            figures.correlations(experiment),
+            Section("Method", "", [Statements.of("", [Note("study_method", text) for text in METHOD])]),
+        ]
+        return self._description.report(claims, sections, TERMS)
 
-    def _data_text(self) -> str:
-        data = self._data
-        return f"{data.name}, in eight genres: {data.ratings!r}. Item text: {data.text_source}."
 
-    def _split_text(self) -> str:
-        return f"{HELD_OUT:.0%} of the ratings held out at random, in {counted(self._repeats, 'split')}."
-
-    def _other_data(self) -> Note:
-        text = "This ran on {data}. The slides used EachMovie, so an outcome here need not be the outcome there."
-        return Note("other_data", text, data=self._data.name)
+def _description(data: StudyData, repeats: int, seed: int) -> Description:
+    split = f"{HELD_OUT:.0%} of the ratings held out at random, in {counted(repeats, 'split')}."
+    other_data = "This ran on {data}. The slides used EachMovie, so an outcome here need not be the outcome there."
+    return Description(
+        title="Distributed collaborative filtering",
+        source=SLIDES,
+        task="Predict a rating in one genre, with more or less help from the other genres.",
+        data=f"{data.name}, in eight genres: {data.ratings!r}. Item text: {data.text_source}.",
+        settings=f"{SETTINGS} Seed {seed}.",
+        split=Note("split", "Split: {split}", split=split),
+        method=[Note("study_method", text) for text in (SETTINGS, *METHOD)],
+        cautions=[Note("other_data", other_data, data=data.name)],
+    )
