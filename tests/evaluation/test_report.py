@@ -129,6 +129,24 @@ def test_the_novelty_that_was_asked_for_is_stated_and_used_in_the_examples(demo,
     assert examples != report(0)[2]
 
 
+def test_another_tools_lists_have_a_report_under_the_papers_split(demo, fitted, tmp_path):
+    cr.evaluate(demo, "toppop", None, split="probe", lists=fitted.recommend_all(), report=tmp_path / "r.html")
+    text = (tmp_path / "r.html").read_text(encoding="utf-8")
+    assert ">lists<" in text and 'id="recall-at-n"' in text
+
+
+@pytest.mark.parametrize(
+    ("first", "start", "period"),
+    [(0, 0, []), (-9 * 10**10, 1_600_000_000, ["From 2020-09-13 to 2020-09-13"])],
+    ids=["sequence numbers", "a mistyped year"],
+)
+def test_the_period_of_the_data_goes_by_real_dates(first, start, period, tmp_path):
+    row = pl.int_range(pl.len())
+    ratings = demo_tables()[0].with_columns(timestamp=pl.when(row == 0).then(first).otherwise(start + row))
+    cr.evaluate(cr.read(ratings), "toppop", None, split="random", report=tmp_path / "r.html")
+    assert re.findall(r"From \S+ to [\d-]+", (tmp_path / "r.html").read_text(encoding="utf-8")) == period
+
+
 def test_the_title_names_the_file_and_no_more_of_its_path(tmp_path):
     path = tmp_path / "private" / "shop" / "ratings.csv"
     path.parent.mkdir(parents=True)

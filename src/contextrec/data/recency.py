@@ -4,6 +4,7 @@ import numpy as np
 
 from contextrec.kernels.jit import Ints
 
+EARLIEST_DATE = 10**11  # milliseconds, in 1973: smaller times are sequence numbers
 STRAGGLER_SHARE = 0.05  # of the events, at either end, which may have a wrong date
 LEAST_STRAGGLERS = 3
 WIDEST_GAP = 0.02  # as a share of the time that the bulk of the events span

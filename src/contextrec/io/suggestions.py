@@ -13,6 +13,7 @@ from contextrec.data.catalogue import PLACEHOLDERS
 from contextrec.data.context import folded
 from contextrec.data.dataset import DAY, Dataset
 from contextrec.data.names import plain_name
+from contextrec.data.recency import EARLIEST_DATE
 from contextrec.io import cells
 from contextrec.io.joined import Joined, determined
 from contextrec.io.options import ReadOptions
@@ -24,7 +25,6 @@ from contextrec.kernels.jit import Ints
 MOST_CONTEXT_VALUES = 300
 MOST_FEATURE_VALUES = 2000
 LONGEST_VALUE = 60  # characters, on average
-EARLIEST_DATE = 10**11  # milliseconds, in 1973: smaller times are sequence numbers
 
 _RATING_HEADER = re.compile(r"rating|rated|(?<![a-z])rate|score|star(?!t)")
 _AVAILABILITY_HEADER = re.compile(r"(is)?((in|outof)?stock(status)?|availab(le|ility)|active|enabled|visible)")

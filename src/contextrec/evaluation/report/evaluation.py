@@ -4,8 +4,12 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import PurePath
 
+import numpy as np
+
 from contextrec.core.notes import Note, counted, some
 from contextrec.data.dataset import Dataset
+from contextrec.data.pooling import credible
+from contextrec.data.recency import EARLIEST_DATE
 from contextrec.evaluation.measurements import Measurements
 from contextrec.evaluation.metric_table import NO_CONTEXT, NO_REMOTES
 from contextrec.evaluation.report import illustrations
@@ -87,8 +91,10 @@ def _file_name(data: Dataset) -> str | None:
 
 def _data_fact(data: Dataset) -> str:
     text = f"{data!r}."
-    if data.time is not None and len(data):
-        first, last = (datetime.fromtimestamp(time / 1000, UTC) for time in (data.time.min(), data.time.max()))
+    # Sequence numbers and mistyped years say nothing of the period.
+    times = [] if data.time is None else data.time[credible(data.time) > EARLIEST_DATE]
+    if len(times):
+        first, last = (datetime.fromtimestamp(time / 1000, UTC) for time in (np.min(times), np.max(times)))
         text += f" From {first:%Y-%m-%d} to {last:%Y-%m-%d}."
     return f"{text} {_text_of(data.notes, 'feedback')}"
 

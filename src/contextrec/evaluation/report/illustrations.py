@@ -33,7 +33,8 @@ EXAMPLE_COLUMNS = ("rank", "item", "title", "reason")
 
 def recall_curves(curves: MetricTable, candidates: Sequence[Setup], baseline: Setup) -> Section:
     """Return recall by the length of the list, in panels of a few lines that share their axes."""
-    panels = _panels(candidates)
+    # Under the paper's recall, another tool's lists have no curve.
+    panels = _panels([setup for setup in candidates if setup in curves.setups])
     charts = []
     for segment in CURVE_SEGMENTS:
         series = {setup: _curve(curves, setup, segment) for setup in curves.setups}
