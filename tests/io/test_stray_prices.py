@@ -18,6 +18,7 @@ def read(tmp_path, header, cells):
     ("header", "cells"),
     [
         ("Price", ["2.50", "Free", "1200", "on request", "4"]),
+        ("shippingFee", ["2.50", "Free", "1200", "on request", "4"]),
         ("Betrag", ["2,50 €", "FREE", "1.200,00 €", "on request", "4,00 €"]),
     ],
 )
@@ -31,7 +32,11 @@ def test_free_is_0_and_another_remark_is_named(tmp_path, header, cells):
 
 @pytest.mark.parametrize(
     ("header", "cells"),
-    [("size", ["38", "40", "42", "Free", "XL"]), ("price band", ["low", "high", "free", "mid", "1"])],
+    [
+        ("costume_size", ["38", "40", "42", "44", "XL"]),
+        ("size", ["38", "40", "42", "Free", "XL"]),
+        ("price band", ["low", "high", "free", "mid", "1"]),
+    ],
 )
 def test_other_columns_keep_their_words(tmp_path, header, cells):
     column = read(tmp_path, header, cells).catalogue.columns[header]

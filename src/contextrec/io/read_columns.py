@@ -10,7 +10,7 @@ from contextrec.core.errors import DataError
 from contextrec.core.notes import Note, counted
 from contextrec.data.columns import Column, Kind, Texts
 from contextrec.data.context import MISSING, folded
-from contextrec.data.names import plain_name
+from contextrec.data.names import plain_name, words_of
 from contextrec.io import cells, times
 from contextrec.io.joined import Joined
 from contextrec.io.options import ReadOptions
@@ -25,7 +25,7 @@ _BOOLEANS = {"true": True, "yes": True, "y": True, "t": True, "false": False, "n
 _CURRENCY = r"[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF|JPY|CAD|AUD|INR"
 _NUMBER = r"^[-+\u2212]?[.,]?[0-9][0-9.,'\u2019\s]*([eE][-+][0-9]+)?$"
 _CODE = r"^0[0-9]|^\+[0-9\s]{7}"  # leading zeros, or a telephone number
-_PRICE_HEADER = re.compile(r"price|cost|msrp|rrp|preis|prix|precio|prezzo|(^|[\W_])fees?($|[\W_])", re.IGNORECASE)
+_PRICE_WORD = re.compile(r"price|msrp|rrp|preis|prix|precio|prezzo|costs?$|^cost[eo]$|^fees?$")
 _UNIT_PRICE = re.compile(r"(line)?(items?|product)?(unit)?price")
 _FREE = ["free", "gratis", "gratuit", "kostenlos", "free of charge", "no charge"]
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
@@ -63,7 +63,7 @@ def prices_in_events(joined: Joined, options: ReadOptions) -> dict[str, Column]:
     The commonest is the usual one: other rows hold discounts, and corrections with a price of 0.
     """
     of_events, *of_items = joined.tables_of("item")
-    if any(_PRICE_HEADER.search(name) for table in of_items for name in table.columns):
+    if any(_names_a_price(name) for table in of_items for name in table.columns):
         return {}
     taken = joined.events[0].roles.values()
     names = [name for name in of_events.columns if _UNIT_PRICE.fullmatch(plain_name(name)) and name not in taken]
@@ -78,6 +78,11 @@ def prices_in_events(joined: Joined, options: ReadOptions) -> dict[str, Column]:
     return {names[0]: column} if column.kind == "number" else {}
 
 
+def _names_a_price(header: str) -> bool:
+    """It goes by words, since `costume_size` names no cost."""
+    return any(_PRICE_WORD.search(word) for word in words_of(header))
+
+
 def _prices(table: Table, column: pl.Series, options: ReadOptions, notes: list[Note]) -> pl.Series | None:
     """The numbers of a column of prices in which most cells are. `Free` is 0, and any other remark is no price.
 
@@ -85,7 +90,7 @@ def _prices(table: Table, column: pl.Series, options: ReadOptions, notes: list[N
     """
     texts = as_texts(column)
     is_priced = texts.drop_nulls().head(PREVIEW_CELLS).str.contains(r"\p{Sc}")
-    if not _PRICE_HEADER.search(column.name) and 2 * is_priced.sum() <= len(is_priced):
+    if not _names_a_price(column.name) and 2 * is_priced.sum() <= len(is_priced):
         return None
     lowered = texts.str.to_lowercase()
     is_number = _amounts(texts).str.contains(_NUMBER).fill_null(value=False)
