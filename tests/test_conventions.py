@@ -8,8 +8,11 @@ import re
 from pathlib import Path
 
 import pytest
+import typer
 
 import contextrec as cr
+from contextrec.cli import COMMAND_MODULES
+from contextrec.cli.app import app
 
 SOURCE = Path(cr.__file__).parent
 FILES = sorted(path for path in SOURCE.rglob("*.py") if path.name != "__main__.py")
@@ -61,6 +64,18 @@ def test_only_the_command_line_spells_flags():
         if re.search(r"(?<![{\w-])--[a-z]", text.value)
     ]
     assert not faults
+
+
+def test_every_option_that_a_message_names_exists():
+    for name in COMMAND_MODULES:
+        importlib.import_module(f"contextrec.cli.{name}")
+    commands = typer.main.get_command(app).commands.values()
+    flags = {flag for command in commands for parameter in command.params for flag in parameter.opts}
+    named = set()
+    for path in FILES:
+        for text in texts_in(ast.parse(path.read_text(encoding="utf-8"))):
+            named.update(re.findall(r"\{(--[a-z-]+)", text.value))
+    assert len(named) > 20 and named <= flags
 
 
 @pytest.mark.parametrize("path", [path for path in FILES if ">>>" in path.read_text(encoding="utf-8")], ids=name_of)

@@ -114,7 +114,7 @@ def fit(
         text = "{--map} goes with {--rules-from}, which names the model whose rules are mapped."
         raise SettingError(text, "map", code="map_without_rules")
     if isinstance(data, Scanned) != (cluster is not None):
-        text = "Data from scan goes with a cluster, and data from read without one."
+        text = "A fit on a cluster needs both data from contextrec.scan and {--cluster}. Give both, or neither."
         raise SettingError(text, "cluster", code="cluster_mismatch")
     sources = data.find_sources() if isinstance(data, Scanned) else checked_data(data).sources
     origin = origin_of(sources, recipe, rules_from=rules_from, map=map, cluster=cluster)

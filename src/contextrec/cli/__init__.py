@@ -14,6 +14,9 @@ from contextrec.core.notes import Note
 GC_THRESHOLD = 200_000
 BLAS_VARIABLES = ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "BLIS_NUM_THREADS")
 
+# In the order of the help page.
+COMMAND_MODULES = ("demo", "fit", "refit", "recommend", "evaluate", "serve", "experiment", "move_events")
+
 
 def main() -> None:
     """Run the command line. A failure that the user can fix ends in one line and exit status 2."""
@@ -44,16 +47,7 @@ def main() -> None:
 def _run_command() -> None:
     from contextrec.cli.app import app
 
-    for group in (
-        "demo",
-        "fit",
-        "refit",
-        "recommend",
-        "evaluate",
-        "serve",
-        "experiment",
-        "move_events",
-    ):  # in the order of the help page
+    for group in COMMAND_MODULES:
         import_module(f"{__name__}.{group}")
     try:
         app(prog_name="contextrec")

@@ -47,7 +47,7 @@ def recommend(
     """List the best items for one user, for a table of queries, or for everyone."""
     for_one_user = user is not None or bool(history) or bool(cart)
     if [for_one_user, everyone, queries is not None].count(True) > 1:
-        text = "{--all} and {--queries} go neither together nor with {--user}, {--history} or {--cart}. Keep one."
+        text = "Give only one of these: {--all}, {--queries}, or a query with {--user}, {--history} or {--cart}."
         raise SettingError(text, code="conflicting_options")
     recommender = _load(model, events, remote)
     arguments = {"context": _parse_context(context, recommender), **options.arguments()}

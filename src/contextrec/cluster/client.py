@@ -31,7 +31,7 @@ def connected(cluster: Any) -> Iterator[Any]:
         RemoteError: The cluster does not answer, has no workers, or loses them.
     """
     if not all(map(find_spec, ("distributed", "pandas", "pyarrow"))):
-        text = 'A cluster needs the cluster extra. Install it with: pip install ".[cluster]"'
+        text = "A cluster needs an extra. Run: pip install 'contextrec[cluster]'"
         raise SettingError(text, "cluster", code="missing_extra")
     with ExitStack() as stack:
         if cluster == "local":

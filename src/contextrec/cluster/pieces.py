@@ -69,7 +69,7 @@ def pieces_of(events: Any) -> Iterator[Piece]:
     for source in expand(events):
         path = Path(source).resolve() if is_path(source) else None
         if path is None or not path.is_file():
-            text = "A cluster reads files of events, best Parquet, and {source} is not one. Write it out first."
+            text = "A cluster reads events only from files, and {source} is not one. Write it to Parquet first."
             shown = f"a {type(source).__name__}" if path is None else source
             raise DataError(text, code="not_a_file", source=shown)
         file = replace(source, path=path) if isinstance(source, parquet.Part) else path

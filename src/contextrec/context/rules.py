@@ -130,7 +130,7 @@ def mine(data: TrainingData, settings: RuleSettings, *, people: bool = False) ->
         found.append((conditions, part_sizes, counts))
         number += len(counts.indices)
         if number > MOST_RULES:
-            text = "There are over {limit:,} rules. Raise {--min-support}, or set max_length lower."
+            text = "There are over {limit:,} rules. Raise {--min-support}, or try {--set:max_length=1}."
             raise CapacityError(text, code="too_many_rules", limit=MOST_RULES)
     all_conditions, all_sizes, all_counts = zip(*found, strict=True)
     sizes = np.concatenate(all_sizes).astype(np.float64 if people else np.int64)
@@ -162,7 +162,7 @@ def _key_combinations(keys: int, max_length: int | None) -> list[tuple[int, ...]
     elif number(max_length) > MOST_COMBINATIONS:
         raise CapacityError(
             "{keys} context keys make {combinations:,} combinations at max_length={max_length}, and the limit is "
-            "{limit:,}. Lower max_length, or name fewer keys.",
+            "{limit:,}. Name fewer keys, or try {--set:max_length=1}.",
             code="too_many_combinations",
             keys=keys,
             combinations=number(max_length),

@@ -194,7 +194,7 @@ class CrossDomain(UserSimilarity, Model):
         if self.method == "prediction" and not self.shared_items:
             text = (
                 "Items are scoped by domain, so no remote predicts them. "
-                "If ids mean the same everywhere, set shared_items=true."
+                "If ids mean the same everywhere, pass {--set:shared_items=true}."
             )
             notes.append(Note("items_not_shared", text))
         return notes

@@ -183,7 +183,7 @@ def _without_empty_rows(table: Table) -> Table:
     template = "{name}: skipped {rows}."
     if may_repeat_header:
         is_data &= ~pl.all_horizontal(cell.eq_missing(name) for cell, name in zip(cells, frame.columns, strict=True))
-        template = "{name}: skipped {rows} or repeated header."
+        template = "{name}: skipped {rows}. A repeated header counts as one."
     keep = frame.select(is_data).to_series()
     if keep.all():
         return table

@@ -116,8 +116,8 @@ def _sent_columns(rows: Sequence[Mapping[str, Any]], catalogue: Catalogue) -> di
     for position, row in enumerate(rows):
         for spelling, value in _fields(row):
             if spelling not in by_spelling:
-                if not plain_name(spelling) or len(spelling) > LONGEST_NAME or spelling.startswith(":"):
-                    text = "A column's name needs 1 to {most} characters, with a letter or digit and no colon in front."
+                if not spelling or len(spelling) > LONGEST_NAME or spelling.startswith(":"):
+                    text = "A column's name needs 1 to {most} characters, and must not start with a colon."
                     raise _refusal(position, None, text, "bad_column_name", most=LONGEST_NAME)
                 name = _column_name(catalogue, spelling, others=list(columns))
                 by_spelling[spelling] = columns.setdefault(name, (spelling, {}))[1]
