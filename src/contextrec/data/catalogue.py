@@ -12,7 +12,7 @@ from contextrec.core.notes import unknown
 from contextrec.core.stored import stored
 from contextrec.data.columns import Column, Texts
 from contextrec.data.context import folded
-from contextrec.data.feedback import plain_name
+from contextrec.data.names import plain_name
 from contextrec.data.vocabulary import Vocabulary
 from contextrec.kernels.jit import Ints
 from contextrec.kernels.sparse import Sparse

@@ -14,7 +14,7 @@ from contextrec.core.caching import cached_method
 from contextrec.core.errors import SettingError
 from contextrec.core.notes import Note, some, unknown
 from contextrec.core.stored import stored
-from contextrec.data.feedback import plain_name
+from contextrec.data.names import plain_name
 from contextrec.data.vocabulary import as_id
 from contextrec.kernels.jit import Floats, Ints
 

@@ -10,7 +10,6 @@ import numpy as np
 from contextrec.core.errors import SettingError
 from contextrec.core.stored import stored
 from contextrec.data.event_types import WEIGHTS, EventType, classify
-from contextrec.data.names import plain_name as plain_name
 from contextrec.kernels.jit import Flags, Floats, Ints
 
 ANY_AMOUNT = 1e-9

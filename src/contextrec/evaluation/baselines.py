@@ -9,7 +9,7 @@ import numpy as np
 
 from contextrec.data.context import ContextKey, Measurement
 from contextrec.data.dataset import DAY, Dataset
-from contextrec.data.feedback import plain_name
+from contextrec.data.names import plain_name
 from contextrec.data.query import Batch
 from contextrec.data.timeline import OPEN_ORDER, Timeline
 from contextrec.kernels.jit import Floats, Ints

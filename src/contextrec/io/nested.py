@@ -12,7 +12,7 @@ import polars as pl
 
 from contextrec.core.errors import CapacityError, DataError
 from contextrec.core.notes import Note, counted, some
-from contextrec.data.feedback import plain_name
+from contextrec.data.names import plain_name
 from contextrec.io import roles
 from contextrec.io.tables import Table, check_width, distinct_names
 

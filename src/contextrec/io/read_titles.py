@@ -10,7 +10,7 @@ import polars as pl
 from contextrec.core.errors import DataError
 from contextrec.core.notes import unknown
 from contextrec.data.catalogue import PLACEHOLDERS
-from contextrec.data.feedback import plain_name
+from contextrec.data.names import plain_name
 from contextrec.io import roles
 from contextrec.io.joined import Joined
 from contextrec.io.options import ReadOptions

@@ -11,7 +11,7 @@ from contextrec.core.errors import CapacityError, DataError
 from contextrec.core.notes import Note, unknown
 from contextrec.core.urls import is_url
 from contextrec.data.catalogue import same_name
-from contextrec.data.feedback import plain_name
+from contextrec.data.names import plain_name
 
 Source: TypeAlias = Any
 """A path, `-` for standard input, a database's `URL#TABLE`, or a pandas, Polars or Arrow frame."""

@@ -11,7 +11,7 @@ import polars as pl
 from contextrec.core.errors import DataError, SettingError
 from contextrec.core.notes import Note
 from contextrec.data.context import MISSING
-from contextrec.data.feedback import plain_name
+from contextrec.data.names import plain_name
 from contextrec.io.tables import Table
 
 DATE_ORDERS = ("dmy", "mdy")

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from contextrec.data.context import Context
-from contextrec.data.feedback import plain_name
+from contextrec.data.names import plain_name
 from contextrec.kernels.jit import Ints
 from contextrec.live.records import LiveEvent
 from contextrec.models.repeats import RepeatsScorer

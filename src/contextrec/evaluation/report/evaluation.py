@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import PurePath
 
-import numpy as np
-
 from contextrec.core.notes import Note, counted, some
 from contextrec.data.dataset import Dataset
 from contextrec.data.pooling import credible
@@ -90,13 +88,18 @@ def _file_name(data: Dataset) -> str | None:
 
 
 def _data_fact(data: Dataset) -> str:
-    text = f"{data!r}."
-    # Sequence numbers and mistyped years say nothing of the period.
-    times = [] if data.time is None else data.time[credible(data.time) > EARLIEST_DATE]
-    if len(times):
-        first, last = (datetime.fromtimestamp(time / 1000, UTC) for time in (np.min(times), np.max(times)))
-        text += f" From {first:%Y-%m-%d} to {last:%Y-%m-%d}."
-    return f"{text} {_text_of(data.notes, 'feedback')}"
+    return f"{data!r}.{_period(data)} {_text_of(data.notes, 'feedback')}"
+
+
+def _period(data: Dataset) -> str:
+    """The first and the last day, if there are any. Sequence numbers and mistyped years do not count."""
+    if data.time is None:
+        return ""
+    times = data.time[credible(data.time) > EARLIEST_DATE]
+    if not len(times):
+        return ""
+    first, last = (datetime.fromtimestamp(time / 1000, UTC) for time in (times.min(), times.max()))
+    return f" From {first:%Y-%m-%d} to {last:%Y-%m-%d}."
 
 
 def _compared(measurements: Measurements, comparisons: Comparisons) -> str:
