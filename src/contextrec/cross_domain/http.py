@@ -5,6 +5,7 @@ import os
 import re
 import ssl
 import time
+import weakref
 import urllib.request
 from functools import cached_property
 
@@ -94,7 +95,7 @@ class HttpTransport:
                 reason=error.strerror,
             ) from None
         try:
-            return httpx.Client(
+            client = httpx.Client(
                 headers=headers,
                 timeout=self._timeout,
                 verify=verify,
@@ -107,10 +108,9 @@ class HttpTransport:
                 "http://HOST:PORT, or unset the variable. A SOCKS proxy needs: pip install 'httpx[socks]'.",
                 code="bad_proxy",
             ) from None
-
-    def __del__(self) -> None:
-        if "_client" in vars(self):
-            self._client.close()
+        # Not `__del__`: within a cycle, the collector may reach an open socket first, which then warns.
+        weakref.finalize(self, client.close)
+        return client
 
     def ask(self, question: Question, *, patient: bool = False) -> Answer:
         """Send a question, as `Transport.ask` describes."""
