@@ -8,7 +8,7 @@ from contextrec.models.base import Model, Scorer
 from contextrec.models.blend import Blend, SumScorer, Tilt, TiltedScorer
 from contextrec.models.content import Content
 from contextrec.models.toppop import by_recent_fans
-from contextrec.training.model_search import ModelSearch, Trial
+from contextrec.training.model_search import MANY_USERS, ModelSearch, Trial
 from contextrec.training.search import coordinate_search, gain_lower_bound, rounded
 from contextrec.training.validation import half_lives, typical_top
 
@@ -16,7 +16,6 @@ SHARES = (0.03, 0.1, 0.25, 0.5, 1.0, 2.0, 5.0, 20.0)  # the size of an added mod
 POWERS = (0.0, 0.15, 0.3, 0.5, 0.75, 1.0)  # of popularity and trend; any higher, and they would outweigh the history
 SMOOTHINGS = (0.1, 0.02, 0.004)  # the lower, the further an item sinks once nobody picks it any more
 ADDITION_ERRORS = 1.5  # standard errors that an addition to the blend must gain
-MANY_USERS = 100_000  # from which each part of a blend costs so much time that it must clearly gain
 MOST_SCORES = 2 * 10**10  # users x items, which take about half a minute
 ALONE_ERRORS = 1  # by which the best model must beat the mean of its equals to stand alone
 EQUAL_ERRORS = 2  # within which two models count as equally good

@@ -14,7 +14,10 @@ from contextrec.training.search import coordinate_search, gain_lower_bound
 from contextrec.training.validation import Validation, half_lives
 
 CONTENDER = 0.88  # a model is tuned if it starts at this share of the best score, or more
-RUNNER_UP = 0.7  # the share of the best score that it needs in the end, to be considered for the blend
+# The share of the best score that it needs in the end, to be considered for the blend. A weak model that errs in
+# other ways than the best one can still add several percent.
+RUNNER_UP, RUNNER_UP_WITH_MANY_USERS = 0.5, 0.7
+MANY_USERS = 100_000  # from which each part of a blend costs so much time that it must clearly gain
 SLOW_SECONDS, SLOWER_BY, SLOW_ERRORS = 1.5, 10, 1  # a slow model's fit, and by how many errors it must beat a quick one
 STEP_ERRORS = 0.7  # standard errors that a step must gain, so that noise does not walk the settings away
 HALF_LIFE_ERRORS = 1  # the same, for a half-life
@@ -81,7 +84,8 @@ class ModelSearch:
                 self.leaders[place] = Leader(self._tuned(trial, space), space)
         self._sort()
         # A model that is far behind adds nothing to a blend, and would be fitted again for a half-life.
-        self.leaders = [leader for leader in self.leaders if self._share_of_best(leader.trial) >= RUNNER_UP]
+        least_share = RUNNER_UP if len(self.data.users) < MANY_USERS else RUNNER_UP_WITH_MANY_USERS
+        self.leaders = [leader for leader in self.leaders if self._share_of_best(leader.trial) >= least_share]
 
     def try_half_lives(self) -> None:
         """Find out whether older events should count less, as judged by the best model."""

@@ -23,8 +23,9 @@ from contextrec.training.held_out import HeldOut
 from contextrec.training.search import coordinate_search, gain_lower_bound
 from contextrec.training.validation import Validation
 
-# The shares of NDCG that a harmless step may lose: on average, and with 95% confidence.
-MEAN_LOSS, MOST_LOSS, ERRORS_AT_95 = 0.002, 0.01, 1.96
+# The shares of NDCG that a harmless step may lose: on average, and with 95% confidence. Several steps are tried
+# and the largest that passes is taken, so a wider bound lets one through by luck.
+MEAN_LOSS, MOST_LOSS, ERRORS_AT_95 = 0.002, 0.005, 1.96
 MOST_HARMFUL_STEPS = 2
 WEIGHT_ROUNDS = 2  # passes over the re-ranker's weights, which depend on each other
 WEIGHT_STEP_ERRORS = 0.5
