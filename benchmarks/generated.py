@@ -87,6 +87,7 @@ SHAPES = {
     "100K items": lambda: events(1_000_000, 100_000, 125_000),
     "1M items": lambda: events(10_000_000, 1_000_000, 1_460_000),
     "shop": lambda: as_orders(events(2_000_000, 200_000, 400_000)),
+    "1M items shop": lambda: as_orders(events(8_400_000, 1_000_000, 1_700_000)),
     "hubs": lambda: with_hubs(events(1_000_000, 50_000, 20_000)),
 }
 

@@ -1,6 +1,6 @@
 """Lists and fits where there are hundreds of thousands of items, or a million.
 
-    python benchmarks/large_catalogues.py [search] [commands] [--write]
+    python benchmarks/large_catalogues.py [search] [commands] [shops] [--write]
 
 Generated sets are written once to the temporary folder.
 """
@@ -100,5 +100,21 @@ def commands() -> None:
     table.close()
 
 
+def shops() -> None:
+    """The default model on orders with times and repeats, for which every scenario is fitted."""
+    columns = "Lines", "Users", "Items", "`fit`", "Its peak MB", "`recommend --all`", "Its peak MB", "MB of the file"
+    table = Table("performance.md", "large-shops", *columns)
+    model = SCRATCH / "large.crec"
+    for shape in ("shop", "1M items shop"):
+        path = generated.file_of(shape)
+        lines = pl.read_csv(path)
+        cells = [f"{size:,}" for size in (len(lines), lines["user"].n_unique(), lines["item"].n_unique())]
+        for words in (["fit", path, "-o", model], ["recommend", model, "--all", "-o", SCRATCH / "lists.parquet"]):
+            seconds, peak = process([*CONTEXTREC, *words])
+            cells += [duration(seconds), f"{peak:,.0f}"]
+        table.add(*cells, f"{model.stat().st_size / 2**20:,.0f}")
+    table.close()
+
+
 if __name__ == "__main__":
-    run_chosen({part.__name__: part for part in (search, commands)})
+    run_chosen({part.__name__: part for part in (search, commands, shops)})

@@ -1,5 +1,6 @@
 """What the default fit leaves out, to save time and memory."""
 
+import weakref
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +11,8 @@ from contextrec.models.cooccurrence import Cooccurrence
 from contextrec.pipeline.options import ListOptions
 from contextrec.training import blending, model_search, ranking, scenario_fit
 from contextrec.training.candidates import search_spaces
-from contextrec.training.sources import Circumstances, for_home, with_neighbors_in_memory
+from contextrec.training.sources import SourceConditions, for_home, with_neighbors_in_memory
+from contextrec.training.tuning import harmless_novelty
 from contextrec.training.validation import AT, Validation
 
 GB = 2**30
@@ -37,15 +39,15 @@ def test_neighbour_models_shrink_to_the_memory_that_there_is():
     memory = cr.RP3beta(neighbors=50).memory(data)
     assert starts(data, memory)["rp3beta"].neighbors == 20
 
-    given = Circumstances(data, hides_seen=True, uses_context=False, memory=memory, chosen=cr.RP3beta())
-    models = [with_neighbors_in_memory(plan, given).model for plan in for_home(given)]
+    conditions = SourceConditions(data, hides_seen=True, uses_context=False, memory=memory, chosen=cr.RP3beta())
+    models = [with_neighbors_in_memory(plan, conditions).model for plan in for_home(conditions)]
     assert models[:2] == [cr.RP3beta(), Cooccurrence(neighbors=50)]
 
 
 def test_gfcf_is_a_source_only_on_a_large_catalogue():
     def has_gfcf(data):
-        given = Circumstances(data, hides_seen=True, uses_context=False, memory=GB, chosen=cr.RP3beta())
-        return any(isinstance(plan.model, cr.GFCF) for plan in for_home(given))
+        conditions = SourceConditions(data, hides_seen=True, uses_context=False, memory=GB, chosen=cr.RP3beta())
+        return any(isinstance(plan.model, cr.GFCF) for plan in for_home(conditions))
 
     assert has_gfcf(events(users=4000, items=12_000, each=4))
     assert not has_gfcf(events(users=4000, items=2000, each=4))
@@ -109,3 +111,36 @@ def test_with_many_users_equal_models_are_joined_only_for_a_clear_gain(demo, mon
     assert parts() > 1
     monkeypatch.setattr(blending, "MANY_USERS", len(demo.users))
     assert parts() == 1
+
+
+def test_a_large_fit_frees_each_fold_before_the_next_and_gives_the_same_lists(monkeypatch):
+    monkeypatch.setattr(ranking, "LEAST_CASES", 0)
+    monkeypatch.setattr(ranking, "LEAST_EVENTS", 0)
+    data = cr.datasets.shop()
+    usual = cr.fit(data)
+
+    earlier_folds, still_held = [], []
+    prepare = scenario_fit.ScenarioFit._prepare
+
+    def noted_prepare(fit, task):
+        still_held.extend(train for train in earlier_folds if train() is not None)
+        earlier_folds.extend(weakref.ref(fold.train) for fold, _ in fit.bench.folds(task))
+        return prepare(fit, task)
+
+    monkeypatch.setattr(scenario_fit.ScenarioFit, "_prepare", noted_prepare)
+    monkeypatch.setattr(scenario_fit, "MOST_KEPT_EVENTS", 0)
+    lean = cr.fit(data)
+    assert len(earlier_folds) >= 4 and not still_held
+    for scenario in ("home", "next", "again"):
+        assert lean.recommend_all(scenario=scenario).equals(usual.recommend_all(scenario=scenario))
+
+
+def test_a_default_novelty_needs_proof_that_it_is_harmless():
+    base = np.full(1600, 0.25)
+
+    def chosen(spread):
+        """The mean of the gains stays, so only their noise can speak against a step."""
+        return harmless_novelty(lambda _: base + spread * np.resize([1, -1], len(base)), base)
+
+    assert chosen(spread=0.01) > 0
+    assert chosen(spread=0.04) == 0  # a loss of 0.8% is within the interval

@@ -74,7 +74,7 @@ class RerankerFit:
 def fit_recipe(data: Dataset, recipe: Recipe, spread: Distribute | None = None) -> FittedModel:
     """Run every step of a fit. `spread` is as for `fit_base`."""
     base = fit_base(data, recipe.model, recipe.seed, spread, scenarios=recipe.scenarios)
-    return finish(base, recipe.rerank, tune=recipe.tune, borrows_rules=recipe.borrows_rules)
+    return finish(base, recipe.rerank, tune=recipe.tune, borrows_rules=recipe.borrows_rules, consumes_base=True)
 
 
 def fit_base(
@@ -118,6 +118,7 @@ def finish(
     tune: bool | None = None,
     shuffled: bool = False,
     borrows_rules: bool = False,
+    consumes_base: bool = False,
 ) -> FittedModel:
     """Fit the re-ranker, tune the pipeline, and assemble the fitted model.
 
@@ -127,6 +128,7 @@ def finish(
         tune: Whether to tune the defaults of a list, as for `contextrec.fit`.
         shuffled: Let the re-ranker learn from context that was dealt out at random, as a control.
         borrows_rules: See `Recipe`. The rankers then learn nothing of this data's context.
+        consumes_base: Allow its held-out data to be freed on the way. It cannot be finished again then.
 
     Returns:
         The fitted model.
@@ -142,7 +144,7 @@ def finish(
     if borrows_rules:
         plan = replace(plan, reranking=NoReranking())
     with _same_on_any_threads(has_rankers=base.bench is not None):
-        pipelines, scenario_notes = fit_scenarios(base, tuned, plan)
+        pipelines, scenario_notes = fit_scenarios(base, tuned, plan, consumes_base=consumes_base)
     home_notes = restated(tuned.notes, pipelines["home"]) if "home" in base.scenarios or base.bench is None else []
     return assemble(base, pipelines, reranker_fit.rules, notes=[*home_notes, *scenario_notes, *reranker_fit.notes])
 
@@ -199,7 +201,9 @@ def fit_reranker(base: BaseFit, reranking: Reranking, *, shuffled: bool) -> Rera
     return RerankerFit(reranker, rules, fallback, reranking.notes(data, rules))
 
 
-def fit_scenarios(base: BaseFit, tuned: TunedPipeline, plan: TuningPlan) -> tuple[dict[str, Pipeline], list[Note]]:
+def fit_scenarios(
+    base: BaseFit, tuned: TunedPipeline, plan: TuningPlan, *, consumes_base: bool
+) -> tuple[dict[str, Pipeline], list[Note]]:
     """Build each scenario's pipeline from the tuned one. Return them by name, with notes on what was chosen."""
     home, notes = tuned.pipeline, list[Note]()
     if base.bench is None:
@@ -207,7 +211,15 @@ def fit_scenarios(base: BaseFit, tuned: TunedPipeline, plan: TuningPlan) -> tupl
     else:
         choice = base.held_out.known_users
         on_folds = tuned.on_folds or choice.validation.pipelines(choice.scorers)
-        fit = ScenarioFit(base.bench, home, on_folds, plan.reranking, plan.shuffled, tunes_novelty=plan.list_defaults)
+        fit = ScenarioFit(
+            bench=base.bench,
+            home=home,
+            home_on_folds=on_folds,
+            reranking=plan.reranking,
+            shuffled=plan.shuffled,
+            tunes_novelty=plan.list_defaults,
+            frees_home_folds=consumes_base and base.bench.is_large,
+        )
         pipelines, notes = fit.pipelines(base.scenarios)
     if "trending" in base.scenarios:
         model = base.model if isinstance(base.model, Trending) else Trending()

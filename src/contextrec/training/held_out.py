@@ -37,11 +37,6 @@ class HeldOut:
         return Choice(self.model, validation, self._fit_on_folds(validation))
 
     @cached_property
-    def new_users(self) -> Validation:
-        """Folds in which whole users are held out."""
-        return Validation.of_new_users(self.data, self.seed)
-
-    @cached_property
     def repeat_weight(self) -> float:
         """The best weight of the user's own items, on a split that lets items repeat. 0 if none gains."""
         if self.data.repeat_share < SOME_REPEATS:
@@ -89,6 +84,11 @@ class HeldOut:
         if clock is None or not clock.strict:
             return True
         return clock.affords(validation.seconds)
+
+    def release(self) -> None:
+        """Free the folds of known users and the model's fits on them. Nothing can be tuned on those afterwards."""
+        self.known_users.validation.folds.clear()
+        self.known_users.scorers.clear()
 
     def scale_ratio(self, model: Model, scorer: Scorer) -> float:
         """Return how large a model's scores are when it is fitted on a fold, against those of `scorer`."""

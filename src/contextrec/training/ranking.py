@@ -29,7 +29,7 @@ ROUNDS_TO_CATCH_UP = 2  # after which trees that are still behind the plain list
 PRUNING_ERRORS = 0.5  # by which fewer trees must be better, since the best of several noisy results is lucky
 
 
-class Lesson(NamedTuple):
+class FoldFeatures(NamedTuple):
     """A fold with its sources."""
 
     fold: Fold
@@ -60,20 +60,20 @@ class Judge:
         training: The other cases, which are none if no trees are to be grown.
     """
 
-    def __init__(self, lessons: Sequence[Lesson], seed: int, *, grows_trees: bool) -> None:
-        cases = sum(len(lesson.fold.cases) for lesson in lessons)
+    def __init__(self, folds: Sequence[FoldFeatures], seed: int, *, grows_trees: bool) -> None:
+        cases = sum(len(part.fold.cases) for part in folds)
         share = min(JUDGING_SHARE if grows_trees else 1.0, MOST_JUDGING_CASES / cases)
-        judges = np.random.default_rng([seed, 1]).random(len(lessons[0].fold.train.users)) < share
-        if not any(judges[lesson.fold.cases.user].any() for lesson in lessons):  # a few users have all the cases
+        judges = np.random.default_rng([seed, 1]).random(len(folds[0].fold.train.users)) < share
+        if not any(judges[part.fold.cases.user].any() for part in folds):  # a few users have all the cases
             judges[:] = True
-        self.judging, self.training = _of_users(lessons, judges), _of_users(lessons, ~judges)
-        self.validation = Validation([lesson.fold for lesson in self.judging])
+        self.judging, self.training = _of_users(folds, judges), _of_users(folds, ~judges)
+        self.validation = Validation([part.fold for part in self.judging])
         parts = [Examples.of(features, fold.cases, for_trees=grows_trees) for fold, features in self.judging]
         self.examples = Examples.joined(parts)
         self._novelty = self.judging[0].fold.plain.novelty
         self._seed = seed
 
-    def drop_lessons(self) -> None:
+    def drop_folds(self) -> None:
         """Let go of the folds and their sources. `trees` and `novelty` need only the examples."""
         self.judging, self.training, self.validation = [], [], Validation([])
 
@@ -131,7 +131,7 @@ class Judge:
 
     def training_examples(self) -> Examples | None:
         """Return the training cases with about `TRAINING_CANDIDATES` of their candidates, or None if there are none."""
-        cases = sum(len(lesson.fold.cases) for lesson in self.training)
+        cases = sum(len(part.fold.cases) for part in self.training)
         expected_candidates = self.examples.useful_candidates * cases / len(self.examples.user)
         if not expected_candidates:
             return None
@@ -152,10 +152,10 @@ class Judge:
         return harmless_novelty(measure, self.examples.gains(scores))
 
 
-def _of_users(lessons: Sequence[Lesson], users: Flags) -> list[Lesson]:
+def _of_users(folds: Sequence[FoldFeatures], users: Flags) -> list[FoldFeatures]:
     parts = []
-    for fold, features in lessons:
+    for fold, features in folds:
         rows = np.flatnonzero(users[fold.cases.user])
         if len(rows):
-            parts.append(Lesson(replace(fold, cases=fold.cases.take(rows)), features))
+            parts.append(FoldFeatures(replace(fold, cases=fold.cases.take(rows)), features))
     return parts

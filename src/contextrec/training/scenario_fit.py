@@ -23,14 +23,15 @@ from contextrec.ranker.ranker import Ranker
 from contextrec.training.auto import Auto
 from contextrec.training.examples import Examples
 from contextrec.training.held_out import HeldOut
-from contextrec.training.ranking import WIN_ERRORS, Judge, Lesson, is_enough_for_trees
+from contextrec.training.ranking import WIN_ERRORS, FoldFeatures, Judge, is_enough_for_trees
 from contextrec.training.scenarios import CART, HOME, NEXT, REPEATS, Task, seen_rule, users_move_on, users_return
 from contextrec.training.search import gain_lower_bound
 from contextrec.training.source_fits import ContextFits, SourceFits
-from contextrec.training.sources import Circumstances, SourcePlan, with_neighbors_in_memory
+from contextrec.training.sources import SourceConditions, SourcePlan, with_neighbors_in_memory
 from contextrec.training.validation import Fold
 
-SECONDS_PER_EVENT, SECONDS_PER_RANKER = 5e-6, 10.0  # rough costs on two cores, for a time budget
+# Rough costs on two cores, for a time budget: of a task's sources, and of its trees up to their limit of cases.
+SOURCE_SECONDS_PER_EVENT, TREE_SECONDS_PER_EVENT, MOST_TREE_SECONDS = 5e-6, 1e-4, 10.0
 MOST_KEPT_EVENTS = 2_000_000
 USERS_A_PERCENT, AMPLE_GAIN = 25_000, 0.1  # of the NDCG that a ranker on `home` must add
 TIMELESS_GAIN = 0.04  # that one is seldom sure to add on large data with no times
@@ -46,6 +47,11 @@ class Workbench:
     settings: Auto
     _folds: dict[Task, list[tuple[Fold, SourceFits]]] = field(default_factory=dict)
 
+    @property
+    def is_large(self) -> bool:
+        """Whether folds take too much memory to be kept for longer than they are needed."""
+        return len(self.held_out.data) > MOST_KEPT_EVENTS
+
     def folds(self, task: Task) -> list[tuple[Fold, SourceFits]]:
         """Return a task's folds, each with the fits on its training events."""
         if task not in self._folds:
@@ -60,8 +66,8 @@ class Workbench:
 
     def release(self, task: Task) -> None:
         """Free a task's folds and their fits if the data is large. Another set-up then makes them again."""
-        if len(self.held_out.data) > MOST_KEPT_EVENTS:
-            del self._folds[task]
+        if self.is_large:
+            self._folds.pop(task, None)
 
 
 class Learned(NamedTuple):
@@ -100,14 +106,16 @@ class ScenarioFit:
         reranking: Only one with weights lets the rankers see context.
         shuffled: Whether the context is dealt out at random, as a control.
         tunes_novelty: Otherwise every default stays as in `home`.
+        frees_home_folds: Whether to learn from the folds of `home` first, and then free them for good.
     """
 
     bench: Workbench
     home: Pipeline
-    home_on_folds: Sequence[Pipeline]
+    home_on_folds: list[Pipeline]
     reranking: Reranking
     shuffled: bool
     tunes_novelty: bool
+    frees_home_folds: bool
 
     def pipelines(self, scenarios: Sequence[ScenarioName]) -> tuple[dict[str, Pipeline], list[Note]]:
         """Return the pipelines by the names of `FittedModel.other_pipelines` and `home`, with notes on each."""
@@ -140,18 +148,20 @@ class ScenarioFit:
         clock = self.bench.held_out.known_users.clock
         if clock is None or not clock.strict:
             return True
-        return clock.affords(min(SECONDS_PER_RANKER, 1e-4 * len(self._data)) + SECONDS_PER_EVENT * len(self._data))
+        events = len(self._data)
+        tree_seconds = min(TREE_SECONDS_PER_EVENT * events, MOST_TREE_SECONDS)
+        return clock.affords(SOURCE_SECONDS_PER_EVENT * events + tree_seconds)
 
     def _plans(self, task: Task) -> list[SourcePlan]:
         held_out = self.bench.held_out
-        circumstances = Circumstances(
+        conditions = SourceConditions(
             data=self._data,
             hides_seen=self._hides_seen(task),
             uses_context=self.reranking.has_weights,
             memory=self.bench.settings.memory_of_one_model(),
             chosen=held_out.model,
         )
-        return [with_neighbors_in_memory(plan, circumstances) for plan in task.sources(circumstances)]
+        return [with_neighbors_in_memory(plan, conditions) for plan in task.sources(conditions)]
 
     def _features(self, task: Task, plans: Sequence[SourcePlan], context: ContextFits) -> FeatureSet:
         features = context.fits.feature_set(
@@ -163,22 +173,34 @@ class ScenarioFit:
 
     def _learn_all(self, tasks: Sequence[Task]) -> list[Learned]:
         """Prepare each task on all threads. Trees then grow on one thread each, beside the last fit of the sources."""
+        in_turn = sorted(tasks, key=lambda task: task is not HOME) if self.frees_home_folds else tasks
         prepared, learned = [], {}
-        for task in track(tasks, "Retrieving candidates", len(tasks)):
-            if task is HOME and not (self._grows_trees(task) and self._affords()):  # its plain lists are tuned already
-                learned[task] = self._untuned(task)
-            elif task is not HOME and not self._affords():
-                learned[task] = self._untuned(task)._replace(note=_untuned_note(task, lacking="time"))
-            elif not self.bench.folds(task):
-                learned[task] = self._untuned(task)._replace(note=_untuned_note(task, lacking="data"))
-            else:
+        for task in track(in_turn, "Retrieving candidates", len(tasks)):
+            untuned = self._if_unlearnable(task)
+            if untuned is None:
                 prepared.append(self._prepare(task))
+            else:
+                learned[task] = untuned
+            self.bench.release(task)
+            if task is HOME and self.frees_home_folds:
+                self.bench.held_out.release()
+                self.home_on_folds.clear()
 
         jobs: list[Callable[[], Learned | None]] = [partial(self._learn, each) for each in prepared]
         jobs.append(partial(self._fit_final_sources, [each.task for each in prepared if each.examples is not None]))
         *results, _ = track(parallel_imap(lambda job: job(), jobs), "Training rankers", len(jobs))
         learned |= {each.task: cast(Learned, result) for each, result in zip(prepared, results, strict=True)}
         return [learned[task] for task in tasks]
+
+    def _if_unlearnable(self, task: Task) -> Learned | None:
+        """The task's untuned lists if there is no time or data to learn better ones, and else None."""
+        if task is HOME:  # its plain lists are tuned already
+            return None if self._grows_trees(task) and self._affords() else self._untuned(task)
+        if not self._affords():
+            return self._untuned(task)._replace(note=_untuned_note(task, lacking="time"))
+        if not self.bench.folds(task):
+            return self._untuned(task)._replace(note=_untuned_note(task, lacking="data"))
+        return None
 
     def _grows_trees(self, task: Task) -> bool:
         cannot_pay = self._data.time is None and self._least_gain(task) >= TIMELESS_GAIN
@@ -202,11 +224,11 @@ class ScenarioFit:
 
     def _prepare(self, task: Task) -> _Prepared:
         plans, folds, grows_trees = self._plans(task), self.bench.folds(task), self._grows_trees(task)
-        lessons = [
-            Lesson(fold, self._features(task, plans, ContextFits(fits, self.reranking, self.shuffled)))
+        with_features = [
+            FoldFeatures(fold, self._features(task, plans, ContextFits(fits, self.reranking, self.shuffled)))
             for fold, fits in folds
         ]
-        judge = Judge(lessons, self.bench.held_out.seed, grows_trees=grows_trees)
+        judge = Judge(with_features, self.bench.held_out.seed, grows_trees=grows_trees)
         if task is HOME:
             plain, plain_scores, plain_gains = self._untuned(task), None, self._home_gains(judge)
         else:
@@ -217,8 +239,7 @@ class ScenarioFit:
             plain_gains = judge.examples.gains(plain_scores)
 
         examples = judge.training_examples() if grows_trees else None
-        judge.drop_lessons()
-        self.bench.release(task)
+        judge.drop_folds()
         return _Prepared(task, judge, plain, plain_scores, plain_gains, examples)
 
     def _learn(self, prepared: _Prepared) -> Learned:

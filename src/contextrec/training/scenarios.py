@@ -15,7 +15,7 @@ from contextrec.pipeline.filters import Seen
 from contextrec.training import sources
 from contextrec.training.boosting import Growth
 from contextrec.training.held_out import HeldOut
-from contextrec.training.sources import Circumstances, SourcePlan
+from contextrec.training.sources import SourceConditions, SourcePlan
 from contextrec.training.validation import TIME_SHARE, Fold, Validation
 
 RETURN_SHARE = 0.02  # of the steps' items that must be repeats, to show that users return to items
@@ -84,7 +84,7 @@ class Task(NamedTuple):
     """What one ranker learns."""
 
     label: str
-    sources: Callable[[Circumstances], list[SourcePlan]]
+    sources: Callable[[SourceConditions], list[SourcePlan]]
     folds: Callable[[HeldOut], list[Fold]]
     """Cases to learn from, with the events on which their sources are fitted."""
     growth: Growth

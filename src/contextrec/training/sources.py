@@ -64,7 +64,7 @@ class SourcePlan(NamedTuple):
         return Source(self.name, self.kind, scorer, self.quota)
 
 
-class Circumstances(NamedTuple):
+class SourceConditions(NamedTuple):
     """What decides which sources are worth fitting."""
 
     data: Dataset
@@ -76,26 +76,26 @@ class Circumstances(NamedTuple):
     """The model that was chosen for `home`."""
 
 
-def for_home(given: Circumstances) -> list[SourcePlan]:
+def for_home(conditions: SourceConditions) -> list[SourcePlan]:
     """Return the sources of lists that look far ahead, with or without repeats."""
-    data = given.data
-    best_items = partial(BestItems, hides_seen=given.hides_seen)
+    data = conditions.data
+    best_items = partial(BestItems, hides_seen=conditions.hides_seen)
     plans = [
-        SourcePlan("chosen", "taste", given.chosen, quota=100, weight=0.25, wrapper=best_items),
+        SourcePlan("chosen", "taste", conditions.chosen, quota=100, weight=0.25, wrapper=best_items),
         SourcePlan("same_people", "taste", Cooccurrence(), quota=20),
     ]
-    if given.hides_seen:
-        plans += _predicted_rating(data) + _wider_views(given)
+    if conditions.hides_seen:
+        plans += _predicted_rating(data) + _wider_views(conditions)
     if data.time is not None or data.order is not None:
         plans.append(SourcePlan("same_people_recent", "taste", Cooccurrence(), quota=20, view="recent"))
     if has_text(data.catalogue):
         plans.append(SourcePlan("text", "text", TextKNN(), quota=5))
-    return plans + _own(given, by_steps=False, weight=1) + _popular(data, quota=20, weight=0.25)
+    return plans + _own(conditions, by_steps=False, weight=1) + _popular(data, quota=20, weight=0.25)
 
 
-def for_next(given: Circumstances) -> list[SourcePlan]:
+def for_next(conditions: SourceConditions) -> list[SourcePlan]:
     """Return the sources of the next step."""
-    data = given.data
+    data = conditions.data
     backward = Transitions(backward=True)
     plans = [
         SourcePlan("right_after", "follows", Transitions(window=1), quota=15, view="last"),
@@ -106,7 +106,7 @@ def for_next(given: Circumstances) -> list[SourcePlan]:
         SourcePlan("same_people_last", "taste", Cooccurrence(), quota=15, view="last"),
         SourcePlan("same_people_recent", "taste", Cooccurrence(), quota=30, view="recent", weight=0.25),
         SourcePlan("two_hops", "taste", Cooccurrence(), quota=30, view="recent", wrapper=TwoHopScorer),
-        SourcePlan("linear", "follows", _within_memory(LinearNext, given), quota=60, weight=0.5),
+        SourcePlan("linear", "follows", _within_memory(LinearNext, conditions), quota=60, weight=0.5),
     ]
     if data.order is None:  # the items of one order have no sequence
         plans.append(SourcePlan("sequences", "follows", SequenceKNN(), quota=40, weight=1))
@@ -115,18 +115,18 @@ def for_next(given: Circumstances) -> list[SourcePlan]:
         plans.append(SourcePlan("text_recent", "text", TextKNN(), quota=20, view="recent", weight=0.1))
     # The sources above go by the latest steps. Where most histories are longer, the rest has something to add.
     if np.average(data.timeline.step_counts, weights=data.timeline.step_counts > 0) > RECENT_STEPS:
-        plans.append(SourcePlan("whole_history", "taste", _within_memory(EASE, given), quota=0))
+        plans.append(SourcePlan("whole_history", "taste", _within_memory(EASE, conditions), quota=0))
         plans.append(SourcePlan("broad_taste", "taste", PureSVD(factors=TASTE_FACTORS), quota=0))
         plans += _predicted_rating(data)
-    return plans + _own(given, by_steps=True, weight=0.5) + _popular(data, quota=10, weight=0)
+    return plans + _own(conditions, by_steps=True, weight=0.5) + _popular(data, quota=10, weight=0)
 
 
-def for_cart(given: Circumstances) -> list[SourcePlan]:
+def for_cart(conditions: SourceConditions) -> list[SourcePlan]:
     """Return the sources of what completes an order."""
-    data = given.data
+    data = conditions.data
     plans = [
         SourcePlan("same_order", "together", SameOrder(), quota=50, weight=1),
-        SourcePlan("linear", "together", _within_memory(OrderEASE, given), quota=50, weight=0.5),
+        SourcePlan("linear", "together", _within_memory(OrderEASE, conditions), quota=50, weight=0.5),
         SourcePlan("same_people", "taste", Cooccurrence(), quota=10),
         SourcePlan("same_people_cart", "taste", Cooccurrence(), quota=10, view="cart"),
     ]
@@ -135,15 +135,15 @@ def for_cart(given: Circumstances) -> list[SourcePlan]:
         plans.append(SourcePlan("same_order_recent", "together", recent, quota=40, weight=1))
     if has_text(data.catalogue):
         plans.append(SourcePlan("text", "text", TextKNN(), quota=15, view="cart"))
-    return plans + _own(given, by_steps=False, weight=0.5) + _popular(data, quota=20, weight=0)
+    return plans + _own(conditions, by_steps=False, weight=0.5) + _popular(data, quota=20, weight=0)
 
 
-def with_neighbors_in_memory(plan: SourcePlan, given: Circumstances) -> SourcePlan:
+def with_neighbors_in_memory(plan: SourcePlan, conditions: SourceConditions) -> SourcePlan:
     """Return the plan with its model's neighbours halved until they fit in memory, if it has any."""
     model: Any = plan.model
-    if model == given.chosen or not hasattr(model, "neighbors"):
+    if model == conditions.chosen or not hasattr(model, "neighbors"):
         return plan
-    while model.neighbors > LEAST_NEIGHBORS and model.memory(given.data) > given.memory:
+    while model.neighbors > LEAST_NEIGHBORS and model.memory(conditions.data) > conditions.memory:
         model = replace(model, neighbors=model.neighbors // 2)
     return plan._replace(model=model)
 
@@ -155,9 +155,9 @@ def _predicted_rating(data: Dataset) -> list[SourcePlan]:
     return [SourcePlan("predicted_rating", "taste", CorNgbr(), quota=0)]
 
 
-def _wider_views(given: Circumstances) -> list[SourcePlan]:
+def _wider_views(conditions: SourceConditions) -> list[SourcePlan]:
     """Past EASE's limit the other sources know only neighbours. With no order to go by, these reach past them."""
-    data = given.data
+    data = conditions.data
     if data.is_ordered or len(data.items) not in WIDER_VIEW_ITEMS:
         return []
     cosine = NNCosNgbr(neighbors=100, shrinkage=0, max_targets=LARGE_CATALOGUE_TARGETS)
@@ -168,13 +168,13 @@ def _wider_views(given: Circumstances) -> list[SourcePlan]:
         SourcePlan("low_pass", "taste", GFCF(low_pass=1.0, neighbors=100), quota=0),
         SourcePlan("cosine", "taste", cosine, quota=20),
     ]
-    return [plan for plan in plans if plan.model.memory(data) <= given.memory]
+    return [plan for plan in plans if plan.model.memory(data) <= conditions.memory]
 
 
-def _own(given: Circumstances, *, by_steps: bool, weight: float) -> list[SourcePlan]:
-    if given.hides_seen:
+def _own(conditions: SourceConditions, *, by_steps: bool, weight: float) -> list[SourcePlan]:
+    if conditions.hides_seen:
         return []
-    model = Repeats(by_steps=by_steps, in_context=given.uses_context)
+    model = Repeats(by_steps=by_steps, in_context=conditions.uses_context)
     return [SourcePlan("own", "own", model, quota=60, weight=weight)]
 
 
@@ -183,8 +183,8 @@ def _popular(data: Dataset, *, quota: int, weight: float) -> list[SourcePlan]:
     return [SourcePlan("popular", "popular", model, quota, weight)]
 
 
-def _within_memory(linear: type[LinearNext | OrderEASE | EASE], given: Circumstances) -> Model:
+def _within_memory(linear: type[LinearNext | OrderEASE | EASE], conditions: SourceConditions) -> Model:
     items = DENSE_ITEMS
-    while items > 1 and linear(max_items=items).memory(given.data) > given.memory:
+    while items > 1 and linear(max_items=items).memory(conditions.data) > conditions.memory:
         items //= 2
     return linear(max_items=items)

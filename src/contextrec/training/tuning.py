@@ -65,7 +65,7 @@ class Tuned:
     context_gain: float = 0.0
     """As a share of the NDCG without context."""
     novelty: float = 0.0
-    pipelines: Sequence[Pipeline] = ()
+    pipelines: list[Pipeline] = field(default_factory=list)
     """Each fold's pipeline with these values."""
 
 
@@ -74,7 +74,7 @@ class TunedPipeline(NamedTuple):
 
     pipeline: Pipeline
     notes: list[Note]
-    on_folds: Sequence[Pipeline] = ()
+    on_folds: list[Pipeline]
     """The same pipeline on each fold of known users, if anything was tuned on those."""
 
 
@@ -104,7 +104,7 @@ def tune_pipeline(pipeline: Pipeline, whole: TrainingData, held_out: HeldOut, pl
 
     has_weights = plan.reranking.has_weights and pipeline.reranker is not None
     if not has_weights and not plan.list_defaults:
-        return TunedPipeline(pipeline, notes)
+        return TunedPipeline(pipeline, notes, on_folds=[])
     known, new = [_tune_for_users(held_out, plan, new=new) for new in track((False, True), "Weighing context", 2)]
 
     if has_weights:
@@ -159,7 +159,7 @@ def _with_list_defaults(
 def _tune_for_users(held_out: HeldOut, plan: TuningPlan, *, new: bool) -> Tuned:
     """Tune the re-ranker's weights and then novelty, for known or for new users."""
     if new:
-        validation = held_out.new_users
+        validation = Validation.of_new_users(held_out.data, held_out.seed)
         pipelines = [fold.plain for fold in validation.folds]
     else:
         validation = held_out.known_users.validation
