@@ -107,7 +107,7 @@ def scan(events: Any, *, scratch: StrPath | None = None, **options: Any) -> Scan
     """Name events that are too many for one machine, for `fit(..., cluster=...)`. Nothing is read yet.
 
     Args:
-        events: Files that every worker can reach, best Parquet: a path, a pattern, a folder or a list. The list
+        events: Files that every worker can reach, ideally Parquet: a path, a pattern, a folder or a list. The list
             may name live stores too, which this process reads.
         scratch: A folder for working files that every worker can reach. The default is the temporary folder.
         **options: Those of `read`.

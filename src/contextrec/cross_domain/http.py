@@ -5,8 +5,8 @@ import os
 import re
 import ssl
 import time
-import weakref
 import urllib.request
+import weakref
 from functools import cached_property
 
 import httpx
