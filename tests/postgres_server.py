@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 import psycopg
 import pytest
-from support import wait_for
+from support import is_alive, wait_for
 
 PASSWORD = "s3cret-word"
 
@@ -67,7 +67,7 @@ class Postgres:
             with suppress(psutil.NoSuchProcess):
                 process.kill()
         self.process.wait()
-        wait_for(lambda: not any(map(_is_alive, processes)))
+        wait_for(lambda: not any(map(is_alive, processes)))
         try:
             yield
         finally:
@@ -91,10 +91,3 @@ class Postgres:
             with suppress(psutil.NoSuchProcess):
                 child.suspend()
         return [parent, *children]
-
-
-def _is_alive(process):
-    try:
-        return process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False

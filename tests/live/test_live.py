@@ -333,10 +333,10 @@ def test_a_reader_of_format_1_sees_later_writes_of_the_old_release_and_of_this_o
     reader = EventsReader(path)
     with closing(sqlite3.connect(path)) as old_server:
         old_server.executescript("INSERT INTO hidden VALUES ('3')")
-    wait_for(lambda: reader.hidden([]) == ["2", "3"], seconds=10)
+    wait_for(lambda: reader.hidden([]) == ["2", "3"])
     assert query(path, "PRAGMA user_version") == [(1,)]
     store(path, hide=["4"])
-    wait_for(lambda: reader.hidden([]) == ["2", "3", "4"], seconds=10)
+    wait_for(lambda: reader.hidden([]) == ["2", "3", "4"])
 
 
 READ_WITHOUT_RIGHTS = """

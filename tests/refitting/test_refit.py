@@ -19,7 +19,7 @@ from contextrec.io import output
 from contextrec.io.synthetic import demo_tables
 from contextrec.live.records import LiveEvent
 from contextrec.live.writer import EventsDatabase
-from contextrec.refitting import accuracy, evidence
+from contextrec.refitting import accuracy, training_events
 
 RATINGS, USERS, FILMS = demo_tables()
 TONIGHT = RATINGS.sample(fraction=1, shuffle=True, seed=0).with_columns(
@@ -131,6 +131,17 @@ def test_a_lost_column_keeps_the_old_model_but_an_ended_sale_does_not():
     assert cr.refit(MODEL).replaced
 
 
+def test_an_export_that_empties_the_lists_keeps_the_old_model_but_items_hidden_since_do_not():
+    FILMS.with_columns(in_stock=True).write_csv("films.csv")
+    fit(where={"in_stock": True})
+    FILMS.with_columns(in_stock=pl.int_range(pl.len()) < 3).write_csv("films.csv")
+    result = cr.refit(MODEL)
+    assert not result.replaced and failed(result) == {"listed items"}
+    FILMS.with_columns(in_stock=True).write_csv("films.csv")
+    write_to("films.events.db", hidden=[str(item) for item in range(4, 161)])
+    assert cr.refit(MODEL).replaced
+
+
 @pytest.mark.parametrize("films", [FILMS.drop("title"), FILMS.head(50), shuffled(FILMS, "title")])
 def test_lost_titles_keep_the_old_model_unless_forced(films):
     fit()
@@ -174,7 +185,7 @@ def test_the_accuracy_is_that_of_a_fit_without_each_users_latest_items():
 
 
 def test_a_large_model_is_compared_on_the_same_sample_of_users(monkeypatch):
-    monkeypatch.setattr(evidence, "MOST_USERS", 200)
+    monkeypatch.setattr(training_events, "MOST_USERS", 200)
     fit()
     TONIGHT.write_csv("ratings.csv")
     result = cr.refit(MODEL)

@@ -3,37 +3,21 @@
 import os
 import re
 import shutil
-import socket
 import ssl
 import subprocess
 import sys
 from contextlib import closing
 from pathlib import Path
 
-import httpx
 import pytest
-from support import Server, wait_for
+from nginx_server import nginx
+from support import Server
 
 from contextrec.live.address import open_reader
 from contextrec.live.records import LiveEvent
 from contextrec.live.writer import EventsDatabase
 
 PAGE = (Path(__file__).parents[2] / "docs/deployment.md").read_text(encoding="utf-8")
-NGINX = """
-daemon off;
-master_process off;
-pid nginx.pid;
-events {}
-http {
-    client_body_temp_path body;
-    proxy_temp_path proxy;
-    fastcgi_temp_path fastcgi;
-    uwsgi_temp_path uwsgi;
-    scgi_temp_path scgi;
-    access_log off;
-    include site.conf;
-}
-"""
 
 
 def needs(*programs):
@@ -46,28 +30,20 @@ def test_the_proxy_serves_over_tls(files, tmp_path):
     needs("nginx", "openssl")
     certificate = "openssl req -x509 -newkey ed25519 -nodes -keyout privkey.pem -out fullchain.pem -subj /CN=test"
     subprocess.run([*certificate.split(), "-addext", "subjectAltName=IP:127.0.0.1"], cwd=tmp_path, check=True)
-    with socket.create_server(("127.0.0.1", 0)) as trial:
-        address = f"127.0.0.1:{trial.getsockname()[1]}"
     trust = ssl.create_default_context(cafile=tmp_path / "fullchain.pem")
     key = {"Authorization": "Bearer secret"}
 
     with Server("serve", shutil.copy(files / "demo.crec", tmp_path), key="secret") as server:
         (site,) = re.findall(r"```nginx\n(.*?)```", PAGE, re.S)
         site = site.replace("127.0.0.1:8000", server.url.removeprefix("http://"))
-        site = site.replace("listen 443", f"listen {address}").replace("/etc/ssl/contextrec", str(tmp_path))
-        (tmp_path / "site.conf").write_text(site)
-        (tmp_path / "nginx.conf").write_text(NGINX)
-        with subprocess.Popen(["nginx", "-p", tmp_path, "-c", "nginx.conf", "-e", "stderr"]) as nginx:
-            try:
-                with httpx.Client(base_url=f"https://{address}", verify=trust, trust_env=False, timeout=60) as proxy:
-                    wait_for(lambda: proxy.get("/health").is_success, seconds=20)
-                    assert proxy.post("/recommend", json={"user": "1"}).status_code == 401
-                    listed = proxy.post("/recommend", json={"user": "1"}, headers=key).json()["items"]
-                    assert [row["item"] for row in listed] == server.listed(user="1")
-                    assert proxy.put("/hidden/a%2Fb", headers=key).is_success
-                    assert proxy.get("/hidden", headers=key).json() == ["a/b"]
-            finally:
-                nginx.terminate()
+        site = site.replace("listen 443", "listen ADDRESS").replace("/etc/ssl/contextrec", str(tmp_path))
+        with nginx(tmp_path, site, trust) as proxy:
+            assert proxy.get("/health").is_success
+            assert proxy.post("/recommend", json={"user": "1"}).status_code == 401
+            listed = proxy.post("/recommend", json={"user": "1"}, headers=key).json()["items"]
+            assert [row["item"] for row in listed] == server.listed(user="1")
+            assert proxy.put("/hidden/a%2Fb", headers=key).is_success
+            assert proxy.get("/hidden", headers=key).json() == ["a/b"]
 
 
 def test_systemd_accepts_the_units(tmp_path):

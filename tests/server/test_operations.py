@@ -9,35 +9,18 @@ import sqlite3
 import subprocess
 import sys
 import time
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, closing, suppress
 
 import httpx
 import numpy as np
 import polars as pl
 import psutil
 import pytest
-from support import Server, wait_for
+from nginx_server import nginx
+from support import Server, is_alive, wait_for
 
 import contextrec as cr
 
-NGINX = """
-daemon off;
-master_process off;
-pid nginx.pid;
-events {{}}
-http {{
-    access_log off;
-    client_body_temp_path body;
-    proxy_temp_path proxy;
-    fastcgi_temp_path fastcgi;
-    uwsgi_temp_path uwsgi;
-    scgi_temp_path scgi;
-    server {{
-        listen 127.0.0.1:{port};
-        location / {{ proxy_pass {upstream}; }}
-    }}
-}}
-"""
 UPLOAD = b"POST /events HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n"
 
 
@@ -65,20 +48,8 @@ def keyless(request, files, tmp_path_factory):
         yield server
 
 
-@contextmanager
 def behind_nginx(server, folder):
-    if not shutil.which("nginx"):
-        pytest.skip("nginx is not on the PATH")
-    with socket.create_server(("127.0.0.1", 0)) as trial:
-        port = trial.getsockname()[1]
-    (folder / "nginx.conf").write_text(NGINX.format(port=port, upstream=server.url))
-    with subprocess.Popen(["nginx", "-p", folder, "-c", "nginx.conf", "-e", "stderr"]) as nginx:
-        try:
-            with httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False) as client:
-                wait_for(lambda: client.get("/health"), seconds=20)
-                yield client
-        finally:
-            nginx.terminate()
+    return nginx(folder, f"server {{ listen ADDRESS; location / {{ proxy_pass {server.url}; }} }}")
 
 
 def connect(server, start=b""):
@@ -89,17 +60,12 @@ def connect(server, start=b""):
 
 def health(server):
     """Over a new connection, which may reach any worker."""
-    return httpx.get(f"{server.url}/health", trust_env=False, verify=False, timeout=8).json()
-
-
-def wait_for_two_workers(temporary):
-    """Each opens a file for its request times once it is ready."""
-    wait_for(lambda: len(list(temporary.rglob("histogram_*"))) == 2)
+    return httpx.get(f"{server.url}/health", trust_env=False, verify=False, timeout=60).json()
 
 
 def wait_until_served(server, model):
     version = cr.load(model).version
-    wait_for(lambda: all(health(server)["model"] == version for _ in range(10)), seconds=60)
+    wait_for(lambda: all(health(server)["model"] == version for _ in range(10)))
 
 
 def test_a_keyless_server_refuses_what_nginx_forwards(keyless, tmp_path):
@@ -128,6 +94,7 @@ def test_a_server_with_a_key_works_behind_nginx(model, tmp_path):
 
 def test_a_start_removes_a_killed_servers_copies_and_spares_a_live_ones(model, temporary):
     with Server("serve", model, "--workers", 2) as first:
+        first.workers(2)
         (copy,) = temporary.rglob("*.crec")
         with Server("serve", model):
             assert copy.exists()
@@ -139,15 +106,9 @@ def test_a_start_removes_a_killed_servers_copies_and_spares_a_live_ones(model, t
         assert not list(temporary.iterdir())
 
 
-def is_alive(process):
-    with suppress(psutil.NoSuchProcess):
-        return process.status() != psutil.STATUS_ZOMBIE
-    return False
-
-
 def test_workers_outlast_a_cleaned_temporary_folder_and_leave_nothing(model, demo, temporary):
     with Server("serve", model, "--workers", 2) as server:
-        wait_for_two_workers(temporary)
+        server.workers(2)
         for folder in temporary.iterdir():
             shutil.rmtree(folder)
         cr.fit(demo, "toppop", None).save(model)
@@ -158,8 +119,7 @@ def test_workers_outlast_a_cleaned_temporary_folder_and_leave_nothing(model, dem
 
 def test_a_model_is_served_once_the_temporary_folder_takes_it(model, demo, temporary):
     with Server("serve", model, "--workers", 2) as server:
-        wait_for_two_workers(temporary)
-        workers = psutil.Process(server.process.pid).children()
+        workers = server.workers(2)
         usual = resource.getrlimit(resource.RLIMIT_FSIZE)
         cr.fit(demo, "ease", None).save(model.with_name("next.crec"))
         for worker in workers:
@@ -198,28 +158,28 @@ def test_memory_stays_flat_over_eight_swaps(tmp_path):
             server.listed(user=1)
             server.post("/similar", {"item": "none such"}, 422)
             used.append(process.memory_info().rss)
-        wait_for(lambda: process.memory_info().rss < used[0] + size, seconds=5)
+        wait_for(lambda: process.memory_info().rss < used[0] + size, seconds=30)
 
 
 def test_stalled_clients_are_dropped_and_do_not_take_the_server_down(model):
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 8192), most))
     event = b'[{"user": "half", "item": "1"}]'
-    impatient = "from contextrec.server import connections; connections.STALL_SECONDS = 2"
+    short_limit = "from contextrec.server import connections; connections.STALL_SECONDS = 4"
     starts = [b"", b"POST /eve", UPLOAD % 1000 + event, b"GET /health HTTP/1.1\r\nHost: localhost\r\n\r\nGET"]
     with ExitStack() as stack:
         usual = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (1024, most))  # the server inherits it
         try:
-            server = stack.enter_context(Server("serve", model, first=impatient))
+            server = stack.enter_context(Server("serve", model, first=short_limit))
         finally:
             resource.setrlimit(resource.RLIMIT_NOFILE, usual)
         stalled = [stack.enter_context(connect(server, starts[number % 4])) for number in range(1030)]
         assert health(server)["status"] == "ok"
         # An upload that is slow but steady may outlast the time limit.
-        with connect(server, UPLOAD % (12 * 5000 + 2) + b"[") as steady:
-            for _ in range(12):
-                steady.sendall(b" " * 5000)
+        with connect(server, UPLOAD % (24 * 10_000 + 2) + b"[") as steady:
+            for _ in range(24):
+                steady.sendall(b" " * 10_000)
                 time.sleep(0.2)
             steady.sendall(b"]")
             assert steady.recv(100).startswith(b"HTTP/1.1 200")

@@ -66,13 +66,13 @@ class Design:
             user: The id.
             shuffle: Another number deals the users out afresh.
         """
-        names, bounds, salt = self._lottery
+        names, bounds, salt = self._buckets
         digest = hashlib.blake2b(f"{salt}{shuffle} {user}".encode(errors="replace"), digest_size=8).digest()
         draw = int.from_bytes(digest) / 2**64
         return names[bisect_right(bounds, draw)]
 
     @cached_property
-    def _lottery(self) -> tuple[list[str], list[float], str]:
+    def _buckets(self) -> tuple[list[str], list[float], str]:
         """The names, the bounds between their parts of 0 to 1, and a text that differs with the names."""
         names = sorted(self.shares)  # so that the order on the command line moves no user
         bounds = list(accumulate(self.shares[name] for name in names[:-1]))

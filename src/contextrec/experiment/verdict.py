@@ -65,33 +65,33 @@ def judge(samples: Mapping[str, Sample], shares: Mapping[str, float], metric: st
 
     leader, *others = sorted(samples, key=lambda name: -samples[name].rate)
     beaten = [worse for better, worse in differences(samples) if better == leader]
-    rivals = [name for name in others if name not in beaten]
+    unbeaten = [name for name in others if name not in beaten]
     alpha = pair_alpha(len(samples))
-    if not rivals:
+    if not unbeaten:
         lead = _lead(samples, leader, others[0], metric, alpha)
         return Verdict(Note("winner", "{leader} wins. {lead}", leader=leader, lead=lead), winner=leader)
 
-    rival = rivals[0]
-    seen_lift = samples[leader].rate / samples[rival].rate - 1 if samples[rival].rate else math.inf
+    runner_up = unbeaten[0]
+    seen_lift = samples[leader].rate / samples[runner_up].rate - 1 if samples[runner_up].rate else math.inf
     lift = min(max(seen_lift, SMALLEST_PLANNED_LIFT), LARGEST_PLANNED_LIFT)
-    growth = growth_needed(samples[rival], samples[leader], lift, alpha)
+    growth = growth_needed(samples[runner_up], samples[leader], lift, alpha)
     needed = _rounded_up(sum(users.values()) * (growth - 1))
     text = "No winner yet. {lead} Chance can explain that. A true lift of {lift:.0%} needs about {users} to show."
-    lead = _lead(samples, leader, rival, metric, alpha)
+    lead = _lead(samples, leader, runner_up, metric, alpha)
     note = Note("no_winner_yet", text, lead=lead, lift=lift, users=counted(needed, "more user"))
     if beaten:
         note = note.within("{note} Clearly behind {leader}: {beaten}.", leader=leader, beaten=some(beaten))
     return Verdict(note, users_needed=needed)
 
 
-def _lead(samples: Mapping[str, Sample], leader: str, rival: str, metric: str, alpha: float) -> Note:
+def _lead(samples: Mapping[str, Sample], leader: str, runner_up: str, metric: str, alpha: float) -> Note:
     """A sentence on how far one variant is ahead of another."""
-    names = {"leader": leader, "rival": rival, "metric": metric}
-    if not samples[rival].rate:
-        return Note("lead", "{leader} has {metric}, and {rival} has none.", **names)
-    lift = lift_estimate(samples[rival], samples[leader], alpha)
+    names = {"leader": leader, "runner_up": runner_up, "metric": metric}
+    if not samples[runner_up].rate:
+        return Note("lead", "{leader} has {metric}, and {runner_up} has none.", **names)
+    lift = lift_estimate(samples[runner_up], samples[leader], alpha)
     interval = f"{lift.low:+.0%} or more" if lift.high is None else f"{lift.low:+.0%} to {lift.high:+.0%}"
-    text = "{leader} gets {lift:.0%} more {metric} per list than {rival} ({interval})."
+    text = "{leader} gets {lift:.0%} more {metric} per list than {runner_up} ({interval})."
     return Note("lead", text, lift=lift.value, interval=interval, **names)
 
 

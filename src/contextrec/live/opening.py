@@ -6,17 +6,17 @@ from contextrec.live.names import Address, is_postgresql, store_name
 from contextrec.live.sqlite import SqliteSink, SqliteSource
 
 
-def open_source(address: Address, *, impatient: bool = False) -> Source:
+def open_source(address: Address, *, short_timeouts: bool = False) -> Source:
     """Open a store for reading.
 
     Args:
         address: Where it is.
-        impatient: Whether to give up on a server that does not answer within a moment, as a request must.
+        short_timeouts: Whether to give up on a server that does not answer within a moment, as a request must.
     """
     if is_postgresql(address):
         with needs_driver(store_name(address)):
             from contextrec.live.postgresql import PostgresSource
-        return PostgresSource(str(address), impatient=impatient)
+        return PostgresSource(str(address), short_timeouts=short_timeouts)
     return SqliteSource(store_name(address))
 
 
@@ -29,15 +29,15 @@ def is_down(address: Address) -> bool:
     return takes_no_connections(str(address))
 
 
-def open_sink(address: Address, *, impatient: bool = False) -> Sink:
+def open_sink(address: Address, *, short_timeouts: bool = False) -> Sink:
     """Open a store for writing, creating or upgrading it as needed.
 
     Args:
         address: Where it is.
-        impatient: Whether to give up on a server that does not answer within seconds, as a request must.
+        short_timeouts: Whether to give up on a server that does not answer within seconds, as a request must.
     """
     if is_postgresql(address):
         with needs_driver(store_name(address)):
             from contextrec.live.postgresql import PostgresSink
-        return PostgresSink(str(address), impatient=impatient)
+        return PostgresSink(str(address), short_timeouts=short_timeouts)
     return SqliteSink(store_name(address))

@@ -58,31 +58,31 @@ class _UnescapingLoader(TextLoader):
 class _Connection(psycopg.Connection[Any]):
     """A connection that waits only so long for an answer. A server's own timeouts do not help once it hangs."""
 
-    patience = BATCH_SECONDS
+    timeout_seconds = BATCH_SECONDS
 
     def wait(self, gen: Any, interval: float = 0.1, timeout: float | None = None) -> Any:
         try:
-            return super().wait(gen, interval, timeout or self.patience)
+            return super().wait(gen, interval, timeout or self.timeout_seconds)
         except psycopg.OperationalError:
             if self.info.transaction_status != TransactionStatus.ACTIVE:  # it was answered, or the connection is lost
                 raise
             self.close()
-            raise psycopg.OperationalError(f"no answer within {self.patience:g} s") from None
+            raise psycopg.OperationalError(f"no answer within {self.timeout_seconds:g} s") from None
 
 
 class _Server:
     """Where the database is, and how to connect to it."""
 
-    def __init__(self, address: str, patience: float) -> None:
+    def __init__(self, address: str, timeout_seconds: float) -> None:
         self.name = store_name(address)
         self.url = parse_url(address, self.name).set(drivername="postgresql+psycopg")
-        self._patience = patience
+        self._timeout_seconds = timeout_seconds
         self.engine = sql.create_engine(
             self.url,
             creator=self.connect,
             pool_size=POOL_SIZE,
             max_overflow=0,
-            pool_timeout=patience,
+            pool_timeout=timeout_seconds,
             pool_pre_ping=True,
             hide_parameters=True,
             use_native_hstore=False,
@@ -97,7 +97,7 @@ class _Server:
 
     def connect(self) -> _Connection:
         connection = _Connection.connect(**self.parameters())
-        connection.patience = self._patience
+        connection.timeout_seconds = self._timeout_seconds
         connection.adapters.register_dumper(str, _EscapingDumper)
         connection.adapters.register_loader("text", _UnescapingLoader)
         return connection
@@ -130,13 +130,13 @@ def _compiled(query: Query) -> str:
 class PostgresSource:
     """A `Source` that reads a PostgreSQL database.
 
-    After a failure a patient source connects again at its next use. An impatient one keeps failing at once, since
-    connecting may take seconds, and its owner opens another when it has time.
+    After a failure it connects again at its next use. With `short_timeouts`, `fetch` keeps failing at once instead,
+    since connecting may take seconds, and the source's owner opens another when it has time.
     """
 
-    def __init__(self, address: str, *, impatient: bool) -> None:
-        self._server = _Server(address, WRITE_SECONDS if impatient else BATCH_SECONDS)
-        self._impatient = impatient
+    def __init__(self, address: str, *, short_timeouts: bool) -> None:
+        self._server = _Server(address, WRITE_SECONDS if short_timeouts else BATCH_SECONDS)
+        self._short_timeouts = short_timeouts
         self._lock = threading.Lock()
         try:
             with self.snapshot() as connection:
@@ -155,7 +155,7 @@ class PostgresSource:
             try:
                 return self._cursor.execute(_compiled(query), parameters).fetchall()
             except psycopg.OperationalError:
-                if self._impatient or not self._cursor.connection.closed:
+                if self._short_timeouts or not self._cursor.connection.closed:
                     raise
             self._cursor = self._open_cursor()  # the server may have restarted, or dropped an idle connection
             return self._cursor.execute(_compiled(query), parameters).fetchall()
@@ -175,8 +175,8 @@ class PostgresSource:
     def _open_cursor(self) -> psycopg.Cursor[Any]:
         connection = self._server.connect()
         connection.autocommit = True
-        if self._impatient:
-            connection.patience = REQUEST_SECONDS
+        if self._short_timeouts:
+            connection.timeout_seconds = REQUEST_SECONDS
         return connection.cursor()
 
     @contextmanager
@@ -190,10 +190,10 @@ class PostgresSource:
 class PostgresSink:
     """A `Sink` that writes a PostgreSQL database, in turn with those of other processes and hosts."""
 
-    def __init__(self, address: str, *, impatient: bool) -> None:
-        patience = WRITE_SECONDS if impatient else BATCH_SECONDS
-        self._server = _Server(address, patience)
-        self._timeouts = {"lock": f"{patience}s", "idle": f"{2 * patience}s"}
+    def __init__(self, address: str, *, short_timeouts: bool) -> None:
+        timeout_seconds = WRITE_SECONDS if short_timeouts else BATCH_SECONDS
+        self._server = _Server(address, timeout_seconds)
+        self._timeouts = {"lock": f"{timeout_seconds}s", "idle": f"{2 * timeout_seconds}s"}
         try:
             with self._locked() as connection:
                 self._server.check_format(connection)

@@ -77,13 +77,13 @@ class ServingReader(EventsReader):
         """
         self._closed = threading.Event()
         self._closed.set()  # until there is something to close
-        self._patient = EventsReader(address)
-        self.name = self._patient.name
+        self._background = EventsReader(address)
+        self.name = self._background.name
         self.failure: ContextRecError | None = None
-        self._address = self._patient._address
+        self._address = self._background._address
         self._say = say
         self._memory = self._read_memory()
-        self._quick = open_source(address, impatient=True)
+        self._quick = open_source(address, short_timeouts=True)
         self._closed.clear()
         self._checking = threading.Thread(target=self._keep_checking, daemon=True)
         self._checking.start()
@@ -107,7 +107,7 @@ class ServingReader(EventsReader):
             self._closed.set()
             self._checking.join(CLOSE_SECONDS)
             self._quick.close()
-            self._patient.close()
+            self._background.close()
 
     def check_available(self) -> None:
         """Fail at once in an outage.
@@ -122,7 +122,7 @@ class ServingReader(EventsReader):
     def snapshot(self) -> AbstractContextManager[sql.Connection]:
         """See `EventsReader.snapshot`. It has a connection of its own, so that requests never wait for it."""
         self.check_available()
-        return self._patient.snapshot()
+        return self._background.snapshot()
 
     def changes(self, user: str | None, after: int) -> UserChanges:
         """See `EventsReader.changes`. In an outage there are no events."""
@@ -140,7 +140,7 @@ class ServingReader(EventsReader):
         """See `EventsReader.changes_of_all`. In an outage they are those of the erased users."""
         try:
             self.check_available()
-            return self._patient.changes_of_all(after)  # it may take longer than a list's read is allowed
+            return self._background.changes_of_all(after)  # it may take longer than a list's read is allowed
         except LiveStoreError as error:
             self._begin_outage(error)
             return {user: self.changes(user, after) for user in list(self._memory.erasures)}
@@ -176,7 +176,7 @@ class ServingReader(EventsReader):
 
     def _read_memory(self) -> _Memory:
         memory = _Memory()
-        memory.catch_up(self._patient, self._patient.changes(None, after=0))
+        memory.catch_up(self._background, self._background.changes(None, after=0))
         return memory
 
     def _begin_outage(self, error: ContextRecError) -> None:
@@ -194,9 +194,9 @@ class ServingReader(EventsReader):
     def _try_to_recover(self) -> None:
         try:
             self._quick.close()
-            self._patient = EventsReader(self._address)  # the old one closes once no thread hangs in it
+            self._background = EventsReader(self._address)  # the old one closes once no thread hangs in it
             memory = self._read_memory()  # anew, since the database may have been restored from a backup
-            self._quick = open_source(self._address, impatient=True)
+            self._quick = open_source(self._address, short_timeouts=True)
         except ContextRecError as error:
             self.failure = error
         else:

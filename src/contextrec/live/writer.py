@@ -71,7 +71,7 @@ class EventsDatabase:
         if self.is_open:
             return
         with ExitStack() as on_failure:
-            sink = on_failure.enter_context(closing(open_sink(self._address, impatient=True)))
+            sink = on_failure.enter_context(closing(open_sink(self._address, short_timeouts=True)))
             with sink.transaction() as connection:
                 self._check_not_moved(connection)
                 _begin_branch(connection)

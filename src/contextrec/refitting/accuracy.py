@@ -18,7 +18,7 @@ from contextrec.models.base import Model
 from contextrec.models.rp3beta import RP3beta
 from contextrec.recommender import Recommender
 from contextrec.refitting.checks import Check
-from contextrec.refitting.evidence import PAIR, Evidence, draw
+from contextrec.refitting.training_events import PAIR, TrainingEvents, draw
 from contextrec.training.fit import fit_recipe
 from contextrec.training.options import Recipe
 
@@ -33,7 +33,7 @@ ANY_DATA = RP3beta()
 """The settings of the stand-ins where the model's own cannot be used."""
 
 
-def accuracy(old: Evidence, new: Evidence, seed: int) -> tuple[Check, Note]:
+def accuracy(old: TrainingEvents, new: TrainingEvents, seed: int) -> tuple[Check, Note]:
     """Compare the two models' lists for the same users.
 
     The tested events are the latest of the old model, and the latest of those that came since. A damaged export could
@@ -83,7 +83,7 @@ def accuracy(old: Evidence, new: Evidence, seed: int) -> tuple[Check, Note]:
     return Check(NAME, before, after, fault), evidence
 
 
-def _liked_pairs(model: Evidence) -> pl.DataFrame:
+def _liked_pairs(model: TrainingEvents) -> pl.DataFrame:
     """Each user's liked items in the order in which they first liked them, with how many of them may be tested."""
     pairs = model.identified.filter("liked").unique(PAIR, keep="first", maintain_order=True)
     return pairs.with_columns(quota=((pl.len().over("user") + 1) // 3).clip(upper_bound=TESTED_ITEMS))
@@ -99,7 +99,7 @@ def _latest(pairs: pl.DataFrame) -> pl.DataFrame:
     return last.join(chosen, on="user", how="semi").select(PAIR)
 
 
-def _lists(model: Evidence, settings: Model, seed: int, users: pl.Series, tested: pl.DataFrame) -> pl.DataFrame:
+def _lists(model: TrainingEvents, settings: Model, seed: int, users: pl.Series, tested: pl.DataFrame) -> pl.DataFrame:
     """The lists of a stand-in that has seen no event of a tested user and item."""
     untested = model.events.with_row_index().join(tested, on=PAIR, how="anti")
     if untested.is_empty():

@@ -11,7 +11,7 @@ from contextrec.data.catalogue import Catalogue, same_name
 from contextrec.data.columns import Column
 from contextrec.data.event_log import NO_TIME
 from contextrec.pipeline.fitted import FittedModel
-from contextrec.refitting.evidence import PAIR, Evidence
+from contextrec.refitting.training_events import PAIR, TrainingEvents
 
 T = TypeVar("T")
 EARLY_SHARE = 0.02  # of the new model's events, which may have wrong dates and so do not mark its start
@@ -28,7 +28,7 @@ class Check(NamedTuple):
     """Why the new model fails it, if it does."""
 
 
-def losses(old: Evidence, new: Evidence) -> Iterator[Check]:
+def losses(old: TrainingEvents, new: TrainingEvents) -> Iterator[Check]:
     """Count how much of the old model is still in the new one. What is new does not make up for what is gone."""
     yield _most_kept("users", set(old.identified["user"].unique()), set(new.events["user"].unique()))
     yield _most_kept("items", set(old.events["item"].unique()), set(new.events["item"].unique()))
@@ -82,7 +82,7 @@ def _filled_cells(column: Column) -> int:
     return len(np.unique(column.items))
 
 
-def _events_kept(name: str, events: pl.DataFrame, new: Evidence) -> Check:
+def _events_kept(name: str, events: pl.DataFrame, new: TrainingEvents) -> Check:
     """An event is kept if its user still has its item."""
     kept = events.join(new.events, on=PAIR, how="semi")
     return _at_least_half(name, had=events.height, kept=kept.height)

@@ -13,12 +13,14 @@ from contextrec.core.notes import Note
 from contextrec.core.rows import Rows
 from contextrec.io.files import StrPath, writing_to
 from contextrec.kernels.threads import limit_blas
+from contextrec.live.address import open_reader
 from contextrec.pipeline.fitted import FittedModel
 from contextrec.recommender import Recommender
 from contextrec.refitting.accuracy import accuracy
 from contextrec.refitting.checks import Check, losses
-from contextrec.refitting.evidence import Evidence, sampled_share
+from contextrec.refitting.lists import common_users, listed_items
 from contextrec.refitting.repeat import erased_users, live_stores, password_hint, repeat_fit
+from contextrec.refitting.training_events import TrainingEvents, sampled_share
 from contextrec.storage import model_file
 
 
@@ -53,9 +55,9 @@ def refit(
 ) -> RefitResult:
     """Repeat a model's fit on its sources as they are now, and replace its file if the new model is sound.
 
-    The file stays as it is if the new model is clearly worse on the latest events, or has lost most of its users,
-    items, titles or latest events, a column of the items, a scenario, or writes of the live store. Refits of one file
-    take turns.
+    The file stays as it is if the new model is clearly worse on the latest events, if its lists are much shorter,
+    or if it has lost most of its users, items, titles or latest events, a column of the items, a scenario, or writes
+    of the live store. Refits of one file take turns.
 
     Args:
         path: The model file. It must come from a fit of files or database tables.
@@ -93,7 +95,8 @@ def refit(
         assert old.origin is not None
         stores = live_stores(old, path, events)
         new = repeat_fit(old, stores, folder=path.parent, cluster=cluster, say=say)
-        checks = _compare(old, new.fitted, erased_users(stores), old.origin.seed, say)
+        served = Recommender(old, store=open_reader(stores[0]) if stores else None)
+        checks = _compare(served, new, erased_users(stores), old.origin.seed, say)
         faults = [check.fault for check in checks if check.fault]
         for fault in faults:
             say(fault)
@@ -143,17 +146,17 @@ def _one_at_a_time(path: Path, say: Callable[[Note], None]) -> Iterator[None]:
 
 
 def _compare(
-    old: FittedModel, new: FittedModel, erased: set[str], seed: int, say: Callable[[Note], None]
+    old: Recommender, new: Recommender, erased: set[str], seed: int, say: Callable[[Note], None]
 ) -> list[Check]:
     """Erased users are left out on both sides, so that erasing many is not taken for a loss."""
-    share = sampled_share(old, new)
-    before = Evidence.of(old, share=share, erased=erased)
-    after = Evidence.of(new, share=share, erased=erased)
+    share = sampled_share(old.fitted, new.fitted)
+    before = TrainingEvents.of(old.fitted, share=share, erased=erased)
+    after = TrainingEvents.of(new.fitted, share=share, erased=erased)
     if share < 1:
         say(Note("refit_sample", "The models are compared on {share:.2%} of their users.", share=share))
     accuracy_check, evidence = accuracy(before, after, seed)
     say(evidence)
-    return [*losses(before, after), accuracy_check]
+    return [*losses(before, after), listed_items(old, new, common_users(before, after)), accuracy_check]
 
 
 def _rows_of(checks: list[Check]) -> Rows:

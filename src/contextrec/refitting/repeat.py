@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -76,7 +76,11 @@ def password_hint() -> Iterator[None]:
 
 def erased_users(stores: Sequence[str]) -> set[str]:
     """Return the users whom any of the stores has erased."""
-    return {user for store in stores for user in open_reader(store).erasures()}
+    erased: set[str] = set()
+    for store in stores:
+        with closing(open_reader(store)) as reader:
+            erased.update(reader.erasures())
+    return erased
 
 
 def repeat_fit(

@@ -158,7 +158,7 @@ class ListCounter:
             with suppress(ContextRecError):  # the lists stay in memory until the store is back
                 self._flush()
                 self._events.reader.check_available()
-                source = source or open_source(self._address, impatient=True)
+                source = source or open_source(self._address, short_timeouts=True)
                 with source.snapshot() as connection:
                     later = counts.successor(connection, self.design.shares, after=self.experiment.number)
                 if later is not None:

@@ -49,12 +49,14 @@ def _add_list_routes(
         context = arguments.pop("context")
         scenario = body.scenario or default_scenario(has_cart=body.cart is not None)
         models = variants.all()
-        is_fair = all(scenario in served.recommender.scenarios for served in models)
+        is_comparable = all(scenario in served.recommender.scenarios for served in models)
 
         def question(served: ServedModel) -> Rows:
             return served.recommender.recommend(user, context=router.usable_context(served, context), **arguments)
 
-        answer = partial(router.answer, within_rights(question, request, arguments), user, scenario, is_fair=is_fair)
+        answer = partial(
+            router.answer, within_rights(question, request, arguments), user, scenario, is_comparable=is_comparable
+        )
         if _is_small(arguments) and all(served.lists_quickly for served in models):
             return answer()
         return await to_thread.run_sync(answer, limiter=list_threads)
@@ -66,12 +68,14 @@ def _add_list_routes(
         item = as_id(body.item)
         models = variants.all()
         # With one variant there is no other that might lack the item, and the look-up is spared.
-        is_fair = len(models) == 1 or all(served.finds_similar_to(item) for served in models)
+        is_comparable = len(models) == 1 or all(served.finds_similar_to(item) for served in models)
 
         def question(served: ServedModel) -> Rows:
             return served.recommender.similar(**arguments)
 
-        answer = partial(router.answer, within_rights(question, request, arguments), user, "similar", is_fair=is_fair)
+        answer = partial(
+            router.answer, within_rights(question, request, arguments), user, "similar", is_comparable=is_comparable
+        )
         if _is_small(arguments) and all(served.has_small_catalogue for served in models):
             return answer()
         return await to_thread.run_sync(answer, limiter=list_threads)

@@ -27,7 +27,7 @@ class Router:
         self._counter = counter
 
     def answer(
-        self, question: Question, user: str | None, scenario: str | None = None, *, is_fair: bool = True
+        self, question: Question, user: str | None, scenario: str | None = None, *, is_comparable: bool = True
     ) -> Response:
         """Answer a request.
 
@@ -35,7 +35,7 @@ class Router:
             question: Gets the rows from a model.
             user: The user or the session. With none the first variant answers, so that pages join up.
             scenario: What to count the list under. None is for rows that are no list.
-            is_fair: Whether every variant could give this list. If not, it stays out of their comparison.
+            is_comparable: Whether every variant could give this list. If not, it stays out of their comparison.
 
         Raises:
             ContextRecError: No variant can answer.
@@ -48,7 +48,7 @@ class Router:
             served, rows = self._from_another(question, own, error)
         if scenario is None or experiment is None:
             return answers.response(served, rows)
-        compared_user = user if is_fair and served is own else None
+        compared_user = user if is_comparable and served is own else None
         return answers.response(served, rows, self._counter.count(experiment, compared_user, served.variant, scenario))
 
     def usable_context(self, served: ServedModel, context: Mapping[str, Any] | None) -> Mapping[str, Any] | None:

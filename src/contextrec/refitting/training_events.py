@@ -20,7 +20,7 @@ PAIR = ["user", "item"]
 
 
 @dataclass(frozen=True)
-class Evidence:
+class TrainingEvents:
     """The events of a model's users, or of a sample of them.
 
     Attributes:
@@ -35,7 +35,7 @@ class Evidence:
     events: pl.DataFrame
 
     @classmethod
-    def of(cls, fitted: FittedModel, *, share: float, erased: Collection[str]) -> "Evidence":
+    def of(cls, fitted: FittedModel, *, share: float, erased: Collection[str]) -> "TrainingEvents":
         """Take the events out of a model.
 
         Args:
