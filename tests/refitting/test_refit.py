@@ -184,6 +184,13 @@ def test_the_accuracy_is_that_of_a_fit_without_each_users_latest_items():
     assert check.old == check.new == pytest.approx(np.mean(scores), abs=1e-4)
 
 
+def test_new_items_that_no_tested_event_can_hit_do_not_count_against_the_new_model():
+    cr.fit(cr.read("ratings.csv", items="films.csv", features="genre"), "ease", None).save(MODEL)
+    pl.concat([FILMS, FILMS.with_columns(item=pl.col("item") + 1000)]).write_csv("films.csv")
+    result = cr.refit(MODEL)
+    assert result.checks[-1].new == pytest.approx(result.checks[-1].old, abs=1e-6)
+
+
 def test_a_large_model_is_compared_on_the_same_sample_of_users(monkeypatch):
     monkeypatch.setattr(training_events, "MOST_USERS", 200)
     fit()

@@ -219,6 +219,9 @@ def test_an_empty_store_beside_a_new_model_does_not_displace_the_one_in_use(pair
     EventsDatabase(tmp_path / "b.events.db").close()
     with Server("serve", *reversed(pair)) as server:
         assert server.http.get("/hidden").json() == ["12"] and "b.events.db a link" in server.said
+    with closing(EventsDatabase(tmp_path / "b.events.db")) as store:
+        store.erase("7")
+    assert "b.events.db has erased 1 user" in run("serve", *pair, "--port", 0, status=2, timeout=120).stderr
 
 
 def test_lists_that_are_given_in_an_outage_are_counted_afterwards(pair, postgres_server):

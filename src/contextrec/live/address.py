@@ -1,5 +1,7 @@
 """Finding and opening a live store. SQLAlchemy is imported only once there is one to open."""
 
+from collections.abc import Iterable
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -29,6 +31,15 @@ def open_reader(address: Address) -> "EventsReader":
     if is_postgresql(address):
         _URL_OF_NAME[reader.name] = str(address)
     return reader
+
+
+def erased_users(stores: Iterable[Address]) -> set[str]:
+    """Return the users whom any of the stores has erased."""
+    erased: set[str] = set()
+    for store in stores:
+        with closing(open_reader(store)) as reader:
+            erased.update(reader.erasures())
+    return erased
 
 
 def reopen(name: str) -> "EventsReader":

@@ -43,7 +43,7 @@ class _Memory:
         return self.item_updates[-1].number if self.item_updates else 0
 
     def catch_up(self, reader: EventsReader, changes: UserChanges) -> None:
-        """Read whatever `changes` shows to be new."""
+        """Read whatever `changes` shows to be new, by the base class's methods, which fail rather than use memory."""
         if changes.hidden_changes > self.hidden[0]:
             self.hidden = changes.hidden_changes, EventsReader.is_hidden(reader)
         if changes.last_erasure > self.last_erasure:

@@ -106,7 +106,9 @@ def _lists(model: TrainingEvents, settings: Model, seed: int, users: pl.Series, 
         return tested.clear().with_columns(rank=pl.lit(1))
     training = model.data.take(untested["index"].sort().to_numpy())
     stand_in = fit_recipe(training, Recipe(settings, NoReranking(), seed, tune=False, scenarios=("home",)))
-    return pl.concat(Recommender(stand_in).batches(users.to_frame(), n=LIST_LENGTH)).select(*PAIR, "rank")
+    # Items with no event would take places as new items, and so count against the model with the larger catalogue.
+    known = untested["item"].unique().to_list()
+    return pl.concat(Recommender(stand_in).batches(users.to_frame(), n=LIST_LENGTH, only=known)).select(*PAIR, "rank")
 
 
 def _ndcg(lists: pl.DataFrame, users: pl.Series, tested: pl.DataFrame) -> Metric:

@@ -13,13 +13,13 @@ from contextrec.core.notes import Note
 from contextrec.core.rows import Rows
 from contextrec.io.files import StrPath, writing_to
 from contextrec.kernels.threads import limit_blas
-from contextrec.live.address import open_reader
+from contextrec.live.address import erased_users, open_reader
 from contextrec.pipeline.fitted import FittedModel
 from contextrec.recommender import Recommender
 from contextrec.refitting.accuracy import accuracy
 from contextrec.refitting.checks import Check, losses
 from contextrec.refitting.lists import common_users, listed_items
-from contextrec.refitting.repeat import erased_users, live_stores, password_hint, repeat_fit
+from contextrec.refitting.repeat import live_stores, password_hint, repeat_fit
 from contextrec.refitting.training_events import TrainingEvents, sampled_share
 from contextrec.storage import model_file
 

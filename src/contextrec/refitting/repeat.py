@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -72,15 +72,6 @@ def password_hint() -> Iterator[None]:
             raise
         text = "{note} A model file holds no password: a refit takes it from PGPASSWORD or ~/.pgpass."
         raise type(error)(error.note.within(text), error.field) from None
-
-
-def erased_users(stores: Sequence[str]) -> set[str]:
-    """Return the users whom any of the stores has erased."""
-    erased: set[str] = set()
-    for store in stores:
-        with closing(open_reader(store)) as reader:
-            erased.update(reader.erasures())
-    return erased
 
 
 def repeat_fit(

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from fastapi import FastAPI
 
 from contextrec.core.errors import SettingError
-from contextrec.core.notes import Note, unknown
+from contextrec.core.notes import Note, counted, unknown
 from contextrec.core.rows import printable
 from contextrec.core.urls import redact
 from contextrec.experiment.design import Design
@@ -23,7 +23,7 @@ from contextrec.io.files import TEMPORARY_FOLDER, writing_to
 from contextrec.io.workspace import Workspace, remove_abandoned
 from contextrec.kernels.threads import thread_count
 from contextrec.live import counts
-from contextrec.live.address import default_path, open_reader
+from contextrec.live.address import default_path, erased_users, open_reader
 from contextrec.live.names import Address, is_postgresql, store_name
 from contextrec.live.opening import is_down
 from contextrec.live.writer import EventsDatabase
@@ -141,12 +141,16 @@ def _default_store(models: Mapping[Path, FittedModel], say: Callable[[str], None
 
     The other models get a link to a file under their own default name, by which batch commands, fits and later servers
     find it.
+
+    Raises:
+        SettingError: The store of another of the models has erased users whom that one has not.
     """
     paths = [default_path(model) for model in models]
     existing = [path for path in paths if path.exists()]
     store = existing[0] if existing else paths[0]
     if len({path.resolve() for path in existing}) > 1:  # a look at a new model's console leaves an empty one
         store = next(filter(_was_written, existing), store)
+        _check_no_erasure_is_lost(store, existing)
     remembered = [name for fitted in models.values() for name in fitted.live.paths if is_postgresql(name)]
     if remembered and not existing:
         # A new file would lack the later erasures and hidden items, and batch commands too would then go by it.
@@ -169,6 +173,18 @@ def _default_store(models: Mapping[Path, FittedModel], say: Callable[[str], None
 def _was_written(store: Path) -> bool:
     with closing(open_reader(store)) as reader:
         return reader.was_written()
+
+
+def _check_no_erasure_is_lost(chosen: Path, stores: Sequence[Path]) -> None:
+    erased = erased_users([chosen])
+    for other in stores:
+        if missing := erased_users([other]) - erased:
+            text = (
+                "The variants share one live store, {chosen}, but {other} has erased {users} whom it has not. Name "
+                "the store to use with {--events}, and erase them there too."
+            )
+            fields = {"chosen": str(chosen), "other": str(other), "users": counted(len(missing), "user")}
+            raise SettingError(text, "events", code="several_stores", **fields)
 
 
 def _begin_experiment(events: Address, design: Design, say: Callable[[str], None]) -> bool:
