@@ -114,7 +114,7 @@ def _may_gain_new_items(
         places_ahead = np.minimum(PLACES_A_RANK * nearer_items, references.shape[1] - 1)
         highest_score = references[np.arange(len(references)), places_ahead]
         may_gain &= ~((highest_score > 0) & (highest_score < found.scores[:, -1]))
-    return may_gain.nonzero()[0]
+    return np.flatnonzero(may_gain)
 
 
 def _new_item_scores(likeness: Floats, new_items: Ints, references: Floats) -> Floats:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -60,7 +60,7 @@ class Caps:
         self.headroom = Headroom()
         self.first_groups = [0, *accumulate(len(cap.column.values) for cap in caps)][:-1]
         self.groups_of = cached_method(self._groups_of, size=CACHED_ITEMS)
-        self._of_allowed = cached_by_identity(lambda allowed: [_count_values(cap.column, allowed) for cap in caps])
+        self._of_allowed = cached_by_identity(partial(_count_groups, caps))
 
     def group_counts(self, allowed: Flags | None) -> list[int | None]:
         """Return each cap's number of groups among the allowed items, or None if one of those is in no group."""
@@ -68,7 +68,7 @@ class Caps:
 
     @cached_property
     def _of_all_items(self) -> list[int | None]:
-        return [_count_values(cap.column, None) for cap in self.caps]
+        return _count_groups(self.caps, None)
 
     def _groups_of(self, item: int) -> dict[int, int]:
         groups = {}
@@ -77,9 +77,6 @@ class Caps:
             for code in values.indices[values.row(item)].tolist():
                 groups[first + code] = cap.most
         return groups
-
-
-NO_CAPS = Caps([])
 
 
 class CappedList:
@@ -148,9 +145,16 @@ class CappedList:
         return np.flatnonzero(fits)
 
 
+def _count_groups(caps: Sequence[Cap], allowed: Flags | None) -> list[int | None]:
+    return [_count_values(cap.column, allowed) for cap in caps]
+
+
 def _count_values(column: ValueIndex, allowed: Flags | None) -> int | None:
     """The number of values that the allowed items have, or None if one has none and so can never be capped."""
     values = column.by_item if allowed is None else column.by_item.take(np.flatnonzero(allowed))
     if not values.lengths().all():
         return None
     return int(np.count_nonzero(np.bincount(values.indices)))
+
+
+NO_CAPS = Caps([])
