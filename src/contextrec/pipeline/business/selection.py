@@ -61,7 +61,7 @@ def in_all(selections: Sequence[Selection], size: int) -> Flags:
 
 def _listed_in_all(lists: list[Ints], masks: list[Flags]) -> Ints:
     """Only the listed items are looked up, so the cost does not grow with the catalogue."""
-    items = lists[0]
+    items = lists[0].astype(np.intp)  # or NumPy would convert them for each look-up
     for others in lists[1:]:
         items = items[np.isin(items, others)]
     for mask in masks:

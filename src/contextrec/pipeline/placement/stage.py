@@ -156,7 +156,7 @@ class Placement:
             options = options._replace(promotion=self._of_fit(options.promotion))
         if options.allowed is None:
             return widened(pipeline.lists(batch, options._replace(allowed=self._known)), n)
-        if self._is_large and np.count_nonzero(options.allowed) > MOST_CANDIDATES:
+        if self._is_large and _probably_allows_many(options.allowed):
             # New items rank last, so among many allowed ones a check of the result costs less than a second mask.
             lists = pipeline.lists(batch, options._replace(allowed=options.allowed[: self._fitted_size]))
             if not self.is_new[lists.items[lists.items >= 0]].any():
@@ -356,6 +356,12 @@ def with_text_indexes(fitted: FittedModel) -> FittedModel:
     if not len(placement.new_items):
         return fitted
     return replace(fitted, new_item_index=NewItemIndex(placement.affinity.holders, placement.affinity.near))
+
+
+def _probably_allows_many(allowed: Flags) -> bool:
+    """Whether too many items are allowed to score them one by one. A wrong guess costs time, and changes no list."""
+    sample = allowed[: len(allowed) // 16]
+    return 16 * int(np.count_nonzero(sample)) > 2 * MOST_CANDIDATES
 
 
 def _length_to_fill(n: int, allowed: Flags) -> int:
