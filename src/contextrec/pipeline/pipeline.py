@@ -108,6 +108,15 @@ class Pipeline:
         return None
 
     @cached_property
+    def known_items(self) -> Flags | None:
+        """Whether each item is not among `new_items`, or None if there are none."""
+        if not len(self.new_items.items):
+            return None
+        is_known = np.ones(self._items, np.bool_)
+        is_known[self.new_items.items] = False
+        return is_known
+
+    @cached_property
     def for_seen_items(self) -> "Pipeline":
         """The pipeline for `include_seen`. Trees that never met a seen item cannot place one, so they are left out."""
         if self.ranker is not None and self.ranker.features.hides_seen:
@@ -137,10 +146,10 @@ class Pipeline:
         if groups is None or search is None:
             is_plain = also is None and options.promotion is None
             candidates = few_allowed(batch.size, options.allowed if is_plain else None, self.new_items)
-            scores = rank.model_scores(self.scorer, self.new_items, batch, candidates)
+            scores = rank.model_scores(self.scorer, self.known_items, batch, candidates)
             if candidates.items is not None and np.isnan(scores).any():  # the fallback's scale depends on all items
                 candidates = ALL_ITEMS
-                scores = rank.model_scores(self.scorer, self.new_items, batch, candidates)
+                scores = rank.model_scores(self.scorer, self.known_items, batch, candidates)
         else:
             if eligible is None:
                 picks = self._picks(search, batch, options, groups, barred=barred, factors=factors)

@@ -4,21 +4,23 @@ import numpy as np
 
 from contextrec.data.query import Batch
 from contextrec.kernels import scores as kernels
-from contextrec.kernels.jit import Floats
+from contextrec.kernels.jit import Flags, Floats
 from contextrec.kernels.sparse import Sparse, offsets
 from contextrec.models.base import Scorer
 from contextrec.pipeline.candidates import Candidates
-from contextrec.pipeline.new_items import NewItems
 from contextrec.pipeline.page import Scored
 
 
-def model_scores(scorer: Scorer, new_items: NewItems, batch: Batch, candidates: Candidates) -> Floats:
-    """Return queries x candidates, in the float32 rows that kernels take. A user's own scorer may give any kind."""
+def model_scores(scorer: Scorer, known_items: Flags | None, batch: Batch, candidates: Candidates) -> Floats:
+    """Return queries x candidates, in the float32 rows that kernels take. A user's own scorer may give any kind.
+
+    Among all items, only the `known_items` keep their scores. None stands for all.
+    """
     if candidates.items is not None:
         return np.ascontiguousarray(scorer.score_candidates(batch, candidates.items), np.float32)
     scores = np.ascontiguousarray(scorer.score(batch), np.float32)
-    if len(new_items.items):
-        scores[:, new_items.items] = np.nan
+    if known_items is not None:
+        kernels.mask_items(scores, known_items)
     return scores
 
 
