@@ -333,16 +333,6 @@ def test_a_kernel_from_the_cache_needs_no_compiler(tmp_path):
     assert python(KERNEL, imported, NUMBA_CACHE_DIR=tmp_path) == "7 loaded\nFalse"
 
 
-def test_an_untested_numba_compiles_kernels_and_subroutines_itself(tmp_path):
-    command = """
-        import sys
-        import numpy
-        from contextrec.kernels.select import top_rows
-        print(top_rows(numpy.array([[1.0, 3.0, 2.0]]), 2)[0], "contextrec.kernels.compiler" in sys.modules)
-    """
-    assert python(OTHER_NUMBA, command, NUMBA_CACHE_DIR=tmp_path) == "[[1 2]] False"
-
-
 def test_an_untested_numba_uses_its_own_cache(tmp_path):
     kind = "print(type(tilt._cache).__module__)"
     assert python(OTHER_NUMBA, KERNEL, kind, NUMBA_CACHE_DIR=tmp_path) == "7 compiled\nnumba.core.caching"

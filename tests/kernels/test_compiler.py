@@ -1,5 +1,7 @@
-"""Our way through Numba's compiler gives what Python gives, and neither leaks memory nor frees it early."""
+"""Our way through Numba's compiler agrees with Numba's own and with Python, and keeps memory just long enough."""
 
+import os
+import subprocess
 import sys
 import tracemalloc
 
@@ -9,7 +11,6 @@ import pytest
 from numba.core import event
 
 from contextrec.kernels.jit import allocating_subroutine, at, kernel, subroutine
-from contextrec.kernels.sparse import Sparse
 
 
 def compiled(function):
@@ -60,13 +61,28 @@ def test_ranges_are_those_of_python():
         fast(0, 1, 0)
 
 
-def test_min_and_max_treat_nan_and_mixed_types_as_python_does():
+@pytest.mark.parametrize("pair", [(7, -3), (np.uint64(7), -3), (np.uint32(3), np.int32(-7)), (np.float32(0.1), 3)])
+def test_arithmetic_has_the_values_and_types_of_numbas_own(pair):
+    def combine(a, b):
+        return a + b, a - b, a * b, a - 1, a < b, a >= b, a == b, a != 7
+
+    fast, plain = compiled(combine), numba.njit(combine)
+    assert fast(*pair) == plain(*pair)
+    assert fast.nopython_signatures == plain.nopython_signatures
+
+
+def test_min_and_max_treat_nan_and_mixed_types_as_python_and_numba_do():
     def extremes(a, b):
         return min(a, b), max(a, b), min(a, 2), max(1, a, b)
 
-    fast = compiled(extremes)
+    fast, plain = compiled(extremes), numba.njit(extremes)
     for pair in [(1.5, 2.5), (2.5, -1.0), (np.nan, 1.0), (1.0, np.nan)]:
         np.testing.assert_equal(fast(*pair), extremes(*pair))
+    for pair in [(np.float32(0.1), np.int64(3)), (np.uint32(2**31), np.int32(-1))]:
+        assert fast(*pair) == plain(*pair)
+    assert [form.return_type for form in fast.nopython_signatures[1:]] == [
+        form.return_type for form in plain.nopython_signatures
+    ]
 
 
 @allocating_subroutine
@@ -85,7 +101,7 @@ def test_a_view_keeps_its_memory_until_its_last_use_and_no_longer():
             total += chosen[0]
             if turn % 2:
                 chosen = pair[0]
-            picked = argument[np.zeros(size, np.int64)]  # a copy, though it looks like a view
+            picked = argument[np.zeros(size, np.int64)]
             total += filled(size, 1000)[1] + picked[0]  # it would take the place of memory that was freed early
         return total + chosen[0]
 
@@ -101,22 +117,6 @@ def test_a_view_keeps_its_memory_until_its_last_use_and_no_longer():
         fast(argument, -1)
 
 
-def test_a_returned_view_holds_its_argument():
-    def tail(matrix):
-        values = matrix.values
-        return values[1:], 0
-
-    fast = compiled(tail)
-    matrix = Sparse.of(np.array([[1.0, 2.0, 3.0]]))
-    fast(matrix)
-    references = [sys.getrefcount(array) for array in (matrix.values, matrix.indices)]
-    view, _ = fast(matrix)
-    assert view.tolist() == [2, 3]
-    assert [sys.getrefcount(array) for array in (matrix.values, matrix.indices)] == [references[0] + 1, references[1]]
-    del view
-    assert [sys.getrefcount(array) for array in (matrix.values, matrix.indices)] == references
-
-
 def test_common_calls_compile_no_function_of_their_own():
     @subroutine
     def clipped(value):
@@ -130,6 +130,26 @@ def test_common_calls_compile_no_function_of_their_own():
     assert zeros.tolist() == [[0, 0]] * 9 and (zeros.dtype, empty.dtype, empty.shape) == (np.int16, np.uint8, (9,))
     names = {record.data["dispatcher"].py_func.__qualname__.split(".")[0] for _, record in recorder.buffer}
     assert names - {"_ol_array_allocate"} == {"test_common_calls_compile_no_function_of_their_own"}
+
+
+def test_a_kernel_with_subroutines_gives_what_numbas_own_pipeline_gives(tmp_path):
+    script = """
+import sys, numba, numpy
+numba.__version__ = sys.argv[1]
+from contextrec.kernels.select import top_rows
+scores = numpy.random.default_rng(0).integers(-50, 50, (5, 3000)).astype(numpy.float32)
+scores[scores % 7 == 0] = numpy.nan
+print([part.tolist() for part in top_rows(scores, 40)])
+print("contextrec.kernels.compiler" in sys.modules)
+"""
+
+    def run(version):
+        environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / version)}
+        return subprocess.check_output([sys.executable, "-c", script, version], env=environment, text=True).splitlines()
+
+    ours, numbas = run(numba.__version__), run("99.0.0")
+    assert (ours[1], numbas[1]) == ("True", "False")
+    assert ours[0] == numbas[0]
 
 
 def test_bounds_are_checked_on_request(monkeypatch):

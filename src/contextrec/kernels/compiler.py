@@ -1,11 +1,12 @@
 """A quicker way through Numba's compiler. It rests on Numba's internals, so `jit` uses it only where it is tested.
 
-A kernel means the same as under Numba's own pipeline, and compiles in half the time:
+A kernel means the same as under Numba's own pipeline, and compiles sooner:
 
-- Numba optimises every function three times and makes machine code of it, and then again as a part of each caller.
-  Here a subroutine stays LLVM code, and a kernel is optimised once, with its subroutines in it.
+- Numba fully optimises a function alone, then in its module, makes machine code of it, and does so again in each
+  caller. Here a subroutine stays LLVM code, and a kernel is optimised with its subroutines in it.
 - Numba compiles a function for each use of `min`, `max`, `np.empty` or `np.zeros` with new types. Here they are a few
   instructions in place.
+- Type inference remembers its answers, and passes that kernels have no use for are skipped.
 - `lowering` writes less code for LLVM to remove.
 """
 
@@ -40,10 +41,6 @@ class _KernelLibrary(JITCodeLibrary):  # type: ignore[misc]
         passes.add_instruction_combine_pass()
         passes.add_refprune_pass()
         passes.run(module, self._codegen._pass_builder())
-
-    def _optimize_final_module(self) -> None:
-        passes, builder = self._codegen._module_pass_manager()
-        passes.run(self._final_module, builder)
 
 
 class _SubroutineLibrary(_KernelLibrary):
@@ -180,6 +177,7 @@ class _RememberingTypes:
 SKIPPED_PASSES = (
     untyped_passes.InlineClosureLikes,  # kernels have no inner functions or comprehensions
     typed_passes.NopythonRewrites,  # nor array expressions to fuse
+    typed_passes.AnnotateTypes,  # it serves `inspect_types` alone
     typed_passes.NativeLowering,  # ours takes its place
 )
 

@@ -1,8 +1,8 @@
 """Shorter LLVM code for what kernels do all the time. It rests on Numba's internals, as `compiler` does.
 
-Numba writes some thirty instructions to read one element of an array, and seventy for a loop over a range. It also
-counts a reference at every mention of `matrix.indices`. LLVM removes nearly all of that, but writing, parsing and
-removing it takes longer than the rest of compiling. Whatever is not handled here is left to Numba.
+Numba writes some thirty instructions to read one element of an array, and seventy for a loop over a range. LLVM
+removes nearly all of them, but they take time to write, parse and remove. Whatever is not handled here is left to
+Numba, and so is all counting of references.
 """
 
 from operator import add, eq, ge, gt, iadd, isub, le, lt, mul, ne, sub
@@ -18,30 +18,11 @@ PLAIN_OPERATIONS = {add, sub, mul, iadd, isub, eq, ne, lt, le, gt, ge}
 class KernelLower(Lower):  # type: ignore[misc]
     """Translates the typed instructions of one function to LLVM."""
 
-    context: Any
-
-    def init(self) -> None:
-        """Prepare to translate."""
-        super().init()
-        self._counting = self.context
-        self._not_counting = self.context.subtarget(enable_nrt=False)
-        self._borrowed = self._borrowed_variables()
-
     def lower_inst(self, inst: Any) -> None:
-        """Translate an instruction, and count references only for a variable that may own memory."""
-        if isinstance(inst, ir.Del) and not self._is_counted(inst.value):
+        """Translate an instruction. A number that goes out of use needs no clearing."""
+        if isinstance(inst, ir.Del) and isinstance(self.typeof(inst.value), (types.Number, types.Boolean)):
             return
-        if isinstance(inst, ir.Assign) and inst.target.name in self._borrowed:
-            self.context = self._not_counting
         super().lower_inst(inst)
-        self.context = self._counting
-
-    def create_cpython_wrapper(self, release_gil: bool = False) -> None:  # noqa: FBT001, FBT002
-        """Write the function that Python calls."""
-        # Python holds the arguments during the call. Only a result, which may be a view of one, can outlive it.
-        if not self._holds_arrays(self.fndesc.restype):
-            self.context = self._not_counting
-        super().create_cpython_wrapper(release_gil)
 
     def lower_getitem(self, result_type: Any, expr: Any, array: Any, index: Any, signature: Any) -> Any:
         """Translate `array[index]`."""
@@ -171,48 +152,6 @@ class KernelLower(Lower):  # type: ignore[misc]
         if call.kws or call.vararg:
             return None
         return getattr(self.typeof(call.func.name), "typing_key", None)
-
-    def _holds_arrays(self, numba_type: Any) -> bool:
-        return bool(self.context.data_model_manager[numba_type].contains_nrt_meminfo())
-
-    def _is_counted(self, name: str) -> bool:
-        return name not in self._borrowed and self._holds_arrays(self.typeof(name))
-
-    def _borrowed_variables(self) -> set[str]:
-        """Find the variables that only ever hold arguments or views of them, which the caller keeps alive."""
-        assignments = [
-            inst
-            for block in self.blocks.values()
-            for inst in block.find_insts(ir.Assign)
-            if self._holds_arrays(self.typeof(inst.target.name))
-        ]
-        holders = {inst.target.name for inst in assignments}
-        owners = {inst.target.name for inst in assignments if not self._is_view(inst.value)}
-        # Whatever is derived from an owner must keep that memory alive too.
-        known = 0
-        while len(owners) > known:
-            known = len(owners)
-            for inst in assignments:
-                if any(variable.name in owners for variable in inst.list_vars()):
-                    owners.add(inst.target.name)
-        return holders - owners
-
-    def _is_view(self, value: Any) -> bool:
-        """Tell whether a value is sure to need no memory of its own. A returned one, which is a `cast`, is not."""
-        if not isinstance(value, ir.Expr):
-            return isinstance(value, (ir.Arg, ir.Var))
-        if value.op == "getattr":
-            return isinstance(self.typeof(value.value.name), types.BaseTuple)
-        if value.op in ("getitem", "static_getitem"):
-            container = self.typeof(value.value.name)
-            if not isinstance(container, types.Array):
-                return isinstance(container, types.BaseTuple)
-            index = value.index if value.op == "getitem" else value.index_var
-            parts = _per_axis(self.typeof(index.name))
-            return all(isinstance(part, (types.Integer, types.SliceType)) for part in parts)
-        if value.op in ("getiter", "exhaust_iter"):
-            return isinstance(self.typeof(value.value.name), (types.Array, types.BaseTuple))
-        return value.op in ("build_tuple", "iternext", "pair_first")
 
 
 def _per_axis(index_type: Any) -> list[Any]:

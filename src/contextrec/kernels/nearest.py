@@ -100,8 +100,9 @@ def nearest_over(
 
 @kernel
 def _accumulate_rows(start: int, left: Sparse, right: Sparse, measure: Measure, sums: Floats) -> None:
+    unlisted = np.empty(0, np.uint32)
     for place in range(len(sums)):
-        accumulate(left, start + place, right, right.indptr[1:], measure, sums[place], None)
+        accumulate(left, start + place, right, right.indptr[1:], measure, sums[place], unlisted)
 
 
 @kernel
@@ -125,17 +126,15 @@ def _nearest(
     keys, maxima = workspace(k)
     size = 0
     for row in range(start, start + len(found.indptr) - 1):
-        if SCAN_RATIO * terms[row] < width:
-            count = accumulate(left, row, right, ends, measure, sums, touched)
-            sums[lanes * row + OVERLAP] = 0  # so that a column is not its own neighbour
+        is_sparse = SCAN_RATIO * terms[row] < width
+        labels = touched[: len(touched) if is_sparse else 0]
+        count = accumulate(left, row, right, ends, measure, sums, labels)
+        sums[lanes * row + OVERLAP] = 0  # so that a column is not its own neighbour
+        if is_sparse:
             pack(sums, touched[:count], lanes, packed)
-            finish(packed, measure, scores[:count])
-            kept = select(scores[:count], touched, k, POSITIVE, keys, maxima)
-        else:
-            accumulate(left, row, right, ends, measure, sums, None)
-            sums[lanes * row + OVERLAP] = 0
-            finish(sums, measure, scores)
-            kept = select(scores, None, k, POSITIVE, keys, maxima)
+        row_scores = scores[: count if is_sparse else width]
+        finish(packed if is_sparse else sums, measure, row_scores)
+        kept = select(row_scores, labels, k, POSITIVE, keys, maxima)
         for position in range(kept):
             found.indices[at(size + position)] = index_of(keys[position])
             found.values[at(size + position)] = value_of(keys[position])

@@ -26,6 +26,7 @@ def neighbor_sums(weights: Floats, raters: Sparse, rows: Ints, items: Ints, k: i
     rater_weights = np.empty(raters.width, np.float32)
     rater_values = np.empty(raters.width, np.float32)
     keys, maxima = workspace(k)
+    no_labels = np.empty(0, np.uint32)
     for pair in range(len(rows)):
         query_weights = weights[rows[pair]]
         item = items[pair]
@@ -37,14 +38,16 @@ def neighbor_sums(weights: Floats, raters: Sparse, rows: Ints, items: Ints, k: i
             rater_weights[at(count)] = weight
             rater_values[at(count)] = value
             count += weight > 0
-        _sum_best(rater_weights[:count], rater_values, k, keys, maxima, out[pair])
+        _sum_best(rater_weights[:count], rater_values, no_labels, k, keys, maxima, out[pair])
     return out
 
 
 @subroutine
-def _sum_best(weights: Floats, values: Floats, k: int, keys: Ints, maxima: Floats, out: Floats) -> None:
+def _sum_best(
+    weights: Floats, values: Floats, no_labels: Ints, k: int, keys: Ints, maxima: Floats, out: Floats
+) -> None:
     """Add the three sums of `neighbor_sums` to `out`, over the k largest positive weights."""
-    count = select(weights, None, k, POSITIVE, keys, maxima)
+    count = select(weights, no_labels, k, POSITIVE, keys, maxima)
     for key in keys[:count]:
         chosen = index_of(key)
         out[0] += weights[chosen] * values[chosen]
@@ -94,6 +97,7 @@ def selective_sums(
     overlaps = np.empty(rater_count + 1, np.int64)
     weights = np.empty(rater_count, np.float32)
     keys, maxima = workspace(k)
+    no_labels = np.empty(0, np.uint32)
     for pair in range(len(rows)):
         overlaps[0] = kept  # slot 0 starts full, so nothing is ever summed for it
         for slot in range(1, rater_count + 1):
@@ -114,7 +118,7 @@ def selective_sums(
         for rater in range(rater_count):
             if not measure.min_overlap <= overlaps[rater + 1] < lengths[raters.indices[first + rater]]:
                 weights[rater] = 0
-        _sum_best(weights, raters.values[first : first + rater_count], k, keys, maxima, out[pair])
+        _sum_best(weights, raters.values[first : first + rater_count], no_labels, k, keys, maxima, out[pair])
     return out
 
 
@@ -125,7 +129,7 @@ def _by_importance(items: Ints, importance: Floats) -> Ints:
     for position in range(len(items)):
         values[position] = importance[items[position]]
     keys, maxima = workspace(len(items))
-    count = select(values, None, len(items), ANY, keys, maxima)
+    count = select(values, np.empty(0, np.uint32), len(items), ANY, keys, maxima)
     sort_keys(keys, count)
     return keys[:count]
 

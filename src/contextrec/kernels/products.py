@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from contextrec.kernels.blas import blas_threads
-from contextrec.kernels.jit import Floats, Ints, at, f32, kernel
+from contextrec.kernels.jit import Floats, Ints, at, f32, kernel, subroutine
 from contextrec.kernels.simd import or_zero, weighted_rows_1, weighted_rows_16, weighted_rows_64, weighted_rows_256
 from contextrec.kernels.sparse import Sparse, count_pairs, count_terms, first_at_least
 from contextrec.kernels.threads import over_rows, parallel_map, spans
@@ -151,7 +151,7 @@ def _times_sparse(start: int, stop: int, left: Sparse, right: Sparse, empty: flo
             # With so few terms, a check for NaN in each is cheaper than a pass to find the zeros.
             for column in range(width):
                 sums[column] = empty
-            _add_sparse(row, row + 1, left, right, f32(1), out)
+            _add_product_row(left, row, right, f32(1), sums)
             continue
         for column in range(width):
             sums[column] = 0
@@ -172,17 +172,21 @@ def add_sparse(total: Floats, weight: float, left: Sparse, right: Sparse) -> Non
 
 @kernel
 def _add_sparse(start: int, stop: int, left: Sparse, right: Sparse, weight: float, total: Floats) -> None:
-    indptr, indices, values, _ = right
     for row in range(start, stop):
-        sums = total[row]
-        for entry in range(at(left.indptr[row]), at(left.indptr[row + 1])):
-            if left.values[entry] == 0:  # it must not turn NaN into 0
-                continue
-            inner = left.indices[entry]
-            factor = weight * left.values[entry]
-            for other in range(at(indptr[inner]), at(indptr[inner + 1])):
-                column = indices[other]
-                sums[column] = or_zero(sums[column]) + factor * values[other]
+        _add_product_row(left, row, right, weight, total[row])
+
+
+@subroutine
+def _add_product_row(left: Sparse, row: int, right: Sparse, weight: float, sums: Floats) -> None:
+    indptr, indices, values, _ = right
+    for entry in range(at(left.indptr[row]), at(left.indptr[row + 1])):
+        if left.values[entry] == 0:  # it must not turn NaN into 0
+            continue
+        inner = left.indices[entry]
+        factor = weight * left.values[entry]
+        for other in range(at(indptr[inner]), at(indptr[inner + 1])):
+            column = indices[other]
+            sums[column] = or_zero(sums[column]) + factor * values[other]
 
 
 def summed_rows(matrix: Sparse, rows: Ints, groups: Ints, count: int) -> Sparse:

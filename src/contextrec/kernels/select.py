@@ -55,8 +55,9 @@ def top_rows(scores: Floats, k: int, least: np.float32 = ANY) -> tuple[Ints, Flo
 def _top_rows(scores: Floats, least: np.float32, columns: Ints, values: Floats) -> None:
     k = columns.shape[1]
     keys, maxima = workspace(k)
+    no_labels = np.empty(0, np.uint32)
     for row in range(len(scores)):
-        found = select(scores[row], None, k, least, keys, maxima)
+        found = select(scores[row], no_labels, k, least, keys, maxima)
         sort_keys(keys, found)
         for rank in range(k):
             columns[row, rank] = index_of(keys[rank]) if rank < found else -1
@@ -72,12 +73,12 @@ def workspace(k: int) -> tuple[Ints, Floats]:
 
 
 @subroutine
-def select(values: Floats, labels: Ints | None, k: int, least: Any, keys: Ints, maxima: Floats) -> int:
+def select(values: Floats, labels: Ints, k: int, least: Any, keys: Ints, maxima: Floats) -> int:
     """Write the keys of the k largest values to the front of `keys`, in no order.
 
     Args:
         values: A contiguous float32 row.
-        labels: The index of each value, or None for its position.
+        labels: The index of each value, as uint32. If it is empty, a value's index is its position.
         k: The most values to choose.
         least: The smallest value that may be chosen.
         keys: Room for the keys, from `workspace`.
@@ -102,14 +103,14 @@ def select(values: Floats, labels: Ints | None, k: int, least: Any, keys: Ints, 
                 passing |= np.uint64(values[at(start + lane)] >= threshold) << np.uint64(lane)
         while passing:
             position = at(start + lowest_bit(passing))
-            index = np.int64(position) if labels is None else np.int64(labels[position])
+            index = np.int64(labels[position]) if len(labels) else np.int64(position)
             keys[at(size)] = key_of(values[position], index)
             size += 1
             passing &= passing - np.uint64(1)  # clears the lowest bit
         if size + 64 > len(keys):  # the next chunk might not fit
             size = keep_largest(keys, size, k)
             bound = keys[k - 1] >> 32
-            if labels is None:
+            if not len(labels):
                 bound += 1  # indices rise, so a later tie cannot win
             threshold = _from_sortable(bound)
     return keep_largest(keys, size, k)

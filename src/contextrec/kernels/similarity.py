@@ -116,7 +116,7 @@ def _similarities(
             for position in range(count):
                 out[row, touched[position]] = scores[position]
         else:
-            accumulate(left, row, right, ends, measure, sums, None)
+            accumulate(left, row, right, ends, measure, sums, touched[:0])
             for column in range(width):
                 if sums[at(lanes * column + OVERLAP)] >= enough[column]:
                     sums[at(lanes * column + OVERLAP)] = 0
@@ -128,12 +128,13 @@ def _triangle(start: int, stop: int, left: Sparse, right: Sparse, measure: Measu
     sums = np.zeros(measure.form * stop, np.float32)
     # Each row of `right` is read only up to the diagonal. That end is searched for once, and then moves entry by entry.
     ends = np.empty(len(right.indptr) - 1, np.int64)
+    unlisted = np.empty(0, np.uint32)
     for inner in range(len(ends)):
         ends[inner] = first_at_least(right, inner, start)
     for row in range(start, stop):
         for entry in range(left.indptr[row], left.indptr[row + 1]):
             ends[left.indices[entry]] += 1
-        accumulate(left, row, right, ends, measure, sums, None)
+        accumulate(left, row, right, ends, measure, sums, unlisted)
         finish(sums, measure, out[row, : row + 1])
 
 
@@ -151,9 +152,7 @@ def _mirror(start: int, stop: int, matrix: Floats, scale: Floats) -> None:
 
 
 @subroutine
-def accumulate(
-    left: Sparse, row: int, right: Sparse, ends: Ints, measure: Measure, sums: Floats, touched: Ints | None
-) -> int:
+def accumulate(left: Sparse, row: int, right: Sparse, ends: Ints, measure: Measure, sums: Floats, touched: Ints) -> int:
     """Add the terms between one row of `left` and every column of `right` to their sums.
 
     Args:
@@ -163,7 +162,7 @@ def accumulate(
         ends: The entry at which to stop in each row of `right`.
         measure: The similarity, which sets the number of lanes.
         sums: The lanes of every column, side by side. They are updated in place.
-        touched: If given, it receives the columns that get their first term. It needs one spare cell.
+        touched: Unless empty, it receives the columns that get their first term. It needs one spare cell.
 
     Returns:
         The number of columns written to `touched`.
@@ -185,7 +184,7 @@ def accumulate(
         inner = left.indices[at(entry)]
         first = at(indptr[inner])
         last = at(ends[inner])
-        if touched is not None:
+        if len(touched):
             for other in range(first, last):
                 # Write every column, and move on only past a new one: a branch would be mispredicted.
                 touched[at(count)] = indices[other]

@@ -139,7 +139,8 @@ class Sparse(NamedTuple):
 
         def count(span: tuple[int, int]) -> Ints:
             start, stop = span
-            return _bucket_starts(self.indices[self.indptr[start] : self.indptr[stop]], self.width)
+            columns = self.indices[self.indptr[start] : self.indptr[stop]]
+            return _bucket_starts(columns.view(np.int32), self.width)  # the type that it is compiled for already
 
         starts_by_part = parallel_map(count, parts)
         result = Sparse(
