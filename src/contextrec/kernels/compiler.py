@@ -39,8 +39,15 @@ class _KernelLibrary(JITCodeLibrary):  # type: ignore[misc]
         passes.add_sroa_pass()
         passes.add_simplify_cfg_pass()
         passes.add_instruction_combine_pass()
+        passes.add_loop_rotate_pass()
+        passes.add_jump_threading_pass()
         passes.add_refprune_pass()
         passes.run(module, self._codegen._pass_builder())
+
+    def _optimize_final_module(self) -> None:
+        # Numba first runs a light round, with the passes that every function has had above.
+        passes, builder = self._codegen._module_pass_manager()
+        passes.run(self._final_module, builder)
 
 
 class _SubroutineLibrary(_KernelLibrary):
