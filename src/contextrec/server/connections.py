@@ -82,7 +82,7 @@ class Connection(HttpToolsProtocol):
         self._timer.cancel()
         super().connection_lost(exc)
 
-    def data_received(self, data: bytes) -> None:
+    def data_received(self, data: bytes | memoryview) -> None:
         """Count the bytes as progress."""
         self._received += len(data)
         super().data_received(data)
