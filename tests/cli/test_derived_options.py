@@ -41,7 +41,7 @@ SERVICE = """
 from starlette.testclient import TestClient
 from contextrec.server.launch import Setup, _app
 
-setup = Setup({sys.argv[1]: {}}, {"demo": 1.0}, sys.argv[2])
+setup = Setup({sys.argv[1]: {}}, {"demo": 1.0}, sys.argv[2], has_begun=False, client_columns=[])
 with TestClient(_app(setup), base_url="http://127.0.0.1") as client:
     for path, body in json.load(sys.stdin):
         print(client.post(path, json=body).status_code)
