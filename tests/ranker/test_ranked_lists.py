@@ -104,17 +104,31 @@ def test_attributions_add_up_to_the_score(ranked):
     np.testing.assert_allclose(total, 2 * np.log(scores.values[::-7]), atol=1e-3)
 
 
-def test_a_batch_is_explained_from_the_candidates_that_its_novelty_brought(ranked, monkeypatch):
-    candidates, describe = [], FeatureSet.describe
+@pytest.mark.parametrize("options", [{}, {"novelty": 0.9}, {"offset": 3}, {"pin": ["70"]}, {"n": 120}])
+def test_a_batch_gives_the_reasons_of_single_requests(ranked, options):
+    users, request = list("0123456789"), {"scenario": "next", "explain": True, **options}
+    single = [row["reason"] for user in users for row in ranked.recommend(user, **request)]
+    assert ranked.recommend_many({"user": users}, **request)["reason"].to_list() == single
+
+
+def test_the_reasons_of_a_batch_need_no_second_ranking(ranked, monkeypatch):
+    sizes, describe = [], FeatureSet.describe
 
     def recording(self, batch, *arguments, **named):
-        described = describe(self, batch, *arguments, **named)
-        if batch.size == 1:
-            candidates.append(described.candidates.indices.tolist())
-        return described
+        sizes.append(batch.size)
+        return describe(self, batch, *arguments, **named)
 
     monkeypatch.setattr(FeatureSet, "describe", recording)
-    request = {"scenario": "next", "novelty": 0.9, "explain": True}
-    single = [row["reason"] for user in "01" for row in ranked.recommend(user, **request)]
-    assert ranked.recommend_many({"user": ["0", "1"]}, **request)["reason"].to_list() == single
-    assert candidates[2:] == candidates[:2]
+    ranked.recommend_many({"user": list("0123456789")}, scenario="next", explain=True)
+    assert sum(sizes) == 10
+
+
+def test_a_query_of_a_block_has_the_attributions_that_it_has_alone(ranked):
+    ranker, queries = ranked.fitted.pipeline_for("next").ranker, ranked.fitted.queries(np.arange(8))
+    block = queries.with_memos()
+    ranker.rank(block.take(np.array([6, 1, 4])))
+    for row in range(queries.size):
+        alone = queries.between(row, row + 1)
+        items = ranker.rank(alone).indices[::5].astype(np.int32)
+        in_block = ranker.attributions(block.between(row, row + 1), items)
+        np.testing.assert_allclose(in_block, ranker.attributions(alone, items), atol=1e-5)

@@ -72,6 +72,7 @@ class Batch(NamedTuple):
         timeline: The result of `in_steps`, where several models need it.
         added: For each query, the items of its history and cart that were added after the fit, by index. No other
             field holds them, since no model knows them. None if no query has any.
+        memos: For each query, what the ranking of its block leaves behind for its reasons. None if nothing is kept.
 
     Example:
         >>> import contextrec as cr
@@ -93,6 +94,7 @@ class Batch(NamedTuple):
     event_users: Ints | None = None
     timeline: Timeline | None = None
     added: Sequence[dict[int, OwnItem]] | None = None
+    memos: Sequence[dict[object, Any]] | None = None
 
     @classmethod
     def of_stored(
@@ -156,7 +158,12 @@ class Batch(NamedTuple):
             event_source=None,
             timeline=None,
             added=None,
+            memos=None,
         )
+
+    def with_memos(self) -> "Batch":
+        """Return the same queries, each with an empty memo. Every part that is taken from them shares those."""
+        return self._replace(memos=[{} for _ in range(self.size)])
 
     def _part(
         self, rows: slice | Ints, histories: Histories, users: Sequence[str | None], carts: Sparse | None
@@ -164,9 +171,11 @@ class Batch(NamedTuple):
         def part_of(column: Ints | None) -> Ints | None:
             return None if column is None else column[rows]
 
-        added = self.added
-        if added is not None:
-            added = added[rows] if isinstance(rows, slice) else [added[row] for row in rows.tolist()]
+        def entries_of(entries: Sequence[T] | None) -> Sequence[T] | None:
+            if entries is None:
+                return None
+            return entries[rows] if isinstance(rows, slice) else [entries[row] for row in rows.tolist()]
+
         return Batch(
             histories=histories,
             users=users,
@@ -177,7 +186,8 @@ class Batch(NamedTuple):
             times=part_of(self.times),
             event_source=self.event_source,
             event_users=part_of(self.event_users),
-            added=added,
+            added=entries_of(self.added),
+            memos=entries_of(self.memos),
         )
 
     def once(self, key: object, compute: Callable[[], T]) -> T:

@@ -78,6 +78,8 @@ def list_frames(
     """
 
     def answer(block: Batch, first_row: int) -> _Block:
+        if explainer is not None:
+            block = block.with_memos()
         page = pages.recommended(pipeline, items, block, plan)
         reasons, evidence = [], []
         if explainer is not None:

@@ -36,6 +36,8 @@ class Ranker:
             boosts: A factor on each item's chance to be a candidate.
         """
         candidates, features = self._described(batch, boosts)
+        for row, memo in enumerate(batch.memos or ()):
+            memo[id(self)] = candidates.between(row, row + 1), features[:, candidates.row(row)]
         return candidates.with_values(scores_of(self.forest.sums(features)))
 
     def attributions(self, query: Batch, items: Ints, boosts: Floats | None = None) -> Floats:
@@ -46,9 +48,10 @@ class Ranker:
             items: The items to account for.
             boosts: Those with which the query was ranked.
         """
-        # A single request has kept the features by which it was ranked. Others need all candidates described again,
-        # since a second opinion is measured against the best of them.
-        candidates, features = self._described(query, boosts)
+        # The features by which the query was ranked are usually still at hand. If not, all candidates are described
+        # again, since a second opinion is measured against the best of them.
+        remembered = None if query.memos is None else query.memos[0].get(id(self))
+        candidates, features = remembered or self._described(query, boosts)
         if not set(items.tolist()).issubset(candidates.indices.tolist()):
             candidates = of_columns(np.ones((1, len(items)), np.float32), np.sort(items), candidates.width)
             features = self.features.describe(query, candidates=candidates).matrix(self.forest.feature_names)
