@@ -110,7 +110,10 @@ class ListMetrics:
         if self.ranked.ahead is None:
             return
         query = self.cases.relevant.rows()
-        chosen = np.flatnonzero(segment.covers(query, self.cases.relevant.indices))
+        is_chosen = segment.covers(query, self.cases.relevant.indices)
+        if self.ranked.counted is not None:
+            is_chosen &= self.ranked.counted[query]
+        chosen = np.flatnonzero(is_chosen)
         if not len(chosen):
             return
         user = self.cases.user[query[chosen]]

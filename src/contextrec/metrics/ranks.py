@@ -11,12 +11,15 @@ from contextrec.kernels.jit import Flags, Floats, Ints
 from contextrec.kernels.scores import count_ahead, lose_ties
 from contextrec.kernels.sparse import Sparse, count_pairs, find
 from contextrec.metrics.cases import Cases
+from contextrec.models.retrieval import LEAST_ITEMS
 from contextrec.pipeline.candidates import ALL_ITEMS
 from contextrec.pipeline.options import ListOptions
 from contextrec.pipeline.page import Scored, page
 from contextrec.pipeline.pipeline import Pipeline
 
 SAMPLED_NEGATIVES = 1000
+MOST_COUNTED_SCORES = 2_000_000_000  # queries times items, which take a few seconds
+LEAST_COUNTED_QUERIES = 5000
 
 
 class NegativePool(NamedTuple):
@@ -47,6 +50,8 @@ class Ranked(NamedTuple):
     """Queries x n, with -1 past the end of a list."""
     ahead: Ints | None = None
     """For each relevant item, how many negatives rank before it; -1 if it cannot be listed at all."""
+    counted: Flags | None = None
+    """The queries for whose items `ahead` is known. None means all."""
 
 
 def rank(
@@ -65,9 +70,17 @@ def rank(
         cases: The queries and their relevant items.
         n: The length of a list.
         novelty: The novelty dial. None means the model's default.
-        negatives: With these, the result also says how many of them rank before each relevant item.
+        negatives: With these, the result also says how many of them rank before each relevant item. That takes
+            a score for every item, so with many cases and items it is said only for a fixed sample of the cases.
         as_served: Break ties as serving does. By default they go against the relevant items.
     """
+    counted = None if negatives is None else _sample_to_count(cases)
+    if counted is not None:
+        of_sample = rank(pipeline, cases.take(np.flatnonzero(counted)), n, novelty, negatives)
+        ahead = np.full(len(cases.relevant.indices), -1, np.int64)
+        ahead[counted[cases.relevant.rows()]] = of_sample.ahead
+        return Ranked(rank(pipeline, cases, n, novelty, as_served=as_served).items, ahead, counted)
+
     options = ListOptions(n, novelty, include_seen=cases.include_seen)
 
     def rank_block(queries: Batch, start: int) -> Ranked:
@@ -86,8 +99,17 @@ def rank(
             lose_ties(scored.scores, scored.candidates.matrix_in_columns(relevant))
         return Ranked(page(scored, queries, options, personal=pipeline.scorer.personal).items, ahead)
 
-    items, ahead = zip(*pipeline.blocks(cases.queries, rank_block), strict=True)
-    return Ranked(np.concatenate(items), None if negatives is None else np.concatenate(ahead))
+    items, counts, _ = zip(*pipeline.blocks(cases.queries, rank_block), strict=True)
+    return Ranked(np.concatenate(items), None if negatives is None else np.concatenate(counts))
+
+
+def _sample_to_count(cases: Cases) -> Flags | None:
+    """The cases for which every item is scored, or None for all. Every model gets the same ones."""
+    items = cases.relevant.width
+    affordable = max(MOST_COUNTED_SCORES // items, LEAST_COUNTED_QUERIES)
+    if items < LEAST_ITEMS or len(cases) <= affordable:  # the lists of a small catalogue score every item anyway
+        return None
+    return np.random.default_rng(0).permutation(len(cases)) < affordable
 
 
 def _scores_past_ties(pipeline: Pipeline, queries: Batch, options: ListOptions, relevant: Sparse) -> Scored:
