@@ -77,6 +77,7 @@ def rank(
     counted = None if negatives is None else _sample_to_count(cases)
     if counted is not None:
         of_sample = rank(pipeline, cases.take(np.flatnonzero(counted)), n, novelty, negatives)
+        assert of_sample.ahead is not None
         ahead = np.full(len(cases.relevant.indices), -1, np.int64)
         ahead[counted[cases.relevant.rows()]] = of_sample.ahead
         return Ranked(rank(pipeline, cases, n, novelty, as_served=as_served).items, ahead, counted)
