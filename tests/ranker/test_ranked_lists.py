@@ -111,6 +111,21 @@ def test_a_batch_gives_the_reasons_of_single_requests(ranked, options):
     assert ranked.recommend_many({"user": users}, **request)["reason"].to_list() == single
 
 
+def test_a_batch_is_explained_from_the_candidates_that_its_novelty_brought(ranked, monkeypatch):
+    candidates, describe = [], FeatureSet.describe
+
+    def recording(self, batch, *arguments, **named):
+        described = describe(self, batch, *arguments, **named)
+        candidates.extend(described.candidates.between(row, row + 1).indices.tolist() for row in range(batch.size))
+        return described
+
+    monkeypatch.setattr(FeatureSet, "describe", recording)
+    request = {"scenario": "next", "novelty": 0.9, "explain": True}
+    single = [row["reason"] for user in "01" for row in ranked.recommend(user, **request)]
+    assert ranked.recommend_many({"user": ["0", "1"]}, **request)["reason"].to_list() == single
+    assert candidates[2:] == candidates[:2]
+
+
 def test_the_reasons_of_a_batch_need_no_second_ranking(ranked, monkeypatch):
     sizes, describe = [], FeatureSet.describe
 

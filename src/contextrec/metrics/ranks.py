@@ -76,11 +76,15 @@ def rank(
     """
     counted = None if negatives is None else _sample_to_count(cases)
     if counted is not None:
-        of_sample = rank(pipeline, cases.take(np.flatnonzero(counted)), n, novelty, negatives)
+        # The lists of all cases come from the search. Only the sample has every item scored.
+        of_all = rank(pipeline, cases, n, novelty, negatives=None, as_served=as_served)
+        sample = cases.take(np.flatnonzero(counted))
+        of_sample = rank(pipeline, sample, n, novelty, negatives=negatives)
         assert of_sample.ahead is not None
-        ahead = np.full(len(cases.relevant.indices), -1, np.int64)
-        ahead[counted[cases.relevant.rows()]] = of_sample.ahead
-        return Ranked(rank(pipeline, cases, n, novelty, as_served=as_served).items, ahead, counted)
+        is_in_sample = counted[cases.relevant.rows()]
+        ahead = np.full(len(is_in_sample), -1, np.int64)
+        ahead[is_in_sample] = of_sample.ahead
+        return Ranked(of_all.items, ahead, counted)
 
     options = ListOptions(n, novelty, include_seen=cases.include_seen)
 

@@ -36,8 +36,11 @@ class Ranker:
             boosts: A factor on each item's chance to be a candidate.
         """
         candidates, features = self._described(batch, boosts)
-        for row, memo in enumerate(batch.memos or ()):
-            memo[id(self)] = candidates.between(row, row + 1), features[:, candidates.row(row)]
+        if batch.memos is not None:  # `attributions` will ask for each query's own part
+            for row, memo in enumerate(batch.memos):
+                own_candidates = candidates.between(row, row + 1)
+                own_features = features[:, candidates.row(row)]
+                memo[id(self)] = own_candidates, own_features
         return candidates.with_values(scores_of(self.forest.sums(features)))
 
     def attributions(self, query: Batch, items: Ints, boosts: Floats | None = None) -> Floats:
